@@ -1,0 +1,39 @@
+"""A rigid body's place and motion."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ._quaternions import from_rotation_vector, multiply, rotate
+from ._vectors import dot
+
+
+class Pose(NamedTuple):
+    position: Array
+    rotation: Array
+
+
+class Frame(NamedTuple):
+    """A body at the start of a step. Its centre is its centre of mass or, if it is immovable, its origin."""
+
+    pose: Pose
+    center: Array  # From the origin, in world axes. Differences of such arms stay exact far from the world's origin.
+    twist: Array  # At the centre.
+    movable: Array
+
+
+@jax.jit
+def advance(pose: Pose, center: Array, motion: Array, rounding: Array) -> tuple[Pose, Array, Array]:
+    """Move a body by a twist times a time, given at `center`. Also returns the turned `center`, and the new `rounding`.
+
+    That is what the position could not hold of earlier moves (Kahan's summation). Carried on, it neither wanders
+    nor swallows slow motion far from the origin.
+    """
+    linear, angular = jnp.split(motion, 2)
+    turn = from_rotation_vector(angular)
+    rotation, turned = multiply(turn, pose.rotation), rotate(turn, center)
+    shift = linear + (center - turned) + rounding
+    position = pose.position + shift
+    return Pose(position, rotation * lax.rsqrt(dot(rotation, rotation))), turned, shift - (position - pose.position)

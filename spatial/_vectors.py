@@ -1,0 +1,85 @@
+"""Vectors and small matrices. Products multiply and sum, because a GPU's matrix units round too coarsely."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+TINY = 1e-30
+
+
+@jax.jit
+def dot(a: Array, b: Array) -> Array:
+    return (a * b).sum(-1)
+
+
+@jax.jit
+def cross(a: Array, b: Array) -> Array:
+    (ax, ay, az), (bx, by, bz) = jnp.unstack(a, axis=-1), jnp.unstack(b, axis=-1)
+    return jnp.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], -1)
+
+
+@jax.jit
+def outer(a: Array, b: Array) -> Array:
+    return a[..., :, None] * b[..., None, :]
+
+
+@jax.jit
+def matvec(matrix: Array, vector: Array) -> Array:
+    return (matrix * vector[..., None, :]).sum(-1)
+
+
+@jax.jit
+def vecmat(vector: Array, matrix: Array) -> Array:
+    """The rows of the matrix, weighted by the vector and summed."""
+    return (vector[..., None] * matrix).sum(-2)
+
+
+@jax.jit
+def matmul(a: Array, b: Array) -> Array:
+    return (a[..., None] * b[..., None, :, :]).sum(-2)
+
+
+@jax.jit
+def skew(vector: Array) -> Array:
+    """The matrix of `cross(vector, ·)`."""
+    return cross(np.eye(3, dtype=vector.dtype), vector)
+
+
+@jax.jit
+def ratio(above: Array | float, below: Array) -> Array:
+    """`above / below` for a positive `below`, and otherwise zero, with a finite derivative."""
+    positive = below > TINY
+    return jnp.where(positive, above / jnp.where(positive, below, 1), 0)
+
+
+@jax.jit
+def norm(vector: Array) -> Array:
+    """The length, whose derivative at the zero vector is zero."""
+    square = dot(vector, vector)
+    return jnp.where(square < TINY, 0, lax.sqrt(jnp.where(square < TINY, 1, square)))
+
+
+@jax.jit
+def direction(vector: Array, fallback: Array) -> tuple[Array, Array]:
+    """The unit vector, or `fallback` where there is none, and the length."""
+    length = norm(vector)
+    return jnp.where(length[..., None] > 1e-12, vector * ratio(1, length)[..., None], fallback), length
+
+
+@jax.jit
+def trace(matrix: Array) -> Array:
+    """Of the first three rows and columns, which for a 6 x 6 matrix are its linear part."""
+    return matrix[0, 0] + matrix[1, 1] + matrix[2, 2]
+
+
+@jax.jit
+def invert_symmetric(matrix: Array) -> Array:
+    """Invert a positive semi-definite matrix by the sweep operator. A direction with no pivot gets zeros."""
+    size = len(matrix)
+    for k, here in enumerate(np.eye(size, dtype=bool)):
+        column = jnp.where(np.arange(size) < k, matrix[k], matrix[:, k])  # Only the lower triangle is read.
+        pivot = ratio(1, column[k])
+        edge = jnp.where(here, -pivot, column * pivot)
+        matrix = jnp.where(here[:, None], edge, jnp.where(here, edge[:, None], matrix - outer(edge, column)))
+    return -jnp.where(np.tri(size, dtype=bool), matrix, matrix.T)
