@@ -1,0 +1,271 @@
+"""Write one LLVM function as text, an element at a time, with one world in each SIMD lane.
+
+An element is a Python number, known now, or a `Value`. Folding known zeros and ones here is what makes
+sparse blocks cheap, and doing it before LLVM sees the text is what keeps compiling fast.
+"""
+
+import operator
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+TYPES = {"bool": "i1", "int32": "i32", "int64": "i64", "float32": "float", "float64": "double"}
+BYTES = {"i32": 4, "i64": 8, "float": 4, "double": 8}
+REALS = {"float": "f32", "double": "f64"}
+
+_MASK_REGISTER_LANES = 16
+
+_ARITHMETIC: dict[str, tuple[str, str, Callable]] = {
+    "add": ("fadd contract nsz", "add", operator.add),
+    "sub": ("fsub contract nsz", "sub", operator.sub),
+    "mul": ("fmul contract nsz", "mul", operator.mul),
+    "and": ("", "and", operator.and_),
+    "or": ("", "or", operator.or_),
+    "xor": ("", "xor", operator.xor),
+}
+_COMPARISONS = {
+    "lt": ("fcmp olt", "icmp slt"),
+    "le": ("fcmp ole", "icmp sle"),
+    "gt": ("fcmp ogt", "icmp sgt"),
+    "ge": ("fcmp oge", "icmp sge"),
+    "eq": ("fcmp oeq", "icmp eq"),
+    "ne": ("fcmp une", "icmp ne"),
+}
+BINARY = {*_ARITHMETIC, *_COMPARISONS, "div", "rem", "max", "min"}
+
+
+class Value:
+    """A value in a register: a vector with a lane for each world or, if `uniform`, one scalar for them all."""
+
+    __slots__ = ("bits", "name", "type", "uniform")
+
+    def __init__(self, name: str, type: str, uniform: bool, bits: str | None = None) -> None:
+        self.name, self.type, self.uniform = name, type, uniform
+        self.bits = bits  # A boolean vector's lanes as one integer, where that is what it was made from.
+
+
+Element = Any  # A Value or a Python number.
+
+
+def llvm_type(dtype: Any) -> str:
+    name = np.dtype(dtype).name
+    if name not in TYPES:
+        raise TypeError(f"The fused backend has no type {name}. It has {', '.join(TYPES)}.")
+    return TYPES[name]
+
+
+def is_uniform(x: Element) -> bool:
+    return type(x) is not Value or x.uniform
+
+
+def literal(x: float, type: str) -> str:
+    if type not in REALS:
+        return str(int(x))
+    if type == "float":
+        with np.errstate(over="ignore"):
+            x = float(np.float32(x))
+    return "0x" + struct.pack(">d", x).hex()
+
+
+def _wrapped(x: Any, type: str) -> Any:
+    if type in REALS or type == "i1":
+        return x
+    half = 1 << (8 * BYTES[type] - 1)
+    return (x + half) % (2 * half) - half
+
+
+class Emitter:
+    def __init__(self, lanes: int) -> None:
+        self.lanes, self.bits_type = lanes, f"i{lanes}"
+        self.lines: list[str] = ["entry:"]
+        self.block = "entry"
+        self._count = 0
+        self._computed: dict[str, Value] = {}
+
+    def fresh(self) -> str:
+        self._count += 1
+        return f"v{self._count}"
+
+    def emit(self, text: str) -> str:
+        name = "%" + self.fresh()
+        self.lines.append(f"{name} = {text}")
+        return name
+
+    def pure(self, text: str, type: str, uniform: bool) -> Value:
+        """An instruction with no side effect, which is emitted only if no earlier one here computes the same."""
+        value = self._computed.get(text)
+        if value is None:
+            value = self._computed[text] = Value(self.emit(text), type, uniform)
+        return value
+
+    def start(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.block = label
+
+    @contextmanager
+    def region(self) -> Iterator[None]:
+        """Code that may not run: nothing computed in it can be reused after it."""
+        size = len(self._computed)
+        yield
+        while len(self._computed) > size:
+            self._computed.popitem()
+
+    def wide(self, type: str, uniform: bool = False) -> str:
+        return type if uniform else f"<{self.lanes} x {type}>"
+
+    def operand(self, x: Element, type: str, uniform: bool = False) -> str:
+        if not isinstance(x, Value):
+            return literal(x, type) if uniform else f"splat ({type} {literal(x, type)})"
+        if x.uniform and not uniform:
+            wide = self.wide(type)
+            first = self.pure(f"insertelement {wide} poison, {type} {x.name}, i32 0", type, False).name
+            spread = f"shufflevector {wide} {first}, {wide} poison, {self.wide('i32')} zeroinitializer"
+            return self.pure(spread, type, False).name
+        return x.name
+
+    def instruction(self, code: str, type: str, result: str, a: Element, b: Element) -> Value:
+        uniform = is_uniform(a) and is_uniform(b)
+        left, right = self.operand(a, type, uniform), self.operand(b, type, uniform)
+        return self.pure(f"{code} {self.wide(type, uniform)} {left}, {right}", result, uniform)
+
+    def intrinsic(self, name: str, type: str, *xs: Element) -> Value:
+        uniform = all(map(is_uniform, xs))
+        wide, suffix = self.wide(type, uniform), ("" if uniform else f"v{self.lanes}") + REALS.get(type, type)
+        arguments = ", ".join(f"{wide} {self.operand(x, type, uniform)}" for x in xs)
+        return self.pure(f"call {wide} @llvm.{name}.{suffix}({arguments})", type, uniform)
+
+    def binary(self, op: str, type: str, a: Element, b: Element) -> Element:
+        known_a, known_b, real = not isinstance(a, Value), not isinstance(b, Value), type in REALS
+        if op in _ARITHMETIC:
+            real_code, integer_code, fold = _ARITHMETIC[op]
+            if known_a and known_b:
+                return _wrapped(fold(a, b), type)
+            if op != "sub" and (known_a or (not known_b and a.name > b.name)):
+                a, b, known_b = b, a, known_a
+            if known_b:
+                if b == 0:
+                    return b if op in ("mul", "and") else a
+                if b == 1 and (op == "mul" or (type == "i1" and op != "xor")):
+                    return b if op == "or" else a
+            elif op == "sub" and known_a and a == 0 and real:
+                return self.pure(f"fneg nsz {self.wide(type, b.uniform)} {b.name}", type, b.uniform)
+            return self.instruction(real_code if real else integer_code, type, type, a, b)
+        if op in _COMPARISONS:
+            if known_a and known_b:
+                return getattr(operator, op)(a, b)
+            code = _COMPARISONS[op][not real]
+            return self.instruction(code.replace(" s", " u") if type == "i1" else code, type, "i1", a, b)
+        if op in ("max", "min"):
+            return self.select(type, self.binary("lt" if op == "max" else "gt", type, a, b), a, b)
+        if not real:
+            return self._divide_integers(op, type, a, b)
+        if op == "div" and known_b and b != 0:
+            return a / b if known_a else self.binary("mul", type, a, 1 / b)
+        return self.instruction("fdiv nsz" if op == "div" else "frem", type, type, a, b)
+
+    def _divide_integers(self, op: str, type: str, a: Element, b: Element) -> Element:
+        # The processor traps on x / 0 and on MIN / -1, even in a masked lane. The results here are XLA's.
+        zero, minus = self.binary("eq", type, b, 0), self.binary("eq", type, b, -1)
+        safe = self.select(type, self.binary("or", "i1", zero, minus), b, 1)
+        result = self.instruction("s" + op, type, type, a, safe)
+        if op == "rem":
+            return self.select(type, zero, result, a)
+        return self.select(type, zero, self.select(type, minus, result, self.binary("sub", type, 0, a)), -1)
+
+    def select(self, type: str, which: Element, if_false: Element, if_true: Element) -> Element:
+        if not isinstance(which, Value):
+            return if_true if which else if_false
+        if if_false == if_true:
+            return if_true
+        uniform = which.uniform and is_uniform(if_false) and is_uniform(if_true)
+        wide, yes, no = (
+            self.wide(type, uniform),
+            self.operand(if_true, type, uniform),
+            self.operand(if_false, type, uniform),
+        )
+        return self.pure(
+            f"select {self.wide('i1', which.uniform)} {which.name}, {wide} {yes}, {wide} {no}", type, uniform
+        )
+
+    def convert(self, source: str, target: str, x: Element) -> Element:
+        if source == target:
+            return x
+        if target == "i1":
+            return self.binary("ne", source, x, 0)
+        if not isinstance(x, Value) and (target in REALS or source not in REALS):
+            return float(x) if target in REALS else _wrapped(int(x), target)
+        uniform = is_uniform(x)
+        given, wide = f"{self.wide(source, uniform)} {self.operand(x, source, uniform)}", self.wide(target, uniform)
+        if source in REALS and target not in REALS:
+            count = "" if uniform else f"v{self.lanes}"
+            return self.pure(
+                f"call {wide} @llvm.fptosi.sat.{count}{target}.{count}{REALS[source]}({given})", target, uniform
+            )
+        if source in REALS:
+            code = "fpext" if target == "double" else "fptrunc"
+        elif target in REALS:
+            code = "uitofp" if source == "i1" else "sitofp"
+        else:
+            code = "zext" if source == "i1" else "sext" if target == "i64" else "trunc"
+        return self.pure(f"{code} {given} to {wide}", target, uniform)
+
+    def to_bits(self, x: Element) -> str:
+        if isinstance(x, Value) and x.bits:
+            return x.bits
+        return self.pure(f"bitcast {self.wide('i1')} {self.operand(x, 'i1')} to {self.bits_type}", "bits", True).name
+
+    def from_bits(self, bits: str) -> Value:
+        if self.lanes < _MASK_REGISTER_LANES:  # Without mask registers, LLVM would insert the lanes one by one.
+            whole = self.pure(f"zext {self.bits_type} {bits} to i32", "i32", True)
+            own = Value("<" + ", ".join(f"i32 {1 << lane}" for lane in range(self.lanes)) + ">", "i32", False)
+            value = self.binary("eq", "i32", self.binary("and", "i32", whole, own), own)
+        else:
+            value = self.pure(f"bitcast {self.bits_type} {bits} to {self.wide('i1')}", "i1", False)
+        value.bits = bits
+        return value
+
+    def both(self, mask: Value | None, wanted: Element) -> Value:
+        """The lanes of `mask` (None for all) that want something. It is kept as bits, which are cheap to test."""
+        bits = self.to_bits(wanted)
+        return self.from_bits(bits if mask is None else self.emit(f"and {self.bits_type} {bits}, {self.to_bits(mask)}"))
+
+    def any_lane(self, mask: Value) -> str:
+        return self.emit(f"icmp ne {self.bits_type} {self.to_bits(mask)}, 0")
+
+    def branch(self, test: str, types: Sequence[str], carry: Sequence[Element], body: Callable) -> list[Element]:
+        """`body()` if the scalar `test` holds, else `carry`."""
+        then, after = self.fresh(), self.fresh()
+        skipped, before = [self.operand(x, t) for x, t in zip(carry, types, strict=True)], self.block
+        self.lines.append(f"br i1 {test}, label %{then}, label %{after}")
+        self.start(then)
+        with self.region():
+            results, last = [self.operand(x, t) for x, t in zip(body(), types, strict=True)], self.block
+        self.lines.append(f"br label %{after}")
+        self.start(after)
+        return [
+            Value(self.emit(f"phi {self.wide(t)} [{old}, %{before}], [{new}, %{last}]"), t, False)
+            for t, old, new in zip(types, skipped, results, strict=True)
+        ]
+
+    def repeat(self, kinds: Sequence[tuple[str, bool]], carry: Sequence[Element], body: Callable) -> list[Element]:
+        """Run `more, carry = body(carry)` once, and again while `more`. `kinds` are (type, uniform) pairs."""
+        head, after = self.fresh(), self.fresh()
+        first, before = [self.operand(x, *kind) for x, kind in zip(carry, kinds, strict=True)], self.block
+        values = [Value("%" + self.fresh(), *kind) for kind in kinds]
+        self.lines.append(f"br label %{head}")
+        self.start(head)
+        place = len(self.lines)
+        self.lines.append("")
+        with self.region():
+            more, results = body(values)
+            again = [self.operand(x, *kind) for x, kind in zip(results, kinds, strict=True)]
+        self.lines[place] = "\n".join(
+            f"{value.name} = phi {self.wide(*kind)} [{old}, %{before}], [{new}, %{self.block}]"
+            for value, kind, old, new in zip(values, kinds, first, again, strict=True)
+        )
+        self.lines.append(f"br i1 {more}, label %{head}, label %{after}")
+        self.start(after)
+        return [Value(name, *kind) for name, kind in zip(again, kinds, strict=True)]

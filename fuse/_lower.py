@@ -1,0 +1,146 @@
+"""Lower a program's blocks to LLVM functions: loops stay loops, and `when` is a branch with a lane mask."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _arrays
+from ._arrays import boxed
+from ._emit import Element, Emitter, Value, is_uniform, llvm_type
+from ._jax_internals import Block, called_block
+from ._memory import Memory, converted
+from ._primitives import allocate_p, each_p, read_p, routine_p, when_p, write_p
+
+
+class Module:
+    """What the functions of one kernel share."""
+
+    def __init__(self, lanes: int, masked_stores: bool) -> None:
+        self.lanes, self.memory = lanes, Memory(lanes, masked_stores)
+        self.functions: list[str] = []
+        self.routines: dict[Any, str] = {}
+
+    def define(self, name: str, parameters: Sequence[str], code: Emitter) -> None:
+        header = f"define void @{name}({', '.join(['ptr noalias align 64 %scratch', *parameters])}) #0 {{"
+        self.functions.append("\n".join([header, *code.lines, "ret void", "}"]))
+
+
+class Lowering:
+    """Emits blocks into one function. `mask` holds the lanes that take part, at least one, or is None for all."""
+
+    def __init__(self, module: Module, code: Emitter, mask: Value | None = None) -> None:
+        self.module, self.code, self.mask = module, code, mask
+
+    def run(self, block: Block, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return block.run(arguments, boxed, self._apply)
+
+    def _apply(self, equation: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        primitive, params, memory = equation.primitive, equation.params, self.module.memory
+        if primitive is read_p:
+            return memory.read(self.code, self.mask, params["columns"], [i[()] for i in inputs])
+        if primitive is write_p:
+            given = zip(params["columns"], inputs, equation.invars, strict=False)
+            rows = {column: converted(self.code, x, atom.aval.dtype, column.dtype) for column, x, atom in given}
+            memory.write(self.code, self.mask, rows, [i[()] for i in inputs[len(rows) :]], params["add"])
+        elif primitive is allocate_p:
+            for column in params["columns"] if params["zeroed"] else ():
+                memory.clear(self.code, column)
+        elif primitive is each_p:
+            count, limit = (
+                converted(self.code, inputs[i], equation.invars[i].aval.dtype, np.int32)[()] for i in (0, 1)
+            )
+            return self._each(count, limit, inputs[2:], **params)
+        elif primitive is when_p:
+            return self._when(inputs[0][()], inputs[1:], params["body"], params["carry"])
+        elif primitive is routine_p:
+            self._call(inputs, [atom.aval for atom in equation.invars], **params)
+        elif block := called_block(equation):
+            return self.run(block, inputs)
+        else:
+            return _arrays.apply(self.code, equation, inputs)
+        return []
+
+    def _narrowed(self, wanted: Element) -> tuple[str, "Lowering"]:
+        """Whether any active lane wants something, and the lowering for those that do."""
+        if is_uniform(wanted):
+            return self.code.operand(wanted, "i1", True), self
+        mask = self.code.both(self.mask, wanted)
+        return self.code.any_lane(mask), Lowering(self.module, self.code, mask)
+
+    def _advance(self, inner: "Lowering", body: Block, leading: Sequence[Any], specs: Any, carry: Sequence[Any]) -> Any:
+        """Run a body on a flat carry, which stays as it was in the lanes that `inner` leaves out."""
+        results = _flatten(inner.run(body, [*leading, *_unflatten(carry, specs)]))
+        if inner is self:
+            return results
+        return [self.code.select(t, inner.mask, *pair) for t, *pair in zip(_types(specs), carry, results, strict=True)]
+
+    def _when(self, wanted: Element, operands: Sequence[np.ndarray], body: Block, specs: Any) -> list[np.ndarray]:
+        captured = operands[: len(operands) - len(specs)]
+        carry = _flatten(operands[len(captured) :])
+        if not isinstance(wanted, Value):
+            return _unflatten(self._advance(self, body, captured, specs, carry) if wanted else carry, specs)
+        test, inner = self._narrowed(wanted)
+        results = self.code.branch(
+            test, _types(specs), carry, lambda: self._advance(inner, body, captured, specs, carry)
+        )
+        return _unflatten(results, specs)
+
+    def _each(
+        self,
+        count: Element,
+        limit: Element,
+        operands: Sequence[Any],
+        body: Block,
+        carry: Any,
+        limited: bool,
+        reverse: bool,
+    ) -> list[np.ndarray]:
+        code, types = self.code, _types(carry)
+        captured = operands[: len(operands) - len(carry)]
+        start = _flatten(operands[len(captured) :])
+        if not is_uniform(count):
+            raise TypeError("A loop's count must be an int or a setting itself. Give a computed count as `limit`.")
+        end = code.binary("min", "i32", limit, count) if limited else count
+
+        def wanted(i: Element) -> tuple[str, Lowering]:
+            return self._narrowed(code.binary("lt", "i32", i, end))
+
+        def turn(values: Sequence[Value]) -> tuple[str, list[Element]]:
+            i = values[0]
+            item = code.binary("sub", "i32", code.binary("sub", "i32", count, 1), i) if reverse else i
+            results = self._advance(wanted(i)[1], body, [*captured, boxed(item)], carry, values[1:])
+            following = code.binary("add", "i32", i, 1)
+            return wanted(following)[0], [following, *results]
+
+        def loop() -> list[Element]:
+            return code.repeat([("i32", True), *[(t, False) for t in types]], [0, *start], turn)[1:]
+
+        return _unflatten(code.branch(wanted(0)[0], types, start, loop), carry)
+
+    def _call(self, inputs: Sequence[np.ndarray], specs: Sequence[Any], body: Block, name: str) -> None:
+        module, code, values = self.module, self.code, _flatten(inputs)
+        kinds = tuple(zip(_types(specs), map(is_uniform, values), strict=True))
+        if (body, kinds) not in module.routines:
+            symbol = module.routines[body, kinds] = f"{re.sub('[^A-Za-z_]', '', name)}.{len(module.routines)}"
+            inner, parameters = Emitter(module.lanes), [Value(f"%a{i}", *kind) for i, kind in enumerate(kinds)]
+            Lowering(module, inner, inner.from_bits("%mask")).run(body, _unflatten(parameters, specs))
+            declared = [f"{code.wide(p.type, p.uniform)} {p.name}" for p in parameters]
+            module.define(symbol, [f"{code.bits_type} %mask", *declared], inner)
+        mask = f"{code.bits_type} {-1 if self.mask is None else code.to_bits(self.mask)}"
+        given = [f"{code.wide(*kind)} {code.operand(x, *kind)}" for x, kind in zip(values, kinds, strict=True)]
+        code.lines.append(f"call void @{module.routines[body, kinds]}({', '.join(['ptr %scratch', mask, *given])})")
+
+
+def _flatten(arrays: Sequence[np.ndarray]) -> list[Element]:
+    return [x for array in arrays for x in array.flat]
+
+
+def _types(specs: Sequence[Any]) -> list[str]:
+    return [type for spec in specs for type in [llvm_type(spec.dtype)] * spec.size]
+
+
+def _unflatten(values: Sequence[Element], specs: Sequence[Any]) -> list[np.ndarray]:
+    take: Callable[[], Element] = iter(values).__next__
+    return [np.array([take() for _ in range(spec.size)], object).reshape(spec.shape) for spec in specs]

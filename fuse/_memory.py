@@ -1,0 +1,186 @@
+"""Tables in scratch memory, where each number of a row is one vector with a lane for each world."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ._arrays import boxed, elementwise
+from ._emit import BYTES, Element, Emitter, Value, is_uniform, literal, llvm_type
+from ._primitives import Column
+
+CACHE_LINE = 64
+
+
+@cache
+def _places(shape: tuple[int, ...], symmetric: bool) -> np.ndarray:
+    """Where each number of an array lies in its storage."""
+    if not symmetric:
+        return np.arange(math.prod(shape)).reshape(shape)
+    row, column = np.sort(np.indices(shape[-2:]), axis=0)[::-1]
+    size = shape[-1] * (shape[-1] + 1) // 2
+    return size * np.arange(math.prod(shape[:-2])).reshape(*shape[:-2], 1, 1) + row * (row + 1) // 2 + column
+
+
+def words(column: Column, indices: int = 0) -> int:
+    """How many numbers are stored for what that many leading indices select."""
+    shape = column.shape[indices:]
+    return math.prod(shape[:-1]) * (shape[-1] + 1) // 2 if column.symmetric else math.prod(shape)
+
+
+class Memory:
+    """The place of every column. Booleans are stored as one bit a lane."""
+
+    def __init__(self, lanes: int, masked_stores: bool) -> None:
+        self.lanes, self.size, self._masked_stores = lanes, 0, masked_stores
+        self.globals: list[str] = []
+        self._offsets: dict[Column, int] = {}
+        self._names: dict[Column, str] = {}
+
+    def word_bytes(self, column: Column) -> int:
+        type = llvm_type(column.dtype)
+        if column.constant is not None:
+            return BYTES.get(type, 1)
+        return -(-self.lanes // 8) if type == "i1" else BYTES[type] * self.lanes
+
+    def base(self, code: Emitter, column: Column) -> str:
+        if column.constant is not None:
+            if column not in self._names:
+                name, type = f"@table{len(self._names)}", llvm_type(column.dtype)
+                items = ", ".join(f"{type} {literal(x, type)}" for x in column.constant.flat)
+                self.globals.append(f"{name} = private constant [{column.constant.size} x {type}] [{items}]")
+                self._names[column] = name
+            return self._names[column]
+        if column not in self._offsets:
+            self._offsets[column] = self.size
+            self.size += -(-words(column) * self.word_bytes(column) // CACHE_LINE) * CACHE_LINE
+        return _offset(code, "%scratch", self._offsets[column])
+
+    def clear(self, code: Emitter, column: Column) -> None:
+        size = words(column) * self.word_bytes(column)
+        code.lines.append(
+            f"call void @llvm.memset.p0.i64(ptr align 64 {self.base(code, column)}, i8 0, i64 {size}, i1 0)"
+        )
+
+    def read(self, code: Emitter, mask: Value | None, columns: Sequence[Column], indices: Sequence[Any]) -> list[Any]:
+        places = [_places(column.shape[len(indices) :], column.symmetric) for column in columns]
+        cells = [(column, word) for column in columns for word in range(words(column, len(indices)))]
+
+        def load(row: Element) -> list[Element]:
+            return [self._load(code, column, row, len(indices), word) for column, word in cells]
+
+        row = _row_number(code, columns[0], indices)
+        if is_uniform(row):
+            values = load(row)
+        else:
+            types = [llvm_type(column.dtype) for column, _ in cells]
+
+            def merge(one: Value, lanes: Value, so_far: Sequence[Element]) -> list[Element]:
+                return [code.select(t, lanes, old, new) for t, old, new in zip(types, so_far, load(one), strict=True)]
+
+            values = _each_distinct(code, mask, row, types, merge)
+        flat = np.array(values, object)
+        starts = np.cumsum([0] + [words(column, len(indices)) for column in columns])
+        return [boxed(flat[start + where]) for start, where in zip(starts, places, strict=False)]
+
+    def write(
+        self, code: Emitter, mask: Value | None, rows: dict[Column, np.ndarray], indices: Sequence[Any], add: bool
+    ) -> None:
+        def store(row: Element, lanes: Value | None) -> None:
+            for column, array in rows.items():
+                array = np.broadcast_to(array, column.shape[len(indices) :])
+                kept = array[(..., *np.tril_indices(array.shape[-1]))] if column.symmetric else array
+                for word, value in enumerate(kept.flat):
+                    self._store(code, column, (row, len(indices), word), value, lanes, add)
+
+        row = _row_number(code, next(iter(rows)), indices)
+        if is_uniform(row):
+            store(row, mask)
+        else:
+
+            def store_some(one: Value, lanes: Value, _: Sequence[Element]) -> list[Element]:
+                store(one, code.both(mask, lanes))
+                return []
+
+            _each_distinct(code, mask, row, [], store_some)
+
+    def _address(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> str:
+        size, base = self.word_bytes(column), self.base(code, column)
+        if not isinstance(row, Value):
+            return _offset(code, base, (row * words(column, depth) + word) * size)
+        start = code.pure(
+            f"getelementptr inbounds [{words(column, depth) * size} x i8], ptr {base}, i64 {row.name}", "ptr", True
+        )
+        return _offset(code, start.name, word * size)
+
+    def _load(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> Element:
+        type = llvm_type(column.dtype)
+        if column.constant is not None:
+            if not isinstance(row, Value):
+                return column.constant.flat[row * words(column, depth) + word].item()
+            if (column.constant == column.constant.flat[0]).all():
+                return column.constant.flat[0].item()
+            return code.pure(f"load {type}, ptr {self._address(code, column, row, depth, word)}", type, True)
+        address = self._address(code, column, row, depth, word)
+        if type == "i1":
+            return code.from_bits(code.emit(f"load {code.bits_type}, ptr {address}"))
+        return Value(code.emit(f"load {code.wide(type)}, ptr {address}"), type, False)
+
+    def _store(self, code: Emitter, column: Column, cell: Any, value: Element, lanes: Value | None, add: bool) -> None:
+        type = llvm_type(column.dtype)
+        if add and value == 0:
+            return
+        if add or lanes is not None:
+            old = self._load(code, column, *cell)
+            value = code.binary("or" if type == "i1" else "add", type, old, value) if add else value
+            value = value if lanes is None else code.select(type, lanes, old, value)
+        stored = (
+            f"{code.bits_type} {code.to_bits(value)}"
+            if type == "i1"
+            else f"{code.wide(type)} {code.operand(value, type)}"
+        )
+        # LLVM turns a load, a blend and a store into a masked store, unless the store is volatile.
+        store = "store" if lanes is None or self._masked_stores else "store volatile"
+        code.lines.append(f"{store} {stored}, ptr {self._address(code, column, *cell)}")
+
+
+def converted(code: Emitter, array: np.ndarray, source: Any, target: Any) -> np.ndarray:
+    types = llvm_type(source), llvm_type(target)
+    return array if types[0] == types[1] else elementwise(lambda x: code.convert(*types, x), array)
+
+
+def _offset(code: Emitter, pointer: str, offset: int) -> str:
+    return code.pure(f"getelementptr inbounds i8, ptr {pointer}, i64 {offset}", "ptr", True).name if offset else pointer
+
+
+def _row_number(code: Emitter, column: Column, indices: Sequence[Element]) -> Element:
+    """The flat number of the row: an i64 if all lanes agree, else i32s. Clamping keeps every access in bounds."""
+    row: Element = 0
+    for i, size in zip(indices, column.shape, strict=False):
+        if isinstance(i, Value):
+            i = code.intrinsic("umin", "i32", code.convert(i.type, "i32", i), size - 1) if size > 1 else 0
+        elif not 0 <= i < size:
+            i = size - 1
+        row = code.binary("add", "i32", code.binary("mul", "i32", row, size), i)
+    return code.convert("i32", "i64", row) if is_uniform(row) else row
+
+
+def _each_distinct(code: Emitter, mask: Value | None, row: Value, types: Sequence[str], visit: Callable) -> list[Any]:
+    """Call `carry = visit(row, lanes, carry)` once for each distinct row among the active lanes.
+
+    Whole vectors move under a mask. That beats gathering each number, above all when the worlds mostly agree.
+    """
+    bits = code.bits_type
+
+    def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
+        lane = code.emit(f"call {bits} @llvm.cttz.{bits}({bits} {carry[0].name}, i1 1)")
+        one = Value(code.emit(f"extractelement {code.wide('i32')} {row.name}, {bits} {lane}"), "i32", True)
+        lanes = code.binary("eq", "i32", row, one)
+        results = visit(code.convert("i32", "i64", one), lanes, carry[1:])
+        left = code.emit(f"and {bits} {carry[0].name}, {code.emit(f'xor {bits} {code.to_bits(lanes)}, -1')}")
+        return code.emit(f"icmp ne {bits} {left}, 0"), [Value(left, bits, True), *results]
+
+    active = -1 if mask is None else Value(code.to_bits(mask), bits, True)
+    return code.repeat([(bits, True), *[(t, False) for t in types]], [active, *[0] * len(types)], turn)[1:]

@@ -1,0 +1,78 @@
+"""LLVM functions that move a group of worlds between XLA's world-major arrays and lane-major scratch.
+
+Both take (scratch, array, words in a world, index of the last world there) and move square blocks through
+registers. Lanes beyond the last world repeat it, so they need no special care on the way in or out.
+"""
+
+from collections.abc import Sequence
+
+from ._emit import BYTES, REALS, Emitter, Value
+from ._memory import CACHE_LINE
+
+PARAMETERS = ["ptr %array", "i64 %words", "i64 %last"]
+
+
+def mover(lanes: int, type: str, inward: bool) -> Emitter:
+    """The body of such a function. It may touch up to `lanes - 1` words of scratch beyond the column's end."""
+    code = Emitter(lanes)
+    # Numbers move as floats, whose masked loads are much faster than integers' on some processors.
+    stored, held = ("i8", "i32") if type == "i1" else ("float" if BYTES[type] == 4 else "double",) * 2
+    suffix = f"v{lanes}{REALS.get(stored, stored)}.p0"
+    in_array, in_register = code.wide(stored), code.wide(held)
+    words, last = Value("%words", "i64", True), Value("%last", "i64", True)
+    starts = [code.binary("mul", "i64", code.binary("min", "i64", last, lane), words) for lane in range(lanes)]
+    ramp = Value("<" + ", ".join(f"i32 {lane}" for lane in range(lanes)) + ">", "i32", False)
+
+    def block(carry: Sequence[Value]) -> tuple[str, list[Value]]:
+        word = carry[0]
+        inside = code.binary("lt", "i32", ramp, code.convert("i64", "i32", code.binary("sub", "i64", words, word)))
+        mask = f"{code.wide('i1')} {inside.name}"
+        offsets = [code.binary("add", "i64", start, word).name for start in starts]
+        worlds = [code.emit(f"getelementptr {stored}, ptr %array, i64 {offset}") for offset in offsets]
+        cell = code.bits_type if type == "i1" else in_register
+        cells = [
+            code.emit(f"getelementptr {cell}, ptr %scratch, i64 {code.binary('add', 'i64', word, k).name}")
+            for k in range(lanes)
+        ]
+        if inward:
+            load = f"call {in_array} @llvm.masked.load.{suffix}"
+            rows = [code.emit(f"{load}(ptr align 1 {world}, {mask}, {in_array} zeroinitializer)") for world in worlds]
+            rows = [code.emit(f"zext {in_array} {row} to {in_register}") for row in rows] if type == "i1" else rows
+            for row, target in zip(_transposed(code, rows, in_register), cells, strict=True):
+                value = code.to_bits(code.binary("ne", held, Value(row, held, False), 0)) if type == "i1" else row
+                code.lines.append(f"store {cell} {value}, ptr {target}")
+        else:
+            rows = [code.emit(f"load {cell}, ptr {source}") for source in cells]
+            rows = [code.convert("i1", held, code.from_bits(row)).name for row in rows] if type == "i1" else rows
+            for row, world in zip(_transposed(code, rows, in_register), worlds, strict=True):
+                value = code.emit(f"trunc {in_register} {row} to {in_array}") if type == "i1" else row
+                code.lines.append(
+                    f"call void @llvm.masked.store.{suffix}({in_array} {value}, ptr align 1 {world}, {mask})"
+                )
+        following = code.binary("add", "i64", word, lanes)
+        return code.binary("lt", "i64", following, words).name, [following]
+
+    def prefetch(carry: Sequence[Value]) -> tuple[str, list[Value]]:
+        line = code.emit(f"getelementptr {stored}, ptr %array, i64 {carry[0].name}")
+        code.lines.append(f"call void @llvm.prefetch.p0(ptr {line}, i32 0, i32 3, i32 1)")
+        following = code.binary("add", "i64", carry[0], CACHE_LINE // BYTES.get(stored, 1))
+        return code.binary("lt", "i64", following, code.binary("mul", "i64", words, lanes)).name, [following]
+
+    if inward:  # The processor's own prefetcher is lost among so many short, strided runs.
+        code.repeat([("i64", True)], [0], prefetch)
+    code.repeat([("i64", True)], [0], block)
+    return code
+
+
+def _transposed(code: Emitter, rows: list[str], type: str) -> list[str]:
+    """Swap the off-diagonal blocks of size 1, 2, 4, ... in turn."""
+    lanes, rows = len(rows), list(rows)
+    for size in (1 << bit for bit in range(lanes.bit_length() - 1)):
+        low = [lanes + k - size if k & size else k for k in range(lanes)]
+        high = [lanes + k if k & size else k + size for k in range(lanes)]
+        for i in (i for i in range(lanes) if not i & size):
+            pair = f"shufflevector {type} {rows[i]}, {type} {rows[i + size]}, {code.wide('i32')}"
+            rows[i], rows[i + size] = (
+                code.emit(f"{pair} <{', '.join(f'i32 {k}' for k in picks)}>") for picks in (low, high)
+            )
+    return rows
