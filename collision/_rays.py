@@ -1,0 +1,100 @@
+"""Where a ray first enters a shape."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import each, when
+from jointwise.spatial import direction, dot, matvec, ratio, vecmat
+
+from ._geometry import BOX, CAPSULE, PLANE, SPHERE, Solid
+
+_NEVER = 1e30
+_UP = np.array([0, 0, 1], np.float32)
+
+
+class Hit(NamedTuple):
+    distance: Array
+    normal: Array
+    shape: Array  # -1 for a miss.
+
+
+def first_hit(
+    kinds: np.ndarray,
+    solid: Callable[[Array], Solid],
+    allowed: Callable[[Array], Array],
+    origin: Array,
+    heading: Array,
+    reach: Array,
+    from_inside: bool = False,
+) -> Hit:
+    """The nearest hit along a unit `heading`, within `reach`. Shapes whose kind is -1 are never hit.
+
+    A ray leaves a shape that it starts in unseen. If that counts, `from_inside`, it hits at once and with no normal.
+    """
+
+    def try_shape(enter: Callable, shape: Array, best: Hit) -> Hit:
+        def nearer(best: Hit) -> Hit:
+            center, axes, size = solid(shape)
+            distance, normal, inside = enter(matvec(axes, origin - center), matvec(axes, heading), size)
+            distance, normal = jnp.where(inside, 0 if from_inside else _NEVER, distance), jnp.where(inside, 0, normal)
+            wins = (
+                (distance >= 0)
+                & (distance < _NEVER)
+                & ((distance < best.distance) | ((best.shape < 0) & (distance == reach)))
+            )
+            hit = Hit(distance, vecmat(normal, axes), shape)
+            return jax.tree.map(lambda new, old: jnp.where(wins, new, old), hit, best)
+
+        return when(allowed(shape), nearer, best)
+
+    best = Hit(reach, jnp.zeros_like(origin), jnp.int32(-1))
+    for group, enter in (([PLANE], _enter_plane), ([SPHERE, CAPSULE], _enter_rounded), ([BOX], _enter_box)):
+        best = each(np.flatnonzero(np.isin(kinds, group)), partial(try_shape, enter), best)
+    return best
+
+
+@jax.jit
+def _enter_plane(origin: Array, heading: Array, _: Array) -> tuple[Array, Array, Array]:
+    distance = jnp.where(heading[2] < -1e-12, ratio(origin[2], -heading[2]), _NEVER)
+    return distance, jnp.asarray(_UP, origin.dtype), origin[2] < 0
+
+
+@jax.jit
+def _enter_rounded(origin: Array, heading: Array, size: Array) -> tuple[Array, Array, Array]:
+    radius, half = size[:2]
+
+    def from_core(point: Array) -> Array:
+        return point - _UP * jnp.clip(point[2], -half, half)
+
+    side = _enter_round(origin[:2], heading[:2], radius)
+    side = jnp.where(jnp.abs(origin[2] + heading[2] * side) <= half, side, _NEVER)
+    top, bottom = (_enter_round(origin - _UP * height, heading, radius) for height in (half, -half))
+    distance = jnp.minimum(side, jnp.minimum(top, bottom))
+    normal = direction(from_core(origin + heading * jnp.where(distance < _NEVER, distance, 0)), _UP)[0]
+    return distance, normal, dot(from_core(origin), from_core(origin)) < radius * radius
+
+
+def _enter_round(origin: Array, heading: Array, radius: Array) -> Array:
+    """For a circle or a sphere. Going by way of the closest approach keeps a far, small one exact."""
+    square = dot(heading, heading)
+    closest = ratio(-dot(origin, heading), square)
+    passing = origin + heading * closest
+    slack = ratio(radius * radius - dot(passing, passing), square)
+    distance = closest - jnp.sqrt(jnp.where(slack > 0, slack, 1))
+    return jnp.where((slack > 0) & (distance >= 0), distance, _NEVER)
+
+
+@jax.jit
+def _enter_box(origin: Array, heading: Array, size: Array) -> tuple[Array, Array, Array]:
+    sign, speed = jnp.where(heading < 0, -1, 1), jnp.maximum(jnp.abs(heading), 1e-12)
+    near, far = (-sign * origin - size) / speed, (size - sign * origin) / speed
+    distance = near.max()
+    x, y, _ = near == distance
+    normal = jnp.where(jnp.stack([x, y & ~x, ~x & ~y]), -sign, 0).astype(origin.dtype)
+    return jnp.where(distance <= far.min(), distance, _NEVER), normal, (jnp.abs(origin) < size).all()

@@ -1,0 +1,125 @@
+"""Contacts of spheres and capsules: with planes, with each other, and with boxes."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import each, when
+from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, vecmat
+
+from ._geometry import Report, Solid
+
+_PARALLEL = 0.02  # The squared sine below which two capsules may rest on each other along a line.
+_BISECTIONS = 12
+
+
+def rounded_on_plane(a: Solid, plane: Solid, report: Report) -> None:
+    normal, (radius, half_length, _) = plane.axes[2], a.size
+
+    def end(i: Array) -> None:
+        center = a.axes[2] * (half_length * (2 * i - 1))
+        gap = dot(center - plane.center, normal) - radius
+        report((i == 0) | (half_length > 0), center - normal * (radius + gap / 2), normal, gap)
+
+    each(2, end)
+
+
+def rounded_on_rounded(a: Solid, b: Solid, report: Report) -> None:
+    """The closest points and, for nearly parallel capsules, both ends of the stretch where they lie side by side."""
+    along_a, along_b, half_a, half_b = a.axes[2], b.axes[2], a.size[1], b.size[1]
+    cosine, b_on_a, b_on_b = dot(along_a, along_b), dot(b.center, along_a), dot(b.center, along_b)
+    sine_square = 1 - cosine * cosine
+
+    def nearest_on_b(s: Array) -> Array:
+        return jnp.clip(s * cosine - b_on_b, -half_b, half_b)
+
+    def contact(s: Array) -> tuple[Array, Array, Array]:
+        return _between_balls(
+            along_a * s, a.size[0], b.center + along_b * nearest_on_b(s), b.size[0], a.axes[0], along_a, along_b
+        )
+
+    crossing = jnp.clip((b_on_a - cosine * b_on_b) / jnp.maximum(sine_square, 1e-6), -half_a, half_a)
+    closest = contact(jnp.clip(b_on_a + cosine * nearest_on_b(crossing), -half_a, half_a))
+    shadow = jnp.abs(cosine) * half_b
+    low, high = jnp.maximum(b_on_a - shadow, -half_a), jnp.minimum(b_on_a + shadow, half_a)
+
+    def side_by_side(_: Array) -> Array:
+        def end(i: Array, least: Array) -> Array:
+            point = contact(jnp.where(i == 0, low, high))
+            report(True, *point)
+            return jnp.minimum(least, point[2])
+
+        return closest[2] < each(2, end, closest[2] + a.size[0]) - 1e-3 * a.size[0]
+
+    report(when((sine_square < _PARALLEL) & (high - low > 0.1 * a.size[0]), side_by_side, True), *closest)
+
+
+def rounded_on_box(a: Solid, box: Solid, report: Report) -> None:
+    """Both ends of the part of the axis over the nearest face or edge, and the deepest point if it is deeper."""
+    middle, half, radius = matvec(box.axes, -box.center), matvec(box.axes, a.axes[2]) * a.size[1], a.size[0]
+
+    def distance(t: Array) -> tuple[Array, Array]:
+        return _box_distance(middle + half * t, box.size)
+
+    def narrow(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        t = (bracket[0] + bracket[1]) / 2
+        rising = dot(distance(t)[0], half) > 0
+        return jnp.where(rising, bracket[0], t), jnp.where(rising, t, bracket[1])
+
+    def search(nothing: Array) -> Array:
+        # The distance is convex along the axis. Outside the box its slope, times itself, is linear between kinks.
+        low, high = each(_BISECTIONS, narrow, (nothing[0] - 1, nothing[0] + 1))
+        (low_normal, low_distance), (high_normal, high_distance) = distance(low), distance(high)
+        falling, rising = (
+            -dot(low_normal, half) * jnp.abs(low_distance),
+            dot(high_normal, half) * jnp.abs(high_distance),
+        )
+        deepest = low + (high - low) * jnp.clip(jnp.where(rising <= 0, 1, ratio(falling, falling + rising)), 0, 1)
+        first, last = _over_face(middle, half, box.size, distance(deepest)[0])
+        return jnp.stack([first, last, deepest])
+
+    places = when(a.size[1] > 0, search, jnp.zeros_like(middle))
+    spread = (places[1] - places[0]) * a.size[1] > 0.1 * radius
+
+    def point(i: Array, least: Array) -> Array:
+        t = jnp.where(i == 0, places[0], jnp.where(i == 1, places[1], places[2]))
+        local, length = distance(t)
+        normal, gap = vecmat(local, box.axes), length - radius
+        wanted = jnp.where(i < 2, spread, ~spread | (gap < least - 1e-3 * radius))
+        report(wanted, a.axes[2] * (a.size[1] * t) - normal * (radius + gap / 2), normal, gap)
+        return jnp.where(i == 0, gap, jnp.minimum(least, gap))
+
+    each(3, point, radius)
+
+
+@jax.jit
+def _between_balls(
+    a: Array, radius_a: Array, b: Array, radius_b: Array, beside: Array, along_a: Array, along_b: Array
+) -> tuple[Array, Array, Array]:
+    # Where the two axes meet, part them at right angles to both.
+    apart = cross(along_a, along_b)
+    offset = jnp.where(dot(a - b, a - b) > 1e-16, a - b, jnp.where(dot(apart, apart) > 1e-6, apart, beside) * 1e-8)
+    normal, length = direction(offset, beside)
+    gap = length - radius_a - radius_b
+    return a - normal * (radius_a + gap / 2), normal, gap
+
+
+@jax.jit
+def _box_distance(point: Array, half_extents: Array) -> tuple[Array, Array]:
+    """The outward normal and the signed distance, in the box's axes."""
+    beyond, side = jnp.abs(point) - half_extents, jnp.where(point < 0, -1, 1)
+    most = beyond.max()
+    x, y, _ = beyond == most
+    normal, outside = direction(jnp.maximum(beyond, 0), jnp.stack([x, y & ~x, ~x & ~y]).astype(point.dtype))
+    return normal * side, outside + jnp.minimum(most, 0)
+
+
+@jax.jit
+def _over_face(middle: Array, half: Array, half_extents: Array, normal: Array) -> tuple[Array, Array]:
+    """The stretch of `middle + half * t`, |t| <= 1, within the box's slabs that lie along the contact."""
+    speed = jnp.maximum(jnp.abs(half), 1e-6 * norm(half) + np.finfo(np.float32).tiny ** 0.5)
+    center = -middle * jnp.where(half < 0, -1, 1)
+    enter, leave = (center - half_extents) / speed, (center + half_extents) / speed
+    clips = (jnp.abs(normal) < 0.5) & (enter < 1) & (leave > -1)
+    return jnp.maximum(jnp.where(clips, enter, -1).max(), -1), jnp.minimum(jnp.where(clips, leave, 1).min(), 1)

@@ -1,0 +1,130 @@
+"""Which bodies the joints connect, and the spanning trees through them. All of it is fixed at build time."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+MOST_LOOP_JOINTS = 128
+_ROWS_PER_LOOP = 12  # A spring and a bound on each rate.
+_SPARE_ROWS_PER_BODY, _MOST_SPARE_ROWS = 8, 48
+
+
+class Linkage(NamedTuple):
+    """One entry for each *link*: the six rates between two bodies.
+
+    A link is one joint, or several hinges and sliders that a model file puts in one body.
+    """
+
+    body_a: np.ndarray
+    body_b: np.ndarray  # The number of bodies stands for the world.
+    rewirable: np.ndarray  # Its bodies may differ by world, so it is in no tree.
+    lead: np.ndarray  # The link's first joint.
+    member: np.ndarray  # (links, 6): the joint that rules each axis, or -1 where a compound link is locked.
+    sign: np.ndarray  # (links, 6): -1 where that joint's axis points against the link's.
+    compound: np.ndarray
+    actuated: np.ndarray  # (links, 6)
+
+
+class Forest(NamedTuple):
+    order: np.ndarray  # Bodies, depth first.
+    parent: np.ndarray
+    link: np.ndarray  # To the parent, or -1.
+    sign: np.ndarray  # 1 where the body is its link's A, -1 where it is B.
+    tour: np.ndarray  # (stops, 3): body; whether it is being entered; whether its parent has children to come.
+    loop_rows: int  # Room for the rates that the trees leave out.
+
+    @property
+    def loose(self) -> np.ndarray:
+        """For each body, whether it is a whole tree by itself."""
+        count = len(self.parent)
+        return (self.parent == count) & ~np.isin(np.arange(count), self.parent)
+
+    @property
+    def root(self) -> np.ndarray:
+        """For each body, the top one of its tree. The world follows, as its own."""
+        count = len(self.parent)
+        root = np.arange(count + 1)
+        for body in self.order[self.parent[self.order] < count]:
+            root[body] = root[self.parent[body]]
+        return root
+
+
+def span(linkage: Linkage, anchored: Sequence[bool], preferred: Sequence[bool], leaders: Sequence[int]) -> Forest:
+    """Grow trees from the world, then from the `anchored` (immovable) bodies, then the `leaders`, then the rest.
+
+    Links that are not `preferred` enter a tree only if nothing else joins their bodies.
+    """
+    world = len(anchored)
+    ends = np.where(linkage.rewirable, world, [linkage.body_a, linkage.body_b]).T.tolist()
+    fixed = [*anchored, True]
+    chosen = _spanning_links(ends, fixed, preferred)
+    neighbours: list[list[tuple[int, int]]] = [[] for _ in fixed]
+    for j in sorted(chosen):
+        neighbours[ends[j][0]].append((j, ends[j][1]))
+        neighbours[ends[j][1]].append((j, ends[j][0]))
+
+    parent, link, sign = np.full(world, world), np.full(world, -1), np.ones(world, int)
+    children: list[list[int]] = [[] for _ in fixed]
+    seen: set[int] = set()
+    for root in [world, *sorted(range(world), key=lambda body: (not fixed[body], body not in leaders))]:
+        if root in seen:
+            continue
+        if root != world:
+            children[world].append(root)
+        seen.add(root)
+        queue = deque([root])
+        while queue:
+            above = queue.popleft()
+            for j, body in neighbours[above]:
+                if body not in seen:
+                    seen.add(body)
+                    queue.append(body)
+                    children[above].append(body)
+                    parent[body], link[body], sign[body] = above, j, 1 if ends[j][0] == body else -1
+
+    loops = len(ends) - len(chosen)
+    if loops > MOST_LOOP_JOINTS:
+        raise ValueError(
+            f"The scene's joints close {loops} loops, counting one for each rewirable joint, and at most "
+            f"{MOST_LOOP_JOINTS} can be solved. "
+            "Remove redundant joints, or merge bodies that never part."
+        )
+    tour = _tour(children, link)
+    spare = min(_SPARE_ROWS_PER_BODY * int((parent != world).sum()) + 6 * len(chosen) * bool(loops), _MOST_SPARE_ROWS)
+    return Forest(tour[tour[:, 1] == 1, 0], parent, link, sign, tour, _ROWS_PER_LOOP * loops + spare)
+
+
+def _spanning_links(ends: Sequence[Sequence[int]], fixed: Sequence[bool], preferred: Sequence[bool]) -> set[int]:
+    """Kruskal's method. Immovable bodies count as one, so that none ends up below a movable body."""
+    group = list(range(len(fixed)))
+
+    def find(body: int) -> int:
+        while group[body] != body:
+            group[body] = group[group[body]]
+            body = group[body]
+        return body
+
+    def connect(a: int, b: int) -> bool:
+        a, b = find(a), find(b)
+        group[a] = b
+        return a != b
+
+    chosen = {j for j, (a, b) in enumerate(ends) if fixed[a] and fixed[b] and connect(a, b)}
+    for body in np.flatnonzero(fixed).tolist():
+        connect(body, len(fixed) - 1)
+    return chosen | {j for j in sorted(range(len(ends)), key=lambda j: not preferred[j]) if connect(*ends[j])}
+
+
+def _tour(children: Sequence[Sequence[int]], link: np.ndarray) -> np.ndarray:
+    stops = []
+    pending = [(root, 1, 0) for root in reversed(children[-1])]
+    while pending:
+        body, entering, more = stop = pending.pop()
+        stops.append(stop)
+        if entering:
+            if link[body] >= 0:
+                pending.append((body, 0, more))
+            pending.extend((child, 1, int(child != children[body][-1])) for child in reversed(children[body]))
+    return np.array(stops, int).reshape(-1, 3)

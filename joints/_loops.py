@@ -1,0 +1,219 @@
+"""Solve together the rates that the trees leave out: loop links, and links whose child is immovable.
+
+Unit impulses through the trees give the rows' mutual response M, a Schur complement. Each equality row is then
+*swept*: exchanged, as in Gauss-Jordan elimination, so that its column gives the impulses for a wanted change of
+its rate. What is left for the bounded rows is their response with every loop closed. A redundant row has no
+pivot and carries no load. The motors and pressed limits of the trees that it touches join in, since alone they
+would see an open chain.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jointwise.fuse import Table, each, routine, when
+from jointwise.spatial import dot, ratio, shift_wrench
+
+from ._links import Links, axis_of
+from ._trees import Trees
+
+_LOOPS, _MOTORS, _LIMITS = range(3)  # The order in which rows get room. Only the first must have it.
+_BOUNDED_PASSES = 4
+_DEGENERATE = 1e-7  # A row that its bodies answer this much less than other directions cannot move at all.
+
+
+class _Row(NamedTuple):
+    link: Array
+    axis: Array
+    body_a: Array
+    body_b: Array
+    on_a: Array  # The wrench of a unit impulse.
+    on_b: Array
+    bounded: Array
+    exact: Array  # An equality: a locked rate, or a soft one.
+    compliance: Array
+    push: Array
+    impulse: Array
+    counted: Array  # The part of the impulse that is in the link's load already.
+    least_pivot: Array
+
+
+class Loops:
+    def __init__(self, capacity: int, links: Links, trees: Trees) -> None:
+        self.capacity, self.links, self.trees = capacity, links, trees
+        index, six, real, flag = Table.field(dtype=int), Table.field(6), Table.field(), Table.field(dtype=bool)
+        self.count, self.overflow = Table.zeros((), index), Table.zeros((), flag)
+        self._rows = Table.empty(capacity, _Row(index, index, index, index, six, six, flag, flag, *[real] * 5))
+        self._matrix = Table.empty((capacity, capacity), real)
+        self._measured, self._answer, self._added = (Table.empty(capacity, real) for _ in range(3))
+        self._apply, self._measure = routine(self._apply_row), routine(self._measure_rows)
+
+    def if_any(self, body: Callable[[], None]) -> None:
+        when(self.count[()] > 0, body, rare=True)
+
+    def prepare(self) -> None:
+        """Gather the rows and factor their matrix. The trees must hold no impulse and no bias yet."""
+        links, trees = self.links, self.trees
+        in_tree, root = links.in_tree, Table.constant(trees.forest.root)
+        looped = Table.zeros(len(root), Table.field(dtype=bool))
+
+        def gather(kind: Array, j: Array) -> None:
+            def gather_axis(k: Array, bounded: Array) -> None:
+                rule = links.axis_rules[j, k]
+                acts = ~rule.free | (links.axes.soft[j, k] > 0) | links.shape.actuated[j, k]
+                room = self.count[()] < self.capacity
+                helps = jnp.where(kind == _MOTORS, rule.driven, rule.bounded & ~rule.driven & links.near_limit(j, k))
+                wanted = jnp.where(kind == _LOOPS, jnp.where(bounded, rule.bounded, acts), bounded & helps & room)
+                self.overflow.add((), wanted & ~room)
+                when(wanted & room, lambda: self._add_row(j, k, bounded))
+
+            def gather_link() -> None:
+                for body in (a, b):
+                    looped.add(root[body], links.frames.movable[body])
+                each(12, lambda i: gather_axis(i // 2, i % 2 == 1))
+
+            a, b = links.ends[j]
+            wanted = jnp.where(kind == _LOOPS, ~in_tree[j], in_tree[j] & (looped[root[a]] | looped[root[b]]))
+            when(links.active[j] & wanted, gather_link)
+
+        def factor() -> None:
+            each(_LIMITS + 1, lambda kind: each(links.count, lambda j: gather(kind, j)))
+            self._each_row(self._respond)
+            trees.clear()
+            self._each_row(self._sweep)
+            self._each_row(lambda i: self._apply(i, self._rows.impulse[i]))
+
+        when(each(links.count, lambda j, any_: any_ | (links.active[j] & ~in_tree[j]), False), factor, rare=True)
+
+    def solve(self, twist: Array, residual: Table) -> None:
+        """Close the loops, given twists that are up to date. `residual` rises to the largest error met."""
+        rows, links = self._rows, self.links
+
+        def start(i: Array) -> None:
+            self._answer[i], self._added[i] = 0, 0
+            self._measured.add(i, -links.correction[rows.link[i], rows.axis[i]])
+
+        def visit(stage: Array, i: Array) -> None:
+            row = rows[i]
+
+            def close(_: Array) -> Array:
+                error = self._measured[i] + row.compliance * (row.impulse - row.push)
+                residual[()] = jnp.maximum(residual[()], error * error)
+                return -error
+
+            def bound(_: Array) -> Array:
+                change = self._measured[i] + self._answer[i]
+                added = links.bounded_impulse(row.link, row.axis, change, self._matrix[i, i], twist)
+                self._added.add(i, added)
+                return added
+
+            movable = row.bounded & (self._matrix[i, i] > row.least_pivot)
+            amount = when((stage == 0) & row.exact, close, jnp.zeros_like(row.push))
+            amount = when((stage > 0) & movable, bound, amount)
+            when(
+                jnp.where(stage == 0, row.exact, movable),
+                lambda: self._each_row(lambda other: self._answer.add(other, self._matrix[other, i] * amount)),
+            )
+
+        def finish(i: Array) -> None:
+            added = jnp.where(rows.exact[i], self._answer[i], self._added[i])
+            rows.impulse.add(i, added)
+            self._apply(i, added)
+
+        self._measure()
+        self._each_row(start)
+        each(1 + _BOUNDED_PASSES, lambda stage: self._each_row(lambda i: visit(stage, i)))
+        self._each_row(finish)
+
+    def add_loads(self) -> None:
+        def add_load(i: Array) -> None:
+            row = self._rows[i]
+            self.links.load.add(row.link, row.on_a * (row.impulse - row.counted))
+            self._rows.counted[i] = row.impulse
+            self.links.axes.change[row.link, row.axis] = self._measured[i] - self.links.correction[row.link, row.axis]
+
+        self._measure()
+        self._each_row(add_load)
+
+    def _each_row(self, body: Callable[[Array], None]) -> None:
+        each(self.capacity, body, limit=self.count[()])
+
+    def _add_row(self, j: Array, k: Array, bounded: Array) -> None:
+        links, response = self.links, self.trees.response
+        (a, b), geometry, axis = links.ends[j], links.geometry[j], links.axes[j, k]
+        unit, soft = axis_of(geometry.slides, geometry.duals, k), links.axis_rules.free[j, k] & ~bounded
+        push = jnp.where(soft, axis.push - axis.spring * axis.rate, 0)
+        scale = _response_scale(response[a], geometry.arm_a, k) + _response_scale(response[b], geometry.arm_b, k)
+        self._rows[self.count[()]] = _Row(
+            link=j,
+            axis=k,
+            body_a=a,
+            body_b=b,
+            on_a=shift_wrench(unit, geometry.arm_a),
+            on_b=-shift_wrench(unit, geometry.arm_b),
+            bounded=bounded,
+            exact=~bounded & (~soft | (axis.soft > 0)),
+            compliance=jnp.where(soft, ratio(1, axis.soft), 0),
+            push=push,
+            impulse=jnp.where(bounded, links.state.impulse[j, k], push),
+            counted=jnp.zeros_like(push),
+            least_pivot=_DEGENERATE * scale,
+        )
+        self.count.add((), 1)
+        links.axes.iterated[j, k] = False
+
+    def _apply_row(self, i: Array, impulse: Array) -> None:
+        row = self._rows[i]
+        self.trees.push(row.body_a, row.on_a * impulse)
+        self.trees.push(row.body_b, row.on_b * impulse)
+
+    def _measure_rows(self) -> None:
+        def measure(i: Array) -> None:
+            row, change = self._rows[i], self.trees.change
+            self._measured[i] = dot(row.on_a, change[row.body_a]) + dot(row.on_b, change[row.body_b])
+
+        self._each_row(measure)
+
+    def _respond(self, i: Array) -> None:
+        def keep(other: Array) -> None:
+            self._matrix[other, i] = self._measured[other]
+
+        self.trees.clear()
+        self._apply(i, 1.0)
+        self.trees.send_all()
+        self.trees.receive_all()
+        self._measure()
+        self._each_row(keep)
+        self._rows.least_pivot.add(i, 200 * jnp.finfo(self._measured[i].dtype).eps * self._measured[i])
+        self._matrix.add((i, i), self._rows.compliance[i])
+
+    def _sweep(self, k: Array) -> None:
+        matrix, rows = self._matrix, self._rows
+
+        def exchange() -> None:
+            inverse = 1 / matrix[k, k]
+
+            def eliminate(i: Array) -> None:
+                factor = matrix[i, k] * inverse
+                self._each_row(lambda j: matrix.add((i, j), -factor * matrix[k, j]))
+                matrix[i, k] = factor
+
+            def scale(j: Array) -> None:
+                matrix[k, j] = jnp.where(j == k, inverse, -matrix[k, j] * inverse)
+
+            self._each_row(lambda i: when(i != k, lambda: eliminate(i)))
+            self._each_row(scale)
+
+        exact = rows.exact[k] = rows.exact[k] & (matrix[k, k] > rows.least_pivot[k] + 1e-30)
+        when(exact, exchange)
+
+
+@jax.jit
+def _response_scale(response: Array, arm: Array, k: Array) -> Array:
+    """A body's response summed over all directions, in the units of a linear or an angular row."""
+    diagonal = jnp.where(jnp.eye(6, dtype=bool), response, 0).sum(0)
+    linear, angular, square = diagonal[:3].sum(), diagonal[3:].sum(), dot(arm, arm) + 1e-4
+    return jnp.where(k < 3, linear + angular * square, angular + linear / square)

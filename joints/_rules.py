@@ -1,0 +1,122 @@
+"""Turn typed joints into data for one formula: what each of a link's six rates may do."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jointwise.fuse import Table, each
+
+from ._layout import Linkage
+
+JOINT_TYPES = ("fixed", "ball", "hinge", "slider", "6dof")
+FIXED, BALL, HINGE, SLIDER, SIX_DOF = range(5)
+MOTIONS = ("locked", "limited", "free")
+LOCKED, LIMITED, FREE = range(3)
+UNBOUNDED = 1e9  # Finite, since infinity would turn derivatives into NaN.
+
+
+class AxisRule(NamedTuple):
+    free: Array
+    bounded: Array  # It has a limit, a motor or friction, and so needs iterating.
+    driven: Array  # It has a motor or friction.
+    lower: Array  # Also where a locked axis is held.
+    upper: Array
+    stiffness: Array
+    equilibrium: Array
+    damping: Array
+    armature: Array
+    friction: Array
+    motor_speed: Array
+    motor_force: Array
+
+
+class LinkRule(NamedTuple):
+    enabled: Array
+    collide: Array
+    idle: Array  # All six rates are free and nothing acts on them.
+    euler: Array  # Its angles are intrinsic XYZ.
+    cone: Array  # Its angles are swing and twist. With neither, it turns freely about orthonormal axes.
+    most_force: Array
+    most_torque: Array
+
+
+def derive_rules(linkage: Linkage, joints: Table, h: Array) -> tuple[Table[LinkRule], Table[AxisRule]]:
+    """`joints` has a field for each joint property."""
+    count, flag, real = len(linkage.lead), Table.field(dtype=bool), Table.field()
+    links = Table.empty(count, LinkRule(flag, flag, flag, flag, flag, real, real))
+    axes = Table.empty((count, 6), AxisRule(flag, flag, flag, *[real] * 9))
+    shape = Table.constant(linkage)
+
+    def derive(j: Array) -> None:
+        lead, compound = shape.lead[j], shape.compound[j]
+
+        def derive_axis(k: Array, link: LinkRule) -> LinkRule:
+            member = shape.member[j, k]
+            joint = joints[jnp.where(member < 0, lead, member)]
+            own_axis = jnp.where(compound, member >= 0, k == jnp.where(joint["type"] == HINGE, 3, 0))
+            rule = _axis_rule(joint, k, own_axis, shape.sign[j, k])
+            axes[j, k] = rule
+            loose = rule.free & ~rule.bounded & (rule.stiffness == 0) & ~shape.actuated[j, k]
+            return link._replace(
+                enabled=link.enabled & joint["enabled"],
+                collide=link.collide | joint["enable_collision"],
+                idle=link.idle & loose & (rule.damping + rule.armature == 0),
+                euler=link.euler | ((k >= 3) & ~loose),
+                most_force=jnp.minimum(
+                    link.most_force,
+                    jnp.minimum(jnp.minimum(joint["break_impulse"], 1e30) / h, joint["break_force"]),
+                ),
+                most_torque=jnp.minimum(link.most_torque, joint["break_torque"]),
+            )
+
+        never = jnp.full((), jnp.inf, h.dtype)
+        link = each(6, derive_axis, LinkRule(True, False, True, False, False, never, never))  # type: ignore[arg-type]
+        ball = joints.type[lead] == BALL
+        links[j] = link._replace(euler=(link.euler | compound) & ~ball, cone=link.euler & ball)
+
+    each(count, derive)
+    return links, axes
+
+
+def _axis_rule(joint: dict[str, Any], k: Array, own_axis: Array, sign: Array) -> AxisRule:
+    kind, is_k = joint["type"], jnp.arange(6) == k
+    single = own_axis & ((kind == HINGE) | (kind == SLIDER))
+    ball, six = (kind == BALL) & (k >= 3), kind == SIX_DOF
+
+    def on_axis(values: Array) -> Array:
+        return jnp.where(is_k, values.T, 0).sum(-1)
+
+    def six_dof(name: str) -> Array:
+        return on_axis(jnp.concatenate([joint["linear_" + name], joint["angular_" + name]]))
+
+    def choose(if_single: Array, otherwise: Array | float = 0.0) -> Array:
+        return jnp.where(single, if_single, otherwise)
+
+    motion = six_dof("motion")
+    # A swing about Y leans X towards Z, so it is `swing_limit_z` that bounds it.
+    half_angle = on_axis(jnp.stack([joint["twist_limit"]] * 4 + [joint["swing_limit_z"], joint["swing_limit_y"]]))
+    limits = choose(
+        jnp.where(sign > 0, joint["limits"], -joint["limits"][::-1]),
+        jnp.where(six, six_dof("limits"), jnp.stack([-half_angle, half_angle])),
+    )
+    unlocked = single | ball | (six & (motion != LOCKED))
+    limited = unlocked & jnp.where(six, motion == LIMITED, joint["enable_limits"])
+    lower, upper = jnp.where(limited, limits, jnp.where(unlocked, jnp.array([-UNBOUNDED, UNBOUNDED]), 0))
+    free, spring = lower < upper, jnp.where(six, six_dof("stiffness"), 0)
+    friction, motor_force = choose(joint["friction_loss"]), choose(jnp.minimum(joint["max_motor_force"], 1e20))
+    driven = free & (friction + motor_force > 0)
+    return AxisRule(
+        free=free,
+        bounded=driven | (free & limited),
+        driven=driven,
+        lower=lower,
+        upper=upper,
+        stiffness=choose(joint["stiffness"], spring),
+        equilibrium=choose(sign * joint["equilibrium"], six_dof("equilibrium")),
+        damping=choose(joint["damping"], joint["free_damping"] + jnp.where(spring > 0, six_dof("damping"), 0)),
+        armature=choose(joint["armature"], joint["free_armature"]),
+        friction=friction,
+        motor_speed=sign * joint["motor_speed"],
+        motor_force=motor_force,
+    )

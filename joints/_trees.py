@@ -1,0 +1,270 @@
+"""Solve trees of links directly, by the articulated-body method (Featherstone, 1983), one free rate at a time.
+
+The unknowns are the changes of twist over the step, each at its body's centre. For a body with free rates k:
+
+    up:    g_k = S_k · f + τ_k        f ← f - U_k g_k         U_k = I S_k / D_k,  D_k = S_k · I S_k + soft_k
+    down:  r_k = g_k / D_k - U_k · V  V ← V + S_k r_k         starting from V = X V_parent + bias
+
+I is the articulated inertia, and f the impulse on the body and everything below it. A locked rate costs nothing.
+A body that is not linked to its parent is a root, with V = W f. An immovable body is a root with W = 0.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import Table, clear, each, routine, when
+from jointwise.spatial import (
+    Frame,
+    Pose,
+    dot,
+    invert_symmetric,
+    joined,
+    matvec,
+    outer,
+    ratio,
+    shift_inertia,
+    shift_response,
+    shift_twist,
+    shift_wrench,
+    vecmat,
+)
+
+from ._layout import Forest
+from ._links import Links, axis_of
+
+
+class _Rate(NamedTuple):
+    motion: Array  # S
+    drag: Array  # U
+    ease: Array  # 1 / D
+    recoil: Array  # How the twist above the rate answers an impulse on it, negated.
+    response: Array  # How the rate itself answers, with the whole tree attached.
+
+
+class Trees:
+    """`inertia` starts as each body's own, 6 x 6. `links` is None in a scene without joints.
+
+    No impulse turns a root that is `upright`.
+    """
+
+    def __init__(
+        self, forest: Forest, links: Links | None, frames: Table[Frame], inertia: Table, upright: Table | None
+    ) -> None:
+        self._upright = upright
+        rows, six, real = len(forest.order) + 1, Table.field(6), Table.field()
+        self.forest, self.links, self.frames, self.inertia = forest, links, frames, inertia
+        self.parent, self.link, self.sign = map(Table.constant, (forest.parent, forest.link, forest.sign))
+        self.linked = Table.zeros(rows, Table.field(dtype=bool))
+        self.response = Table.empty(rows, Table.field(6, 6, symmetric=True))  # W: twist per impulse, tree and all.
+        self.change = Table.zeros(rows, six)  # V
+        self.unsent = Table.zeros(rows, six)  # The part of f that has not gone up yet. A root keeps all of it.
+        self.applied = Table.zeros(rows, six)  # Every impulse on the body but those of its tree's links.
+        self._offset = Table.empty(rows, Table.field(3))  # From the parent's centre.
+        self._bias = Table.zeros(rows, six)
+        self._rates = Table.empty((rows, 6), _Rate(six, six, real, six, real))
+        self._own = Table.zeros((rows, 6), real)  # g / D
+        self._pending = Table.zeros((rows, 6), real)  # The part of τ that has not gone up yet.
+        self._send, self._receive = routine(self._send_up), routine(self._pull_down)
+        self.update_bias = routine(self._update_bias)
+
+    def each_linked(self, body: Callable[[Array], None], reverse: bool = False) -> None:
+        jointed = self.forest.order[self.forest.link[self.forest.order] >= 0]
+        each(jointed, lambda b: when(self.linked[b], lambda: body(b)), reverse=reverse)
+
+    def factor(self) -> None:
+        """Work out the articulated inertias, and then how each body and rate answers an impulse."""
+        if links := self.links:
+
+            def connect(b: Array) -> None:
+                self.linked[b] = links.in_tree[self.link[b]] = links.active[self.link[b]] & self.frames.movable[b]
+
+            each(np.flatnonzero(self.forest.link >= 0), connect)
+            self.each_linked(self._fold_into_parent, reverse=True)
+
+        def respond_as_root(b: Array) -> None:
+            def invert() -> None:
+                inertia = self.inertia[b]
+                if self._upright is not None:
+                    inertia = jnp.where(self._upright[b] & (np.maximum(*np.indices((6, 6))) >= 3), 0, inertia)
+                self.response[b] = invert_symmetric(inertia)
+
+            self.response[b] = 0
+            when(self.frames.movable[b], invert)
+
+        each(len(self.linked), lambda b: when(~self.linked[b], lambda: respond_as_root(b)))
+        self.each_linked(self._respond)
+
+    def clear(self) -> None:
+        """Forget all impulses."""
+        clear(Table.join(self.unsent, self.applied, self._own))
+
+    def push(self, body: Array, impulse: Array) -> None:
+        Table.join(self.unsent, self.applied).add(body, (impulse, impulse))
+
+    def push_and_move(self, body: Array, impulse: Array, change: Array) -> None:
+        """Also change the body's twist at once, ahead of the rest of its tree."""
+        Table.join(self.unsent, self.applied, self.change).add(body, (impulse, impulse, change))
+
+    def load_rates(self, b: Array) -> None:
+        """Apply the springs, actuators and warm starts of a body's link."""
+        assert self.links
+        j = self.link[b]
+        axes = self.links.axes[j]
+        warm = jnp.where(axes.iterated, self.links.state.impulse[j], 0)
+        self._pending[b] = axes.push - axes.lag * axes.spring * axes.rate + warm
+
+    def send_all(self) -> None:
+        each(self.forest.order[self.forest.link[self.forest.order] >= 0], lambda b: self._send(b, False), reverse=True)
+
+    def receive_all(self) -> None:
+        """Bring every twist up to date with the impulses that were sent up."""
+        each(self.forest.order, lambda b: self._receive(b, -1))
+
+    def tour(self, twist: Array, visit: Callable[[Array], None]) -> None:
+        """One Gauss-Seidel sweep, depth first, in which every row sees all that the earlier ones did.
+
+        It solves the rates' bounds, and calls `visit(body)` while that body's twist is up to date.
+        """
+        stops = Table.constant(self.forest.tour)
+
+        def stop(i: Array) -> None:
+            b, entering, more = stops[i]
+
+            def enter() -> None:
+                self._receive(b, twist)
+                visit(b)
+
+            when(entering == 1, enter)
+            if self.links:
+                when(entering == 0, lambda: self._send(b, more == 1))
+
+        each(len(stops), stop)
+
+    def add_loads(self, momentum: Callable[[Array, Array], Array]) -> None:
+        """Find each tree link's impulse from its subtree's change of momentum. This uses up `applied`."""
+
+        def add_load(b: Array) -> None:
+            assert self.links
+            on_child = momentum(b, self.change[b]) - self.applied[b]
+            on_parent = -shift_wrench(on_child, self._offset[b])
+            self.applied.add(self.parent[b], on_parent)
+            self.links.load.add(self.link[b], jnp.where(self.sign[b] > 0, on_child, on_parent))
+
+        self.each_linked(add_load, reverse=True)
+
+    def reseat(self, poses: Table[Pose]) -> None:
+        """Slide each body back onto its link, parents first. This cannot fail, however wide the gaps."""
+
+        def reseat_body(b: Array) -> None:
+            assert self.links
+            poses.position.add(b, -self.sign[b] * self.links.gap(self.link[b], poses)[0])
+
+        self.each_linked(reseat_body)
+
+    def _each_free(self, b: Array, body: Callable, carry: Array | None = None, reverse: bool = False) -> Array:
+        assert self.links
+        free, j = self.links.axis_rules.free, self.link[b]
+
+        def if_free(k: Array, *carried: Array) -> Array:
+            return when(free[j, k], lambda *inner: body(k, *inner), *carried)
+
+        return each(6, if_free, carry, reverse=reverse)
+
+    def _at_center(self, b: Array, relative: Array) -> Array:
+        """A relative twist of the link's A at the anchor, as a twist of body `b` at its centre."""
+        assert self.links
+        geometry, j, sign = self.links.geometry, self.link[b], self.sign[b]
+        return _signed_shift(relative, geometry.arm_a[j], geometry.arm_b[j], sign)
+
+    def _fold_into_parent(self, b: Array) -> None:
+        assert self.links
+        j, axes, geometry = self.link[b], self.links.axes, self.links.geometry
+
+        def release(k: Array) -> None:
+            inertia, motion = self.inertia[b], self._at_center(b, axis_of(geometry.slides[j], geometry.turns[j], k))
+            momentum = matvec(inertia, motion)
+            ease = ratio(1, dot(motion, momentum) + axes.soft[j, k])
+            drag = momentum * ease
+            self._rates.motion[b, k], self._rates.drag[b, k], self._rates.ease[b, k] = motion, drag, ease
+            self.inertia[b] = inertia - outer(drag, momentum)
+            axes.lag[j, k] = axes.spring[j, k] * ease
+
+        self._each_free(b, release, reverse=True)
+        offset = self._offset[b] = (geometry.arm_b[j] - geometry.arm_a[j]) * self.sign[b]
+        self.inertia.add(self.parent[b], shift_inertia(self.inertia[b], offset))
+
+    def _respond(self, b: Array) -> None:
+        def release(k: Array) -> None:
+            above, rate = self.response[b], self._rates[b, k]
+            recoil = matvec(above, rate.drag)
+            response = rate.ease + dot(rate.drag, recoil)
+            self._rates.recoil[b, k], self._rates.response[b, k] = recoil, response
+            self.response[b] = above + outer(rate.motion, response * rate.motion - recoil) - outer(recoil, rate.motion)
+
+        self.response[b] = shift_response(self.response[self.parent[b]], self._offset[b])
+        self._each_free(b, release)
+
+    def _update_bias(self, b: Array) -> None:
+        """Follow the `correction` of a body's link."""
+        assert self.links
+        j = self.link[b]
+        geometry, (linear, angular) = self.links.geometry[j], jnp.split(self.links.correction[j], 2)
+        bias = self._at_center(b, joined(vecmat(linear, geometry.slides), vecmat(angular, geometry.turns)))
+        self.unsent.add(self.parent[b], shift_wrench(matvec(self.inertia[b], self._bias[b] - bias), self._offset[b]))
+        self._bias[b] = bias
+
+    def _send_up(self, b: Array, move_parent: Array) -> None:
+        def through(k: Array, impulse: Array) -> Array:
+            rate = self._rates[b, k]
+            taken = dot(rate.motion, impulse) + self._pending[b, k]
+            self._own.add((b, k), taken * rate.ease)
+            self._pending[b, k] = 0
+            return impulse - rate.drag * taken
+
+        def send() -> None:
+            parent = self.parent[b]
+            impulse = shift_wrench(self._each_free(b, through, self.unsent[b], reverse=True), self._offset[b])
+            self.unsent[b] = 0
+            self.unsent.add(parent, impulse)
+            when(move_parent, lambda: self.change.add(parent, matvec(self.response[parent], impulse)))
+
+        when(self.linked[b], send)
+
+    def _pull_down(self, b: Array, twist: Array) -> None:
+        """`twist` says whose bounds to solve on the way: 0 the kept twist's, 1 the pose twist's, -1 none."""
+        links, j = self.links, self.link[b]
+
+        def through(k: Array, above: Array) -> Array:
+            assert links
+            rate = self._rates[b, k]
+            change = self._own[b, k] - dot(rate.drag, above)
+
+            def bound(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                response = self._rates.response[b, k]
+                added = self._pending[b, k] = links.bounded_impulse(j, k, change, response, twist)
+                return above - self._rates.recoil[b, k] * added, change + response * added
+
+            above, solved = when(twist >= 0, lambda c: when(links.axes.iterated[j, k], bound, c), (above, change))
+            links.axes.change[j, k] = solved
+            return above + rate.motion * solved
+
+        def follow() -> None:
+            above = shift_twist(self.change[self.parent[b]], self._offset[b]) + self._bias[b]
+            self.change[b] = self._each_free(b, through, above)
+
+        def lead() -> None:
+            self.change[b] = matvec(self.response[b], self.unsent[b])
+
+        if links:
+            when(self.linked[b], follow)
+        when(self.frames.movable[b] & ~self.linked[b], lead)
+
+
+@jax.jit
+def _signed_shift(relative: Array, arm_a: Array, arm_b: Array, sign: Array) -> Array:
+    return shift_twist(relative, -jnp.where(sign > 0, arm_a, arm_b)) * sign
