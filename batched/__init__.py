@@ -1,0 +1,76 @@
+"""Thousands of 3D rigid-body worlds at once, in JAX arrays."""
+
+from . import paths
+from ._describe import describe
+from ._errors import Error, ModelError, SimulationError, UnsupportedFeatureWarning
+from ._events import Events
+from ._formats.named import model_names, model_path
+from ._model.drivers import Car, Character, Controller
+from ._model.parts import Actuator, Body, Joint
+from ._model.scene import Scene
+from ._model.shapes import Box, Capsule, Mesh, Plane, Shape, Sphere
+from ._motion.standalone import KinematicController, Transform
+from ._raycast import raycast
+from ._sharding import shard
+from ._solver.layout import BODY_TYPES
+from ._stepping import check, rollout, step
+from ._sync import apply_sync, sync_message
+from ._views.selection import NO_BODY
+from ._views.worlds import Worlds
+from .joints._rules import JOINT_TYPES, MOTIONS
+
+__version__ = "0.1.0"
+
+STATIC, DYNAMIC, KINEMATIC = BODY_TYPES
+FIXED, BALL, HINGE, SLIDER, SIX_DOF = JOINT_TYPES
+LOCKED, LIMITED, FREE = MOTIONS
+
+__all__ = [
+    "BALL",
+    "BODY_TYPES",
+    "DYNAMIC",
+    "FIXED",
+    "FREE",
+    "HINGE",
+    "JOINT_TYPES",
+    "KINEMATIC",
+    "LIMITED",
+    "LOCKED",
+    "MOTIONS",
+    "NO_BODY",
+    "SIX_DOF",
+    "SLIDER",
+    "STATIC",
+    "Actuator",
+    "Body",
+    "Box",
+    "Capsule",
+    "Car",
+    "Character",
+    "Controller",
+    "Error",
+    "Events",
+    "Joint",
+    "KinematicController",
+    "Mesh",
+    "ModelError",
+    "Plane",
+    "Scene",
+    "Shape",
+    "SimulationError",
+    "Sphere",
+    "Transform",
+    "UnsupportedFeatureWarning",
+    "Worlds",
+    "apply_sync",
+    "check",
+    "describe",
+    "model_names",
+    "model_path",
+    "paths",
+    "raycast",
+    "rollout",
+    "shard",
+    "step",
+    "sync_message",
+]

@@ -1,0 +1,102 @@
+"""Parse the command line, and turn errors into one-line messages."""
+
+import argparse
+import json
+import math
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from .. import __version__
+from .._describe import KINDS
+from . import demo, describe, run
+
+Report = tuple[Any, Callable[[Any], str]]  # JSON-ready data, and how to say it in text.
+
+
+def _number(kind: type, allowed: str, holds: Callable[[Any], bool]) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if holds(value := kind(text)):
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"must be {allowed}, not {text!r}")
+
+    return parse
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="jointwise", description="Step thousands of rigid-body worlds at once.")
+    parser.add_argument("--version", action="version", version=f"jointwise {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    count = _number(int, "a whole number above 0", lambda n: n > 0)
+    seconds = _number(float, "a number above 0", lambda x: 0 < x < math.inf)
+    seed = _number(int, "a whole number from 0 to 2147483647", lambda n: 0 <= n < 2**31)
+
+    def add_command(name: str, summary: str, act: Callable[[Any], Report]) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        command.add_argument("--json", action="store_true", help="print the report as JSON")
+        command.set_defaults(act=act)
+        return command
+
+    def add_stepping(command: argparse.ArgumentParser, worlds: int, time: float | None) -> None:
+        command.add_argument("--worlds", type=count, default=worlds, metavar="N", help=f"how many (default: {worlds})")
+        shown = time or "the demo's own"
+        command.add_argument("--seconds", type=seconds, default=time, metavar="S", help=f"simulated (default: {shown})")
+        command.add_argument("--backend", choices=("auto", "fused", "xla"), default="auto")
+
+    command = add_command("run", "step a model under random controls, and report speed and accuracy", _run)
+    command.add_argument("model", metavar="MODEL", help="a model file, or a Gymnasium model's name such as humanoid")
+    add_stepping(command, 4096, 2.0)
+    command.add_argument("--seed", type=seed, default=0, help="of the random controls (default: 0)")
+
+    command = add_command("demo", "run a built-in scene, or list them", _demo)
+    command.add_argument("name", metavar="NAME", nargs="?", help=", ".join(demo.listing()))
+    add_stepping(command, 64, None)
+
+    command = add_command("describe", "list the properties of bodies, joints and the rest", _describe)
+    command.add_argument("kind", metavar="KIND", nargs="?", help=", ".join(KINDS) + " (default: all)")
+    return parser
+
+
+def _run(arguments: Any) -> Report:
+    return run.run(arguments.model, arguments.worlds, arguments.seconds, arguments.backend, arguments.seed), run.as_text
+
+
+def _demo(arguments: Any) -> Report:
+    if arguments.name is None:
+        return demo.listing(), demo.listing_as_text
+    return demo.run(arguments.name, arguments.worlds, arguments.seconds, arguments.backend), demo.as_text
+
+
+def _describe(arguments: Any) -> Report:
+    return describe.run(arguments.kind), describe.as_text
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exits with 0 after a run, whatever its worlds' flags; with 1 if it cannot run; and with 2 on bad usage."""
+    arguments = _parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            report, as_text = arguments.act(arguments)
+        print(json.dumps(report, indent=2) if arguments.json else as_text(report), flush=True)
+    except (ValueError, ModuleNotFoundError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        print(f"error: there is not enough memory for {arguments.worlds:,} worlds. Use fewer.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\ninterrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

@@ -1,0 +1,1 @@
+"""Model files. Only the modules here import `mujoco`, and only when a file is loaded."""

@@ -1,0 +1,211 @@
+"""A scene as versioned data that strict JSON can hold. docs/scenes.md gives the format.
+
+Only what differs from its default is written, so a default can never change without a new version.
+"""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._errors import suggestion
+from .._model.drivers import Controller
+from .._model.items import Item, default_values
+from .._model.parts import COORDINATE_SIZES, Actuator, Body, Coordinate, Joint, Share
+from .._model.properties import DRIVERS, PROPERTIES, SINGULAR
+from .._model.property import Property
+from .._model.shapes import Box, Capsule, Mesh, Plane, Shape, Sphere
+
+if TYPE_CHECKING:
+    from .._model.scene import Scene
+
+VERSION = 1
+_FORMAT = "jointwise scene"
+_SETTINGS = ("dt", "gravity", "substeps", "iterations", "max_contacts", "friction_mix", "restitution_mix")
+_SHAPES: dict[str, tuple[type[Shape], tuple[str, ...]]] = {
+    "plane": (Plane, ()),
+    "sphere": (Sphere, ("radius",)),
+    "capsule": (Capsule, ("radius", "half_length")),
+    "box": (Box, ("half_extents",)),
+    "mesh": (Mesh, ("vertices", "faces")),
+}
+_INFINITIES = {"inf": math.inf, "-inf": -math.inf}
+_REFERENCE = Property("reference", 0.0, "", "")
+
+
+def write(scene: "Scene") -> dict[str, Any]:
+    data = {
+        "format": _FORMAT,
+        "version": VERSION,
+        "settings": {name: getattr(scene, name) for name in _SETTINGS},
+        "bodies": [_body(body) for body in scene.bodies],
+        "joints": [_joint(joint) for joint in scene.joints],
+        "actuators": [{"name": one.name, "joint": one.joint} | _changed(one) for one in scene.actuators],
+        **{group: list(map(_driver, getattr(scene, group))) for group in DRIVERS if len(getattr(scene, group))},
+        "excluded": sorted(scene._excluded),
+    }
+    return json_ready(data if scene._coordinates is None else data | {"coordinates": scene._coordinates})
+
+
+def _changed(item: Item) -> dict[str, Any]:
+    defaults = default_values(item._group)
+    return {name: getattr(item, name) for name, value in item._values.items() if (value != defaults[name]).any()}
+
+
+def _body(body: Body) -> dict[str, Any]:
+    def shape_data(shape: Shape) -> dict[str, Any]:
+        kind, sizes = next((kind, sizes) for kind, (made, sizes) in _SHAPES.items() if isinstance(shape, made))
+        others = {name: value for name, value in _changed(shape).items() if name != "size"}
+        return {"name": shape.name, "kind": kind} | {name: getattr(shape, name) for name in sizes} | others
+
+    return {"name": body.name} | _changed(body) | body._given | {"shapes": list(map(shape_data, body.shapes))}
+
+
+def _joint(joint: Joint) -> dict[str, Any]:
+    data = {"name": joint.name, **joint._bodies, "anchor": joint.anchor, "frame_rotation": joint.frame_rotation}
+    imported = {"imported": {"reference": joint._reference, "share": joint._share}} if joint._imported else {}
+    return data | _changed(joint) | imported
+
+
+def _driver(item: Item) -> dict[str, Any]:
+    if isinstance(item, Controller) and item.functions:
+        raise ValueError(
+            f"{item} has `functions`, which data cannot hold. Clear them first, and `set` them after loading."
+        )
+    return {"body": item.name} | _changed(item)
+
+
+def json_ready(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: json_ready(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(part) for part in value]
+    return str(value) if isinstance(value, float) and math.isinf(value) else value
+
+
+def read(data: Any, scene: "Scene") -> "Scene":
+    """Fill an empty scene."""
+    data = _object(data, "A scene's description")
+    if data.get("format", _FORMAT) != _FORMAT or type(version := _whole(data.get("version"))) is not int or version < 1:
+        raise ValueError(f'A scene\'s description must have "format": "{_FORMAT}" and a "version", such as {VERSION}.')
+    if version > VERSION:
+        raise ValueError(
+            f"It has format version {version}, and this jointwise reads up to {VERSION}. Upgrade jointwise."
+        )
+    readers: dict[str, Callable[[Scene, Any], object]] = {
+        "bodies": _read_body,
+        "joints": _read_joint,
+        "actuators": _read_actuator,
+        **{group: partial(_read_driver, group) for group in DRIVERS},
+        "excluded": lambda scene, pair: scene.exclude_collision(*_list(pair, "It", 2)),
+        "coordinates": _read_coordinate,
+    }
+    _require_known(data, ("format", "version", "settings", *readers), "A scene's description")
+    settings = _object(data.get("settings", {}), "`settings`")
+    _require_known(settings, _SETTINGS, "`settings`")
+    for name, value in settings.items():
+        setattr(scene, name, _whole(value))
+    scene._coordinates = None if data.get("coordinates") is None else []
+    for group, read_one in readers.items():
+        for i, item in enumerate(() if data.get(group) is None else _list(data[group], f"`{group}`")):
+            try:
+                read_one(scene, item)
+            except (ValueError, TypeError) as error:
+                raise type(error)(f"In {group}[{i}]: {error}") from None
+    return scene
+
+
+def _whole(value: Any) -> Any:
+    """Some JSON writers give every number a decimal point."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**31 else value
+
+
+def _object(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{what} must be a dict (a JSON object), not {type(value).__name__}.")
+    return dict(value)
+
+
+def _list(value: Any, what: str, length: int | None = None) -> Sequence[Any]:
+    if not isinstance(value, list | tuple) or length not in (None, len(value)):
+        raise TypeError(f"{what} must be a list{f' of {length}' if length else ''}, not {str(value)[:60]}.")
+    return value
+
+
+def _require_known(data: Collection[str], known: Collection[str], what: str) -> None:
+    for key in data:
+        if key not in known:
+            raise ValueError(f"{what} has no {key!r}. {suggestion(key, known)}")
+
+
+def _properties(item: Any, group: str) -> dict[str, Any]:
+    """An item's fields, with its infinities as numbers again."""
+
+    def numbers(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [numbers(part) for part in value]
+        return _INFINITIES.get(value, value) if isinstance(value, str) else value
+
+    fields = _object(item, "It")
+    if group != "shapes" and (key := "body" if group in DRIVERS else "name") not in fields:
+        raise ValueError(f"It needs a `{key}`.")
+    return {key: numbers(value) if key in PROPERTIES[group] else value for key, value in fields.items()}
+
+
+def _read_shape(item: Any) -> Shape:
+    fields = _properties(item, "shapes")
+    if not isinstance(kind := fields.pop("kind", None), str) or kind not in _SHAPES:
+        raise ValueError(f"A shape's `kind` cannot be {kind!r}. {suggestion(kind, _SHAPES)}")
+    made, sizes = _SHAPES[kind]
+    for name in sizes:
+        if name not in fields:
+            raise ValueError(f"A {kind} needs `{name}`.")
+    return made(**fields)
+
+
+def _read_body(scene: "Scene", item: Any) -> None:
+    fields = _properties(item, "bodies")
+    shapes = [_read_shape(shape) for shape in _list(fields.pop("shapes", ()), "`shapes`")]
+    # A link of an imported model may have no mass of its own. Then its inertia is always given.
+    massless = fields.get("mass") == 0 and "inertia" in fields
+    body = scene.add_body(fields.pop("name"), *shapes, **(fields | {"mass": None} if massless else fields))
+    if massless:
+        body._given["mass"] = np.array(0.0)
+
+
+def _read_joint(scene: "Scene", item: Any) -> None:
+    fields = _properties(item, "joints")
+    imported = fields.pop("imported", None)
+    joint = scene.add_joint(**fields)
+    if imported is not None:
+        _require_known(imported := _object(imported, "`imported`"), ("reference", "share"), "`imported`")
+        joint._imported, joint._reference = True, _REFERENCE.checked(str(joint), imported.get("reference", 0)).item()
+        if (share := imported.get("share")) is not None:
+            axis, sign = _list(share, "`share`", 2)
+            if axis not in range(6) or sign not in (-1, 1) or joint.rewirable or joint.body_a is None:
+                raise ValueError("`share` must be an axis from 0 to 5 and a sign, on a joint that is not rewirable.")
+            joint._share = Share(int(axis), int(sign))
+
+
+def _read_actuator(scene: "Scene", item: Any) -> None:
+    fields = _properties(item, "actuators")
+    if "joint" not in fields:
+        raise ValueError("It needs a `joint`.")
+    scene.actuators._add(Actuator(fields.pop("name")).set(**fields))
+
+
+def _read_driver(group: str, scene: "Scene", item: Any) -> None:
+    fields = _properties(item, group)
+    getattr(scene, "add_" + SINGULAR[group])(fields.pop("body")).set(**fields)
+
+
+def _read_coordinate(scene: "Scene", item: Any) -> None:
+    kind, name = _list(item, "It", 2)
+    if not isinstance(kind, str) or kind not in COORDINATE_SIZES:
+        raise ValueError(f"A coordinate's kind cannot be {kind!r}. {suggestion(kind, COORDINATE_SIZES)}")
+    assert scene._coordinates is not None
+    scene._coordinates.append(Coordinate(kind, scene.joints[name].name))

@@ -1,0 +1,1 @@
+"""The description of a world on the host, and how it becomes arrays."""

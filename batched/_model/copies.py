@@ -1,0 +1,111 @@
+"""Copy bodies, joints and actuators into a scene, under new names and at a new place."""
+
+import copy
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._errors import suggestion
+from . import rotations
+from .drivers import Car, Character, Controller
+from .items import Item, UnknownNameError
+from .parts import Actuator, Body, Joint
+from .properties import DRIVERS, PROPERTIES
+
+if TYPE_CHECKING:
+    from .scene import Scene
+
+_GROUPS = ("bodies", "joints", "actuators")
+_WORLD_VECTORS = ("linear_velocity", "angular_velocity", "force", "torque")
+Chosen = dict[str, set[str]]  # Names, by group.
+
+
+class Copies(NamedTuple):
+    """The handles of what was added, by the names of the originals."""
+
+    bodies: dict[str, Body]
+    joints: dict[str, Joint]
+    actuators: dict[str, Actuator]
+    controllers: dict[str, Controller]
+    characters: dict[str, Character]
+    cars: dict[str, Car]
+
+
+def everything(scene: "Scene") -> Chosen:
+    return {group: set(getattr(scene, group).names) for group in _GROUPS}
+
+
+def named(scene: "Scene", names: Any) -> Chosen:
+    """What these names and handles stand for, with what belongs to them."""
+    chosen: Chosen = {group: set() for group in _GROUPS}
+    for item in [names] if isinstance(names, str) or not isinstance(names, Iterable) else names:
+        if not isinstance(item, str | Item):
+            raise TypeError(f"`clone` needs names or handles of bodies and joints, not {item!r}.")
+        name = item if isinstance(item, str) else item.name
+        groups = [
+            group for group in _GROUPS if name in getattr(scene, group) and getattr(item, "_group", group) == group
+        ]
+        if not groups:
+            known = [name for group in _GROUPS for name in getattr(scene, group).names]
+            raise UnknownNameError(f"There is no body or joint named {name!r} to clone. {suggestion(name, known)}")
+        for group in groups:
+            chosen[group].add(name)
+    # A joint that only has a named body's name, as in many model files, does not count as asking for it alone.
+    if chosen["joints"] <= chosen["bodies"]:
+        chosen["joints"] |= {joint.name for joint in scene.joints if joint.body_a in chosen["bodies"]}
+    for name in chosen["joints"]:
+        if (joint := scene.joints[name])._imported and joint.body_a not in chosen["bodies"]:
+            raise ValueError(f"{joint} is one of {joint.body_a!r}'s own in its model file. Clone that body with it.")
+    chosen["actuators"] |= {actuator.name for actuator in scene.actuators if actuator.joint in chosen["joints"]}
+    return chosen
+
+
+def copy_into(scene: "Scene", source: "Scene", chosen: Chosen, prefix: str, position: Any, rotation: Any) -> Copies:
+    """Nothing is added unless all of it can be."""
+    if not isinstance(prefix, str):
+        raise TypeError(f"`prefix` must be a string, not {prefix!r}.")
+    shift, turn = (
+        row.checked("The copy", row.default if value is None else value)
+        for row, value in ((PROPERTIES["bodies"]["position"], position), (PROPERTIES["bodies"]["rotation"], rotation))
+    )
+    matrix, chosen = rotations.matrix(turn), chosen | dict.fromkeys(DRIVERS, chosen["bodies"])
+
+    def renamed(group: str, name: Any) -> Any:
+        return prefix + name if name in chosen[group] else name
+
+    made = {
+        group: {item.name: copy.deepcopy(item) for item in getattr(source, group) if item.name in chosen[group]}
+        for group in chosen
+    }
+    copies = Copies(**made)
+    added = [(group, item) for group, items in made.items() for item in items.values()]
+    added += [("shapes", shape) for body in copies.bodies.values() for shape in body.shapes]
+    for group, item in added:
+        if prefix + item.name in getattr(scene, group):
+            raise ValueError(
+                f"The copy of {item} would be {prefix + item.name!r}, which is taken. Use another `prefix`."
+            )
+    for _, item in added:
+        item._name = prefix + item.name
+    for body in copies.bodies.values():
+        body.set(position=shift + matrix @ body.position, rotation=rotations.product(turn, body.rotation))
+        body.set(**{name: matrix @ getattr(body, name) for name in _WORLD_VECTORS})
+        for shape in body.shapes:
+            shape._body = body.name
+    for joint in copies.joints.values():
+        joint._bodies = {end: renamed("bodies", name) for end, name in joint._bodies.items()}
+        joint._rotation = rotations.product(turn, joint._rotation)
+        joint._anchor = None if joint._anchor is None else shift + matrix @ joint._anchor
+    for character in copies.characters.values():
+        if character.yaw or not character.heading_follows_yaw:
+            character.set(yaw=character.yaw + math.atan2(matrix[1, 0], matrix[0, 0]))
+    for actuator in copies.actuators.values():
+        actuator._joint = renamed("joints", actuator.joint)
+
+    for group, item in added:
+        getattr(scene, group)._add(item)
+    scene._excluded |= {(renamed("bodies", a), renamed("bodies", b)) for a, b in source._excluded}
+    if source._coordinates is not None:
+        own = [one._replace(joint=prefix + one.joint) for one in source._coordinates if one.joint in chosen["joints"]]
+        scene._coordinates = (scene._coordinates or []) + own
+    return copies

@@ -1,0 +1,252 @@
+"""`Scene`: a mutable description of one world."""
+
+import copy
+import numbers
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .._errors import suggestion
+from .._solver.layout import MIXES
+from .copies import Copies, copy_into, everything, named
+from .drivers import Car, Character, Controller
+from .items import Items, name_of
+from .parts import Actuator, Body, Coordinate, Joint
+from .properties import PROPERTIES
+from .property import POSITIVE, Property
+from .shapes import Shape
+
+if TYPE_CHECKING:
+    from .._views.worlds import Worlds
+
+_DT = Property("dt", 1.0, "s", "", POSITIVE)
+_MOST = {"substeps": 10_000, "iterations": 10_000, "max_contacts": 100_000}
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"`{name}` must be a Python int, not {value!r}.")
+    if not least <= int(value) <= most:
+        raise ValueError(f"`{name}` must be from {least} to {most:,}, not {value}.")
+    return int(value)
+
+
+class Scene:
+    """Bodies, joints and actuators, and the settings to step them with. The settings are also attributes.
+
+    Each step of `dt` seconds is `substeps` physics steps. Each of those sweeps its contacts, limits and motors
+    `iterations` times, and more while piles of separate bodies have not settled. `max_contacts` bounds the
+    contacts in one world; None chooses by the shapes. A mix is "geometric", "max", "min" or "mean".
+    """
+
+    dt: float
+    gravity: Any
+    substeps: int
+    iterations: int
+    max_contacts: int | None
+    friction_mix: str
+    restitution_mix: str
+
+    def __init__(
+        self,
+        dt: float = 1 / 120,
+        gravity: Any = (0, 0, -9.81),
+        substeps: int = 1,
+        iterations: int = 4,
+        max_contacts: int | None = None,
+        friction_mix: str = "geometric",
+        restitution_mix: str = "max",
+    ) -> None:
+        self.dt, self.gravity, self.substeps, self.iterations = dt, gravity, substeps, iterations
+        self.max_contacts, self.friction_mix, self.restitution_mix = max_contacts, friction_mix, restitution_mix
+        self._bodies: Items[Body] = Items("bodies")
+        self._shapes: Items[Shape] = Items("shapes")
+        self._joints: Items[Joint] = Items("joints")
+        self._actuators: Items[Actuator] = Items("actuators")
+        self._controllers: Items[Controller] = Items("controllers")
+        self._characters: Items[Character] = Items("characters")
+        self._cars: Items[Car] = Items("cars")
+        self._excluded: set[tuple[str, str]] = set()
+        self._coordinates: list[Coordinate] | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "dt":
+            value = _DT.checked("Scene", value).item()
+        elif name == "gravity":
+            value = tuple(PROPERTIES["world"]["gravity"].checked("Scene", value).tolist())
+        elif name in _MOST:
+            if not (name == "max_contacts" and value is None):
+                value = whole_number(name, value, int(name != "max_contacts"), _MOST[name])
+        elif name in ("friction_mix", "restitution_mix"):
+            if value not in MIXES:
+                raise ValueError(f"`{name}` cannot be {value!r}. {suggestion(value, MIXES)}")
+        elif not name.startswith("_") and type(self) is Scene:
+            raise AttributeError(f"A scene has no setting {name!r}. {suggestion(name, Scene.__annotations__)}")
+        super().__setattr__(name, value)
+
+    @classmethod
+    def from_file(
+        cls, path: str | os.PathLike, *, floating: bool = False, package_dirs: Sequence[str | os.PathLike] = ()
+    ) -> "Scene":
+        """Load an MJCF or URDF file through MuJoCo's compiler, or a JSON file that holds what `to_dict` gives.
+
+        `floating` frees a root that the file fixes to the world. `package_dirs` are searched for `package://` paths.
+        """
+        from .._formats import files
+
+        return files.load(cls(), path, floating, package_dirs)
+
+    @classmethod
+    def from_mujoco(cls, model: Any) -> "Scene":
+        """Convert a compiled `mujoco.MjModel`."""
+        from .._formats import mjcf
+
+        return mjcf.convert(model, cls(), "The model")
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "Scene":
+        """The inverse of `to_dict`. Properties that are left out take their defaults."""
+        from .._formats import description
+
+        return description.read(data, cls())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole description, as versioned data that strict JSON can hold."""
+        from .._formats import description
+
+        return description.write(self)
+
+    @property
+    def bodies(self) -> Items[Body]:
+        return self._bodies
+
+    @property
+    def shapes(self) -> Items[Shape]:
+        return self._shapes
+
+    @property
+    def joints(self) -> Items[Joint]:
+        return self._joints
+
+    @property
+    def actuators(self) -> Items[Actuator]:
+        return self._actuators
+
+    @property
+    def controllers(self) -> Items[Controller]:
+        return self._controllers
+
+    @property
+    def characters(self) -> Items[Character]:
+        return self._characters
+
+    @property
+    def cars(self) -> Items[Car]:
+        return self._cars
+
+    def add_body(self, name: str, *shapes: Shape, type: str = "dynamic", **properties: Any) -> Body:
+        """Add a body with copies of these shapes. A shape with no name takes the body's, numbered if need be."""
+        self._bodies._require_unused(name)
+        for shape in shapes:
+            if not isinstance(shape, Shape):
+                raise TypeError(
+                    f"Body {name!r}: {shape!r} is not a shape, such as Sphere(0.1). Give properties by name."
+                )
+        named = [shape._name for shape in shapes if shape._name is not None]
+        for shape_name in named:
+            self._shapes._require_unused(shape_name)
+            if named.count(shape_name) > 1:
+                raise ValueError(f"Body {name!r} has two shapes named {shape_name!r}. Choose another name for one.")
+        body = Body(name, [copy.deepcopy(shape) for shape in shapes]).set(type=type, **properties)
+        for shape in body.shapes:
+            shape._name, shape._body = shape._name or self._shapes._unused(name, named), name
+            self._shapes._add(shape)
+        return self._bodies._add(body)
+
+    def add_joint(
+        self,
+        name: str,
+        type: str = "fixed",
+        body_a: str | Body | None = None,
+        body_b: str | Body | None = None,
+        anchor: Any = None,
+        axis: Any = None,
+        secondary_axis: Any = None,
+        frame_rotation: Any = None,
+        rewirable: bool = False,
+        **properties: Any,
+    ) -> Joint:
+        """Join A to B, or to the world. Each coordinate is A relative to B, and starts at zero.
+
+        The frame is in world axes, with the bodies where they stand: X is `axis` and Y `secondary_axis`, or give
+        `frame_rotation`. `anchor` defaults to A's position. Only a `rewirable` joint, or one with no A, can change
+        its bodies at run time.
+        """
+        self._joints._require_unused(name)
+        frame = {"anchor": anchor, "axis": axis, "secondary_axis": secondary_axis, "frame_rotation": frame_rotation}
+        joint = Joint(name).set(type=type, body_a=body_a, body_b=body_b, rewirable=rewirable, **frame, **properties)
+        return self._joints._add(joint)
+
+    def add_actuator(
+        self,
+        name: str,
+        joint: str | Joint,
+        kind: str = "force",
+        gear: float = 1,
+        kp: float = 0,
+        kd: float = 0,
+        control_range: Any = None,
+        force_range: Any = None,
+        **properties: Any,
+    ) -> Actuator:
+        """Drive a hinge or a slider by a force, or by a "position" (`kp`, `kd`) or "velocity" (`kd`) servo."""
+        self._actuators._require_unused(name)
+        gains = {"gear": gear, "kp": kp, "kd": kd, "control_range": control_range, "force_range": force_range}
+        return self._actuators._add(
+            Actuator(name).set(joint=name_of(joint, "joints"), kind=kind, **gains, **properties)
+        )
+
+    def add_controller(self, body: str | Body, max_points: int = 16, functions: Sequence[Callable] = ()) -> Controller:
+        """Let commands move a body while it is kinematic. `functions` are those that `Parametric` paths may use."""
+        return self._controllers._add(
+            Controller(name_of(body, "bodies")).set(max_points=max_points, functions=functions)
+        )
+
+    def add_character(self, body: str | Body, **properties: Any) -> Character:
+        """Make a dynamic body stay upright, walk, jump, climb stairs and ride platforms."""
+        return self._characters._add(Character(name_of(body, "bodies")).set(**properties))
+
+    def add_car(self, body: str | Body, **properties: Any) -> Car:
+        """Give a dynamic body four sprung wheels at the lower corners of its shapes. Forward is +X."""
+        return self._cars._add(Car(name_of(body, "bodies")).set(**properties))
+
+    def add_scene(self, template: "Scene", prefix: str = "", position: Any = None, rotation: Any = None) -> Copies:
+        """Add a copy of all that is in another scene, turned about its origin and then moved to `position`.
+
+        Each name gets the `prefix`. References to what the template lacks are kept. This scene's settings stand.
+        """
+        if not isinstance(template, Scene):
+            raise TypeError(f"`add_scene` needs a Scene, not {type(template).__name__}. For a path, use `from_file`.")
+        return copy_into(self, template, everything(template), prefix, position, rotation)
+
+    def clone(self, names: Iterable[Any], prefix: str, position: Any = None, rotation: Any = None) -> Copies:
+        """Add a copy of some of this scene's bodies and joints, placed and named as by `add_scene`.
+
+        If `names` has no joint, each body brings the joints whose A it is. Joints bring their actuators, and
+        bodies their controllers, characters and cars.
+        """
+        return copy_into(self, self, named(self, names), prefix, position, rotation)
+
+    def exclude_collision(self, body_a: str | Body, body_b: str | Body) -> None:
+        """Never let these two bodies collide."""
+        self._excluded.add((name_of(body_a, "bodies"), name_of(body_b, "bodies")))
+
+    def build(self, num_worlds: int | None = None, backend: str = "auto") -> "Worlds":
+        """Make that many copies of the scene, or one with no batch axis. `backend` is "auto", "fused" or "xla"."""
+        from .._views.worlds import build
+
+        return build(self, num_worlds, backend)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.bodies)} bodies, {len(self.joints)} joints, {len(self.actuators)} actuators"
+        return f"Scene({counts}, dt={self.dt:g})"

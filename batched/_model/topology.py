@@ -1,0 +1,255 @@
+"""Resolve a scene's names into the static structure that all its worlds share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jax.sharding import Mesh
+
+from jointwise.collision._geometry import BOX, CAPSULE, MESH, PLANE, SPHERE
+from jointwise.collision._pairs import Pairs, list_pairs
+from jointwise.joints._actuators import Transmissions
+from jointwise.joints._layout import Linkage, span
+
+from .._errors import warn_unsupported
+from .._solver.layout import Layout
+from .items import unknown
+from .properties import DRIVERS
+from .shapes import Shape
+
+if TYPE_CHECKING:
+    from .scene import Scene
+
+MOST_BODIES = 10_000
+# Room for each shape. Loose bodies pack tightly; a contact is shared by two shapes.
+_JOINTED_CONTACTS = {PLANE: 0, SPHERE: 2, CAPSULE: 2, BOX: 10}
+_LOOSE_CONTACTS = {PLANE: 0, SPHERE: 6, CAPSULE: 10, BOX: 24}
+_SPARE_CONTACTS = 8
+
+
+@dataclass(frozen=True)
+class Topology:
+    """Equal for equal scenes, so that their worlds have the same pytree structure."""
+
+    layout: Layout
+    bodies: tuple[str, ...]
+    shapes: tuple[str, ...]
+    joints: tuple[str, ...]
+    actuators: tuple[str, ...]
+    controllers: tuple[str, ...]
+    characters: tuple[str, ...]
+    cars: tuple[str, ...]
+    controller_points: tuple[int, ...]
+    controller_functions: tuple[tuple[Callable, ...], ...]
+    actuator_joint: tuple[int, ...]
+    joint_link: tuple[int, ...]
+    joint_axis: tuple[int, ...]  # In its compound link, or -1.
+    joint_sign: tuple[int, ...]
+    joint_reference: tuple[float, ...]
+    coordinates: tuple[tuple[str, int], ...] | None  # An imported model's joints, as (kind, joint), in `qpos` order.
+    imported_links: tuple[int, ...]  # Its links, welds too, parents first.
+    shape_constants: tuple[tuple[str, tuple], ...]
+    dt: float
+    substeps: int
+    iterations: int
+    backend: str
+    mesh: Mesh | None = None  # Set by `shard`.
+
+    @cached_property
+    def unsharded(self) -> "Topology":
+        return self if self.mesh is None else replace(self, mesh=None)
+
+    @cached_property
+    def numbers(self) -> dict[str, dict[str, int]]:
+        groups = ("bodies", "shapes", "joints", "actuators", *DRIVERS)
+        return {group: {name: i for i, name in enumerate(getattr(self, group))} for group in groups}
+
+    @cached_property
+    def functions(self) -> tuple[Callable, ...]:
+        return tuple(dict.fromkeys(function for own in self.controller_functions for function in own))
+
+
+def resolve(scene: "Scene", backend: str) -> Topology:
+    if not len(scene.bodies) + len(scene.joints):
+        raise ValueError("The scene is empty. See `add_body`.")
+    if len(scene.bodies) > MOST_BODIES:
+        raise ValueError(f"A scene can have at most {MOST_BODIES:,} bodies, not {len(scene.bodies):,}. Use fewer.")
+    bodies = {name: i for i, name in enumerate(scene.bodies.names)}
+    joints = {name: i for i, name in enumerate(scene.joints.names)}
+    linkage, joint_link = _link_joints(scene, bodies)
+    transmissions = _transmissions(scene, joints, joint_link)
+    driving = transmissions.link >= 0
+    linkage.actuated[transmissions.link[driving], transmissions.axis[driving]] = True
+    listed = list(scene.joints)
+    anchored = [body.type != "dynamic" for body in scene.bodies]
+    scripted, characters, cars = (_driven(scene, group, bodies) for group in DRIVERS)
+    forest = span(linkage, anchored, [listed[lead].enabled for lead in linkage.lead], [*characters, *cars])
+
+    shape_body = np.array([bodies[shape._body or ""] for shape in scene.shapes], int)
+    shape_kind = np.array([shape._kind for shape in scene.shapes], int)
+    fixed = {name: np.array([getattr(shape, name) for shape in scene.shapes]) for name in _SHAPE_CONSTANTS}
+    pairs = _pairs(scene, bodies, shape_body, shape_kind, fixed)
+    jointed: dict[frozenset[int], int] = {}
+    link_joint = [
+        -1 if rewirable else jointed.setdefault(frozenset(ends), len(jointed))
+        for *ends, rewirable in zip(linkage.body_a, linkage.body_b, linkage.rewirable, strict=True)
+    ]
+    touching = zip(shape_body[pairs.shape_a].tolist(), shape_body[pairs.shape_b].tolist(), strict=True)
+    lead = fixed["priority"][pairs.shape_a] - fixed["priority"][pairs.shape_b]
+    slippery_a, slippery_b = (fixed["slippery"][shapes].astype(bool) for shapes in (pairs.shape_a, pairs.shape_b))
+    loose = forest.loose
+    usual = _SPARE_CONTACTS + sum(
+        (_LOOSE_CONTACTS if loose[shape_body[shape]] else _JOINTED_CONTACTS)[shape_kind[shape]]
+        for shape in np.union1d(pairs.shape_a, pairs.shape_b)
+    )
+    layout = Layout(
+        bodies=len(bodies),
+        linkage=linkage,
+        forest=forest,
+        transmissions=transmissions,
+        shape_body=shape_body,
+        shape_kind=shape_kind,
+        shape_solid=np.array([_is_solid(shape) for shape in scene.shapes], bool),
+        scripted=scripted,
+        characters=characters,
+        cars=cars,
+        pairs=pairs,
+        pair_joint=np.array([jointed.get(frozenset(ends), -1) for ends in touching], int),
+        link_joint=np.array(link_joint, int),
+        pair_ruler=np.select([lead > 0, lead < 0], [1, 2], 0),
+        pair_frictionless=(slippery_a | (lead < 0)) & (slippery_b | (lead > 0)),
+        max_contacts=int(min(pairs.points.sum(), usual if scene.max_contacts is None else scene.max_contacts)),
+        friction_mix=scene.friction_mix,
+        restitution_mix=scene.restitution_mix,
+    )
+    return Topology(
+        layout=layout,
+        bodies=scene.bodies.names,
+        shapes=scene.shapes.names,
+        joints=scene.joints.names,
+        actuators=scene.actuators.names,
+        controllers=scene.controllers.names,
+        characters=scene.characters.names,
+        cars=scene.cars.names,
+        controller_points=tuple(controller.max_points for controller in scene.controllers),
+        controller_functions=tuple(controller.functions for controller in scene.controllers),
+        actuator_joint=tuple(joints.get(actuator.joint or "", -1) for actuator in scene.actuators),
+        joint_link=tuple(joint_link),
+        joint_axis=tuple(joint._share.axis if joint._share else -1 for joint in listed),
+        joint_sign=tuple(joint._share.sign if joint._share else 1 for joint in listed),
+        joint_reference=tuple(joint._reference for joint in listed),
+        coordinates=None
+        if scene._coordinates is None
+        else tuple((kind, joints[name]) for kind, name in scene._coordinates),
+        imported_links=tuple(
+            dict.fromkeys(link for joint, link in zip(listed, joint_link, strict=True) if joint._imported)
+        ),
+        shape_constants=tuple((name, tuple(values.ravel().tolist())) for name, values in fixed.items()),
+        dt=scene.dt,
+        substeps=scene.substeps,
+        iterations=scene.iterations,
+        backend=backend,
+    )
+
+
+_SHAPE_CONSTANTS = ("density", "color", "collision_type", "collision_affinity", "priority", "slippery")
+
+
+def _number(name: str, numbers: dict[str, int], group: str, user: object) -> int:
+    if name not in numbers:
+        error = unknown(name, group, numbers)
+        raise type(error)(f"{user}: {error}")
+    return numbers[name]
+
+
+def _is_solid(shape: Shape) -> bool:
+    return shape._kind != MESH and bool(shape.collision_type or shape.collision_affinity)
+
+
+def _driven(scene: "Scene", group: str, bodies: dict[str, int]) -> np.ndarray:
+    """The bodies of the scene's controllers, characters or cars."""
+    numbers = np.array([_number(item.name, bodies, "bodies", item) for item in getattr(scene, group)], np.int32)
+    for item in () if group == "controllers" else getattr(scene, group):
+        body = scene.bodies[item.name]
+        if body.type != "dynamic":
+            raise ValueError(
+                f"{item} needs a dynamic body, not a {body.type} one. Change the type at run time instead."
+            )
+        if not any(map(_is_solid, body.shapes)):
+            raise ValueError(f"{item} needs a body with a shape that collides, which gives it its size.")
+    return numbers
+
+
+def _link_joints(scene: "Scene", bodies: dict[str, int]) -> tuple[Linkage, list[int]]:
+    """Give each joint its link. A joint with no A has the world's number there."""
+    world, numbers, joint_link = len(bodies), {}, []
+    ends: list[tuple[int, int]] = []
+    lead, member, sign, compound, rewirable = [], [], [], [], []
+    for i, joint in enumerate(scene.joints):
+        a, b = (
+            world if name is None else _number(name, bodies, "bodies", joint) for name in (joint.body_a, joint.body_b)
+        )
+        if (key := (a, b) if joint._share else i) not in numbers:
+            numbers[key] = len(ends)
+            ends.append((a, b))
+            rewirable.append(joint.rewirable or a == world)
+            lead.append(i)
+            member.append([-1 if joint._share else i] * 6)
+            sign.append([1] * 6)
+            compound.append(joint._share is not None)
+        joint_link.append(numbers[key])
+        if joint._share:
+            member[numbers[key]][joint._share.axis], sign[numbers[key]][joint._share.axis] = i, joint._share.sign
+    body_a, body_b = np.array(ends, int).reshape(-1, 2).T
+    members, signs = np.array(member, int).reshape(-1, 6), np.array(sign, int).reshape(-1, 6)
+    linkage = Linkage(
+        body_a=body_a,
+        body_b=body_b,
+        rewirable=np.array(rewirable, bool),
+        lead=np.array(lead, int),
+        member=members,
+        sign=signs,
+        compound=np.array(compound, bool),
+        actuated=np.zeros(members.shape, bool),
+    )
+    return linkage, joint_link
+
+
+def _transmissions(scene: "Scene", joints: dict[str, int], joint_link: list[int]) -> Transmissions:
+    rows = []
+    for actuator in scene.actuators:
+        if actuator.joint is None:
+            rows.append((-1, 0, 1, 0.0))
+            continue
+        number, joint = _number(actuator.joint, joints, "joints", actuator), scene.joints[actuator.joint]
+        if joint.type not in ("hinge", "slider"):
+            raise ValueError(f"{actuator} drives {joint}, which is {joint.type!r}. It must be a hinge or a slider.")
+        if actuator.kind == "velocity" and actuator.kp > 0 and actuator.kd == 0:
+            raise ValueError(f"{actuator} is a velocity servo, whose gain is `kd`, but it has only `kp`.")
+        axis, sign = joint._share or (3 if joint.type == "hinge" else 0, 1)
+        rows.append((joint_link[number], axis, sign, joint._reference))
+    link, axis_, sign_, reference = np.array(rows, float).reshape(-1, 4).T
+    return Transmissions(link.astype(int), axis_.astype(int), sign_, reference)
+
+
+def _pairs(
+    scene: "Scene", bodies: dict[str, int], body: np.ndarray, kind: np.ndarray, fixed: dict[str, np.ndarray]
+) -> Pairs:
+    apart: list[set[int]] = [{b} for b in range(len(bodies))]
+    for names in scene._excluded:
+        a, b = (_number(name, bodies, "bodies", "exclude_collision") for name in names)
+        apart[a].add(b)
+        apart[b].add(a)
+    if meshes := [shape.name for shape in scene.shapes if shape._kind == MESH]:
+        warn_unsupported(
+            f"Nothing collides with a Mesh, and no ray hits one ({', '.join(meshes[:4])}). Add boxes for that."
+        )
+    types, affinities = (np.where(kind == MESH, 0, fixed[name]) for name in ("collision_type", "collision_affinity"))
+
+    def may_touch(shape: int) -> np.ndarray:
+        matching = (types[:shape] & affinities[shape]) | (affinities[:shape] & types[shape])
+        return (matching != 0) & ~np.isin(body[:shape], list(apart[body[shape]]))
+
+    return list_pairs(kind.tolist(), may_touch)

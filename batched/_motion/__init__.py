@@ -1,0 +1,1 @@
+"""Scripted motion: paths, and the controller that follows them."""

@@ -1,0 +1,113 @@
+"""`raycast`: the first shape along each ray."""
+
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import Kernel, Table, each
+from jointwise.spatial import norm, ratio
+
+from ._model.parts import FRAME
+from ._model.property import BYTE, THRESHOLD, Property
+from ._solver.layout import Layout
+from ._solver.rays import Targets
+from ._views.selection import NO_BODY
+from ._views.worlds import Worlds, require_worlds
+from ._views.writes import is_traced
+
+_ARGUMENTS = (
+    Property("origin", (0.0, 0.0, 0.0), "m", ""),
+    Property("direction", (0.0, 0.0, 0.0), "", "", FRAME["axis"].rule),
+    Property("max_distance", 0.0, "m", "", THRESHOLD),
+    Property("masks", 0, "", "", BYTE),
+)
+
+
+class RayHits(NamedTuple):
+    """On a miss, `distance` is `max_distance`, `position` and `normal` are zero, and the numbers are `NO_BODY`."""
+
+    hit: Array
+    distance: Array
+    position: Array
+    normal: Array
+    body: Array
+    shape: Array
+
+
+def raycast(
+    worlds: Worlds, origin: Any, direction: Any, max_distance: Any = np.inf, *, masks: Any = 255, exclude: Any = ()
+) -> RayHits:
+    """Cast one ray or many in each world. A ray that starts inside a shape passes out of it unseen.
+
+    `origin` and `direction` have shape (3,), (worlds, 3) or (worlds, rays, 3), and a world axis may have length 1.
+    `max_distance` and `masks` have those shapes without the 3. A ray sees the bodies whose effective layers meet its
+    `masks`, except those in `exclude`: anything that indexes `worlds.bodies`. A bad traced ray misses.
+    """
+    batch, given = require_worlds(worlds)._batch, (origin, direction, max_distance, masks)
+    arrays = [_with_ray_axis(row, value, batch) for row, value in zip(_ARGUMENTS, given, strict=True)]
+    counts = {array.shape[len(batch)] for array, _ in arrays}
+    if len(counts - {1}) > 1:
+        raise ValueError(f"`raycast` got {' and '.join(map(str, sorted(counts - {1})))} rays. Give as many of each.")
+    shape = (*batch, next(iter(counts - {1}), 1))
+    rays = {
+        row.name: jnp.broadcast_to(jnp.asarray(array, float), (*shape, *row.shape)).astype(worlds.gravity.dtype)
+        for row, (array, _) in zip(_ARGUMENTS, arrays, strict=True)
+    }
+    excluded = worlds.bodies[() if exclude is None else exclude]._chosen()
+    hits = _cast(worlds, rays, jnp.broadcast_to(excluded, (*batch, len(worlds.bodies))))
+    return hits if any(many for _, many in arrays) else jax.tree.map(lambda x: x.squeeze(len(batch)), hits)
+
+
+def _with_ray_axis(row: Property, value: Any, batch: tuple[int, ...]) -> tuple[Any, bool]:
+    """The value with shape (*worlds, rays, ...), where any axis may have length 1, and whether it came with rays."""
+    array = row.as_array("`raycast`", value)
+    leading = array.shape[: max(array.ndim - len(row.shape), 0)]
+    fits = array.shape[len(leading) :] == row.shape and len(leading) in (0, len(batch), len(batch) + 1)
+    if not fits or any(size not in (1, wanted) for size, wanted in zip(leading, batch, strict=False)):
+        many = ", ".join(map(str, (*batch, "rays", *row.shape)))
+        shapes = ", ".join(map(str, dict.fromkeys([row.shape, (*batch, *row.shape)])))
+        raise ValueError(f"`raycast`: `{row.name}` must have shape {shapes} or ({many}), not {array.shape}.")
+    if not is_traced(array) and not (valid := row.valid(array)).all():
+        raise row.refusal("`raycast`", array[~valid][0])
+    return array.reshape(*leading, *[1] * (len(batch) + 1 - len(leading)), *row.shape), len(leading) > len(batch)
+
+
+@jax.jit
+def _cast(worlds: Worlds, rays: dict[str, Array], excluded: Array) -> RayHits:
+    layout, valid = worlds._topology.layout, True
+    for row in _ARGUMENTS:
+        valid &= row.valid(rays[row.name])
+    origin, heading = (jnp.where(valid[..., None], rays[name], 1) for name in ("origin", "direction"))  # type: ignore[index]
+    heading = heading / jnp.abs(heading).max(-1, keepdims=True)
+    heading = heading * ratio(1, norm(heading))[..., None]
+    masks = jnp.where(valid, rays["masks"], 0).astype(np.int32)
+    found = {"distance": rays["max_distance"], "normal": jnp.zeros_like(origin), "shape": jnp.full_like(masks, NO_BODY)}
+    if layout.shape_solid.any() and masks.size:
+        found = worlds._run(_kernel(layout), (origin, heading, masks), excluded, found)[-1]
+    hit = found["shape"] != NO_BODY
+    position = jnp.where(hit[..., None], origin + heading * jnp.where(hit, found["distance"], 0)[..., None], 0)
+    body = jnp.asarray(np.append(layout.shape_body, NO_BODY), np.int32)[found["shape"]]
+    return RayHits(hit, found["distance"], position, found["normal"], body, found["shape"])
+
+
+@lru_cache(maxsize=32)
+def _kernel(layout: Layout) -> Kernel:
+    return Kernel(partial(_cast_in_one_world, layout))
+
+
+def _cast_in_one_world(layout: Layout, data: Table, rays: Table, excluded: Table, found: Table) -> None:
+    targets = Targets(layout, data)
+
+    def cast(i: Array) -> None:
+        origin, heading, masks = rays[i]
+
+        def allowed(shape: Array) -> Array:
+            return (targets.filters[shape][0] & masks != 0) & ~excluded[targets.body_of[shape]]
+
+        found[i] = targets.cast(origin, heading, found.distance[i], allowed)._asdict()
+
+    each(len(rays), cast)

@@ -1,0 +1,1 @@
+"""One world's step, as a fused kernel."""

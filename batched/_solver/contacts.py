@@ -1,0 +1,169 @@
+"""Find one step's contacts, and say how fast each must open."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.collision._buffer import ContactBuffer
+from jointwise.collision._filter import effective_filter, filters_meet
+from jointwise.collision._geometry import BOX
+from jointwise.collision._pairs import PlacedShape, find_contacts
+from jointwise.fuse import Table, each, routine, when
+from jointwise.joints._bounds import least_speeds, position_noise
+from jointwise.joints._links import Links
+from jointwise.spatial import axes_of, dot, multiply, norm, point_velocity, ratio, rotate
+
+from .bodies import Bodies
+from .layout import STATIC, Layout
+
+_FORESIGHT = 1.5  # Steps of approach for which a contact is made ahead of time.
+_SURPRISE_SPEED = 1.5  # m/s that other contacts may add to an approach within the step.
+_SKIN = 5e-4  # m
+_SLOP = 5e-4  # m, and less for small shapes. Pushing out such overlaps would lift resting things and keep them rocking.
+_LEAST_BOUNCE_SPEED = 0.01  # m/s
+
+
+class Contact(NamedTuple):
+    pair: Array
+    body_a: Array
+    body_b: Array
+    closing: Array
+    arm_a: Array  # From each body's centre.
+    arm_b: Array
+    normal: Array  # From B to A.
+    velocity: Array  # Of A relative to B, at the start of the step.
+    gap: Array
+    friction: Array
+    least_speeds: Array  # For the kept twist, and for the one that moves poses.
+
+
+def new_buffer(layout: Layout) -> ContactBuffer:
+    index, flag, vector, real = Table.field(dtype=int), Table.field(dtype=bool), Table.field(3), Table.field()
+    row = Contact(index, index, index, flag, vector, vector, vector, vector, real, real, Table.field(2))
+    return ContactBuffer(layout.max_contacts, row, can_overflow=layout.max_contacts < layout.pairs.points.sum())
+
+
+def find(
+    buffer: ContactBuffer, layout: Layout, shapes: Table, bodies: Bodies, links: Links | None, change: Table
+) -> None:
+    """Fill the buffer. `change` is what the twists would do with no contacts."""
+    index = Table.field(dtype=int)
+    frames, h = bodies.frames, bodies.h
+    placed, arms = _place_shapes(layout, shapes, bodies, change)
+    pairs, body_of = Table.constant(layout.pairs), Table.constant(layout.shape_body)
+    ruler, frictionless = Table.constant(layout.pair_ruler), Table.constant(layout.pair_frictionless)
+    parted = _parted_by_joints(layout, links)
+    filters = Table.empty(layout.bodies, (index, index))
+
+    def set_filter(b: Array) -> None:
+        body = bodies.table[b]
+        filters[b] = effective_filter(body["layers"], body["masks"], body["type"] == STATIC, body["enabled"])
+
+    def allowed(pair: Array) -> Array:
+        a, b = body_of[pairs.shape_a[pair]], body_of[pairs.shape_b[pair]]
+        return filters_meet(filters[a], filters[b]) & (frames.movable[a] | frames.movable[b]) & ~parted(pair, a, b)
+
+    def consider(pair: Array, position: Array, normal: Array, gap: Array) -> None:
+        first, second = pairs.shape_a[pair], pairs.shape_b[pair]
+        a, b, center = body_of[first], body_of[second], placed.center[first]
+        arm_a, arm_b = arms[first] + position, arms[second] + (center - placed.center[second]) + position
+        velocity = point_velocity(frames.twist[a], arm_a) - point_velocity(frames.twist[b], arm_b)
+        approach = -dot(normal, velocity)
+        gain = -dot(normal, point_velocity(change[a], arm_a) - point_velocity(change[b], arm_b))
+        gap = gap - shapes.margin[first] - shapes.margin[second]
+        travel = h * jnp.maximum(approach + jnp.maximum(gain, 0), 0)
+
+        def material(name: str, mix: str) -> Array:
+            values = getattr(shapes, name)[first], getattr(shapes, name)[second]
+            return jnp.where(ruler[pair] == 0, mixed(*values, mix), jnp.where(ruler[pair] == 1, *values))
+
+        gait = bodies.gait
+        walking, stride = (
+            (False, 0) if gait is None else (gait.walking[a] | gait.walking[b], gait.reach[a] + gait.reach[b])
+        )
+
+        def insert() -> None:
+            slop = jnp.minimum(_SLOP, 0.02 * placed.radius[first])
+            restitution = jnp.where(walking, 0, material("restitution", layout.restitution_mix))
+            speeds = jnp.stack(least_speeds(gap, position_noise(center), slop, h))
+            speeds = when(restitution > 0, lambda speeds: _bounce(speeds, gap, approach, gain, restitution, h), speeds)
+            friction = jnp.where(frictionless[pair] | walking, 0, material("friction", layout.friction_mix))
+            buffer.insert(Contact(pair, a, b, gap < travel, arm_a, arm_b, normal, velocity, gap, friction, speeds))
+
+        when(gap < _FORESIGHT * travel + _SURPRISE_SPEED * h + _SKIN + stride, insert)
+
+    each(layout.bodies, set_filter)
+    find_contacts(layout.pairs, placed, allowed, routine(consider))
+
+
+def _place_shapes(layout: Layout, shapes: Table, bodies: Bodies, change: Table) -> tuple[Table[PlacedShape], Table]:
+    """Also returns each shape's arm from its body's centre."""
+    count, vector, real, h = len(layout.shape_body), Table.field(3), Table.field(), bodies.h
+    placed, arms = (
+        Table.empty(count, PlacedShape(vector, Table.field(3, 3), vector, real, real)),
+        Table.empty(count, vector),
+    )
+    body_of, is_box = Table.constant(layout.shape_body), Table.constant(layout.shape_kind == BOX)
+
+    def place(s: Array) -> None:
+        shape, frame = shapes[s], bodies.frames[body_of[s]]
+        offset, size = rotate(frame.pose.rotation, shape["position"]), shape["size"]
+        arm = arms[s] = offset - frame.center
+        radius = jnp.where(is_box[s], norm(size), size.sum())
+        twists = jnp.stack([frame.twist, frame.twist + change[body_of[s]]])
+        speed = (norm(point_velocity(twists, arm)) + radius * norm(twists[:, 3:])).max()
+        reach = shape["margin"] + h * (_FORESIGHT * speed + _SURPRISE_SPEED / 2) + _SKIN / 2
+        reach += 0 if bodies.gait is None else bodies.gait.reach[body_of[s]]
+        axes = axes_of(multiply(frame.pose.rotation, shape["rotation"]))
+        placed[s] = PlacedShape(frame.pose.position + offset, axes, size, radius, reach)
+
+    each(np.union1d(layout.pairs.shape_a, layout.pairs.shape_b), place)
+    return placed, arms
+
+
+def _parted_by_joints(layout: Layout, links: Links | None) -> Callable[[Array, Array, Array], Array]:
+    """A function of a pair of shapes and their bodies: whether a joint keeps them from colliding."""
+    if not links:
+        return lambda *_: jnp.bool(False)
+    jointed = Table.zeros(int(layout.link_joint.max()) + 2, Table.field(dtype=bool))  # The last row, for -1, is False.
+    link_joint, pair_joint = Table.constant(layout.link_joint), Table.constant(layout.pair_joint)
+
+    def parts(j: Array) -> Array:
+        return links.state.attached[j] & ~links.rules.collide[j]
+
+    def parted(pair: Array, a: Array, b: Array) -> Array:
+        def or_rewired(j: Array, so_far: Array) -> Array:
+            first, second = links.ends[j]
+            return so_far | (parts(j) & (((first == a) & (second == b)) | ((first == b) & (second == a))))
+
+        return each(np.flatnonzero(layout.linkage.rewirable), or_rewired, jointed[pair_joint[pair]])
+
+    each(np.flatnonzero(~layout.linkage.rewirable), lambda j: jointed.add(link_joint[j], parts(j)))
+    return parted
+
+
+def mixed(a: Array, b: Array, mix: str) -> Array:
+    if mix == "geometric":
+        return jnp.where(a * b > 0, jnp.sqrt(jnp.where(a * b > 0, a * b, 1)), 0)
+    return (a + b) / 2 if mix == "mean" else jnp.maximum(a, b) if mix == "max" else jnp.minimum(a, b)
+
+
+@jax.jit
+def _bounce(speeds: Array, gap: Array, approach: Array, gain: Array, restitution: Array, h: Array) -> Array:
+    """The speeds for a contact that hits within the step, from the time of impact and the speed saved before it.
+
+    Forces add `gain` to the approach over the whole step: up to the impact that is reflected, and after it not.
+    A twist is the mean over its step, so `approach` is half a step old, and the kept speed is that at mid-step.
+    A body that is no faster than two steps' worth of force makes it is at rest, and does not bounce.
+    """
+    gap, travel = jnp.maximum(gap, 0), h * (approach + gain)
+    hits = (approach > 2 * jnp.abs(gain) + _LEAST_BOUNCE_SPEED) & (gap < travel)
+    before = ratio(gap, h * (approach + gain * (1 + ratio(gap, travel)) / 2))  # The part of the step up to the impact.
+    rebound = restitution * (approach + gain * (before + 0.5))
+    kept, leaving = rebound + gain * (before - 0.5), rebound - gain * (1 - before) / 2
+    bounced = jnp.stack([jnp.maximum(kept, 0), jnp.maximum(leaving, 0) * (1 - before) - gap / h])
+    return jnp.where(hits, bounced, speeds)

@@ -1,0 +1,284 @@
+"""Contact rows, solved by projected Gauss-Seidel with a round friction cone.
+
+A *grounded* row has one movable body. It is solved on the tour of that body's tree, and sees the whole
+articulation. A *shared* row has two. It sees each body's own response, and the rest of their trees only in the
+next sweep, so each tree's mass is split among its touched bodies (Tonge et al., 2012) to keep that stable.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.collision._buffer import ContactBuffer
+from jointwise.collision._geometry import PLANE
+from jointwise.fuse import Table, each, when
+from jointwise.joints._trees import Trees
+from jointwise.spatial import dot, matvec, norm, point_velocity, ratio, trace, vecmat, wrench_at
+
+from .bodies import Gait
+from .contacts import Contact
+from .layout import Layout
+
+_MOST_GROUNDED = 8  # For each body. Any more are solved as shared rows.
+_SETTLED_SHARE = 0.01  # Of a moving contact's speed. Only what is at rest needs solving to the last digit.
+_SPLIT = 0.6  # Of a tree's touched bodies. Anything over a half converges.
+
+# Where sweeps have not converged, the warm start acts as a spring, and a pile would rock on it for ever. So a contact
+# that is opening gives up its warm start: half of it at the speed that this acceleration (m/s²) gives in one step.
+_RELEASE, _PILE_RELEASE = 10.0, 1.0
+_HELD_SPEED = 0.5  # m/s. In a pile, a loaded contact whose gap would close at less than this counts as closed.
+
+
+class _Point(NamedTuple):
+    normal: Array
+    velocity: Array
+    least_speeds: Array
+    friction: Array
+    normal_mass: Array
+    tangent_mass: Array
+    coupling: Array  # The velocity that a unit impulse along the normal gives.
+    push: Array  # The impulse along the normal,
+    grip: Array  # and across it.
+
+
+class _Grounded(NamedTuple):
+    slot: Array
+    sign: Array  # -1 where the movable body is the contact's B.
+    arm: Array
+    point: _Point
+
+
+class _Shared(NamedTuple):
+    slot: Array
+    separate: Array  # The bodies are in different trees.
+    bodies: Array
+    arms: Array
+    responses: Array  # (2, 3, 6): each body's change of twist for a unit impulse along each world axis.
+    point: _Point
+
+
+class Rows:
+    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, gait: Table[Gait] | None, h: Array) -> None:
+        self.buffer, self.trees, self.bodies, self._gait = buffer, trees, layout.bodies, gait
+        self._contacts, self.h = Table.join(buffer.contacts, buffer.impulse), h
+        pairs, solid = layout.pairs, layout.shape_kind[layout.pairs.shape_b] != PLANE
+        ends = layout.shape_body[np.concatenate([pairs.shape_a, pairs.shape_b[solid]])]
+        most = int(np.bincount(ends, np.concatenate([pairs.points, pairs.points[solid]])).max())
+        self._room = min(most, _MOST_GROUNDED, buffer.capacity)
+        self.can_share = bool(solid.any()) or most > _MOST_GROUNDED
+
+        index, vector, real = Table.field(dtype=int), Table.field(3), Table.field()
+        point = _Point(vector, vector, Table.field(2), real, real, real, vector, real, vector)
+        self._grounded = Table.empty((layout.bodies, self._room), _Grounded(index, real, vector, point))
+        self._grounded_count = Table.zeros(layout.bodies, index)
+        ends_row = Table.field(2, dtype=int), Table.field(2, 3), Table.field(2, 3, 6)
+        self._shared = Table.empty(buffer.capacity, _Shared(index, Table.field(dtype=bool), *ends_row, point))
+        self.shared_count = Table.zeros((), index)
+        self._touched = Table.zeros(layout.bodies + 1, real)
+
+    def prepare(self) -> None:
+        """Sort the contacts into rows, and apply their warm starts."""
+        self.buffer.each(self._sort)
+        each(self.bodies, lambda b: self._each_grounded(b, lambda k: self._prepare_grounded(b, k)))
+        if self.can_share:
+            when(self.shared_count[()] > 0, self._prepare_shared)
+
+    def solve_grounded(self, b: Array, twist: Array, residual: Table) -> None:
+        """A bounce counts in the `residual`, since no later step can mend what its own leaves unsolved."""
+
+        def solve(k: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            rows, (change, total) = self._grounded, sums
+            row = rows[b, k]
+            push, grip, added = _solve_point(row.point, point_velocity(change, row.arm), twist)
+            rows.point.push[b, k], rows.point.grip[b, k] = push, grip
+            when(row.point.least_speeds[0] > 0, lambda: _raise_to(residual, rows.point[b, k], added))
+            impulse = wrench_at(added, row.arm)
+            return change + matvec(self.trees.response[b], impulse), total + impulse
+
+        def solve_all() -> None:
+            start = self.trees.change[b]
+            self.trees.change[b], total = self._each_grounded(b, solve, (start, jnp.zeros_like(start)))
+            self.trees.push(b, total)
+
+        when(self._grounded_count[b] > 0, solve_all)
+
+    def solve_shared(self, twist: Array, residual: Table, backwards: Array) -> None:
+        """Rows between separate trees count in the `residual`.
+
+        Sweeps go forwards and `backwards` in turn. In one order alone they favour a corner, and set stacks rocking.
+        """
+
+        def solve(i: Array) -> None:
+            row, change = self._shared[i], self.trees.change
+            (a, b), (arm_a, arm_b) = row.bodies, row.arms
+            velocity = point_velocity(change[a], arm_a) - point_velocity(change[b], arm_b)
+            push, grip, added = _solve_point(row.point, velocity, twist)
+            self._shared.point.push[i], self._shared.point.grip[i] = push, grip
+
+            def apply() -> None:
+                responses = self._shared.responses
+                self.trees.push_and_move(a, wrench_at(added, arm_a), vecmat(added, responses[i, 0]))
+                self.trees.push_and_move(b, wrench_at(-added, arm_b), vecmat(-added, responses[i, 1]))
+                when(row.separate, lambda: _raise_to(residual, row.point, added, _SETTLED_SHARE))
+
+            when((push > 0) | (row.point.push > 0), apply)
+
+        def solve_if_used(turn: Array) -> None:
+            i = jnp.where(backwards, self.buffer.capacity - 1 - turn, turn)
+            when(i < self.shared_count[()], lambda: solve(i))
+
+        each(self.buffer.capacity, solve_if_used)
+
+    def store_impulses(self, impulses: Table) -> None:
+        def store(slot: Array, point: _Point, sign: Array | float) -> None:
+            impulses[slot] = (point.normal * point.push + point.grip) * sign
+
+        def store_grounded(b: Array, k: Array) -> None:
+            row = self._grounded[b, k]
+            store(row.slot, row.point, row.sign)
+
+        each(self.bodies, lambda b: self._each_grounded(b, lambda k: store_grounded(b, k)))
+        if self.can_share:
+            self._each_shared(lambda i: store(self._shared.slot[i], self._shared.point[i], 1))
+
+    def _each_grounded(self, b: Array, body: Callable, carry: Any = None) -> tuple[Array, Array]:
+        return each(self._room, body, carry, limit=self._grounded_count[b])
+
+    def _each_shared(self, body: Callable) -> None:
+        each(self.buffer.capacity, body, limit=self.shared_count[()])
+
+    def _sort(self, slot: Array) -> None:
+        a, b, movable = self.buffer.contacts.body_a[slot], self.buffer.contacts.body_b[slot], self.trees.frames.movable
+        moves_a, moves_b = (movable[a], movable[b]) if self.can_share else (jnp.bool(True), jnp.bool(False))
+        if self._gait is not None and self.can_share:
+            first, second = self._gait[a], self._gait[b]
+            moves_a &= ~(first.firm & second.walking & ~second.firm)
+            moves_b &= ~(second.firm & first.walking & ~first.firm)
+        own = jnp.where(moves_a, a, b)
+        count = self._grounded_count[own]
+        grounded = (moves_a != moves_b) & (count < self._room)
+
+        def ground() -> None:
+            self._grounded.slot[own, count], self._grounded_count[own] = slot, count + 1
+
+        def share() -> None:
+            self._shared.slot[self.shared_count[()]] = slot
+            self.shared_count.add((), 1)
+            self._touched[a], self._touched[b] = 1, 1
+
+        when(grounded, ground)
+        if self.can_share:
+            when(~grounded, share)
+
+    def _prepare_grounded(self, b: Array, k: Array) -> None:
+        slot, response = self._grounded.slot[b, k], self.trees.response[b]
+        contact, impulse = self._contacts[slot]
+        is_a = (contact.body_a == b) if self.can_share else True
+        sign, arm = jnp.where(is_a, 1.0, -1.0), jnp.where(is_a, contact.arm_a, contact.arm_b)
+        contact = contact._replace(normal=contact.normal * sign, velocity=contact.velocity * sign)
+        point = _make_point(contact, _point_response(response, arm)[1], trace(response), impulse * sign, False, self.h)
+        self._grounded[b, k] = _Grounded(slot, sign, arm, point)
+        self.trees.push(b, wrench_at(point.normal * point.push + point.grip, arm))
+
+    def _prepare_shared(self) -> None:
+        trees, touched = self.trees, self._touched
+        root = Table.empty(self.bodies + 1, Table.field(dtype=int))
+
+        def within_tree(body: Callable, reverse: bool = False) -> None:
+            trees.each_linked(
+                lambda b: when(trees.frames.movable[trees.parent[b]], lambda: body(b, trees.parent[b])), reverse
+            )
+
+        def start(b: Array) -> None:
+            root[b] = b
+
+        def spread(b: Array, parent: Array) -> None:
+            touched[b], root[b] = touched[parent], root[parent]
+
+        def prepare(i: Array) -> None:
+            slot = self._shared.slot[i]
+            contact, impulse = self._contacts[slot]
+
+            def respond(end: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+                body, arm = (
+                    jnp.where(end == 0, contact.body_a, contact.body_b),
+                    jnp.where(end == 0, contact.arm_a, contact.arm_b),
+                )
+                response, count, own_root = Table.join(trees.response, touched, root)[body]
+                response = response * jnp.maximum(_SPLIT * count, 1)
+                self._shared.responses[i, end], at_point = _point_response(response, arm)
+                self._shared.bodies[i, end], self._shared.arms[i, end] = body, arm
+                return sums[0] + at_point, sums[1] + trace(response), own_root - sums[2]
+
+            zero = jnp.zeros_like(contact.gap)
+            at_point, scale, roots = each(2, respond, (jnp.zeros((3, 3), zero.dtype), zero, jnp.int32(0)))
+            point = self._shared.point[i] = _make_point(contact, at_point, scale, impulse, roots != 0, self.h)
+            self._shared.separate[i] = roots != 0
+            impulse = point.normal * point.push + point.grip
+            trees.push(contact.body_a, wrench_at(impulse, contact.arm_a))
+            trees.push(contact.body_b, wrench_at(-impulse, contact.arm_b))
+
+        each(self.bodies, start)
+        within_tree(lambda b, parent: touched.add(parent, touched[b]), reverse=True)
+        within_tree(spread)
+        self._each_shared(prepare)
+
+
+def _raise_to(residual: Table, point: _Point, added: Array, share: float = 0) -> None:
+    """The residual is the square of the largest change of speed in a sweep, less a `share` of the contact's own."""
+    change, allowed = added * norm(point.coupling), point.velocity * share
+    residual[()] = jnp.maximum(residual[()], dot(change, change) - dot(allowed, allowed))
+
+
+@jax.jit
+def _point_response(response: Array, arm: Array) -> tuple[Array, Array]:
+    """For a unit impulse at `arm` along each world axis: the body's twist, and the velocity of that point."""
+    twists = point_velocity(response, arm).T
+    return twists, point_velocity(twists, arm)
+
+
+@jax.jit
+def _make_point(
+    contact: Contact, response: Array, scale: Array, impulse: Array, piled: Array | bool, h: Array
+) -> _Point:
+    """`response` is the point's velocity per impulse. A direction in which it cannot move gets no impulse."""
+    normal, total = contact.normal, trace(response)
+    response = jnp.where(np.tri(3, dtype=bool), response, response.T)
+    least = 1e-5 * (total + scale)
+    coupling = matvec(response, normal)
+    along = dot(normal, coupling)
+    # One mass serves both tangents, which keeps the cone round. It is within 20% of the softer tangent's.
+    unit = ratio(1, total)
+    scaled, scaled_coupling, across = (response * unit).ravel(), coupling * unit, total - along
+    squares = dot(scaled, scaled) - 2 * dot(scaled_coupling, scaled_coupling) + jnp.square(along * unit)
+    softer = jnp.clip(ratio(squares * total, across * unit), across / 2, across)
+    opening, release = dot(normal, contact.velocity), h * jnp.where(piled, _PILE_RELEASE, _RELEASE)
+    impulse = impulse * (release / (release + jnp.maximum(opening, 0)))
+    push = jnp.where(along > least, jnp.maximum(dot(impulse, normal), 0), 0)
+    grip = _within(impulse - normal * dot(impulse, normal), contact.friction * push)
+    normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
+    kept, moving = contact.least_speeds
+    speeds = jnp.stack([jnp.where(piled & (push > 0) & (kept > -_HELD_SPEED), jnp.maximum(kept, 0), kept), moving])
+    return _Point(normal, contact.velocity, speeds, contact.friction, normal_mass, tangent_mass, coupling, push, grip)
+
+
+@jax.jit
+def _within(grip: Array, most: Array) -> Array:
+    size = norm(grip)
+    return grip * jnp.where(size > most, ratio(most, size), most > 0)
+
+
+@jax.jit
+def _solve_point(point: _Point, change: Array, twist: Array) -> tuple[Array, Array, Array]:
+    """The new impulses along and across the normal, and the added impulse, given the change of velocity so far."""
+    normal, velocity = point.normal, point.velocity + change
+    least = jnp.where(twist == 0, *point.least_speeds)
+    push = jnp.maximum(point.push + point.normal_mass * (least - dot(normal, velocity)), 0)
+    velocity = velocity + point.coupling * (push - point.push)
+    grip = point.grip - point.tangent_mass * velocity
+    grip = _within(grip - normal * dot(normal, grip), point.friction * push)
+    return push, grip, normal * (push - point.push) + (grip - point.grip)

@@ -1,0 +1,291 @@
+"""The order of the physics.
+
+Two twists come out of one run of sweeps. The *kept* twist is the bodies' velocity. The sweeps then go on towards
+the *pose* twist, which also closes joint gaps and overlaps, moves the poses, and is forgotten.
+"""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import Kernel, Table, clear, each, routine, when
+from jointwise.joints._actuators import Actuators
+from jointwise.joints._links import Links
+from jointwise.joints._loops import Loops
+from jointwise.joints._rules import derive_rules
+from jointwise.joints._trees import Trees
+from jointwise.spatial import dot
+
+from .._errors import Error
+from . import contacts
+from .bodies import Bodies
+from .bounds import find_bounds
+from .cars import Cars
+from .characters import Characters
+from .footing import Footing
+from .layout import Layout
+from .rows import Rows
+from .script import Script
+
+# Sweeps go on, up to this many times their usual number, while piles, loops or bounces still change their speeds.
+_PATIENCE, _PILE_PATIENCE = 8, 32
+_SETTLED_SPEED = 1e-5  # m/s or rad/s
+
+# The stages of a step. Each sweeps, and then prepares the next.
+_FREE = 0  # No contacts yet: where would the bodies go?
+_ROUGH = 1  # Half the sweeps, which show the twists well enough to redo the terms that depend on them.
+_KEPT = 2
+_POSE = 3
+
+
+def settings(layout: Layout, steps: int, substeps: int, dt: float, iterations: int) -> tuple[Any, ...]:
+    most = iterations * (_PILE_PATIENCE if layout.can_pile else _PATIENCE)
+    return steps, substeps, float(dt / substeps), iterations, most + 1
+
+
+@lru_cache(maxsize=32)
+def kernel(layout: Layout) -> Kernel:
+    return Kernel(partial(_run, layout))
+
+
+def _run(layout: Layout, data: Table, *others: Any) -> None:
+    """A scene with controllers also gets their script, for no more steps than that holds, and with no substeps."""
+    *cues, steps, substeps, h, iterations, most = others
+    rules, bounds, driven = None, None, np.union1d(layout.characters, layout.cars)
+    if len(layout.linkage.lead):
+        rules = derive_rules(layout.linkage, data.joints, h)
+        clear(data.links.just_broke)
+    if len(driven):
+        bounds = find_bounds(layout, data.shapes, driven)
+
+    def step(number: Array) -> None:
+        script = Script(layout.scripted, cues[0], number, data.bodies) if cues else None
+        if script:
+            script.set_velocities()
+        each(substeps, lambda _: _Step(layout, data, rules, bounds, h).run(iterations, most))
+        if script:
+            script.set_poses()
+
+    drivers = [group for group in ("characters", "cars") if len(getattr(layout, group))]
+    _flag_non_finite(data, ("bodies", "shapes", "joints", "links", "actuators", "contacts", *drivers))
+    if layout.bodies:
+        each(steps, step)
+    _flag_non_finite(data, ("bodies",))
+    data.world.steps.add((), steps)
+
+
+class _Step:
+    def __init__(self, layout: Layout, data: Table, rules: Any, bounds: Any, h: Array) -> None:
+        self.layout, self.data, self.bounds = layout, data, bounds
+        self.characters = (
+            Characters(layout.characters, data.characters, data.bodies, h) if len(layout.characters) else None
+        )
+        gait = self.characters.gait if self.characters else None
+        self.bodies = bodies = Bodies(data.bodies, layout.bodies, h, gait)
+        self.links = links = Links(layout.linkage, rules, data.links, bodies.frames, h) if rules else None
+        self.trees = trees = Trees(
+            layout.forest, links, bodies.frames, bodies.spatial_inertia, None if gait is None else gait.walking
+        )
+        self.cars = Cars(layout, data, bounds, trees, h) if len(layout.cars) else None
+        self.loops = Loops(layout.forest.loop_rows, links, trees) if links and layout.forest.loop_rows else None
+        driven = links and len(layout.transmissions.link)
+        self.actuators = Actuators(layout.transmissions, data.actuators, links) if links and driven else None
+        self.rows = Rows(layout, contacts.new_buffer(layout), trees, gait, h) if layout.max_contacts else None
+        self.residual = Table.zeros((), Table.field())
+        self.follow_corrections, self.add_gyroscopic = routine(self._follow_corrections), routine(self._add_gyroscopic)
+
+    def run(self, iterations: Array, most: Array) -> None:
+        """The stages share one loop, and so one copy of the sweep's code."""
+
+        def solve(stage: Array) -> None:
+            half = iterations // 2
+            usual = jnp.where(stage == _KEPT, iterations - half, jnp.maximum(half, stage // _POSE)) * (stage != _FREE)
+            patience = jnp.where(stage == _KEPT, most - 1, jnp.where(stage == _POSE, most // 4, usual))
+
+            def sweep_if_needed(i: Array) -> None:
+                unsettled = (i <= patience) & (self.residual[()] > _SETTLED_SPEED**2)
+                when((i <= usual) | unsettled, lambda: self._sweep(i, stage // _POSE), rare=True)
+
+            each(most, sweep_if_needed)
+            self.trees.receive_all()
+            if self.cars:
+                when(stage == _FREE, routine(self.cars.drive), rare=True)
+            if self.rows:
+                when(stage == _FREE, routine(self._find_contacts), rare=True)
+            when(stage == _ROUGH, routine(self._refine), rare=True)
+            when(stage == _KEPT, routine(self._keep), rare=True)
+
+        if self.characters:
+            routine(self.characters.drive)()
+        routine(self._measure)()
+        routine(self.trees.factor)()
+        if self.loops:
+            routine(self.loops.prepare)()
+            _flag(self.data, self.loops.overflow[()], Error.JOINT_OVERFLOW)
+        routine(self._load)()
+        each(range(_FREE if self.rows or self.cars else _ROUGH, _POSE + 1), solve)
+        routine(self._integrate)()
+        if self.characters:
+            self.characters.finish()
+
+    def _measure(self) -> None:
+        """Place the bodies, and read the links."""
+        bodies, links = self.bodies, self.links
+        bodies.place()
+        if links:
+
+            def measure(j: Array) -> None:
+                links.measure(j)
+                (a, b), geometry = links.ends[j], links.geometry[j]
+                # Nothing flutters about an anchor that cannot move, so a lone pendulum stays exact.
+                force = jnp.where(bodies.frames.movable[a] & bodies.frames.movable[b], links.tension(j), 0)
+                bodies.pull(a, force, geometry.arm_a)
+                bodies.pull(b, force, geometry.arm_b)
+
+            links.attach(bodies.enabled)
+            links.each_active(measure)
+        if self.actuators:
+            self.actuators.apply()
+        bodies.weigh()
+
+    def _load(self) -> None:
+        """Apply everything but the contacts."""
+        gravity = self.data.world.gravity[()]
+        clear(self.trees.change)
+        self.bodies.each_movable(lambda b: self.trees.push(b, self.bodies.external_impulse(b, gravity)))
+        self.add_gyroscopic()
+        self.trees.each_linked(self.trees.load_rates)
+        self.follow_corrections()
+
+    def _add_gyroscopic(self) -> None:
+        self.bodies.each_movable(lambda b: self.trees.push(b, self.bodies.gyroscopic_impulse(b, self.trees.change[b])))
+
+    def _follow_corrections(self) -> None:
+        self.trees.each_linked(self.trees.update_bias)
+
+    def _find_contacts(self) -> None:
+        assert self.rows
+        buffer = self.rows.buffer
+        contacts.find(buffer, self.layout, self.data.shapes, self.bodies, self.links, self.trees.change)
+        _flag(self.data, buffer.overflow[()], Error.CONTACT_OVERFLOW)
+        routine(partial(buffer.inherit, self.data.contacts))(self.data.world.contacts[()])
+        if self.characters:
+            routine(Footing(self.layout, self.data, self.characters, self.bounds, buffer, self.trees).find)()
+        routine(self.rows.prepare)()
+
+    def _sweep(self, number: Array, twist: Array) -> None:
+        """Solve every row once, and close the loops. A stage's first sweep only takes in its new impulses."""
+        rows, trees, loops, with_rows = self.rows, self.trees, self.loops, number > 0
+
+        def solve_shared() -> None:
+            assert rows
+            trees.receive_all()
+            rows.solve_shared(twist, self.residual, backwards=number % 2 == 0)
+
+        def tour() -> None:
+            trees.tour(twist, lambda b: rows.solve_grounded(b, twist, self.residual) if rows else None)
+
+        def close_loops() -> None:
+            assert loops
+            trees.receive_all()
+            loops.solve(twist, self.residual)
+            trees.send_all()
+
+        self.residual[()] = 0
+        unsent = ~with_rows
+        if rows and rows.can_share:
+            sharing = with_rows & (rows.shared_count[()] > 0)
+            when(sharing, routine(solve_shared))
+            unsent |= sharing
+        when(unsent, trees.send_all)
+        when(with_rows, routine(tour), rare=True)
+        if loops:
+            loops.if_any(close_loops)
+
+    def _refine(self) -> None:
+        """Take the terms that depend on velocity from the twists as solved so far."""
+        self.add_gyroscopic()
+        if links := self.links:
+            links.each_active(lambda j: links.refine(j, self.trees.change))
+            self.follow_corrections()
+
+    def _keep(self) -> None:
+        """Save the kept twist with its impulses and loads, and aim the links at closing their gaps."""
+        bodies, links, trees = self.bodies, self.links, self.trees
+
+        def keep_twist(b: Array) -> None:
+            bodies.kept[b] = trees.change[b]
+
+        bodies.each_movable(keep_twist)
+        if self.rows:
+            self._store_contacts(self.rows)
+        if links:
+
+            def keep_link(j: Array) -> None:
+                links.record(j)
+                links.close_gap(j, bodies.ahead)
+
+            trees.add_loads(bodies.momentum)
+            if self.loops:
+                self.loops.if_any(self.loops.add_loads)
+                self.loops.if_any(lambda: clear(trees.applied))
+            if self.actuators:
+                self.actuators.record()
+            bodies.look_ahead(trees.change)
+            clear(Table.join(links.state.force, links.state.torque))
+            links.each_active(keep_link)
+            self.follow_corrections()
+
+    def _store_contacts(self, rows: Rows) -> None:
+        stored, buffer = self.data.contacts, rows.buffer
+
+        def store(slot: Array) -> None:
+            contact, impulse = buffer.contacts[slot], stored.impulse[slot]
+            stored.pair[slot], stored.arm[slot] = contact.pair, contact.arm_a
+            stored.loaded[slot] = dot(impulse, impulse) > 0
+            stored.normal[slot], stored.gap[slot] = contact.normal, contact.gap
+
+        rows.store_impulses(stored.impulse)
+        buffer.each(store)
+        self.data.world.contacts[()] = buffer.count[()]
+
+    def _record_drag(self) -> None:
+        """Find what the pose twist added to the links' loads. A body that is placed anew in each step drags hard."""
+        bodies, links, loops = self.bodies, self.links, self.loops
+        assert links and loops
+        clear(links.load)
+        self.trees.add_loads(lambda b, change: bodies.momentum(b, change - bodies.kept[b]))
+        loops.add_loads()
+        links.each_active(links.record_drag)
+
+    def _integrate(self) -> None:
+        self.bodies.look_ahead(self.trees.change)
+        if links := self.links:
+            if self.loops:
+                clear(links.state.drag)
+                self.loops.if_any(routine(self._record_drag))
+            links.forget_pose_impulses()
+            when(links.strained[()], lambda: self.trees.reseat(self.bodies.ahead), rare=True)
+        self.bodies.integrate()
+
+
+def _flag(data: Table, happened: Array, error: Error) -> None:
+    data.world.errors[()] = data.world.errors[()] | jnp.where(happened, int(error), 0)
+
+
+def _flag_non_finite(data: Table, groups: tuple[str, ...]) -> None:
+    """Limits, friction and masks can swallow a NaN, so the inputs are checked as well as the results."""
+
+    def is_bad(row: Any, finite: bool) -> Array:
+        numbers = jnp.concatenate([x.ravel() for x in jax.tree.leaves(row) if x.dtype.kind == "f"])
+        return (~jnp.isfinite(numbers) if finite else jnp.isnan(numbers)).any()
+
+    bad = is_bad(data.world.gravity[()], True)
+    for group in groups:
+        table, finite = getattr(data, group), group not in ("joints", "actuators")  # Their bounds may be infinite.
+        bad = each(len(table), lambda i, bad, table=table, finite=finite: bad | is_bad(table[i], finite), bad)
+    _flag(data, bad, Error.DIVERGED)

@@ -1,0 +1,1 @@
+"""Running worlds, and the views that read and write them."""

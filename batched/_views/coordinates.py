@@ -1,0 +1,139 @@
+"""An imported model's `qpos` and `qvel`, in MuJoCo's layout and meaning."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.spatial import conjugate, direction, multiply, rotate
+
+from .._model.parts import COORDINATE_SIZES
+from .._model.topology import Topology
+from .kinematics import measure_links, place_bodies
+
+if TYPE_CHECKING:
+    from .worlds import Worlds
+
+_IDENTITY = np.array([1.0, 0, 0, 0], np.float32)
+
+
+class _Entry(NamedTuple):
+    kind: str
+    link: int
+    slot: int  # Among all links' six coordinates, flattened.
+    sign: int
+    reference: float
+    qpos: int  # Where it starts.
+    qvel: int
+
+
+@lru_cache(maxsize=32)
+def _entries(topology: Topology) -> list[_Entry]:
+    if topology.coordinates is None:
+        raise ValueError("Only a scene from `Scene.from_file` or `Scene.from_mujoco` has `qpos` and `qvel`.")
+    entries, qpos, qvel = [], 0, 0
+    for kind, joint in topology.coordinates:
+        link, axis = topology.joint_link[joint], topology.joint_axis[joint]
+        slot = 6 * link + (axis if axis >= 0 else 3 if kind == "hinge" else 0)
+        entries.append(
+            _Entry(kind, link, slot, topology.joint_sign[joint], topology.joint_reference[joint], qpos, qvel)
+        )
+        qpos, qvel = qpos + COORDINATE_SIZES[kind][0], qvel + COORDINATE_SIZES[kind][1]
+    return entries
+
+
+def sizes(topology: Topology) -> tuple[int, int]:
+    kinds = [entry.kind for entry in _entries(topology)]
+    return sum(COORDINATE_SIZES[kind][0] for kind in kinds), sum(COORDINATE_SIZES[kind][1] for kind in kinds)
+
+
+def _gather(worlds: "Worlds", name: str) -> Array:
+    """Lay the scalar joints' values, then the others', side by side, and pick them in order."""
+    entries, bodies, links = _entries(worlds._topology), worlds._data["bodies"], worlds._data["links"]
+    linkage, of_position = worlds._topology.layout.linkage, name == "position"
+    parts = [measure_links(worlds)[name].reshape(*worlds._batch, 6 * len(linkage.lead))]
+    picks, signs, references = [], [], []
+    for entry in entries:
+        if entry.kind in ("hinge", "slide"):
+            picks.append(entry.slot)
+            signs.append(entry.sign)
+            references.append(entry.reference * of_position)
+            continue
+        a, b = linkage.body_a[entry.link], linkage.body_b[entry.link]
+        rotation, spin = bodies["rotation"][..., a, :], bodies["angular_velocity"][..., a, :]
+        if entry.kind == "free":
+            linear = bodies["position" if of_position else "linear_velocity"][..., a, :]
+            values = jnp.concatenate([linear, rotation if of_position else rotate(conjugate(rotation), spin)], -1)
+        else:
+            rest = links["rotation_b"][..., entry.link, :]
+            if b < len(worlds._topology.bodies):
+                rest, spin = multiply(bodies["rotation"][..., b, :], rest), spin - bodies["angular_velocity"][..., b, :]
+            frame = multiply(rotation, links["rotation_a"][..., entry.link, :])
+            values = multiply(conjugate(rest), frame) if of_position else rotate(conjugate(frame), spin)
+        start, size = sum(part.shape[-1] for part in parts), values.shape[-1]
+        parts.append(values)
+        picks += range(start, start + size)
+        signs += [1] * size
+        references += [0.0] * size
+    dtype = bodies["mass"].dtype
+    return jnp.concatenate(parts, -1)[..., np.array(picks, int)] * np.array(signs, dtype) + np.array(references, dtype)
+
+
+@jax.jit
+def qpos(worlds: "Worlds") -> Array:
+    return _gather(worlds, "position")
+
+
+@jax.jit
+def qvel(worlds: "Worlds") -> Array:
+    return _gather(worlds, "velocity")
+
+
+def quaternion_starts(topology: Topology) -> list[int]:
+    return [entry.qpos + 3 * (entry.kind == "free") for entry in _entries(topology) if entry.kind in ("free", "ball")]
+
+
+@jax.jit
+def posed(worlds: "Worlds", qpos: Array, qvel: Array) -> dict[str, dict[str, Array]]:
+    """The arrays that change when the model is put at these coordinates, with no warm start left over."""
+    topology, batch, links = worlds._topology, worlds._batch, worlds._data["links"]
+    entries, count = _entries(topology), len(topology.layout.linkage.lead)
+    if not entries:
+        return {}
+    scalars = [entry for entry in entries if entry.kind in ("hinge", "slide")]
+    slots, at_qpos, at_qvel = (np.array([getattr(e, name) for e in scalars], int) for name in ("slot", "qpos", "qvel"))
+    signs, references = (np.array([getattr(e, name) for e in scalars], qpos.dtype) for name in ("sign", "reference"))
+    zeros = jnp.zeros((*batch, 6 * count), qpos.dtype)
+    position = zeros.at[..., slots].set((qpos[..., at_qpos] - references) * signs).reshape(*batch, count, 6)
+    velocity = zeros.at[..., slots].set(qvel[..., at_qvel] * signs).reshape(*batch, count, 6)
+    rotation, spin = jnp.broadcast_to(_IDENTITY.astype(qpos.dtype), (*batch, count, 4)), jnp.zeros_like(links["force"])
+    for entry in entries:
+        if entry.kind in ("free", "ball"):
+            skip, j = 3 * (entry.kind == "free"), entry.link
+            turn = direction(qpos[..., entry.qpos + skip : entry.qpos + skip + 4], _IDENTITY)[0]
+            if entry.kind == "free":
+                back = conjugate(links["rotation_b"][..., j, :])
+                offset = rotate(back, qpos[..., entry.qpos : entry.qpos + 3] - links["anchor_b"][..., j, :])
+                position = position.at[..., j, :3].set(offset)
+                velocity = velocity.at[..., j, :3].set(rotate(back, qvel[..., entry.qvel : entry.qvel + 3]))
+                turn = multiply(multiply(back, turn), links["rotation_a"][..., j, :])
+            local = qvel[..., entry.qvel + skip : entry.qvel + skip + 3]
+            local = rotate(conjugate(links["rotation_a"][..., j, :]), local) if entry.kind == "free" else local
+            rotation, spin = rotation.at[..., j, :].set(turn), spin.at[..., j, :].set(local)
+
+    given = {"position": position, "velocity": velocity, "rotation": rotation, "spin": spin}
+    bodies = place_bodies(worlds, given, topology.imported_links)
+    imported = np.isin(np.arange(count), topology.imported_links)[:, None]
+    return {
+        "bodies": {
+            name: bodies[name] for name in ("position", "rotation", "linear_velocity", "angular_velocity", "rounding")
+        },
+        "links": {
+            "angles": jnp.where(imported, position[..., 3:], links["angles"]),
+            **{name: jnp.where(imported, 0, links[name]) for name in ("impulse", "force", "torque", "drag")},
+        },
+        "world": {"contacts": jnp.zeros_like(worlds._data["world"]["contacts"])},
+    }

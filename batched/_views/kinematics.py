@@ -1,0 +1,121 @@
+"""Two small kernels: joint coordinates from the bodies' motion, and the bodies' motion from joint coordinates."""
+
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import Kernel, Table, each, when
+from jointwise.joints._coordinates import euler, mount, swing_and_twist, unwrap
+from jointwise.joints._links import link_ends
+from jointwise.joints._rules import BALL
+from jointwise.spatial import (
+    Pose,
+    axes_of,
+    conjugate,
+    cross,
+    from_rotation_vector,
+    joined,
+    matvec,
+    multiply,
+    rotate,
+    vecmat,
+)
+
+from .._solver.layout import STATIC, Layout
+
+if TYPE_CHECKING:
+    from .worlds import Worlds
+
+
+def measure_links(worlds: "Worlds") -> dict[str, Array]:
+    """Each link's six coordinates as "position", and their rates as "velocity"."""
+    zeros = jnp.zeros_like(worlds._data["links"]["impulse"])
+    readings = {"position": zeros, "velocity": zeros}
+    layout = worlds._topology.layout
+    return worlds._run(_measuring(layout), readings)[1] if layout.bodies and zeros.shape[-2] else readings
+
+
+def place_bodies(worlds: "Worlds", given: dict[str, Array], links: tuple[int, ...]) -> dict[str, Array]:
+    """Move the A of each of these links, in turn, to its coordinates. Returns the bodies' arrays.
+
+    `given` has each link's "position" and "velocity" (6), and a "rotation" and "spin" (in A's copy of the frame)
+    that follow its angles.
+    """
+    return worlds._run(_placing(worlds._topology.layout, links), given)[0]["bodies"]
+
+
+def _end(layout: Layout, data: Table, body: Array) -> tuple[Pose, Array, Array]:
+    """A body's pose, velocity and spin, or the world's."""
+    row, real = data.bodies[body], body < layout.bodies
+    moving = real & (row["type"] != STATIC)
+    pose = Pose(jnp.where(real, row["position"], 0), jnp.where(real, row["rotation"], np.array([1, 0, 0, 0])))
+    return pose, jnp.where(moving, row["linear_velocity"], 0), jnp.where(moving, row["angular_velocity"], 0)
+
+
+@lru_cache(maxsize=32)
+def _measuring(layout: Layout) -> Kernel:
+    return Kernel(partial(_measure, layout))
+
+
+def _measure(layout: Layout, data: Table, readings: Table) -> None:
+    linkage, links, ends = Table.constant(layout.linkage), data.links, link_ends(layout.linkage, data.links)
+
+    def measure(j: Array) -> None:
+        (a, velocity_a, spin_a), (b, velocity_b, spin_b) = (_end(layout, data, body) for body in ends[j])
+        on_a = mount(a, Pose(links.anchor_a[j], links.rotation_a[j]))
+        on_b = mount(b, Pose(links.anchor_b[j], links.rotation_b[j]))
+        arm_b, turning = a.position - b.position + on_a.arm, euler(on_a.axes, on_b.axes)
+        angles = when(
+            data.joints.type[linkage.lead[j]] == BALL,
+            lambda _: swing_and_twist(on_a.rotation, on_b.rotation)[0],
+            unwrap(turning.angles, links.angles[j]),
+        )
+        sliding = velocity_a + cross(spin_a, on_a.arm) - velocity_b - cross(spin_b, arm_b)
+        readings.position[j] = joined(matvec(on_b.axes, arm_b - on_b.arm), angles)
+        readings.velocity[j] = joined(matvec(on_b.axes, sliding), matvec(turning.duals, spin_a - spin_b))
+
+    each(len(links), measure)
+
+
+@lru_cache(maxsize=32)
+def _placing(layout: Layout, order: tuple[int, ...]) -> Kernel:
+    return Kernel(partial(_place, layout, order))
+
+
+def _place(layout: Layout, order: tuple[int, ...], data: Table, given: Table) -> None:
+    linkage, links, bodies = Table.constant(layout.linkage), data.links, data.bodies
+
+    def place(j: Array) -> None:
+        a, row = linkage.body_a[j], given[j]
+        b, velocity_b, spin_b = _end(layout, data, linkage.body_b[j])
+        on_b = mount(b, Pose(links.anchor_b[j], links.rotation_b[j]))
+        (offset, angles), (sliding, rates) = jnp.split(row["position"], 2), jnp.split(row["velocity"], 2)
+
+        def turn(k: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
+            rotation, spin = so_far
+            is_k: Any = jnp.arange(3) == k
+            turned = multiply(rotation, from_rotation_vector(jnp.where(is_k, unwrap(angles, 0.0), 0)))
+            return turned, spin + vecmat(jnp.where(is_k, rates, 0), axes_of(rotation))
+
+        frame, spin = each(3, turn, (on_b.rotation, spin_b))
+        frame = multiply(frame, row["rotation"])
+        spin, rotation = spin + rotate(frame, row["spin"]), multiply(frame, conjugate(links.rotation_a[j]))
+        arm_a, arm_b = rotate(rotation, links.anchor_a[j]), on_b.arm + vecmat(offset, on_b.axes)
+        velocity = velocity_b + cross(spin_b, arm_b) + vecmat(sliding, on_b.axes) - cross(spin, arm_a)
+        moving = bodies.type[a] != STATIC
+        bodies.position[a], bodies.rotation[a] = b.position + (arm_b - arm_a), rotation
+        bodies.rounding[a] = 0
+        bodies.linear_velocity[a], bodies.angular_velocity[a] = (
+            jnp.where(moving, velocity, 0),
+            jnp.where(moving, spin, 0),
+        )
+
+    def place_unless_rewired(j: Array) -> None:
+        a, b = ends[j]
+        when((a == linkage.body_a[j]) & (b == linkage.body_b[j]), lambda: place(j))
+
+    ends = link_ends(layout.linkage, links)
+    each(order, place_unless_rewired)

@@ -1,0 +1,281 @@
+"""`Worlds`: every world's arrays, as one immutable pytree."""
+
+import math
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh
+
+from jointwise.fuse import Kernel
+
+from .._errors import Error, suggestion
+from .._model.arrays import Data, initial_data, is_parameter
+from .._model.properties import declared
+from .._model.property import Property, Rule
+from .._model.scene import whole_number
+from .._model.topology import Topology, resolve
+from . import coordinates
+from .bodies import Actuators, Bodies, Shapes
+from .contacts import Contacts
+from .drivers import Cars, Characters, Controllers
+from .joints import Joints
+from .writes import Write, choose, in_default_precision, is_traced
+
+if TYPE_CHECKING:
+    from .._model.scene import Scene
+
+_BACKENDS = ("auto", "fused", "xla")
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class Worlds:
+    """Many copies of one scene. Every leaf has the world axis first, so any property can differ by world.
+
+    Make them with `Scene.build`. No operation changes the tree's structure, shapes or types.
+    """
+
+    __slots__ = ("_data", "_topology")
+
+    def __init__(self, topology: Topology, data: Data) -> None:
+        self._topology, self._data = topology, data
+
+    def tree_flatten(self) -> tuple[tuple[Data], Topology]:
+        return (self._data,), self._topology
+
+    def tree_flatten_with_keys(self) -> tuple[tuple[tuple[Any, Data]], Topology]:
+        return ((jax.tree_util.GetAttrKey("_data"), self._data),), self._topology
+
+    @classmethod
+    def tree_unflatten(cls, topology: Topology, children: tuple[Data]) -> "Worlds":
+        return cls(topology, *children)
+
+    @property
+    def bodies(self) -> Bodies:
+        return Bodies(self)
+
+    @property
+    def shapes(self) -> Shapes:
+        return Shapes(self)
+
+    @property
+    def joints(self) -> Joints:
+        return Joints(self)
+
+    @property
+    def actuators(self) -> Actuators:
+        return Actuators(self)
+
+    @property
+    def controllers(self) -> Controllers:
+        return Controllers(self)
+
+    @property
+    def characters(self) -> Characters:
+        return Characters(self)
+
+    @property
+    def cars(self) -> Cars:
+        return Cars(self)
+
+    @property
+    def contacts(self) -> Contacts:
+        return Contacts(self)
+
+    @property
+    def dt(self) -> float:
+        return self._topology.dt
+
+    @property
+    def num_worlds(self) -> int | None:
+        """None for one world with no batch axis."""
+        return math.prod(self._batch) if self._batch else None
+
+    @property
+    def backend(self) -> str:
+        return self._topology.backend
+
+    @property
+    def gravity(self) -> Array:
+        return self._data["world"]["gravity"]
+
+    @property
+    def time(self) -> Array:
+        """Seconds since the start. It is kept as a count of steps, so it does not drift."""
+        return self._data["world"]["steps"].astype(self.gravity.dtype) * self.dt
+
+    @property
+    def errors(self) -> Array:
+        """Bits of `Error`."""
+        return self._data["world"]["errors"]
+
+    @property
+    def diverged(self) -> Array:
+        return self.errors & int(Error.DIVERGED) != 0
+
+    @property
+    def qpos(self) -> Array:
+        """An imported model's coordinates, as MuJoCo has them."""
+        return coordinates.qpos(self)
+
+    @property
+    def qvel(self) -> Array:
+        return coordinates.qvel(self)
+
+    def set(self, *, where: Any = None, **properties: Any) -> "Worlds":
+        """Write `gravity`."""
+        write = self._begin(where)
+        rows = {name: declared("world", "`worlds`", name) for name in properties}
+        values = {name: write.value(rows[name], value) for name, value in properties.items() if value is not None}
+        return self._replace_where(write, {"world": values})
+
+    def set_state(self, qpos: Any = None, qvel: Any = None, *, where: Any = None) -> "Worlds":
+        """Put an imported model at these coordinates. One that is left out stays as it is."""
+        write, (positions, velocities) = self._begin(where), coordinates.sizes(self._topology)
+        starts = np.array(coordinates.quaternion_starts(self._topology), int)[:, None] + np.arange(4)
+        turns = Rule(
+            "finite, with no quaternion of zero length",
+            lambda x: (abs(x) < np.inf) & (abs(x[..., starts]).max(-1, initial=0) > 1e-6).all(-1, keepdims=True),
+        )
+        qpos = self.qpos if qpos is None else write.value(Property("qpos", (0.0,) * positions, "", "", turns), qpos)
+        qvel = self.qvel if qvel is None else write.value(Property("qvel", (0.0,) * velocities, "", ""), qvel)
+        given = (jnp.asarray(x, self.gravity.dtype) for x in (qpos, qvel))
+        return self._replace_where(write, coordinates.posed(self, *(jnp.where(jnp.isfinite(x), x, 0) for x in given)))
+
+    def reset(self, to: "Worlds", keep_parameters: bool = False, *, where: Any = None) -> "Worlds":
+        """Make worlds as they are in `to`, which has as many worlds, or one.
+
+        That covers poses, velocities, body types, controls, commands, joints' bodies and breaks, warm starts, time and
+        errors. Masses, friction and the other parameters are restored too, unless `keep_parameters`.
+        """
+        if not isinstance(to, Worlds) or to._topology.unsharded != self._topology.unsharded:
+            raise ValueError("`reset` needs worlds that were built from the same scene, with the same settings.")
+        if to._batch not in ((), (1,), self._batch) or len(to._batch) > len(self._batch):
+            raise ValueError(f"`reset` needs one world or {self.num_worlds}, not {to.num_worlds}.")
+        changed = {
+            group: {
+                name: array
+                for name, array in arrays.items()
+                if array is not self._data[group][name] and not (keep_parameters and is_parameter(group, name))
+            }
+            for group, arrays in to._data.items()
+        }
+        return self._replace_where(self._begin(where), changed)
+
+    def clear_errors(self, *, where: Any = None) -> "Worlds":
+        """Lower the error flags. A world whose state is still not finite is flagged again by the next step."""
+        return self._replace_where(self._begin(where), {"world": {"errors": np.int32(0)}})
+
+    def __repr__(self) -> str:
+        counts = f"{len(self._topology.bodies)} bodies, {len(self._topology.joints)} joints"
+        return f"Worlds({counts}, dt={self.dt:g}, backend={self.backend!r})"
+
+    @property
+    def _batch(self) -> tuple[int, ...]:
+        return self.errors.shape
+
+    @property
+    def _mesh(self) -> Mesh | None:
+        """None unless it is sharded, and has not since been sliced to a size that does not divide."""
+        mesh = self._topology.mesh
+        return mesh if mesh is not None and self._batch and self._batch[0] % mesh.size == 0 else None
+
+    def _begin(self, where: Any) -> Write:
+        return Write(
+            self._batch, (), where, lambda place: f"World {', '.join(map(str, place))}" if any(place) else "`worlds`"
+        )
+
+    def _replace(self, changed: Data, refused: Any = None) -> "Worlds":
+        data = {group: arrays | changed.get(group, {}) for group, arrays in self._data.items()}
+        if isinstance(refused, jax.Array):
+            data["world"]["errors"] = data["world"]["errors"] | jnp.where(
+                refused, np.int32(Error.BAD_VALUE), np.int32(0)
+            )
+        return Worlds(self._topology, data)
+
+    def _replace_where(self, write: Write, changed: Data) -> "Worlds":
+        old = {group: {name: self._data[group][name] for name in arrays} for group, arrays in changed.items()}
+        return self._replace(choose(write.applies, changed, old), write.refused)
+
+    def _run(self, kernel: Kernel, *others: Any, settings: tuple[Any, ...] = ()) -> tuple[Any, ...]:
+        return kernel(
+            self._data, *others, batch_ndim=len(self._batch), settings=settings, backend=self.backend, mesh=self._mesh
+        )
+
+
+def require_worlds(worlds: Any, giver: str = "The first argument") -> Worlds:
+    if not isinstance(worlds, Worlds):
+        raise TypeError(f"{giver} must be Worlds, such as `scene.build(...)` gives, not {type(worlds).__name__}.")
+    return worlds
+
+
+def require_concrete(worlds: Any, function: str, instead: str = "") -> Worlds:
+    if any(map(is_traced, jax.tree.leaves(require_worlds(worlds)))):
+        raise TypeError(
+            f"`{function}` runs on the host. Call it outside `jit`{instead and f', or read `{instead}` inside'}."
+        )
+    return worlds
+
+
+def on_this_host(array: Array) -> np.ndarray:
+    """With zeros for the worlds that other hosts hold."""
+    if getattr(array, "is_fully_addressable", True):
+        return np.asarray(array)
+    whole = np.zeros(array.shape, array.dtype)
+    for part in array.addressable_shards:
+        whole[part.index] = part.data
+    return whole
+
+
+def scan_changes(
+    worlds: Worlds, advance: Callable[[Worlds, Any], tuple[Worlds, Any]], inputs: Any, length: int
+) -> tuple[Data, Any]:
+    """`lax.scan` over steps, with `just_broke` covering them all. It gives only the arrays that changed."""
+    touched = {("links", "just_broke")}
+
+    def body(carry: tuple[Worlds, Any], x: Any) -> tuple[tuple[Worlds, Any], Any]:
+        before, broke = carry
+        after, result = advance(before, x)
+        for group, arrays in after._data.items():
+            touched.update((group, name) for name, array in arrays.items() if array is not before._data[group][name])
+        return (after, broke | after._data["links"]["just_broke"]), result
+
+    start = worlds, np.zeros(worlds._data["links"]["just_broke"].shape, bool)
+    (worlds, broke), results = lax.scan(body, start, inputs, length)
+    data = worlds._replace({"links": {"just_broke": broke}})._data
+    return {group: {name: x for name, x in data[group].items() if (group, name) in touched} for group in data}, results
+
+
+def build(scene: "Scene", num_worlds: int | None, backend: str) -> Worlds:
+    if backend not in _BACKENDS:
+        raise ValueError(f"There is no backend {backend!r}. {suggestion(backend, _BACKENDS)}")
+    batch = () if num_worlds is None else (whole_number("num_worlds", num_worlds, 1, 2**31 - 1),)
+    on_cpu = jax.default_backend() == "cpu"
+    if backend == "fused" and not on_cpu:
+        raise ValueError(
+            f"The fused backend runs only on CPUs, and JAX uses {jax.default_backend()}. Use backend='xla'."
+        )
+    topology = resolve(scene, backend if backend != "auto" else "fused" if on_cpu else "xla")
+
+    data = jax.tree.map(in_default_precision, initial_data(scene, topology))
+    _require_memory(math.prod(batch), sum(array.nbytes for array in jax.tree.leaves(data)), on_cpu)
+    with jax.ensure_compile_time_eval():
+        return Worlds(topology, jax.tree.map(partial(_copies, batch), data))
+
+
+def _copies(batch: tuple[int, ...], array: np.ndarray) -> Array:
+    return jax.device_put(np.broadcast_to(array, (*batch, *array.shape)))
+
+
+def _require_memory(worlds: int, bytes_each: int, on_cpu: bool) -> None:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if on_cpu and hasattr(os, "sysconf") else math.inf
+    if worlds * bytes_each > memory:
+        raise ValueError(
+            f"{worlds:,} worlds of this scene need {worlds * bytes_each / 1e9:,.0f} GB, and this machine has "
+            f"{memory / 1e9:.0f} GB. Build fewer."
+        )
