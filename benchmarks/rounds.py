@@ -1,0 +1,53 @@
+"""Time several runs in alternating rounds, and set MuJoCo's C engine up as one of them."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import jax
+import mujoco
+import mujoco.rollout
+import numpy as np
+from workload import CORES
+
+ROUNDS = 3
+PEER_WORLDS = 64 * CORES  # MuJoCo steps one world at a time on each core, so more of them only take longer.
+SOLVERS = {"Newton": ("NEWTON", None), "PGS": ("PGS", None), "PGS, 4 iterations": ("PGS", 4)}
+Run = tuple[Callable[[], object], int]  # It, and the steps that it takes in all its worlds together.
+
+
+def mujoco_runs(load: Callable[[], mujoco.MjModel], controls: np.ndarray, qvel: np.ndarray | None = None) -> dict:
+    """A run for each solver. `controls` has shape (worlds, steps, controls)."""
+
+    def run_with(solver: str, iterations: int | None) -> Run:
+        model = load()
+        model.opt.integrator, model.opt.solver = (
+            mujoco.mjtIntegrator.mjINT_EULER,
+            getattr(mujoco.mjtSolver, "mjSOL_" + solver),
+        )
+        model.opt.iterations = iterations or model.opt.iterations
+        datas, whole = [mujoco.MjData(model) for _ in range(CORES)], mujoco.mjtState.mjSTATE_FULLPHYSICS
+        starts = np.zeros((len(controls), mujoco.mj_stateSize(model, whole)))
+        for i, start in enumerate(starts):
+            datas[0].qvel = 0 if qvel is None else qvel[i]
+            mujoco.mj_getState(model, datas[0], start, whole)
+        return lambda: mujoco.rollout.rollout(model, datas, starts, controls), len(controls) * controls.shape[1]
+
+    controls = np.ascontiguousarray(controls, float)
+    return {f"MuJoCo ({label})": run_with(*solver) for label, solver in SOLVERS.items()}
+
+
+def race(runs: dict[str, Run], ours: str = "jointwise") -> dict:
+    """Each run's median steps per second, and each round's ratio of `ours` to the fastest of the others."""
+
+    def rate(run: Callable[[], object], steps: int) -> float:
+        began = time.perf_counter()
+        jax.block_until_ready(run())
+        return steps / (time.perf_counter() - began)
+
+    jax.block_until_ready(runs[ours][0]())
+    rounds = [{label: rate(*run) for label, run in runs.items()} for _ in range(ROUNDS)]
+    return {
+        "rates": {label: statistics.median(one[label] for one in rounds) for label in runs},
+        "ratios": sorted(one[ours] / max((one[label] for label in runs if label != ours), default=1) for one in rounds),
+    }
