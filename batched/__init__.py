@@ -2,7 +2,7 @@
 
 from . import paths
 from ._describe import describe
-from ._errors import Error, ModelError, SimulationError, UnsupportedFeatureWarning
+from ._errors import BackendWarning, Error, ModelError, SimulationError, UnsupportedFeatureWarning
 from ._events import Events
 from ._formats.named import model_names, model_path
 from ._model.drivers import Car, Character, Controller
@@ -42,6 +42,7 @@ __all__ = [
     "SLIDER",
     "STATIC",
     "Actuator",
+    "BackendWarning",
     "Body",
     "Box",
     "Capsule",

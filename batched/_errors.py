@@ -39,12 +39,20 @@ class UnsupportedFeatureWarning(UserWarning):
     """A model file uses something that changes its physics, and that is left out or approximated here."""
 
 
+class BackendWarning(UserWarning):
+    """The fused backend cannot be used, and the slower `xla` one runs in its place."""
+
+
 def warn_unsupported(message: str) -> None:
+    warn(message, UnsupportedFeatureWarning)
+
+
+def warn(message: str, kind: type[Warning]) -> None:
     """Point the warning at the user's own line."""
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, UnsupportedFeatureWarning, stacklevel=level)
+    warnings.warn(message, kind, stacklevel=level)
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

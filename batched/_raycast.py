@@ -110,4 +110,4 @@ def _cast_in_one_world(layout: Layout, data: Table, rays: Table, excluded: Table
 
         found[i] = targets.cast(origin, heading, found.distance[i], allowed)._asdict()
 
-    each(len(rays), cast)
+    each(len(rays), cast, parallel=True)

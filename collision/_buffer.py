@@ -16,14 +16,19 @@ class ContactBuffer:
     """`row` describes a contact. It has at least `pair`, `gap`, `arm_a`, and `closing`: it would touch in this step."""
 
     def __init__(self, capacity: int, row: Any, can_overflow: bool) -> None:
-        self.capacity, self._can_overflow = capacity, can_overflow
+        self.capacity, self.can_overflow = capacity, can_overflow
         self.contacts = Table.empty(capacity, row)
         self.impulse = Table.empty(capacity, Table.field(3))  # On A, in world axes.
         self.count = Table.zeros((), Table.field(dtype=int))
         self.overflow = Table.zeros((), Table.field(dtype=bool))
 
     def each(self, body: Callable[[Array], None]) -> None:
-        each(self.capacity, body, limit=self.count[()])
+        each(self.capacity, body, limit=self.count[()], parallel=True)
+
+    def append(self, contact: Any) -> None:
+        """Add a contact from a parallel loop. The count goes on beyond the capacity, and those contacts are lost."""
+        slot = self.count.fetch_add((), 1)
+        when(slot < self.capacity, lambda: self.contacts.__setitem__(slot, contact))
 
     def insert(self, contact: Any) -> None:
         """Add a contact. In a full buffer the shallowest one is lost, which is an overflow if it would have touched."""
@@ -44,7 +49,7 @@ class ContactBuffer:
         def store() -> None:
             contacts[slot] = contact
 
-        slot = when(count == self.capacity, make_room, count, rare=True) if self._can_overflow else count
+        slot = when(count == self.capacity, make_room, count, rare=True) if self.can_overflow else count
         when(slot < self.capacity, store)
         self.count[()] = jnp.minimum(count + 1, self.capacity)
 
@@ -54,12 +59,13 @@ class ContactBuffer:
         The pair is the key, and not the touching features, so a box keeps its support when its manifold is renumbered.
         """
         buckets, index = 1 << self.capacity.bit_length(), Table.field(dtype=int)
-        chains, following = Table.zeros(buckets, (index, index)), Table.empty(self.capacity, index)
+        heads, lengths = Table.zeros(buckets, index), Table.zeros(buckets, index)
+        following = Table.empty(self.capacity, index)
 
         def enter(slot: Array) -> None:
             bucket = self.contacts.pair[slot] & (buckets - 1)
-            following[slot], length = chains[bucket]
-            chains[bucket] = slot, length + 1
+            following[slot] = heads.exchange(bucket, slot)
+            lengths.add(bucket, 1)
             self.impulse[slot] = 0
 
         def hand_on(old: Array) -> None:
@@ -72,7 +78,7 @@ class ContactBuffer:
                 wins = (other_pair == pair) & (distance < least)
                 return after, jnp.where(wins, slot, best), jnp.where(wins, distance, least)
 
-            head, length = chains[pair & (buckets - 1)]
+            head, length = Table.join(heads, lengths)[pair & (buckets - 1)]
             start = head, jnp.int32(-1), jnp.full((), 1e30, arm.dtype)
             best = each(min(_LONGEST_CHAIN, self.capacity), compare, start, limit=length)[1]
             when(best >= 0, lambda: self.impulse.add(best, previous.impulse[old]))
@@ -81,4 +87,4 @@ class ContactBuffer:
             when(previous.loaded[old], lambda: hand_on(old))
 
         self.each(enter)
-        each(self.capacity, hand_on_if_loaded, limit=count)
+        each(self.capacity, hand_on_if_loaded, limit=count, parallel=True)

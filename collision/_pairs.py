@@ -62,13 +62,16 @@ def list_pairs(kinds: Sequence[int], may_touch: Callable[[int], np.ndarray]) -> 
 
 
 def find_contacts(
-    pairs: Pairs, shapes: Table[PlacedShape], allowed: Callable[[Array], Array], report: Callable
+    pairs: Pairs,
+    shapes: Table[PlacedShape],
+    allowed: Callable[[Array], Array],
+    report: Callable,
+    parallel: bool = False,
 ) -> None:
     """Call `report(pair, position, normal, gap)` for each point within reach. Positions are from A's centre."""
     table = Table.constant(pairs)
 
-    def search(start: int, kinds: tuple[int, int], i: Array) -> None:
-        pair = start + i
+    def search(kinds: tuple[int, int], pair: Array) -> None:
         first, second = table.shape_a[pair], table.shape_b[pair]
         a, b = shapes[first], shapes[second]
         offset, reach = b.center - a.center, a.reach + b.reach
@@ -90,5 +93,29 @@ def find_contacts(
 
         when(near, lambda: when(allowed(pair), narrow))
 
-    for group, start, count in zip(*np.unique(pairs.group, return_index=True, return_counts=True), strict=True):
-        each(int(count), partial(search, int(start), divmod(int(group), 3)))
+    for group in np.unique(pairs.group):
+        each(np.flatnonzero(pairs.group == group), partial(search, divmod(int(group), 3)), parallel=parallel)
+
+
+class Candidates:
+    """The points that `find_contacts` reports, with room for every pair's, so that pairs can be searched at once."""
+
+    def __init__(self, pairs: Pairs, shapes: Table[PlacedShape], allowed: Callable[[Array], Array]) -> None:
+        self._size, vector = (len(pairs.points), int(pairs.points.max())), Table.field(3)
+        self._points = Table.empty(self._size, (vector, vector, Table.field()))
+        self._found = Table.zeros(len(pairs.points), Table.field(dtype=int))
+
+        def keep(pair: Array, *point: Array) -> None:
+            self._points[pair, self._found[pair]] = point
+            self._found.add(pair, 1)
+
+        find_contacts(pairs, shapes, allowed, keep, parallel=True)
+
+    def report(self, report: Callable, only_if: Array | None = None) -> None:
+        """Report them all at once or, `only_if` something holds, in turn."""
+        (pairs, most), together = self._size, only_if is None
+
+        def report_pair(pair: Array) -> None:
+            each(most, lambda k: report(pair, *self._points[pair, k]), limit=self._found[pair], parallel=together)
+
+        each(pairs, report_pair, limit=None if only_if is None else only_if * np.int32(pairs), parallel=together)

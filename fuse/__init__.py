@@ -4,9 +4,23 @@ The function keeps its data in `Table`s and its control flow in `each` and `when
 between those is ordinary JAX on small arrays. See docs/architecture.md.
 """
 
-from ._control import clear, each, routine, when
-from ._cpu import instruction_set
-from ._kernel import Kernel, by_world, on_each_device
+from ._control import clear, each, repeat, routine, when
+from ._cuda_runtime import cuda_driver_version
+from ._host import instruction_set
+from ._kernel import Kernel, by_world, fusing_problem, on_each_device
 from ._table import Table
 
-__all__ = ["Kernel", "Table", "by_world", "clear", "each", "instruction_set", "on_each_device", "routine", "when"]
+__all__ = [
+    "Kernel",
+    "Table",
+    "by_world",
+    "clear",
+    "cuda_driver_version",
+    "each",
+    "fusing_problem",
+    "instruction_set",
+    "on_each_device",
+    "repeat",
+    "routine",
+    "when",
+]

@@ -9,7 +9,8 @@ import numpy as np
 
 from ._emit import BINARY, REALS, Element, Emitter, Value, llvm_type
 
-_INTRINSICS = {name: name for name in ("sqrt", "floor", "ceil", "sin", "cos", "exp", "log", "tanh", "pow")}
+_FROM_LIBM = ("sin", "cos", "exp", "log", "tanh", "pow")
+_INTRINSICS = ("sqrt", "floor", "ceil", *_FROM_LIBM)
 _REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "and": "and", "or": "or"}
 
 
@@ -85,8 +86,10 @@ def _scalar_function(code: Emitter, op: str, params: Any, type: str, result: str
 
     if op in BINARY or op == "add_any":
         return partial(code.binary, op.removesuffix("_any"), type)
+    if op in _FROM_LIBM and code.scalar:
+        raise NotImplementedError(f"A fused CUDA kernel has no `{op}`. Sum its series, or use the xla backend.")
     if op in _INTRINSICS:
-        return partial(code.intrinsic, _INTRINSICS[op], type)
+        return partial(code.intrinsic, op, type)
     match op:
         case "select_n":
             return partial(_choose, code, type)

@@ -7,31 +7,49 @@ import jax
 import numpy as np
 
 from ._jax_internals import Block, ShapedArray, flatten, trace
-from ._primitives import each_p, routine_p, when_p, without_dead_code
+from ._primitives import Loop, each_p, routine_p, when_p, without_dead_code
 from ._table import Table
 
 _INDEX = jax.ShapeDtypeStruct((), np.int32)
 
 
-def each(items: Any, body: Callable, carry: Any = None, *, limit: Any = None, reverse: bool = False) -> Any:
+def each(
+    items: Any,
+    body: Callable,
+    carry: Any = None,
+    *,
+    limit: Any = None,
+    reverse: bool = False,
+    parallel: bool = False,
+    unroll: bool = False,
+) -> Any:
     """Call `body(item)` for each item in turn, or `carry = body(item, carry)` if there is a carry.
 
     `items` is a count (an int, or a kernel's setting) or a sequence of ints. `limit`, which may differ by
     world, keeps to that many items from the start, and the loop ends once no world has any left.
+
+    The last two matter only to XLA. It takes `parallel` items all at once: none of them may read what another
+    writes, except through `fetch_add` and `exchange`, but several may `add` to one row. It copies an `unroll`ed body.
     """
+    if parallel and carry is not None:
+        raise ValueError("A parallel loop cannot have a carry. Let its items `add` to a table instead.")
     if isinstance(items, range | list | tuple | np.ndarray):
-        order = Table.constant(np.asarray(items, np.int32))
-        return each(len(order), lambda i, *rest: body(order[i], *rest), carry, limit=limit, reverse=reverse)
-    if reverse and limit is not None:
-        raise ValueError("A loop cannot have both `limit` and `reverse`.")
-    if isinstance(items, int) and items == 0:
+        order, visit = Table.constant(np.asarray(items, np.int32)), body
+        items, body = len(order), lambda i, *rest: visit(order[i], *rest)
+    loop = Loop(limit is not None, reverse, parallel, unroll)
+    return _loop(items, 0 if limit is None else limit, body, carry, loop)
+
+
+def repeat(most: Any, body: Callable[[Any], Any]) -> None:
+    """Call `body(0)`, `body(1)` and so on, in each world until it returns False, and at most `most` times."""
+    _loop(most, 0, lambda i, _: body(i), np.True_, Loop(flagged=True))
+
+
+def _loop(count: Any, limit: Any, body: Callable, carry: Any, loop: Loop) -> Any:
+    if isinstance(count, int) and count == 0:
         return carry
     block, operands, specs, structure = _trace_body(body, [_INDEX], carry)
-    limited = limit is not None
-    results = each_p.bind(
-        items, limit if limited else 0, *operands, body=block, carry=specs, limited=limited, reverse=reverse
-    )
-    return structure.unflatten(results)
+    return structure.unflatten(each_p.bind(count, limit, *operands, body=block, carry=specs, loop=loop))
 
 
 def when(wanted: Any, body: Callable, carry: Any = None, *, rare: bool = False) -> Any:
@@ -46,22 +64,29 @@ def when(wanted: Any, body: Callable, carry: Any = None, *, rare: bool = False) 
     return structure.unflatten(when_p.bind(wanted, *operands, body=block, carry=specs, rare=rare))
 
 
-def routine(body: Callable[..., Any]) -> Callable[..., None]:
-    """Trace and compile `body` once, however often it is called. It takes small arrays and returns nothing."""
-    traces: dict[tuple[ShapedArray, ...], tuple[Block, list[Any]]] = {}
+def routine(body: Callable[..., Any]) -> Callable[..., Any]:
+    """Trace and compile `body` once, however often it is called. It takes and returns pytrees of small arrays."""
+    traces: dict[Any, tuple[Block, list[Any], Any]] = {}
 
-    def without_result(*arguments: Any) -> list[Any]:
-        body(*arguments)
-        return []
+    def trace_for(structure: Any, specs: Any) -> tuple[Block, list[Any], Any]:
+        returned = []
 
-    def call(*arguments: Any) -> None:
-        arguments = tuple(np.int32(a) if type(a) is int else a for a in arguments)
-        specs = _specs(arguments)
-        if specs not in traces:
-            block, captured = trace(without_result, specs)
-            traces[specs] = without_dead_code(block), captured
-        block, captured = traces[specs]
-        routine_p.bind(*captured, *arguments, body=block, name=getattr(body, "func", body).__name__)
+        def flat(*leaves: Any) -> list[Any]:
+            results, shape = flatten(body(*structure.unflatten(leaves)))
+            returned.append(shape)
+            return results
+
+        block, captured = trace(flat, specs)
+        return without_dead_code(block), captured, returned[0]
+
+    def call(*arguments: Any) -> Any:
+        leaves, structure = flatten(arguments)
+        leaves = [np.int32(leaf) if type(leaf) is int else leaf for leaf in leaves]
+        if (key := (structure, _specs(leaves))) not in traces:
+            traces[key] = trace_for(*key)
+        block, captured, returned = traces[key]
+        name = getattr(body, "func", body).__name__
+        return returned.unflatten(routine_p.bind(*captured, *leaves, body=block, name=name))
 
     return call
 
@@ -69,7 +94,7 @@ def routine(body: Callable[..., Any]) -> Callable[..., None]:
 def clear(table: Table) -> None:
     """Set every row to zero, in a loop."""
     zeros = jax.tree.map(lambda _: 0, table._columns)
-    each(len(table), lambda i: table.__setitem__(i, zeros))
+    each(len(table), lambda i: table.__setitem__(i, zeros), parallel=True)
 
 
 def _specs(arrays: Any) -> tuple[ShapedArray, ...]:

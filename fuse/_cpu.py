@@ -1,17 +1,13 @@
-"""Compile a program to machine code for this processor."""
-
-import os
-import platform
-from functools import cache
-from typing import Any, NamedTuple
+"""A program as an LLVM module for this processor, with one world in each SIMD lane."""
 
 import llvmlite.binding as llvm
 
 from . import _transpose
 from ._arrays import boxed
 from ._emit import Emitter, Value, llvm_type
+from ._host import Target
 from ._lower import Lowering, Module
-from ._memory import words
+from ._memory import LaneMemory, words
 from ._primitives import Column
 from ._program import Program
 
@@ -19,81 +15,15 @@ from ._program import Program
 _ARGUMENTS, _RESULTS, _DATA = 72, 112, 24
 
 
-class Target(NamedTuple):
-    name: str
-    vector_bytes: int
-    triple: str
-    cpu: str
-    features: str
-
-
-@cache
-def host() -> Target:
-    """This processor, or the lesser instruction set that JOINTWISE_ISA names."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    features, triple, cpu = llvm.get_host_cpu_features(), llvm.get_process_triple(), llvm.get_host_cpu_name()
-    if platform.machine().lower() not in ("x86_64", "amd64"):
-        choices = [
-            Target(
-                "neon" if triple.startswith(("aarch64", "arm64")) else "generic", 16, triple, cpu, features.flatten()
-            )
-        ]
-    else:
-        choices = [Target("avx512", 64, triple, cpu, features.flatten())] if features.get("avx512bw") else []
-        if features.get("avx2") and features.get("fma"):
-            choices.append(
-                Target("avx2", 32, triple, "haswell" if choices else cpu, "" if choices else features.flatten())
-            )
-        choices.append(Target("sse2", 16, triple, "x86-64", ""))
-    wanted = os.environ.get("JOINTWISE_ISA", "").lower() or choices[0].name
-    for choice in choices:
-        if choice.name == wanted:
-            return choice
-    names = ", ".join(choice.name for choice in choices)
-    raise ValueError(
-        f"JOINTWISE_ISA is {wanted!r}, but this processor has only {names}. Set one of those, or unset it."
-    )
-
-
-def instruction_set() -> str:
-    """The SIMD instruction set that fused kernels use here, such as "avx512" or "avx2"."""
-    return host().name
-
-
 def _has_fast_masked_stores(target: Target) -> bool:
     """On AMD's processors, AVX's masked stores are microcode, and would take half of a step's time."""
     return target.name == "avx512" or not llvm.get_host_cpu_name().startswith(("znver", "bdver"))
 
 
-def machine(target: Target, optimise: bool = True) -> Any:
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2 if optimise else 0, reloc="pic", codemodel="small", jit=True
-    )
-
-
-def compile_text(text: str, target: Target, optimise: bool = True) -> bytes:
-    """An object file. The lowering has done what LLVM's slow passes would, so only dead code is left to remove."""
-    with (
-        llvm.create_context() as context,
-        llvm.parse_assembly(text, context) as module,
-        machine(target, optimise) as tm,
-    ):
-        module.triple, module.data_layout = target.triple, str(tm.target_data)
-        with (
-            llvm.create_pipeline_tuning_options(speed_level=1) as options,
-            llvm.create_pass_builder(tm, options) as builder,
-        ):
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_aggressive_dce_pass()
-            passes.run(module, builder)
-        return tm.emit_object(module)
-
-
 def kernel_text(program: Program, target: Target) -> str:
     """A module with `group(scratch, frame, first world, worlds)`, and `needs`: its lanes and scratch bytes."""
     lanes = target.vector_bytes // (8 if program.wide else 4)
-    module, code = Module(lanes, _has_fast_masked_stores(target)), Emitter(lanes)
+    module, code = Module(LaneMemory(lanes, _has_fast_masked_stores(target))), Emitter(lanes)
     movers: dict[str, Emitter] = {}
     last = code.emit(f"sub i64 {code.emit('sub i64 %worlds, %first')}, 1")
 

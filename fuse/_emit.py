@@ -1,5 +1,7 @@
 """Write one LLVM function as text, an element at a time, with one world in each SIMD lane.
 
+With one lane, as for a GPU's thread, every value is uniform, so there are neither vectors nor masks.
+
 An element is a Python number, known now, or a `Value`. Folding known zeros and ones here is what makes
 sparse blocks cheap, and doing it before LLVM sees the text is what keeps compiling fast.
 """
@@ -79,7 +81,7 @@ def _wrapped(x: Any, type: str) -> Any:
 
 class Emitter:
     def __init__(self, lanes: int) -> None:
-        self.lanes, self.bits_type = lanes, f"i{lanes}"
+        self.lanes, self.bits_type, self.scalar = lanes, f"i{lanes}", lanes == 1
         self.lines: list[str] = ["entry:"]
         self.block = "entry"
         self._count = 0
@@ -114,9 +116,14 @@ class Emitter:
             self._computed.popitem()
 
     def wide(self, type: str, uniform: bool = False) -> str:
-        return type if uniform else f"<{self.lanes} x {type}>"
+        return type if uniform or self.scalar else f"<{self.lanes} x {type}>"
+
+    def varying(self, name: str, type: str) -> Value:
+        """A value that may differ by world."""
+        return Value(name, type, self.scalar)
 
     def operand(self, x: Element, type: str, uniform: bool = False) -> str:
+        uniform |= self.scalar
         if not isinstance(x, Value):
             return literal(x, type) if uniform else f"splat ({type} {literal(x, type)})"
         if x.uniform and not uniform:
@@ -235,6 +242,13 @@ class Emitter:
     def any_lane(self, mask: Value) -> str:
         return self.emit(f"icmp ne {self.bits_type} {self.to_bits(mask)}, 0")
 
+    def greatest(self, mask: Value | None, x: Element) -> Element:
+        """The largest i32 in the lanes of `mask`, and at least 0."""
+        if is_uniform(x):
+            return self.binary("max", "i32", x, 0)
+        lanes = self.operand(self.binary("max", "i32", x if mask is None else self.select("i32", mask, 0, x), 0), "i32")
+        return self.pure(f"call i32 @llvm.vector.reduce.smax.v{self.lanes}i32({self.wide('i32')} {lanes})", "i32", True)
+
     def branch(self, test: str, types: Sequence[str], carry: Sequence[Element], body: Callable) -> list[Element]:
         """`body()` if the scalar `test` holds, else `carry`."""
         then, after = self.fresh(), self.fresh()
@@ -246,13 +260,14 @@ class Emitter:
         self.lines.append(f"br label %{after}")
         self.start(after)
         return [
-            Value(self.emit(f"phi {self.wide(t)} [{old}, %{before}], [{new}, %{last}]"), t, False)
+            self.varying(self.emit(f"phi {self.wide(t)} [{old}, %{before}], [{new}, %{last}]"), t)
             for t, old, new in zip(types, skipped, results, strict=True)
         ]
 
     def repeat(self, kinds: Sequence[tuple[str, bool]], carry: Sequence[Element], body: Callable) -> list[Element]:
         """Run `more, carry = body(carry)` once, and again while `more`. `kinds` are (type, uniform) pairs."""
         head, after = self.fresh(), self.fresh()
+        kinds = [(type, uniform or self.scalar) for type, uniform in kinds]
         first, before = [self.operand(x, *kind) for x, kind in zip(carry, kinds, strict=True)], self.block
         values = [Value("%" + self.fresh(), *kind) for kind in kinds]
         self.lines.append(f"br label %{head}")

@@ -79,7 +79,11 @@ def called_block(equation: Any) -> Block | None:
     """The body of an equation that only calls another function, such as a jitted helper."""
     if equation.primitive.name not in _CALLS:
         return None
-    return _open(equation.params.get("jaxpr") or equation.params["call_jaxpr"])[0]
+    return _open(called_jaxpr(equation))[0]
+
+
+def called_jaxpr(equation: Any) -> Any:
+    return equation.params.get("jaxpr") or equation.params["call_jaxpr"]
 
 
 def bind_again(equation: Any, inputs: Sequence[Any]) -> list[Any]:
@@ -97,9 +101,9 @@ def define_primitive(name: str, abstract: Callable) -> Primitive:
 
 
 def define_rules(
-    primitive: Primitive, *, on_cpu: Callable, portable: Callable, reversible: Callable, batch: Callable
+    primitive: Primitive, *, native: dict[str, Callable], portable: Callable, reversible: Callable, batch: Callable
 ) -> None:
-    """Lower a primitive to `on_cpu` there and to `portable` elsewhere, and differentiate it as `reversible`."""
+    """Lower a primitive to `native` on its platforms and else to `portable`. Differentiate it as `reversible`."""
 
     def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> tuple[Any, Any]:
         moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
@@ -117,7 +121,8 @@ def define_rules(
 
     primitive.def_impl(lambda *arrays, **params: compiled(**params)(*arrays))
     mlir.register_lowering(primitive, mlir.lower_fun(portable, multiple_results=True))
-    mlir.register_lowering(primitive, mlir.lower_fun(on_cpu, multiple_results=True), platform="cpu")
+    for platform, function in native.items():
+        mlir.register_lowering(primitive, mlir.lower_fun(function, multiple_results=True), platform=platform)
     ad.primitive_jvps[primitive] = jvp
     batching.fancy_primitive_batchers[primitive] = lambda axis, arrays, axes, **params: (
         batch(axis.size, arrays, axes, **params)

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh, PartitionSpec
 
-from . import _runtime, _xla
+from . import _cpu_runtime, _cuda_runtime, _ffi, _xla
 from ._jax_internals import ShapedArray, define_primitive, define_rules, flatten
 from ._primitives import Column
 from ._program import Program, trace_program
 
 BACKENDS = ("fused", "xla")
+_RUNTIMES: dict[str, Any] = {"cpu": _cpu_runtime, "cuda": _cuda_runtime}
 
 
 class Kernel:
@@ -66,6 +67,16 @@ class Kernel:
         return structure.unflatten(arrays.values())
 
 
+@cache
+def fusing_problem(platform: str) -> str:
+    """Why kernels for "cpu" or "cuda" cannot be fused, so that they run through XLA instead. Empty if they can."""
+    try:
+        _RUNTIMES[platform].handler()
+    except _ffi.UnavailableError as error:
+        return str(error)
+    return ""
+
+
 def by_world(mesh: Mesh) -> PartitionSpec:
     """The first axis, over all of a mesh's devices."""
     return PartitionSpec(tuple(mesh.axis_names))
@@ -107,8 +118,9 @@ def _reversible(*arrays: Any, program: Program, settings: tuple[Any, ...], fused
     return _run(partial(_xla.run, reversible=True), arrays, program, settings)
 
 
-def _on_cpu(*arrays: Any, program: Program, settings: tuple[Any, ...], fused: bool) -> list[jax.Array]:
-    return _run(_runtime.run if fused else _xla.run, arrays, program, settings)
+def _native(platform: str, *arrays: Any, program: Program, settings: tuple[Any, ...], fused: bool) -> list[jax.Array]:
+    backend = _RUNTIMES[platform].run if fused and not fusing_problem(platform) else _xla.run
+    return _run(backend, arrays, program, settings)
 
 
 def _fold_into_worlds(size: int, arrays: Sequence[Any], axes: Sequence[Any], **params: Any) -> tuple[Any, list[int]]:
@@ -121,4 +133,10 @@ def _fold_into_worlds(size: int, arrays: Sequence[Any], axes: Sequence[Any], **p
 
 
 _kernel_p = define_primitive("jointwise_kernel", _abstract)
-define_rules(_kernel_p, on_cpu=_on_cpu, portable=_portable, reversible=_reversible, batch=_fold_into_worlds)
+define_rules(
+    _kernel_p,
+    native={platform: partial(_native, platform) for platform in _RUNTIMES},
+    portable=_portable,
+    reversible=_reversible,
+    batch=_fold_into_worlds,
+)

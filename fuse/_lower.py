@@ -11,20 +11,28 @@ from ._arrays import boxed
 from ._emit import Element, Emitter, Value, is_uniform, llvm_type
 from ._jax_internals import Block, called_block
 from ._memory import Memory, converted
-from ._primitives import allocate_p, each_p, read_p, routine_p, when_p, write_p
+from ._primitives import Loop, allocate_p, each_p, in_turn_p, read_p, routine_p, when_p, write_p
 
 
 class Module:
     """What the functions of one kernel share."""
 
-    def __init__(self, lanes: int, masked_stores: bool) -> None:
-        self.lanes, self.memory = lanes, Memory(lanes, masked_stores)
+    def __init__(self, memory: Memory) -> None:
+        self.lanes, self.memory = memory.lanes, memory
         self.functions: list[str] = []
         self.routines: dict[Any, str] = {}
+        # A GPU's scratch is in global memory. LLVM follows that through a cast, but not through a call.
+        self.scratch = "ptr addrspace(1) %global" if self.lanes == 1 else "ptr %scratch"
 
-    def define(self, name: str, parameters: Sequence[str], code: Emitter) -> None:
-        header = f"define void @{name}({', '.join(['ptr noalias align 64 %scratch', *parameters])}) #0 {{"
-        self.functions.append("\n".join([header, *code.lines, "ret void", "}"]))
+    def define(self, name: str, parameters: Sequence[str], code: Emitter, result: str = "void") -> None:
+        """`result` is the type and the value that it returns."""
+        kind, (entry, *lines) = result.rpartition(" ")[0] or result, code.lines
+        if code.scalar:
+            header = f"define internal {kind} @{name}({', '.join([self.scratch, *parameters])}) #0"
+            lines.insert(0, f"%scratch = addrspacecast {self.scratch} to ptr")
+        else:
+            header = f"define {kind} @{name}({', '.join(['ptr noalias align 64 %scratch', *parameters])}) #0"
+        self.functions.append("\n".join([header + " {", entry, *lines, f"ret {result}", "}"]))
 
 
 class Lowering:
@@ -55,7 +63,9 @@ class Lowering:
         elif primitive is when_p:
             return self._when(inputs[0][()], inputs[1:], params["body"], params["carry"])
         elif primitive is routine_p:
-            self._call(inputs, [atom.aval for atom in equation.invars], **params)
+            return self._call(inputs, [atom.aval for atom in equation.invars], **params)
+        elif primitive is in_turn_p:
+            return inputs[:1]
         elif block := called_block(equation):
             return self.run(block, inputs)
         else:
@@ -88,49 +98,61 @@ class Lowering:
         return _unflatten(results, specs)
 
     def _each(
-        self,
-        count: Element,
-        limit: Element,
-        operands: Sequence[Any],
-        body: Block,
-        carry: Any,
-        limited: bool,
-        reverse: bool,
+        self, count: Element, limit: Element, operands: Sequence[Any], body: Block, carry: Any, loop: Loop
     ) -> list[np.ndarray]:
         code, types = self.code, _types(carry)
         captured = operands[: len(operands) - len(carry)]
         start = _flatten(operands[len(captured) :])
         if not is_uniform(count):
             raise TypeError("A loop's count must be an int or a setting itself. Give a computed count as `limit`.")
-        end = code.binary("min", "i32", limit, count) if limited else count
+        end = code.binary("min", "i32", limit, count) if loop.limited else count
+        trips = code.greatest(self.mask, end) if loop.reverse else end
 
-        def wanted(i: Element) -> tuple[str, Lowering]:
-            return self._narrowed(code.binary("lt", "i32", i, end))
+        def item(i: Element) -> Element:
+            return code.binary("sub", "i32", code.binary("sub", "i32", trips, 1), i) if loop.reverse else i
+
+        def wanted(i: Element, values: Sequence[Element]) -> Element:
+            inside = code.binary("lt", "i32", i, trips)
+            return code.binary("and", "i1", inside, values[-1]) if loop.flagged else inside
 
         def turn(values: Sequence[Value]) -> tuple[str, list[Element]]:
-            i = values[0]
-            item = code.binary("sub", "i32", code.binary("sub", "i32", count, 1), i) if reverse else i
-            results = self._advance(wanted(i)[1], body, [*captured, boxed(item)], carry, values[1:])
+            i, *carried = values
+            taking_part = code.binary("lt", "i32", item(i), end) if loop.reverse else wanted(i, carried)
+            results = self._advance(self._narrowed(taking_part)[1], body, [*captured, boxed(item(i))], carry, carried)
             following = code.binary("add", "i32", i, 1)
-            return wanted(following)[0], [following, *results]
+            return self._narrowed(wanted(following, results))[0], [following, *results]
 
-        def loop() -> list[Element]:
+        def run() -> list[Element]:
             return code.repeat([("i32", True), *[(t, False) for t in types]], [0, *start], turn)[1:]
 
-        return _unflatten(code.branch(wanted(0)[0], types, start, loop), carry)
+        return _unflatten(code.branch(self._narrowed(wanted(0, start))[0], types, start, run), carry)
 
-    def _call(self, inputs: Sequence[np.ndarray], specs: Sequence[Any], body: Block, name: str) -> None:
+    def _call(self, inputs: Sequence[np.ndarray], specs: Sequence[Any], body: Block, name: str) -> list[np.ndarray]:
         module, code, values = self.module, self.code, _flatten(inputs)
         kinds = tuple(zip(_types(specs), map(is_uniform, values), strict=True))
+        returned = [atom.aval for atom in body.results]
+        types = _types(returned)
+        struct = "{" + ", ".join(map(code.wide, types)) + "}" if types else "void"
         if (body, kinds) not in module.routines:
-            symbol = module.routines[body, kinds] = f"{re.sub('[^A-Za-z_]', '', name)}.{len(module.routines)}"
+            symbol = module.routines[body, kinds] = f"{re.sub('[^A-Za-z_]', '', name)}_{len(module.routines)}"
             inner, parameters = Emitter(module.lanes), [Value(f"%a{i}", *kind) for i, kind in enumerate(kinds)]
-            Lowering(module, inner, inner.from_bits("%mask")).run(body, _unflatten(parameters, specs))
+            lowering, packed = Lowering(module, inner, None if code.scalar else inner.from_bits("%mask")), "poison"
+            for i, x in enumerate(_flatten(lowering.run(body, _unflatten(parameters, specs)))):
+                packed = inner.emit(
+                    f"insertvalue {struct} {packed}, {code.wide(types[i])} {inner.operand(x, types[i])}, {i}"
+                )
             declared = [f"{code.wide(p.type, p.uniform)} {p.name}" for p in parameters]
-            module.define(symbol, [f"{code.bits_type} %mask", *declared], inner)
-        mask = f"{code.bits_type} {-1 if self.mask is None else code.to_bits(self.mask)}"
+            masks = [] if code.scalar else [f"{code.bits_type} %mask"]
+            module.define(symbol, [*masks, *declared], inner, f"{struct} {packed}" if types else struct)
+        masks = [] if code.scalar else [f"{code.bits_type} {-1 if self.mask is None else code.to_bits(self.mask)}"]
         given = [f"{code.wide(*kind)} {code.operand(x, *kind)}" for x, kind in zip(values, kinds, strict=True)]
-        code.lines.append(f"call void @{module.routines[body, kinds]}({', '.join(['ptr %scratch', mask, *given])})")
+        call = f"call {struct} @{module.routines[body, kinds]}({', '.join([module.scratch, *masks, *given])})"
+        if not types:
+            code.lines.append(call)
+            return _unflatten([], returned)
+        packed = code.emit(call)
+        results = [code.varying(code.emit(f"extractvalue {struct} {packed}, {i}"), t) for i, t in enumerate(types)]
+        return _unflatten(results, returned)
 
 
 def _flatten(arrays: Sequence[np.ndarray]) -> list[Element]:

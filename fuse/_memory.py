@@ -1,6 +1,7 @@
-"""Tables in scratch memory, where each number of a row is one vector with a lane for each world."""
+"""Tables in scratch memory, where neighbouring worlds keep each number of a row side by side."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from ._emit import BYTES, Element, Emitter, Value, is_uniform, literal, llvm_typ
 from ._primitives import Column
 
 CACHE_LINE = 64
+WARP = 32
 
 
 @cache
@@ -27,23 +29,34 @@ def _places(shape: tuple[int, ...], symmetric: bool) -> np.ndarray:
 def words(column: Column, indices: int = 0) -> int:
     """How many numbers are stored for what that many leading indices select."""
     shape = column.shape[indices:]
-    return math.prod(shape[:-1]) * (shape[-1] + 1) // 2 if column.symmetric else math.prod(shape)
+    return math.prod(shape[:-1]) * (shape[-1] + 1) // 2 if column.symmetric and shape else math.prod(shape)
 
 
-class Memory:
-    """The place of every column. Booleans are stored as one bit a lane."""
+class Memory(ABC):
+    """The place of every column."""
 
-    def __init__(self, lanes: int, masked_stores: bool) -> None:
-        self.lanes, self.size, self._masked_stores = lanes, 0, masked_stores
+    def __init__(self, lanes: int) -> None:
+        self.lanes, self.size = lanes, 0
         self.globals: list[str] = []
         self._offsets: dict[Column, int] = {}
         self._names: dict[Column, str] = {}
 
+    @abstractmethod
+    def cell_bytes(self, type: str) -> int:
+        """From one number in scratch to the next."""
+
+    @abstractmethod
+    def load(self, code: Emitter, type: str, address: str) -> Value: ...
+
+    @abstractmethod
+    def store(self, code: Emitter, type: str, value: Element, address: str, blended: bool = False) -> None: ...
+
+    @abstractmethod
+    def clear(self, code: Emitter, column: Column) -> None: ...
+
     def word_bytes(self, column: Column) -> int:
         type = llvm_type(column.dtype)
-        if column.constant is not None:
-            return BYTES.get(type, 1)
-        return -(-self.lanes // 8) if type == "i1" else BYTES[type] * self.lanes
+        return self.cell_bytes(type) if column.constant is None else BYTES.get(type, 1)
 
     def base(self, code: Emitter, column: Column) -> str:
         if column.constant is not None:
@@ -57,12 +70,6 @@ class Memory:
             self._offsets[column] = self.size
             self.size += -(-words(column) * self.word_bytes(column) // CACHE_LINE) * CACHE_LINE
         return _offset(code, "%scratch", self._offsets[column])
-
-    def clear(self, code: Emitter, column: Column) -> None:
-        size = words(column) * self.word_bytes(column)
-        code.lines.append(
-            f"call void @llvm.memset.p0.i64(ptr align 64 {self.base(code, column)}, i8 0, i64 {size}, i1 0)"
-        )
 
     def read(self, code: Emitter, mask: Value | None, columns: Sequence[Column], indices: Sequence[Any]) -> list[Any]:
         places = [_places(column.shape[len(indices) :], column.symmetric) for column in columns]
@@ -123,10 +130,7 @@ class Memory:
             if (column.constant == column.constant.flat[0]).all():
                 return column.constant.flat[0].item()
             return code.pure(f"load {type}, ptr {self._address(code, column, row, depth, word)}", type, True)
-        address = self._address(code, column, row, depth, word)
-        if type == "i1":
-            return code.from_bits(code.emit(f"load {code.bits_type}, ptr {address}"))
-        return Value(code.emit(f"load {code.wide(type)}, ptr {address}"), type, False)
+        return self.load(code, type, self._address(code, column, row, depth, word))
 
     def _store(self, code: Emitter, column: Column, cell: Any, value: Element, lanes: Value | None, add: bool) -> None:
         type = llvm_type(column.dtype)
@@ -136,14 +140,68 @@ class Memory:
             old = self._load(code, column, *cell)
             value = code.binary("or" if type == "i1" else "add", type, old, value) if add else value
             value = value if lanes is None else code.select(type, lanes, old, value)
-        stored = (
-            f"{code.bits_type} {code.to_bits(value)}"
-            if type == "i1"
-            else f"{code.wide(type)} {code.operand(value, type)}"
+        self.store(code, type, value, self._address(code, column, *cell), blended=lanes is not None)
+
+
+class LaneMemory(Memory):
+    """For a processor: each number is a vector, and booleans are one bit a lane."""
+
+    def __init__(self, lanes: int, masked_stores: bool) -> None:
+        super().__init__(lanes)
+        self._masked_stores = masked_stores
+
+    def cell_bytes(self, type: str) -> int:
+        return -(-self.lanes // 8) if type == "i1" else BYTES[type] * self.lanes
+
+    def load(self, code: Emitter, type: str, address: str) -> Value:
+        if type == "i1":
+            return code.from_bits(code.emit(f"load {code.bits_type}, ptr {address}"))
+        return code.varying(code.emit(f"load {code.wide(type)}, ptr {address}"), type)
+
+    def store(self, code: Emitter, type: str, value: Element, address: str, blended: bool = False) -> None:
+        kind, operand = (
+            (code.bits_type, code.to_bits(value)) if type == "i1" else (code.wide(type), code.operand(value, type))
         )
         # LLVM turns a load, a blend and a store into a masked store, unless the store is volatile.
-        store = "store" if lanes is None or self._masked_stores else "store volatile"
-        code.lines.append(f"{store} {stored}, ptr {self._address(code, column, *cell)}")
+        store = "store volatile" if blended and not self._masked_stores else "store"
+        code.lines.append(f"{store} {kind} {operand}, ptr {address}")
+
+    def clear(self, code: Emitter, column: Column) -> None:
+        size = words(column) * self.word_bytes(column)
+        code.lines.append(
+            f"call void @llvm.memset.p0.i64(ptr align 64 {self.base(code, column)}, i8 0, i64 {size}, i1 0)"
+        )
+
+
+class ThreadMemory(Memory):
+    """For a GPU: a warp's threads take turns in cells of one size, so its accesses coalesce and offsets are fixed."""
+
+    def __init__(self, number_bytes: int) -> None:
+        super().__init__(1)
+        self.number_bytes = number_bytes
+
+    def cell_bytes(self, type: str) -> int:
+        return WARP * self.number_bytes
+
+    def load(self, code: Emitter, type: str, address: str) -> Value:
+        return code.varying(code.emit(f"load {type}, ptr {address}"), type)
+
+    def store(self, code: Emitter, type: str, value: Element, address: str, blended: bool = False) -> None:
+        code.lines.append(f"store {type} {code.operand(value, type)}, ptr {address}")
+
+    def clear(self, code: Emitter, column: Column) -> None:
+        self.each_word(code, column, lambda _, address: self.store(code, llvm_type(column.dtype), 0, address))
+
+    def each_word(self, code: Emitter, column: Column, visit: Callable[[Value, str], None]) -> None:
+        """A loop that calls `visit(number, address)`."""
+
+        def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
+            visit(carry[0], self._address(code, column, carry[0], len(column.shape), 0))
+            following = code.binary("add", "i64", carry[0], 1)
+            return code.binary("lt", "i64", following, words(column)).name, [following]
+
+        if words(column):
+            code.repeat([("i64", True)], [0], turn)
 
 
 def converted(code: Emitter, array: np.ndarray, source: Any, target: Any) -> np.ndarray:

@@ -3,10 +3,11 @@
 from typing import Any, Generic, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ._jax_internals import flatten
-from ._primitives import Column, allocate_p, read_p, write_p
+from ._primitives import Column, allocate_p, in_turn_p, read_p, write_p
 
 Row = TypeVar("Row")
 _ARRAYS = {bool: np.bool_, int: np.int32}
@@ -81,6 +82,24 @@ class Table(Generic[Row]):
     def add(self, index: Any, row: Row | Any) -> None:
         """`table[index] += row`, in one access. For booleans that is `|=`."""
         self._write(index, row, add=True)
+
+    def fetch_add(self, index: Any, amount: Any) -> Any:
+        """Add to an integer, and return what it was. The items of a parallel loop take their turns in order."""
+        old = self._in_turn(index, amount, add=True)
+        self.add(index, amount)
+        return old
+
+    def exchange(self, index: Any, value: Any) -> Any:
+        """Replace an integer, and return what it was. The items of a parallel loop take their turns in order."""
+        old = self._in_turn(index, value, add=False)
+        self.add(index, value - old)
+        return old
+
+    def _in_turn(self, index: Any, value: Any, add: bool) -> Any:
+        old: Any = self[index]
+        if not isinstance(old, jax.Array) or old.shape or old.dtype != np.int32:
+            raise TypeError("Only one 32-bit integer at a time can be changed in turn.")
+        return in_turn_p.bind(old, jnp.asarray(value, np.int32), *self._indices(index), add=add)[0]
 
     def _write(self, index: Any, row: Any, add: bool) -> None:
         if any(column.constant is not None for column in self._leaves):

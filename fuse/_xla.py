@@ -1,143 +1,139 @@
-"""Run a program as plain JAX: tables become loop carries, and `when` becomes a mask on every write.
+"""Run a program as plain JAX: tables become loop carries, `when` a mask on every write, and parallel items an axis."""
 
-Only the arithmetic goes through `vmap`. Under it a row that all worlds share would become a scatter, and nested
-loops would be traced again and again, which together doubled the time to compile.
-"""
-
-import math
 from collections.abc import Callable, Sequence
-from itertools import groupby
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ._jax_internals import Block, Equation, bind_again, variables
-from ._primitives import Column, allocate_p, each_p, read_p, routine_p, touched, when_p, write_p
+from . import _xla_tables
+from ._jax_internals import Block
+from ._primitives import (
+    Column,
+    Loop,
+    allocate_p,
+    each_p,
+    grouped,
+    in_turn_p,
+    read_p,
+    routine_p,
+    touched,
+    when_p,
+    write_p,
+)
 from ._program import Program
+from ._xla_arrays import Arithmetic, choose, shared, widened
 
-_OURS = (allocate_p, read_p, write_p, each_p, when_p, routine_p)
-
-
-class _Value(NamedTuple):
-    array: Any
-    batched: bool  # It has a world axis first.
-
-
-class _Run(NamedTuple):
-    worlds: int
-    reversible: bool
-    cache: dict[Any, Any]
+_MOST_ITEMS = 512  # At once. A longer parallel loop goes a part at a time, which bounds its memory.
+_LEAST_PART = 16  # So that a short inner loop stays whole, and its items keep their order.
 
 
 def run(
     program: Program, arrays: Sequence[jax.Array], settings: Sequence[Any], reversible: bool = False
 ) -> list[jax.Array]:
-    """A loop with a limit ends once no world has items left, unless it must be `reversible` for a derivative."""
-    worlds = len(arrays[0])
+    """A loop ends once no world has items left, unless it must be `reversible` for a derivative."""
     with jax.enable_x64(program.wide):
-        flat = {
-            column: array.reshape(worlds, math.prod(column.shape))
-            for column, array in zip(program.inputs, arrays, strict=True)
-        }
-        tables = dict(zip(flat, lax.optimization_barrier(list(flat.values())), strict=True))
-        scope = _Scope(_Run(worlds, reversible, {}), tables, None)
-        scope.run(
-            program.body,
-            [_Value(np.asarray(s, t), False) for s, t in zip(settings, program.setting_types, strict=True)],
-        )
-        return [scope.tables[column].reshape(worlds, *column.shape) for column in program.outputs]
+        tables = lax.optimization_barrier([jnp.moveaxis(array, 0, -1) for array in arrays])
+        scope = _Scope(len(arrays[0]), reversible, dict(zip(program.inputs, tables, strict=True)))
+        scope.run(program.body, [shared(t.type(s)) for s, t in zip(settings, program.setting_types, strict=True)])
+        return [jnp.moveaxis(scope.tables[column], -1, 0) for column in program.outputs]
 
 
+@dataclass(frozen=True)
 class _Scope:
-    """The tables as they now stand, each of shape (worlds, numbers), and the worlds that take part (None for all)."""
+    worlds: int
+    reversible: bool
+    tables: dict[Column, Any]  # As they now stand.
+    mask: Any = None  # The items and worlds that take part, or None for all.
+    items: int = 1  # Of the parallel loops around this code, together.
+    arithmetic: Arithmetic = field(default_factory=Arithmetic)
+    cache: dict[Any, Any] = field(default_factory=dict)
 
-    def __init__(self, whole: _Run, tables: dict[Column, Any], mask: Any) -> None:
-        self.whole, self.worlds, self.cache, self.tables, self.mask = whole, whole.worlds, whole.cache, tables, mask
-
-    def run(self, block: Block, arguments: Sequence[_Value]) -> list[_Value]:
-        rules: dict[Any, Callable] = dict(
-            zip(_OURS, (self.allocate, self.read, self.write, self.each, self.when, self.call), strict=True)
-        )
+    def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+        rules: dict[Any, Callable] = {
+            None: self.compute,
+            allocate_p: self.allocate,
+            read_p: self.read,
+            write_p: self.write,
+            in_turn_p: self.in_turn,
+            each_p: self.each,
+            when_p: self.when,
+            routine_p: self.call,
+        }
         if block not in self.cache:
-            self.cache[block] = _grouped(block)
+            self.cache[block] = grouped(block)
         return self.cache[block].run(
-            arguments,
-            lambda array: _Value(array, False),
-            lambda equation, inputs: rules.get(equation.primitive, _compute)(*inputs, **equation.params),
+            arguments, shared, lambda equation, inputs: rules[equation.primitive](*inputs, **equation.params)
         )
 
-    def spread(self, value: _Value, shape: tuple[int, ...] = (), dtype: Any = None) -> jax.Array:
-        array = jnp.asarray(value.array, dtype)
-        array = array.reshape(self.worlds, *[1] * len(shape)) if value.batched and array.ndim == 1 else array
-        return jnp.broadcast_to(array, (self.worlds, *shape))
+    def compute(self, *inputs: Any, body: Block) -> list[Any]:
+        if not self.reversible or all(variable.aval.dtype.kind != "f" for variable in body.results):
+            return self.arithmetic.run(body, *inputs)
+        # A reverse derivative then saves only the inputs, which makes it much quicker to compile.
+        return jax.checkpoint(partial(self.arithmetic.run, body), prevent_cse=False)(*inputs)
 
-    def shield(self, value: _Value) -> _Value:
+    def spread(self, value: Any, shape: tuple[int, ...] = (), dtype: Any = None) -> jax.Array:
+        return widened(jnp.asarray(value, dtype), (*shape, self.items, self.worlds))
+
+    def shield(self, value: Any) -> Any:
         """A masked world computes on meaningless numbers. Keep their derivatives, perhaps NaN, from flowing back."""
-        if self.mask is None or not value.batched or value.array.dtype.kind != "f":
+        if not self.reversible or self.mask is None or isinstance(value, np.ndarray) or value.dtype.kind != "f":
             return value
-        return _Value(_only_where(self.mask, value.array), True)
+        return _only_where(self.mask, widened(value, np.broadcast_shapes(value.shape, self.mask.shape)))
 
-    def allocate(self, *, columns: Sequence[Column], zeroed: bool) -> list[_Value]:
-        self.tables.update({c: jnp.zeros((self.worlds, math.prod(c.shape)), c.dtype) for c in columns})
-        return []
-
-    def read(self, *indices: _Value, columns: Sequence[Column]) -> list[_Value]:
-        row, values = _row_number(indices, columns[0]), []
-        for column in columns:
-            shape = column.shape[len(indices) :]
-            if column.constant is None:
-                values.append(self.shield(_Value(_take(self.tables[column], row, shape), True)))
-            else:
-                rows = jnp.asarray(column.constant.reshape(-1, *shape))
-                array = (
-                    rows.at[row.array].get(mode="promise_in_bounds")
-                    if row.batched
-                    else lax.dynamic_index_in_dim(rows, row.array, keepdims=False)
-                )
-                values.append(_Value(array, row.batched))
-        return values
-
-    def write(self, *operands: _Value, columns: Sequence[Column], add: bool) -> list[_Value]:
-        indices = operands[len(columns) :]
-        row = _row_number(indices, columns[0])
-        for column, value in zip(columns, operands, strict=False):
-            shape, table = column.shape[len(indices) :], self.tables[column]
-            new = self.spread(value, shape, column.dtype)
-            if column.symmetric:
-                new = jnp.where(np.tri(shape[-1], dtype=bool), new, new.mT)
-            if add or self.mask is not None:
-                old = _take(table, row, shape)
-                new = old + new if add else new
-                new = new if self.mask is None else _choose(self.mask, new, old)
-            self.tables[column] = _put(table, row, new)
-        return []
-
-    def masked(self, wanted: Any, body: Block, arguments: Sequence[_Value], carry: Sequence[Any]) -> list[jax.Array]:
-        """Run a body where it is `wanted`, or everywhere if that is None. The carry is arrays with a world axis."""
-        inner = self if wanted is None else _Scope(self.whole, self.tables, self.narrowed(wanted))
-        inputs = [*arguments, *(_Value(array, True) for array in carry)]
-        results = inner.run(body, inputs if wanted is None else list(map(inner.shield, inputs)))
-        arrays = [self.spread(new, old.shape[1:], old.dtype) for new, old in zip(results, carry, strict=True)]
-        return arrays if wanted is None else [_choose(wanted, new, old) for new, old in zip(arrays, carry, strict=True)]
-
-    def narrowed(self, wanted: jax.Array) -> jax.Array:
+    def narrowed(self, wanted: Any) -> Any:
         return wanted if self.mask is None else self.mask & wanted
 
-    def split(self, operands: Sequence[_Value], specs: Sequence[Any]) -> tuple[Sequence[_Value], list[jax.Array]]:
-        count = len(operands) - len(specs)
-        return operands[:count], [
-            self.spread(x, s.shape, s.dtype) for x, s in zip(operands[count:], specs, strict=True)
+    def allocate(self, *, columns: Sequence[Column], zeroed: bool) -> list[Any]:
+        if self.items > 1:
+            raise TypeError("A table cannot be made inside a parallel loop. Make it outside, with a row for each item.")
+        self.tables.update({column: jnp.zeros((*column.shape, self.worlds), column.dtype) for column in columns})
+        return []
+
+    def read(self, *indices: Any, columns: Sequence[Column]) -> list[Any]:
+        places = _clamped(indices, columns[0])
+        return [
+            self.shield(_xla_tables.take(self.tables[column], places))
+            if column.constant is None
+            else _xla_tables.take(column.constant[..., None], places)
+            for column in columns
         ]
+
+    def write(self, *operands: Any, columns: Sequence[Column], add: bool) -> list[Any]:
+        places = _clamped(operands[len(columns) :], columns[0])
+        for column, value in zip(columns, operands, strict=False):
+            new = self.spread(value, column.shape[len(places) :], column.dtype)
+            if column.symmetric:
+                new = jnp.where(shared(np.tri(column.shape[-1], dtype=bool)), new, new.swapaxes(-3, -4))
+            self.tables[column] = _xla_tables.put(self.tables[column], places, new, self.mask, add)
+        return []
+
+    def in_turn(self, old: Any, value: Any, *indices: Any, add: bool) -> list[Any]:
+        return [old if self.items == 1 else _xla_tables.in_turn(old, self.spread(value), indices, self.mask, add)]
+
+    def masked(self, wanted: Any, body: Block, arguments: Sequence[Any], carry: Sequence[Any]) -> list[jax.Array]:
+        """Run a body where it is `wanted`, or everywhere if that is None."""
+        inner = self if wanted is None else replace(self, mask=self.narrowed(wanted))
+        inputs = [*arguments, *carry]
+        results = inner.run(body, inputs if wanted is None else list(map(inner.shield, inputs)))
+        arrays = [self.spread(new, old.shape[:-2], old.dtype) for new, old in zip(results, carry, strict=True)]
+        return arrays if wanted is None else [choose(wanted, new, old) for new, old in zip(arrays, carry, strict=True)]
+
+    def split(self, operands: Sequence[Any], specs: Sequence[Any]) -> tuple[Sequence[Any], list[jax.Array]]:
+        count = len(operands) - len(specs)
+        carry = [self.spread(x, spec.shape, spec.dtype) for x, spec in zip(operands[count:], specs, strict=True)]
+        return operands[:count], carry
 
     def thread(self, body: Block, carry: Any, step: Callable, control: Callable) -> Any:
         """Pass the tables that `body` writes, and the carry, through one of JAX's control-flow operations."""
         written = [column for column in touched(body)[1] if column in self.tables]
 
         def advance(state: Any) -> Any:
-            inner = _Scope(self.whole, self.tables | dict(zip(written, state[0], strict=True)), self.mask)
+            inner = replace(self, tables=self.tables | dict(zip(written, state[0], strict=True)))
             results = step(inner, state[1])
             return [inner.tables[column] for column in written], results
 
@@ -145,102 +141,93 @@ class _Scope:
         self.tables.update(zip(written, tables, strict=True))
         return results
 
-    def each(
-        self, count: _Value, limit: _Value, *operands: _Value, body: Block, carry: Any, limited: bool, reverse: bool
-    ) -> list[_Value]:
-        if not isinstance(count.array, np.ndarray):
+    def each(self, count: Any, limit: Any, *operands: Any, body: Block, carry: Any, loop: Loop) -> list[Any]:
+        if not isinstance(count, np.ndarray):
             raise TypeError("A loop's count must be an int or a setting itself. Give a computed count as `limit`.")
-        (captured, start), length = self.split(operands, carry), int(count.array)
+        (captured, start), length = self.split(operands, carry), max(count.item(), 0)
+        width = min(length or 1, max(_MOST_ITEMS // self.items, _LEAST_PART)) if loop.parallel else 1
+        trips = -(-length // width)
+
+        def visit(scope: _Scope, trip: Any, values: list[Any]) -> list[Any]:
+            given, end = captured, limit if loop.limited else None
+            i = trip.reshape(1, 1)
+            if width > 1:
+                scope, given, end, i = scope.side_by_side(width, captured, end, i)
+                if length % width:
+                    end = count if end is None else jnp.minimum(end, count)
+            wanted = values[-1] if loop.flagged else None if end is None else jnp.less(i, end)
+            return scope.masked(wanted, body, [*given, i], values)
+
+        if trips <= 1 or loop.unroll:
+            for trip in np.arange(trips, dtype=np.int32)[:: -1 if loop.reverse else 1]:
+                start = visit(self, np.asarray(trip), start)
+            return start
 
         def step(inner: _Scope, state: Any) -> Any:
-            i, values = state
-            wanted = i < self.spread(limit) if limited else None
-            return i + (-1 if reverse else 1), inner.masked(wanted, body, [*captured, _Value(i, False)], values)
+            return state[0] + (-1 if loop.reverse else 1), visit(inner, *state)
 
-        def loop(advance: Callable, state: Any) -> Any:
-            if length == 1:
-                return advance(state)
-            if limited and not self.whole.reversible:
-                limits = self.spread(limit)
-                end = jnp.minimum(jnp.where(self.narrowed(limits > 0), limits, 0).max(), length)
-                return lax.while_loop(lambda state: state[1][0] < end, advance, state)
-            return lax.scan(lambda state, _: (advance(state), None), state, length=max(length, 0))[0]
+        end: Any = np.int32(trips)
+        if loop.limited and not self.reversible:
+            most = jnp.where(self.narrowed(limit > 0), jnp.minimum(limit, length), 0).max().astype(np.int32)
+            end = (most + (width - 1)) // width
 
-        results = self.thread(body, (np.int32(length - 1 if reverse else 0), start), step, loop)[1]
-        return [_Value(array, True) for array in results]
+        def goes_on(state: Any) -> Any:
+            trip, values = state[1]
+            more = trip >= 0 if loop.reverse else trip < end
+            return more & self.narrowed(values[-1]).any() if loop.flagged else more
 
-    def when(self, wanted: _Value, *operands: _Value, body: Block, carry: Any, rare: bool) -> list[_Value]:
-        (captured, start), mask = self.split(operands, carry), self.spread(wanted)
+        def control(advance: Callable, state: Any) -> Any:
+            if (loop.limited or loop.flagged) and not self.reversible:
+                return lax.while_loop(goes_on, advance, state)
+            turn = (
+                (lambda state: lax.cond(goes_on(state), advance, lambda same: same, state)) if loop.flagged else advance
+            )
+            return lax.scan(lambda state, _: (turn(state), None), state, length=trips)[0]
 
-        def step(inner: _Scope, values: Any) -> Any:
-            return inner.masked(mask, body, captured, values)
+        return self.thread(body, (end - 1 if loop.reverse else np.int32(0), start), step, control)[1]
 
-        def branch(advance: Callable, state: Any) -> Any:
-            return lax.cond(self.narrowed(mask).any(), advance, lambda state: state, state)
+    def side_by_side(self, width: int, captured: Sequence[Any], end: Any, trip: Any) -> tuple[Any, ...]:
+        """The scope, the captured values, the limit and the item numbers for one trip of a parallel loop."""
 
-        return [
-            _Value(array, True) for array in (self.thread(body, start, step, branch) if rare else step(self, start))
-        ]
+        def repeated(value: Any) -> Any:
+            return value if value is None or value.shape[-2] == 1 else value.repeat(width, -2)
 
-    def call(self, *inputs: _Value, body: Block, name: str) -> list[_Value]:
+        numbers = trip * np.int32(width) + np.tile(np.arange(width, dtype=np.int32), self.items)[:, None]
+        scope = replace(self, items=self.items * width, mask=repeated(self.mask))
+        return scope, list(map(repeated, captured)), repeated(end), numbers
+
+    def when(self, wanted: Any, *operands: Any, body: Block, carry: Any, rare: bool) -> list[Any]:
+        captured, start = self.split(operands, carry)
+        if isinstance(wanted, np.ndarray) and (wanted.all() or not wanted.any()):
+            return self.masked(None, body, captured, start) if wanted.all() else start
+        if not rare:
+            return self.masked(wanted, body, captured, start)
+        # Inside a real branch, a condition that all share needs no mask.
+        mask = None if wanted.shape == (1, 1) else wanted
+        return self.thread(
+            body,
+            start,
+            lambda inner, values: inner.masked(mask, body, captured, values),
+            lambda advance, state: lax.cond(self.narrowed(wanted).any(), advance, lambda same: same, state),
+        )
+
+    def call(self, *inputs: Any, body: Block, name: str) -> list[Any]:
         """A routine is a jitted function of the tables that it touches, so it is traced and lowered once."""
         read, written = touched(body)
         given = [column for column in read | written if column in self.tables]
-        kinds = tuple(x.array.tobytes() if _is_count(x) else x.batched for x in inputs)
-        if (key := (body, kinds, *given)) not in self.cache:
-            known = [x if _is_count(x) else None for x in inputs]
+        known = [x if isinstance(x, np.ndarray) else None for x in inputs]
+        if (key := (body, self.items, *(x is None or (x.shape, x.tobytes()) for x in known), *given)) not in self.cache:
 
-            def routine(tables: Sequence[Any], mask: Any, arrays: Sequence[Any]) -> list[Any]:
-                inner = _Scope(self.whole, dict(zip(given, tables, strict=True)), mask)
-                inner.run(
-                    body,
-                    [x or _Value(array, kind is True) for x, array, kind in zip(known, arrays, kinds, strict=True)],
-                )
-                return [inner.tables.get(column) for column in written]
+            def routine(tables: Sequence[Any], mask: Any, arrays: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+                inner = replace(self, tables=dict(zip(given, tables, strict=True)), mask=mask)
+                results = inner.run(body, [array if x is None else x for x, array in zip(known, arrays, strict=True)])
+                return [inner.tables.get(column) for column in written], results
 
+            routine.__name__ = name
             self.cache[key] = jax.jit(routine)
-        tables = self.cache[key]([self.tables[column] for column in given], self.mask, [x.array for x in inputs])
+        tables, results = self.cache[key]([self.tables[column] for column in given], self.mask, inputs)
         self.tables.update({column: table for column, table in zip(written, tables, strict=True) if table is not None})
-        return []
-
-
-def _is_count(value: _Value) -> bool:
-    return isinstance(value.array, np.ndarray) and value.array.dtype.kind == "i"
-
-
-def _grouped(block: Block) -> Block:
-    """The same block, with each run of arithmetic as one equation."""
-    needed = set(variables(block.results))
-    equations: list[Any] = []
-    for ours, run in groupby(reversed(block.equations), lambda equation: equation.primitive in _OURS):
-        group = list(run)[::-1]
-        made = dict.fromkeys(variable for equation in group for variable in equation.outvars)
-        inputs = list(dict.fromkeys(v for equation in group for v in variables(equation.invars) if v not in made))
-        outputs = [variable for variable in made if variable in needed]
-        equations[:0] = (
-            group if ours else [Equation(None, inputs, outputs, {"body": Block({}, inputs, group, outputs)})]
-        )
-        needed.update(inputs)
-    return Block(block.constants, block.arguments, equations, block.results)
-
-
-def _compute(*inputs: _Value, body: Block) -> list[_Value]:
-    flags = [value.batched for value in inputs]
-    batched = body.run(flags, lambda _: False, lambda equation, flags: [any(flags)] * len(equation.outvars))
-
-    def compute(*arrays: Any) -> list[Any]:
-        return body.run(arrays, lambda array: array, bind_again)
-
-    if any(flags):
-        compute = jax.vmap(compute, [0 if flag else None for flag in flags], [0 if flag else None for flag in batched])
-    if any(flags) and any(variable.aval.dtype.kind == "f" for variable in body.results):
-        # A reverse derivative then saves only the inputs, which makes it much quicker to compile.
-        compute = jax.checkpoint(compute, prevent_cse=False)
-    return list(map(_Value, compute(*(value.array for value in inputs)), batched))
-
-
-def _choose(mask: jax.Array, new: jax.Array, old: jax.Array) -> jax.Array:
-    return lax.select(lax.broadcast_in_dim(mask, new.shape, (0,)), new, old)
+        return results
 
 
 @jax.custom_jvp
@@ -250,36 +237,11 @@ def _only_where(mask: jax.Array, value: jax.Array) -> jax.Array:
 
 @_only_where.defjvp
 def _only_where_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    return primals[1], _choose(primals[0], tangents[1], jnp.zeros_like(tangents[1]))
+    return primals[1], choose(primals[0], tangents[1], jnp.zeros_like(tangents[1]))
 
 
-def _row_number(indices: Sequence[_Value], column: Column) -> _Value:
-    row: Any = np.uint32(0)
-    for place, (i, size) in enumerate(zip(indices, column.shape, strict=False)):
-        number = i.array.astype(np.uint32).clip(max=np.uint32(size - 1))
-        row = row * np.uint32(size) + number if place else number
-    return _Value(row, any(i.batched for i in indices))
-
-
-# A table is never reshaped to get at its rows. Behind a reshape, XLA 0.10 to 0.12 on the CPU may update it in place
-# while a gather in the same fusion still reads it.
-_GATHER = lax.GatherDimensionNumbers((1,), (), (1,), operand_batching_dims=(0,), start_indices_batching_dims=(0,))
-_SCATTER = lax.ScatterDimensionNumbers((1,), (), (1,), operand_batching_dims=(0,), scatter_indices_batching_dims=(0,))
-
-
-def _take(table: jax.Array, row: _Value, shape: tuple[int, ...]) -> jax.Array:
-    size = math.prod(shape)
-    start = row.array * np.uint32(size)
-    if row.batched:
-        rows = lax.gather(table, start[:, None], _GATHER, (1, size), unique_indices=True, mode="promise_in_bounds")
-    else:
-        rows = lax.dynamic_slice(table, (np.uint32(0), start), (len(table), size), allow_negative_indices=False)
-    return rows.reshape(len(table), *shape)
-
-
-def _put(table: jax.Array, row: _Value, new: jax.Array) -> jax.Array:
-    new = new.reshape(len(table), -1)
-    start = row.array * np.uint32(new.shape[1])
-    if row.batched:
-        return lax.scatter(table, start[:, None], new, _SCATTER, unique_indices=True, mode="promise_in_bounds")
-    return lax.dynamic_update_slice(table, new, (np.uint32(0), start), allow_negative_indices=False)
+def _clamped(indices: Sequence[Any], column: Column) -> list[Any]:
+    return [
+        i.astype(np.uint32).clip(max=np.uint32(size - 1)).astype(np.int32)
+        for i, size in zip(indices, column.shape, strict=False)
+    ]

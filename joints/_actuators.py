@@ -76,4 +76,4 @@ class Actuators:
             j, k = self.shape.link[i], self.shape.axis[i]
             when((j >= 0) & self.links.active[j] & self.links.axis_rules.free[j, k], lambda: body(i, j, k))
 
-        each(self.count, one)
+        each(self.count, one, parallel=True)

@@ -6,6 +6,7 @@ from jax import Array
 
 RECOVERY = 0.6  # The part of an overlap that one step removes.
 MOST_RECOVERY_SPEED = 5.0  # m/s or rad/s
+SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has settled.
 
 
 @jax.jit

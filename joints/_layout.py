@@ -8,6 +8,7 @@ import numpy as np
 
 MOST_LOOP_JOINTS = 128
 _ROWS_PER_LOOP = 12  # A spring and a bound on each rate.
+_ROW_COST = 16  # Of one more row of a level schedule, in bodies.
 _SPARE_ROWS_PER_BODY, _MOST_SPARE_ROWS = 8, 48
 
 
@@ -49,6 +50,22 @@ class Forest(NamedTuple):
         for body in self.order[self.parent[self.order] < count]:
             root[body] = root[self.parent[body]]
         return root
+
+    @property
+    def depth(self) -> np.ndarray:
+        """For each body, the bodies above it."""
+        depth = np.full(len(self.parent) + 1, -1)
+        for body in self.order:
+            depth[body] = depth[self.parent[body]] + 1
+        return depth[:-1]
+
+    def levels(self, bodies: np.ndarray) -> np.ndarray:
+        """Some bodies in rows of one depth each, top first, padded with -1. A very wide level takes several rows."""
+        depth = self.depth[bodies]
+        sizes = np.bincount(depth)
+        width = min(np.unique(sizes[sizes > 0]), key=lambda width: (-(-sizes // width)).sum() * (width + _ROW_COST))
+        padded = [np.append(bodies[depth == level], [-1] * (-size % width)) for level, size in enumerate(sizes)]
+        return np.concatenate(padded).astype(int).reshape(-1, width)
 
 
 def span(linkage: Linkage, anchored: Sequence[bool], preferred: Sequence[bool], leaders: Sequence[int]) -> Forest:

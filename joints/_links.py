@@ -76,9 +76,7 @@ class Links:
         self._kept_impulse = Table.empty(self.count, Table.field(6))
         self._bend = Table.empty(self.count, Table.field(6))
         self._speeds = Table.empty((2, self.count, 6), (real, real))  # Least and most, for each of the two twists.
-        self._poses = Table.empty(2, Pose(vector, Table.field(4)))
-        self._reading = Table.empty((), _Reading(geometry, Table.field(6), Table.field(2)))
-        self._read = routine(self._read_link)
+        self._read_at = routine(self._read_link)
 
     def attach(self, enabled: Table) -> None:
         """Let go of links that are off, broken or without a body, and capture the frames of those that return."""
@@ -96,14 +94,14 @@ class Links:
                 state.anchor_b[j], state.rotation_b[j] = local_frame(pose_b, arm_b, rotation)
                 state.angles[j], state.impulse[j], state.force[j], state.pending[j] = 0, 0, 0, False
 
-            when(attached & ~state.attached[j], capture)
+            when(attached & ~state.attached[j], capture, rare=True)
             self.state.attached[j] = attached
             self.active[j] = attached & ~rule.idle & (self.frames.movable[a] | self.frames.movable[b])
 
-        each(self.count, update)
+        each(self.count, update, parallel=True)
 
     def each_active(self, body: Callable[[Array], None]) -> None:
-        each(self.count, lambda j: when(self.active[j], lambda: body(j)))
+        each(self.count, lambda j: when(self.active[j], lambda: body(j)), parallel=True)
 
     def measure(self, j: Array) -> None:
         (a, b), rule, h = (self.frames[body] for body in self.ends[j]), self.axis_rules[j], self.h
@@ -133,7 +131,7 @@ class Links:
             added = h * jnp.abs(self.state.impulse[j, 4]) * sharpness(self.axis_rules.upper[j][4:], swing_bounds[0])
             Table.join(self.axes.soft, self.axes.spring).add((j, 5), (added, added))
 
-        each(6, lambda k: when(self.axis_rules.bounded[j, k], lambda: find_speeds(k)))
+        each(6, lambda k: when(self.axis_rules.bounded[j, k], lambda: find_speeds(k)), parallel=True)
         when(self.rules.cone[j], steady_cone)
 
     def refine(self, j: Array, change: Table) -> None:
@@ -209,14 +207,9 @@ class Links:
     def _frame(self, j: Array, end: str) -> Pose:
         return Pose(getattr(self.state, "anchor_" + end)[j], getattr(self.state, "rotation_" + end)[j])
 
-    def _read_at(self, j: Array, a: Pose, b: Pose) -> _Reading:
-        self._poses[0], self._poses[1] = a, b
-        self._read(j)
-        return self._reading[()]
-
-    def _read_link(self, j: Array) -> None:
+    def _read_link(self, j: Array, a: Pose, b: Pose) -> _Reading:
         """The geometry, with arms from the bodies' origins, and the coordinates."""
-        a, b, rule = self._poses[0], self._poses[1], self.rules[j]
+        rule = self.rules[j]
         on_a, on_b = mount(a, self._frame(j, "a")), mount(b, self._frame(j, "b"))
         arm_b = a.position - b.position + on_a.arm
         offset, nothing = matvec(on_b.axes, arm_b - on_b.arm), jnp.zeros_like(arm_b)
@@ -231,7 +224,7 @@ class Links:
             rule.cone, lambda _: cone(on_a, on_b, self.axis_rules.upper[j][4:]), (turning, nothing[:2])
         )
         geometry = Geometry(on_a.arm, arm_b, on_b.axes, turning.axes, turning.duals)
-        self._reading[()] = _Reading(geometry, joined(offset, turning.angles), bounds)
+        return _Reading(geometry, joined(offset, turning.angles), bounds)
 
 
 def link_ends(linkage: Linkage, state: Table) -> Table[tuple[Array, Array]]:

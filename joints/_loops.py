@@ -17,6 +17,7 @@ from jax import Array
 from jointwise.fuse import Table, each, routine, when
 from jointwise.spatial import dot, ratio, shift_wrench
 
+from ._bounds import SETTLED_SPEED
 from ._links import Links, axis_of
 from ._trees import Trees
 
@@ -64,32 +65,37 @@ class Loops:
             def gather_axis(k: Array, bounded: Array) -> None:
                 rule = links.axis_rules[j, k]
                 acts = ~rule.free | (links.axes.soft[j, k] > 0) | links.shape.actuated[j, k]
-                room = self.count[()] < self.capacity
                 helps = jnp.where(kind == _MOTORS, rule.driven, rule.bounded & ~rule.driven & links.near_limit(j, k))
-                wanted = jnp.where(kind == _LOOPS, jnp.where(bounded, rule.bounded, acts), bounded & helps & room)
-                self.overflow.add((), wanted & ~room)
-                when(wanted & room, lambda: self._add_row(j, k, bounded))
+
+                def add_row() -> None:
+                    i = self.count.fetch_add((), 1)
+                    self.overflow.add((), (i >= self.capacity) & (kind == _LOOPS))
+                    when(i < self.capacity, lambda: self._set_row(i, j, k, bounded))
+
+                when(jnp.where(kind == _LOOPS, jnp.where(bounded, rule.bounded, acts), bounded & helps), add_row)
 
             def gather_link() -> None:
                 for body in (a, b):
                     looped.add(root[body], links.frames.movable[body])
-                each(12, lambda i: gather_axis(i // 2, i % 2 == 1))
+                each(12, lambda i: gather_axis(i // 2, i % 2 == 1), parallel=True)
 
             a, b = links.ends[j]
             wanted = jnp.where(kind == _LOOPS, ~in_tree[j], in_tree[j] & (looped[root[a]] | looped[root[b]]))
             when(links.active[j] & wanted, gather_link)
 
         def factor() -> None:
-            each(_LIMITS + 1, lambda kind: each(links.count, lambda j: gather(kind, j)))
-            self._each_row(self._respond)
+            each(_LIMITS + 1, lambda kind: each(links.count, lambda j: gather(kind, j), parallel=True))
+            self._each_in_turn(self._respond)
             trees.clear()
-            self._each_row(self._sweep)
+            self._each_in_turn(self._sweep)
             self._each_row(lambda i: self._apply(i, self._rows.impulse[i]))
 
-        when(each(links.count, lambda j, any_: any_ | (links.active[j] & ~in_tree[j]), False), factor, rare=True)
+        needed = Table.zeros((), Table.field(dtype=bool))
+        links.each_active(lambda j: needed.add((), ~in_tree[j]))
+        when(needed[()], factor, rare=True)
 
-    def solve(self, twist: Array, residual: Table) -> None:
-        """Close the loops, given twists that are up to date. `residual` rises to the largest error met."""
+    def solve(self, twist: Array, unsettled: Table) -> None:
+        """Close the loops, given twists that are up to date. Any error met counts as `unsettled`."""
         rows, links = self._rows, self.links
 
         def start(i: Array) -> None:
@@ -101,7 +107,7 @@ class Loops:
 
             def close(_: Array) -> Array:
                 error = self._measured[i] + row.compliance * (row.impulse - row.push)
-                residual[()] = jnp.maximum(residual[()], error * error)
+                unsettled.add((), jnp.abs(error) > SETTLED_SPEED)
                 return -error
 
             def bound(_: Array) -> Array:
@@ -125,7 +131,7 @@ class Loops:
 
         self._measure()
         self._each_row(start)
-        each(1 + _BOUNDED_PASSES, lambda stage: self._each_row(lambda i: visit(stage, i)))
+        each(1 + _BOUNDED_PASSES, lambda stage: self._each_in_turn(lambda i: visit(stage, i)))
         self._each_row(finish)
 
     def add_loads(self) -> None:
@@ -139,15 +145,18 @@ class Loops:
         self._each_row(add_load)
 
     def _each_row(self, body: Callable[[Array], None]) -> None:
+        each(self.capacity, body, limit=self.count[()], parallel=True)
+
+    def _each_in_turn(self, body: Callable[[Array], None]) -> None:
         each(self.capacity, body, limit=self.count[()])
 
-    def _add_row(self, j: Array, k: Array, bounded: Array) -> None:
+    def _set_row(self, i: Array, j: Array, k: Array, bounded: Array) -> None:
         links, response = self.links, self.trees.response
         (a, b), geometry, axis = links.ends[j], links.geometry[j], links.axes[j, k]
         unit, soft = axis_of(geometry.slides, geometry.duals, k), links.axis_rules.free[j, k] & ~bounded
         push = jnp.where(soft, axis.push - axis.spring * axis.rate, 0)
         scale = _response_scale(response[a], geometry.arm_a, k) + _response_scale(response[b], geometry.arm_b, k)
-        self._rows[self.count[()]] = _Row(
+        self._rows[i] = _Row(
             link=j,
             axis=k,
             body_a=a,
@@ -162,7 +171,6 @@ class Loops:
             counted=jnp.zeros_like(push),
             least_pivot=_DEGENERATE * scale,
         )
-        self.count.add((), 1)
         links.axes.iterated[j, k] = False
 
     def _apply_row(self, i: Array, impulse: Array) -> None:
@@ -204,7 +212,7 @@ class Loops:
             def scale(j: Array) -> None:
                 matrix[k, j] = jnp.where(j == k, inverse, -matrix[k, j] * inverse)
 
-            self._each_row(lambda i: when(i != k, lambda: eliminate(i)))
+            self._each_in_turn(lambda i: when(i != k, lambda: eliminate(i)))
             self._each_row(scale)
 
         exact = rows.exact[k] = rows.exact[k] & (matrix[k, k] > rows.least_pivot[k] + 1e-30)

@@ -75,7 +75,7 @@ def derive_rules(linkage: Linkage, joints: Table, h: Array) -> tuple[Table[LinkR
         ball = joints.type[lead] == BALL
         links[j] = link._replace(euler=(link.euler | compound) & ~ball, cone=link.euler & ball)
 
-    each(count, derive)
+    each(count, derive, parallel=True)
     return links, axes
 
 

@@ -37,6 +37,9 @@ from jointwise.spatial import (
 from ._layout import Forest
 from ._links import Links, axis_of
 
+# A parent is split by half its branches. That converges, since no row's response is all through the parent.
+_LEAST_SPLIT = 1.5
+
 
 class _Rate(NamedTuple):
     motion: Array  # S
@@ -49,13 +52,20 @@ class _Rate(NamedTuple):
 class Trees:
     """`inertia` starts as each body's own, 6 x 6. `links` is None in a scene without joints.
 
-    No impulse turns a root that is `upright`.
+    No impulse turns a root that is `upright`. With `by_levels`, bodies of one depth are solved side by side. Branches
+    then miss each other's impulses until the next sweep, so each takes its parent as lighter than it is.
     """
 
     def __init__(
-        self, forest: Forest, links: Links | None, frames: Table[Frame], inertia: Table, upright: Table | None
+        self,
+        forest: Forest,
+        links: Links | None,
+        frames: Table[Frame],
+        inertia: Table,
+        upright: Table | None,
+        by_levels: bool,
     ) -> None:
-        self._upright = upright
+        self._upright, self.by_levels, self._jointed = upright, by_levels, forest.order[forest.link[forest.order] >= 0]
         rows, six, real = len(forest.order) + 1, Table.field(6), Table.field()
         self.forest, self.links, self.frames, self.inertia = forest, links, frames, inertia
         self.parent, self.link, self.sign = map(Table.constant, (forest.parent, forest.link, forest.sign))
@@ -69,12 +79,20 @@ class Trees:
         self._rates = Table.empty((rows, 6), _Rate(six, six, real, six, real))
         self._own = Table.zeros((rows, 6), real)  # g / D
         self._pending = Table.zeros((rows, 6), real)  # The part of τ that has not gone up yet.
-        self._send, self._receive = routine(self._send_up), routine(self._pull_down)
+        self.send_all, self.receive_all = routine(self._send_all), routine(self._receive_all)
         self.update_bias = routine(self._update_bias)
 
-    def each_linked(self, body: Callable[[Array], None], reverse: bool = False) -> None:
-        jointed = self.forest.order[self.forest.link[self.forest.order] >= 0]
-        each(jointed, lambda b: when(self.linked[b], lambda: body(b)), reverse=reverse)
+    def each_linked(self, body: Callable[[Array], None]) -> None:
+        """In no order."""
+        each(self._jointed, lambda b: when(self.linked[b], lambda: body(b)), parallel=True)
+
+    def downwards(self, body: Callable[[Array], None]) -> None:
+        """Each linked body, after its parent."""
+        self._in_order(self._jointed, lambda b: when(self.linked[b], lambda: body(b)))
+
+    def upwards(self, body: Callable[[Array], None]) -> None:
+        """Each linked body, before its parent."""
+        self._in_order(self._jointed, lambda b: when(self.linked[b], lambda: body(b)), reverse=True)
 
     def factor(self) -> None:
         """Work out the articulated inertias, and then how each body and rate answers an impulse."""
@@ -83,8 +101,8 @@ class Trees:
             def connect(b: Array) -> None:
                 self.linked[b] = links.in_tree[self.link[b]] = links.active[self.link[b]] & self.frames.movable[b]
 
-            each(np.flatnonzero(self.forest.link >= 0), connect)
-            self.each_linked(self._fold_into_parent, reverse=True)
+            each(self._jointed, connect, parallel=True)
+            self.upwards(self._fold_into_parent)
 
         def respond_as_root(b: Array) -> None:
             def invert() -> None:
@@ -96,8 +114,8 @@ class Trees:
             self.response[b] = 0
             when(self.frames.movable[b], invert)
 
-        each(len(self.linked), lambda b: when(~self.linked[b], lambda: respond_as_root(b)))
-        self.each_linked(self._respond)
+        each(len(self.linked), lambda b: when(~self.linked[b], lambda: respond_as_root(b)), parallel=True)
+        self.downwards(self._respond)
 
     def clear(self) -> None:
         """Forget all impulses."""
@@ -118,12 +136,14 @@ class Trees:
         warm = jnp.where(axes.iterated, self.links.state.impulse[j], 0)
         self._pending[b] = axes.push - axes.lag * axes.spring * axes.rate + warm
 
-    def send_all(self) -> None:
-        each(self.forest.order[self.forest.link[self.forest.order] >= 0], lambda b: self._send(b, False), reverse=True)
+    def descend(self, twist: Array, visit: Callable[[Array], None]) -> None:
+        """The first half of a sweep by levels, in which a row sees those above it. `send_all` is the second."""
 
-    def receive_all(self) -> None:
-        """Bring every twist up to date with the impulses that were sent up."""
-        each(self.forest.order, lambda b: self._receive(b, -1))
+        def enter(b: Array) -> None:
+            self._pull_down(b, twist)
+            visit(b)
+
+        self._in_order(self.forest.order, enter)
 
     def tour(self, twist: Array, visit: Callable[[Array], None]) -> None:
         """One Gauss-Seidel sweep, depth first, in which every row sees all that the earlier ones did.
@@ -136,12 +156,12 @@ class Trees:
             b, entering, more = stops[i]
 
             def enter() -> None:
-                self._receive(b, twist)
+                self._pull_down(b, twist)
                 visit(b)
 
             when(entering == 1, enter)
             if self.links:
-                when(entering == 0, lambda: self._send(b, more == 1))
+                when(entering == 0, lambda: self._send_up(b, more == 1))
 
         each(len(stops), stop)
 
@@ -155,7 +175,7 @@ class Trees:
             self.applied.add(self.parent[b], on_parent)
             self.links.load.add(self.link[b], jnp.where(self.sign[b] > 0, on_child, on_parent))
 
-        self.each_linked(add_load, reverse=True)
+        self.upwards(add_load)
 
     def reseat(self, poses: Table[Pose]) -> None:
         """Slide each body back onto its link, parents first. This cannot fail, however wide the gaps."""
@@ -164,7 +184,26 @@ class Trees:
             assert self.links
             poses.position.add(b, -self.sign[b] * self.links.gap(self.link[b], poses)[0])
 
-        self.each_linked(reseat_body)
+        self.downwards(reseat_body)
+
+    def _in_order(self, bodies: np.ndarray, body: Callable[[Array], None], reverse: bool = False) -> None:
+        if not self.by_levels or not len(bodies):
+            each(bodies, body, reverse=reverse)
+            return
+        rows = self.forest.levels(bodies)
+        levels = Table.constant(rows)
+
+        def level(row: Array) -> None:
+            each(rows.shape[1], lambda i: when(levels[row, i] >= 0, lambda: body(levels[row, i])), parallel=True)
+
+        each(len(rows), level, reverse=reverse)
+
+    def _send_all(self) -> None:
+        self._in_order(self._jointed, self._send_up, reverse=True)
+
+    def _receive_all(self) -> None:
+        """Bring every twist up to date with the impulses that were sent up."""
+        self._in_order(self.forest.order, self._pull_down)
 
     def _each_free(self, b: Array, body: Callable, carry: Array | None = None, reverse: bool = False) -> Array:
         assert self.links
@@ -173,7 +212,7 @@ class Trees:
         def if_free(k: Array, *carried: Array) -> Array:
             return when(free[j, k], lambda *inner: body(k, *inner), *carried)
 
-        return each(6, if_free, carry, reverse=reverse)
+        return each(6, if_free, carry, reverse=reverse, unroll=self.by_levels)
 
     def _at_center(self, b: Array, relative: Array) -> Array:
         """A relative twist of the link's A at the anchor, as a twist of body `b` at its centre."""
@@ -206,7 +245,11 @@ class Trees:
             self._rates.recoil[b, k], self._rates.response[b, k] = recoil, response
             self.response[b] = above + outer(rate.motion, response * rate.motion - recoil) - outer(recoil, rate.motion)
 
-        self.response[b] = shift_response(self.response[self.parent[b]], self._offset[b])
+        above = self.response[self.parent[b]]
+        if self.by_levels:
+            branches = np.bincount(self.forest.parent)[self.forest.parent]
+            above = above * Table.constant(np.where(branches > 1, np.maximum(branches / 2, _LEAST_SPLIT), 1.0))[b]
+        self.response[b] = shift_response(above, self._offset[b])
         self._each_free(b, release)
 
     def _update_bias(self, b: Array) -> None:
@@ -218,7 +261,7 @@ class Trees:
         self.unsent.add(self.parent[b], shift_wrench(matvec(self.inertia[b], self._bias[b] - bias), self._offset[b]))
         self._bias[b] = bias
 
-    def _send_up(self, b: Array, move_parent: Array) -> None:
+    def _send_up(self, b: Array, move_parent: Array | None = None) -> None:
         def through(k: Array, impulse: Array) -> Array:
             rate = self._rates[b, k]
             taken = dot(rate.motion, impulse) + self._pending[b, k]
@@ -231,12 +274,13 @@ class Trees:
             impulse = shift_wrench(self._each_free(b, through, self.unsent[b], reverse=True), self._offset[b])
             self.unsent[b] = 0
             self.unsent.add(parent, impulse)
-            when(move_parent, lambda: self.change.add(parent, matvec(self.response[parent], impulse)))
+            if move_parent is not None:
+                when(move_parent, lambda: self.change.add(parent, matvec(self.response[parent], impulse)))
 
         when(self.linked[b], send)
 
-    def _pull_down(self, b: Array, twist: Array) -> None:
-        """`twist` says whose bounds to solve on the way: 0 the kept twist's, 1 the pose twist's, -1 none."""
+    def _pull_down(self, b: Array, twist: Array | None = None) -> None:
+        """`twist` says whose bounds to solve on the way, if any: 0 the kept twist's, 1 the pose twist's."""
         links, j = self.links, self.link[b]
 
         def through(k: Array, above: Array) -> Array:
@@ -245,11 +289,12 @@ class Trees:
             change = self._own[b, k] - dot(rate.drag, above)
 
             def bound(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                assert twist is not None
                 response = self._rates.response[b, k]
                 added = self._pending[b, k] = links.bounded_impulse(j, k, change, response, twist)
                 return above - self._rates.recoil[b, k] * added, change + response * added
 
-            above, solved = when(twist >= 0, lambda c: when(links.axes.iterated[j, k], bound, c), (above, change))
+            above, solved = when(twist is not None and links.axes.iterated[j, k], bound, (above, change))
             links.axes.change[j, k] = solved
             return above + rate.motion * solved
 

@@ -13,7 +13,8 @@ import jax
 
 from .. import __version__
 from .._describe import KINDS
-from . import demo, describe, run
+from .._devices.choice import BACKENDS
+from . import demo, describe, doctor, run
 
 Report = tuple[Any, Callable[[Any], str]]  # JSON-ready data, and how to say it in text.
 
@@ -48,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--worlds", type=count, default=worlds, metavar="N", help=f"how many (default: {worlds})")
         shown = time or "the demo's own"
         command.add_argument("--seconds", type=seconds, default=time, metavar="S", help=f"simulated (default: {shown})")
-        command.add_argument("--backend", choices=("auto", "fused", "xla"), default="auto")
+        command.add_argument("--backend", choices=BACKENDS, default="auto")
 
     command = add_command("run", "step a model under random controls, and report speed and accuracy", _run)
     command.add_argument("model", metavar="MODEL", help="a model file, or a Gymnasium model's name such as humanoid")
@@ -61,6 +62,9 @@ def _parser() -> argparse.ArgumentParser:
 
     command = add_command("describe", "list the properties of bodies, joints and the rest", _describe)
     command.add_argument("kind", metavar="KIND", nargs="?", help=", ".join(KINDS) + " (default: all)")
+
+    command = add_command("doctor", "show devices and versions, check the fused backend, and time both", _doctor)
+    command.add_argument("--worlds", type=count, default=1024, metavar="N", help="to time (default: 1024)")
     return parser
 
 
@@ -76,6 +80,10 @@ def _demo(arguments: Any) -> Report:
 
 def _describe(arguments: Any) -> Report:
     return describe.run(arguments.kind), describe.as_text
+
+
+def _doctor(arguments: Any) -> Report:
+    return doctor.run(arguments.worlds), doctor.as_text
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,6 +13,7 @@ from jax import Array
 
 from jointwise.fuse import instruction_set
 
+from .._devices.choice import default_device, platform_of
 from .._errors import CAUSES, Error, ModelError
 from .._formats.named import model_path
 from .._model.scene import Scene
@@ -111,13 +112,15 @@ def run(model: str, count: int, seconds: float, backend: str, seed: int) -> dict
         depths.add(np.asarray(depth))
         progress.update(done + size)
     wall_seconds = time.perf_counter() - began
+    platform = platform_of(default_device())
     return {
         "model": str(path),
         "worlds": count,
         "steps": steps,
         "dt": scene.dt,
         "backend": worlds.backend,
-        "instruction_set": instruction_set() if worlds.backend == "fused" else None,
+        "platform": platform,
+        "instruction_set": instruction_set() if (worlds.backend, platform) == ("fused", "cpu") else None,
         "compile_seconds": compile_seconds,
         "wall_seconds": wall_seconds,
         "steps_per_second": count * steps / wall_seconds,
@@ -131,7 +134,7 @@ def as_text(report: dict[str, Any]) -> str:
     def spread(lengths: dict[str, float]) -> str:
         return f"{lengths['p99']:.3g} mm at the 99th percentile, {lengths['max']:.3g} mm at most"
 
-    backend = report["backend"] + (f" ({report['instruction_set']})" if report["instruction_set"] else "")
+    backend = f"{report['backend']} ({report['instruction_set'] or report['platform']})"
     rows = {
         "model": report["model"],
         "worlds": f"{report['worlds']:,}, each for {report['steps']:,} steps of {1e3 * report['dt']:g} ms",

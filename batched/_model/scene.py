@@ -241,11 +241,15 @@ class Scene:
         """Never let these two bodies collide."""
         self._excluded.add((name_of(body_a, "bodies"), name_of(body_b, "bodies")))
 
-    def build(self, num_worlds: int | None = None, backend: str = "auto") -> "Worlds":
-        """Make that many copies of the scene, or one with no batch axis. `backend` is "auto", "fused" or "xla"."""
+    def build(self, num_worlds: int | None = None, backend: str = "auto", *, schedule: str = "auto") -> "Worlds":
+        """Make that many copies of the scene, or one with no batch axis.
+
+        `backend` is "auto", "fused" or "xla". `schedule` is the order of the solver's sweeps: "tour", "levels", or
+        "auto" for the backend's own. The backends agree to rounding where their schedules are the same.
+        """
         from .._views.worlds import build
 
-        return build(self, num_worlds, backend)
+        return build(self, num_worlds, backend, schedule)
 
     def __repr__(self) -> str:
         counts = f"{len(self.bodies)} bodies, {len(self.joints)} joints, {len(self.actuators)} actuators"

@@ -71,7 +71,7 @@ class Topology:
         return tuple(dict.fromkeys(function for own in self.controller_functions for function in own))
 
 
-def resolve(scene: "Scene", backend: str) -> Topology:
+def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
     if not len(scene.bodies) + len(scene.joints):
         raise ValueError("The scene is empty. See `add_body`.")
     if len(scene.bodies) > MOST_BODIES:
@@ -123,6 +123,7 @@ def resolve(scene: "Scene", backend: str) -> Topology:
         max_contacts=int(min(pairs.points.sum(), usual if scene.max_contacts is None else scene.max_contacts)),
         friction_mix=scene.friction_mix,
         restitution_mix=scene.restitution_mix,
+        by_levels=by_levels,
     )
     return Topology(
         layout=layout,

@@ -62,7 +62,7 @@ class Bodies:
         self._move = routine(self._move_ahead)
 
     def each_movable(self, body: Callable[[Array], None]) -> None:
-        each(self.count, lambda b: when(self.frames.movable[b], lambda: body(b)))
+        each(self.count, lambda b: when(self.frames.movable[b], lambda: body(b)), parallel=True)
 
     def place(self) -> None:
         def place_body(b: Array) -> None:
@@ -75,7 +75,7 @@ class Bodies:
             self.frames[b] = Frame(Pose(body["position"], body["rotation"]), center, twist, movable)
             self.enabled[b], self._inertia[b] = enabled, matmul(axes.T, matmul(body["inertia"], axes))
 
-        each(self.count, place_body)
+        each(self.count, place_body, parallel=True)
         zeros, world = jnp.zeros(6, self.h.dtype), self.count
         pose = Pose(zeros[:3], jnp.array([1, 0, 0, 0], zeros.dtype))
         self.frames[world] = Frame(pose, zeros[:3], zeros, jnp.bool(False))
@@ -95,7 +95,7 @@ class Bodies:
             inertia = self._steadied[b] = _steadied(self._inertia[b], self.h * self.h * self._tension[b])
             self.spatial_inertia[b] = _spatial(self.table.mass[b], inertia)
 
-        each(self.count, weigh_body)
+        each(self.count, weigh_body, parallel=True)
 
     def momentum(self, b: Array, twist: Array) -> Array:
         return joined(self.table.mass[b] * twist[:3], matvec(self._steadied[b], twist[3:]))
@@ -123,7 +123,7 @@ class Bodies:
 
     def look_ahead(self, change: Table) -> None:
         """Find the poses that the twists with this change lead to."""
-        each(self.count, lambda b: self._move(b, change[b]))
+        each(self.count, lambda b: self._move(b, change[b]), parallel=True)
 
     def integrate(self) -> None:
         """Take the poses ahead, and the kept twists."""
@@ -141,7 +141,9 @@ class Bodies:
             self.table.linear_velocity[b] = point_velocity(twist, -self._center_ahead[b])
             self.table.angular_velocity[b] = twist[3:]
 
-        each(self.count, lambda b: when(self.enabled[b] & (self.table.type[b] != STATIC), lambda: move(b)))
+        each(
+            self.count, lambda b: when(self.enabled[b] & (self.table.type[b] != STATIC), lambda: move(b)), parallel=True
+        )
         self.each_movable(keep)
 
     def _move_ahead(self, b: Array, change: Array) -> None:

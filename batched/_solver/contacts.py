@@ -1,6 +1,7 @@
 """Find one step's contacts, and say how fast each must open."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ from jax import Array
 from jointwise.collision._buffer import ContactBuffer
 from jointwise.collision._filter import effective_filter, filters_meet
 from jointwise.collision._geometry import BOX
-from jointwise.collision._pairs import PlacedShape, find_contacts
+from jointwise.collision._pairs import Candidates, PlacedShape, find_contacts
 from jointwise.fuse import Table, each, routine, when
 from jointwise.joints._bounds import least_speeds, position_noise
 from jointwise.joints._links import Links
@@ -25,6 +26,7 @@ _SURPRISE_SPEED = 1.5  # m/s that other contacts may add to an approach within t
 _SKIN = 5e-4  # m
 _SLOP = 5e-4  # m, and less for small shapes. Pushing out such overlaps would lift resting things and keep them rocking.
 _LEAST_BOUNCE_SPEED = 0.01  # m/s
+_MOST_PAIRS_AT_ONCE = 8192  # Their candidates take up to 2 MB in each world.
 
 
 class Contact(NamedTuple):
@@ -67,7 +69,7 @@ def find(
         a, b = body_of[pairs.shape_a[pair]], body_of[pairs.shape_b[pair]]
         return filters_meet(filters[a], filters[b]) & (frames.movable[a] | frames.movable[b]) & ~parted(pair, a, b)
 
-    def consider(pair: Array, position: Array, normal: Array, gap: Array) -> None:
+    def consider(add: Callable, pair: Array, position: Array, normal: Array, gap: Array) -> None:
         first, second = pairs.shape_a[pair], pairs.shape_b[pair]
         a, b, center = body_of[first], body_of[second], placed.center[first]
         arm_a, arm_b = arms[first] + position, arms[second] + (center - placed.center[second]) + position
@@ -92,12 +94,20 @@ def find(
             speeds = jnp.stack(least_speeds(gap, position_noise(center), slop, h))
             speeds = when(restitution > 0, lambda speeds: _bounce(speeds, gap, approach, gain, restitution, h), speeds)
             friction = jnp.where(frictionless[pair] | walking, 0, material("friction", layout.friction_mix))
-            buffer.insert(Contact(pair, a, b, gap < travel, arm_a, arm_b, normal, velocity, gap, friction, speeds))
+            add(Contact(pair, a, b, gap < travel, arm_a, arm_b, normal, velocity, gap, friction, speeds))
 
         when(gap < _FORESIGHT * travel + _SURPRISE_SPEED * h + _SKIN + stride, insert)
 
-    each(layout.bodies, set_filter)
-    find_contacts(layout.pairs, placed, allowed, routine(consider))
+    each(layout.bodies, set_filter, parallel=True)
+    if not layout.by_levels or len(layout.pairs.points) > _MOST_PAIRS_AT_ONCE:
+        find_contacts(layout.pairs, placed, allowed, routine(partial(consider, buffer.insert)))
+        return
+    candidates = Candidates(layout.pairs, placed, allowed)
+    candidates.report(partial(consider, buffer.append))
+    if buffer.can_overflow:  # Only one at a time can they displace the shallowest.
+        full = buffer.count[()] > buffer.capacity
+        buffer.count[()] = jnp.where(full, 0, buffer.count[()])
+        candidates.report(partial(consider, buffer.insert), only_if=full)
 
 
 def _place_shapes(layout: Layout, shapes: Table, bodies: Bodies, change: Table) -> tuple[Table[PlacedShape], Table]:
@@ -121,7 +131,7 @@ def _place_shapes(layout: Layout, shapes: Table, bodies: Bodies, change: Table) 
         axes = axes_of(multiply(frame.pose.rotation, shape["rotation"]))
         placed[s] = PlacedShape(frame.pose.position + offset, axes, size, radius, reach)
 
-    each(np.union1d(layout.pairs.shape_a, layout.pairs.shape_b), place)
+    each(np.union1d(layout.pairs.shape_a, layout.pairs.shape_b), place, parallel=True)
     return placed, arms
 
 
@@ -142,7 +152,7 @@ def _parted_by_joints(layout: Layout, links: Links | None) -> Callable[[Array, A
 
         return each(np.flatnonzero(layout.linkage.rewirable), or_rewired, jointed[pair_joint[pair]])
 
-    each(np.flatnonzero(~layout.linkage.rewirable), lambda j: jointed.add(link_joint[j], parts(j)))
+    each(np.flatnonzero(~layout.linkage.rewirable), lambda j: jointed.add(link_joint[j], parts(j)), parallel=True)
     return parted
 
 

@@ -37,6 +37,7 @@ class Layout:
     max_contacts: int
     friction_mix: str
     restitution_mix: str
+    by_levels: bool  # The schedule of the sweeps.
 
     @cached_property
     def can_pile(self) -> bool:

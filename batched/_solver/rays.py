@@ -31,7 +31,7 @@ class Targets:
             self.solids[s] = Solid(center, axes_of(multiply(body["rotation"], shape["rotation"])), shape["size"])
             self.filters[s] = effective_filter(body["layers"], body["masks"], body["type"] == STATIC, body["enabled"])
 
-        each(np.flatnonzero(layout.shape_solid), place)
+        each(np.flatnonzero(layout.shape_solid), place, parallel=True)
 
     def met_by(self, b: Array) -> Callable[[Array], Array]:
         """Whether a shape is of another body, which this moving one collides with."""

@@ -3,10 +3,14 @@
 A *grounded* row has one movable body. It is solved on the tour of that body's tree, and sees the whole
 articulation. A *shared* row has two. It sees each body's own response, and the rest of their trees only in the
 next sweep, so each tree's mass is split among its touched bodies (Tonge et al., 2012) to keep that stable.
+
+In a sweep by levels, shared rows are solved all at once, with the mass split among the rows themselves. That is too
+slow to settle a pile, so in a scene that can pile up they still take turns.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +19,8 @@ from jax import Array
 
 from jointwise.collision._buffer import ContactBuffer
 from jointwise.collision._geometry import PLANE
-from jointwise.fuse import Table, each, when
+from jointwise.fuse import Table, each, routine, when
+from jointwise.joints._bounds import SETTLED_SPEED
 from jointwise.joints._trees import Trees
 from jointwise.spatial import dot, matvec, norm, point_velocity, ratio, trace, vecmat, wrench_at
 
@@ -23,7 +28,7 @@ from .bodies import Gait
 from .contacts import Contact
 from .layout import Layout
 
-_MOST_GROUNDED = 8  # For each body. Any more are solved as shared rows.
+_MOST_GROUNDED, _MOST_UNROLLED = 8, 4  # For each body. Any more are solved as shared rows.
 _SETTLED_SHARE = 0.01  # Of a moving contact's speed. Only what is at rest needs solving to the last digit.
 _SPLIT = 0.6  # Of a tree's touched bodies. Anything over a half converges.
 
@@ -68,8 +73,9 @@ class Rows:
         pairs, solid = layout.pairs, layout.shape_kind[layout.pairs.shape_b] != PLANE
         ends = layout.shape_body[np.concatenate([pairs.shape_a, pairs.shape_b[solid]])]
         most = int(np.bincount(ends, np.concatenate([pairs.points, pairs.points[solid]])).max())
-        self._room = min(most, _MOST_GROUNDED, buffer.capacity)
-        self.can_share = bool(solid.any()) or most > _MOST_GROUNDED
+        self.at_once = layout.by_levels and not layout.can_pile
+        room = _MOST_UNROLLED if self.at_once and solid.any() else _MOST_GROUNDED
+        self._room, self.can_share = min(most, room, buffer.capacity), bool(solid.any()) or most > room
 
         index, vector, real = Table.field(dtype=int), Table.field(3), Table.field()
         point = _Point(vector, vector, Table.field(2), real, real, real, vector, real, vector)
@@ -83,31 +89,33 @@ class Rows:
     def prepare(self) -> None:
         """Sort the contacts into rows, and apply their warm starts."""
         self.buffer.each(self._sort)
-        each(self.bodies, lambda b: self._each_grounded(b, lambda k: self._prepare_grounded(b, k)))
+        self._each_grounded(self._prepare_grounded)
         if self.can_share:
-            when(self.shared_count[()] > 0, self._prepare_shared)
+            when(self.shared_count[()] > 0, self._prepare_shared, rare=True)
 
-    def solve_grounded(self, b: Array, twist: Array, residual: Table) -> None:
-        """A bounce counts in the `residual`, since no later step can mend what its own leaves unsolved."""
+    def solve_grounded(self, b: Array, twist: Array, unsettled: Table) -> None:
+        """A bounce counts as `unsettled`, since no later step can mend what its own leaves unsolved."""
 
         def solve(k: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             rows, (change, total) = self._grounded, sums
             row = rows[b, k]
             push, grip, added = _solve_point(row.point, point_velocity(change, row.arm), twist)
             rows.point.push[b, k], rows.point.grip[b, k] = push, grip
-            when(row.point.least_speeds[0] > 0, lambda: _raise_to(residual, rows.point[b, k], added))
+            when(row.point.least_speeds[0] > 0, lambda: unsettled.add((), _is_unsettled(rows.point[b, k], added)))
             impulse = wrench_at(added, row.arm)
             return change + matvec(self.trees.response[b], impulse), total + impulse
 
         def solve_all() -> None:
             start = self.trees.change[b]
-            self.trees.change[b], total = self._each_grounded(b, solve, (start, jnp.zeros_like(start)))
+            self.trees.change[b], total = each(
+                self._room, solve, (start, jnp.zeros_like(start)), limit=self._grounded_count[b], unroll=self.at_once
+            )
             self.trees.push(b, total)
 
         when(self._grounded_count[b] > 0, solve_all)
 
-    def solve_shared(self, twist: Array, residual: Table, backwards: Array) -> None:
-        """Rows between separate trees count in the `residual`.
+    def solve_shared(self, twist: Array, unsettled: Table, backwards: Array) -> None:
+        """Rows between separate trees count as `unsettled`.
 
         Sweeps go forwards and `backwards` in turn. In one order alone they favour a corner, and set stacks rocking.
         """
@@ -120,18 +128,22 @@ class Rows:
             self._shared.point.push[i], self._shared.point.grip[i] = push, grip
 
             def apply() -> None:
-                responses = self._shared.responses
-                self.trees.push_and_move(a, wrench_at(added, arm_a), vecmat(added, responses[i, 0]))
-                self.trees.push_and_move(b, wrench_at(-added, arm_b), vecmat(-added, responses[i, 1]))
-                when(row.separate, lambda: _raise_to(residual, row.point, added, _SETTLED_SHARE))
+                for end, (body, arm, impulse) in enumerate([(a, arm_a, added), (b, arm_b, -added)]):
+                    if self.at_once:
+                        self.trees.push(body, wrench_at(impulse, arm))
+                    else:
+                        moved = vecmat(impulse, self._shared.responses[i, end])
+                        self.trees.push_and_move(body, wrench_at(impulse, arm), moved)
+                when(row.separate, lambda: unsettled.add((), _is_unsettled(row.point, added, _SETTLED_SHARE)))
 
             when((push > 0) | (row.point.push > 0), apply)
 
-        def solve_if_used(turn: Array) -> None:
-            i = jnp.where(backwards, self.buffer.capacity - 1 - turn, turn)
-            when(i < self.shared_count[()], lambda: solve(i))
-
-        each(self.buffer.capacity, solve_if_used)
+        if self.at_once:
+            self._each_shared(solve)
+            return
+        in_turn = partial(each, self.buffer.capacity, routine(solve), limit=self.shared_count[()])
+        when(backwards, partial(in_turn, reverse=True), rare=True)
+        when(~backwards, in_turn, rare=True)
 
     def store_impulses(self, impulses: Table) -> None:
         def store(slot: Array, point: _Point, sign: Array | float) -> None:
@@ -141,15 +153,18 @@ class Rows:
             row = self._grounded[b, k]
             store(row.slot, row.point, row.sign)
 
-        each(self.bodies, lambda b: self._each_grounded(b, lambda k: store_grounded(b, k)))
+        self._each_grounded(store_grounded)
         if self.can_share:
             self._each_shared(lambda i: store(self._shared.slot[i], self._shared.point[i], 1))
 
-    def _each_grounded(self, b: Array, body: Callable, carry: Any = None) -> tuple[Array, Array]:
-        return each(self._room, body, carry, limit=self._grounded_count[b])
+    def _each_grounded(self, body: Callable[[Array, Array], None]) -> None:
+        def each_own(b: Array) -> None:
+            each(self._room, lambda k: body(b, k), limit=self._grounded_count[b], parallel=True)
+
+        each(self.bodies, each_own, parallel=True)
 
     def _each_shared(self, body: Callable) -> None:
-        each(self.buffer.capacity, body, limit=self.shared_count[()])
+        each(self.buffer.capacity, body, limit=self.shared_count[()], parallel=True)
 
     def _sort(self, slot: Array) -> None:
         a, b, movable = self.buffer.contacts.body_a[slot], self.buffer.contacts.body_b[slot], self.trees.frames.movable
@@ -159,16 +174,16 @@ class Rows:
             moves_a &= ~(first.firm & second.walking & ~second.firm)
             moves_b &= ~(second.firm & first.walking & ~first.firm)
         own = jnp.where(moves_a, a, b)
-        count = self._grounded_count[own]
+        count = self._grounded_count.fetch_add(own, moves_a != moves_b)
         grounded = (moves_a != moves_b) & (count < self._room)
 
         def ground() -> None:
-            self._grounded.slot[own, count], self._grounded_count[own] = slot, count + 1
+            self._grounded.slot[own, count] = slot
 
         def share() -> None:
-            self._shared.slot[self.shared_count[()]] = slot
-            self.shared_count.add((), 1)
-            self._touched[a], self._touched[b] = 1, 1
+            self._shared.slot[self.shared_count.fetch_add((), 1)] = slot
+            for body in (a, b):
+                self._touched.add(body, 1)
 
         when(grounded, ground)
         if self.can_share:
@@ -188,13 +203,15 @@ class Rows:
         trees, touched = self.trees, self._touched
         root = Table.empty(self.bodies + 1, Table.field(dtype=int))
 
-        def within_tree(body: Callable, reverse: bool = False) -> None:
-            trees.each_linked(
-                lambda b: when(trees.frames.movable[trees.parent[b]], lambda: body(b, trees.parent[b])), reverse
-            )
+        def within_tree(
+            body: Callable,
+        ) -> Callable[[Array], None]:
+            return lambda b: when(trees.frames.movable[trees.parent[b]], lambda: body(b, trees.parent[b]))
 
         def start(b: Array) -> None:
             root[b] = b
+            if not self.at_once:
+                touched[b] = jnp.minimum(touched[b], 1)
 
         def spread(b: Array, parent: Array) -> None:
             touched[b], root[b] = touched[parent], root[parent]
@@ -215,23 +232,25 @@ class Rows:
                 return sums[0] + at_point, sums[1] + trace(response), own_root - sums[2]
 
             zero = jnp.zeros_like(contact.gap)
-            at_point, scale, roots = each(2, respond, (jnp.zeros((3, 3), zero.dtype), zero, jnp.int32(0)))
+            at_point, scale, roots = each(
+                2, respond, (jnp.zeros((3, 3), zero.dtype), zero, jnp.int32(0)), unroll=self.at_once
+            )
             point = self._shared.point[i] = _make_point(contact, at_point, scale, impulse, roots != 0, self.h)
             self._shared.separate[i] = roots != 0
             impulse = point.normal * point.push + point.grip
             trees.push(contact.body_a, wrench_at(impulse, contact.arm_a))
             trees.push(contact.body_b, wrench_at(-impulse, contact.arm_b))
 
-        each(self.bodies, start)
-        within_tree(lambda b, parent: touched.add(parent, touched[b]), reverse=True)
-        within_tree(spread)
+        each(self.bodies, start, parallel=True)
+        trees.upwards(within_tree(lambda b, parent: touched.add(parent, touched[b])))
+        trees.downwards(within_tree(spread))
         self._each_shared(prepare)
 
 
-def _raise_to(residual: Table, point: _Point, added: Array, share: float = 0) -> None:
-    """The residual is the square of the largest change of speed in a sweep, less a `share` of the contact's own."""
+def _is_unsettled(point: _Point, added: Array, share: float = 0) -> Array:
+    """Whether an added impulse changes the contact's speed by much more than a `share` of it."""
     change, allowed = added * norm(point.coupling), point.velocity * share
-    residual[()] = jnp.maximum(residual[()], dot(change, change) - dot(allowed, allowed))
+    return dot(change, change) > dot(allowed, allowed) + SETTLED_SPEED**2
 
 
 @jax.jit

@@ -31,7 +31,7 @@ class Script:
             for channel, table in enumerate((self.bodies.linear_velocity, self.bodies.angular_velocity)):
                 table[b] = jnp.where(cue.sets_velocity[channel], cue.velocities[channel], table[b])
 
-        each(len(self.body_of), set_velocity)
+        each(len(self.body_of), set_velocity, parallel=True)
 
     def set_poses(self) -> None:
         """The step has moved each body by its velocity. This puts it on its target to the last bit."""
@@ -42,4 +42,4 @@ class Script:
             bodies.rounding[b] = jnp.where(cue.sets_pose[0], 0, bodies.rounding[b])
             bodies.rotation[b] = jnp.where(cue.sets_pose[1], cue.pose.rotation, bodies.rotation[b])
 
-        each(len(self.body_of), set_pose)
+        each(len(self.body_of), set_pose, parallel=True)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.fuse import Kernel, Table, clear, each, routine, when
+from jointwise.fuse import Kernel, Table, clear, each, repeat, routine, when
 from jointwise.joints._actuators import Actuators
 from jointwise.joints._links import Links
 from jointwise.joints._loops import Loops
@@ -33,7 +33,6 @@ from .script import Script
 
 # Sweeps go on, up to this many times their usual number, while piles, loops or bounces still change their speeds.
 _PATIENCE, _PILE_PATIENCE = 8, 32
-_SETTLED_SPEED = 1e-5  # m/s or rad/s
 
 # The stages of a step. Each sweeps, and then prepares the next.
 _FREE = 0  # No contacts yet: where would the bodies go?
@@ -88,14 +87,19 @@ class _Step:
         self.bodies = bodies = Bodies(data.bodies, layout.bodies, h, gait)
         self.links = links = Links(layout.linkage, rules, data.links, bodies.frames, h) if rules else None
         self.trees = trees = Trees(
-            layout.forest, links, bodies.frames, bodies.spatial_inertia, None if gait is None else gait.walking
+            layout.forest,
+            links,
+            bodies.frames,
+            bodies.spatial_inertia,
+            None if gait is None else gait.walking,
+            layout.by_levels,
         )
         self.cars = Cars(layout, data, bounds, trees, h) if len(layout.cars) else None
         self.loops = Loops(layout.forest.loop_rows, links, trees) if links and layout.forest.loop_rows else None
         driven = links and len(layout.transmissions.link)
         self.actuators = Actuators(layout.transmissions, data.actuators, links) if links and driven else None
         self.rows = Rows(layout, contacts.new_buffer(layout), trees, gait, h) if layout.max_contacts else None
-        self.residual = Table.zeros((), Table.field())
+        self.unsettled = Table.zeros((), Table.field(dtype=bool))
         self.follow_corrections, self.add_gyroscopic = routine(self._follow_corrections), routine(self._add_gyroscopic)
 
     def run(self, iterations: Array, most: Array) -> None:
@@ -103,14 +107,17 @@ class _Step:
 
         def solve(stage: Array) -> None:
             half = iterations // 2
-            usual = jnp.where(stage == _KEPT, iterations - half, jnp.maximum(half, stage // _POSE)) * (stage != _FREE)
+            closing = iterations if self.layout.by_levels else jnp.maximum(half, 1)
+            usual = jnp.where(stage == _KEPT, iterations - half, jnp.where(stage == _POSE, closing, half)) * (
+                stage != _FREE
+            )
             patience = jnp.where(stage == _KEPT, most - 1, jnp.where(stage == _POSE, most // 4, usual))
 
-            def sweep_if_needed(i: Array) -> None:
-                unsettled = (i <= patience) & (self.residual[()] > _SETTLED_SPEED**2)
-                when((i <= usual) | unsettled, lambda: self._sweep(i, stage // _POSE), rare=True)
+            def sweep(i: Array) -> Array:
+                self._sweep(i, stage // _POSE)
+                return (i < usual) | ((i < patience) & self.unsettled[()])
 
-            each(most, sweep_if_needed)
+            repeat(most, sweep)
             self.trees.receive_all()
             if self.cars:
                 when(stage == _FREE, routine(self.cars.drive), rare=True)
@@ -183,26 +190,33 @@ class _Step:
 
         def solve_shared() -> None:
             assert rows
-            trees.receive_all()
-            rows.solve_shared(twist, self.residual, backwards=number % 2 == 0)
+            rows.solve_shared(twist, self.unsettled, backwards=number % 2 == 0)
 
-        def tour() -> None:
-            trees.tour(twist, lambda b: rows.solve_grounded(b, twist, self.residual) if rows else None)
+        def share_in_turn() -> None:
+            trees.receive_all()
+            solve_shared()
+            trees.send_all()
+
+        def visit(b: Array) -> None:
+            if rows:
+                rows.solve_grounded(b, twist, self.unsettled)
+
+        def solve_trees() -> None:
+            (trees.descend if trees.by_levels else trees.tour)(twist, visit)
 
         def close_loops() -> None:
             assert loops
             trees.receive_all()
-            loops.solve(twist, self.residual)
+            loops.solve(twist, self.unsettled)
             trees.send_all()
 
-        self.residual[()] = 0
-        unsent = ~with_rows
-        if rows and rows.can_share:
-            sharing = with_rows & (rows.shared_count[()] > 0)
-            when(sharing, routine(solve_shared))
-            unsent |= sharing
-        when(unsent, trees.send_all)
-        when(with_rows, routine(tour), rare=True)
+        self.unsettled[()] = False
+        sharing = with_rows & (rows.shared_count[()] > 0) if rows and rows.can_share else False
+        at_once = bool(rows and rows.at_once)
+        when(not at_once and sharing, routine(share_in_turn), rare=True)
+        when(with_rows, routine(solve_trees), rare=True)
+        when(at_once and sharing, routine(solve_shared), rare=True)
+        when(trees.by_levels or ~with_rows, trees.send_all, rare=True)
         if loops:
             loops.if_any(close_loops)
 
@@ -284,8 +298,12 @@ def _flag_non_finite(data: Table, groups: tuple[str, ...]) -> None:
         numbers = jnp.concatenate([x.ravel() for x in jax.tree.leaves(row) if x.dtype.kind == "f"])
         return (~jnp.isfinite(numbers) if finite else jnp.isnan(numbers)).any()
 
-    bad = is_bad(data.world.gravity[()], True)
+    def check(group: str, i: Array) -> None:
+        finite = group not in ("joints", "actuators")  # Their bounds may be infinite.
+        bad.add((), is_bad(getattr(data, group)[i], finite))
+
+    bad = Table.empty((), Table.field(dtype=bool))
+    bad[()] = is_bad(data.world.gravity[()], True)
     for group in groups:
-        table, finite = getattr(data, group), group not in ("joints", "actuators")  # Their bounds may be infinite.
-        bad = each(len(table), lambda i, bad, table=table, finite=finite: bad | is_bad(table[i], finite), bad)
-    _flag(data, bad, Error.DIVERGED)
+        each(len(getattr(data, group)), partial(check, group), parallel=True)
+    _flag(data, bad[()], Error.DIVERGED)

@@ -77,7 +77,7 @@ def _measure(layout: Layout, data: Table, readings: Table) -> None:
         readings.position[j] = joined(matvec(on_b.axes, arm_b - on_b.arm), angles)
         readings.velocity[j] = joined(matvec(on_b.axes, sliding), matvec(turning.duals, spin_a - spin_b))
 
-    each(len(links), measure)
+    each(len(links), measure, parallel=True)
 
 
 @lru_cache(maxsize=32)

@@ -14,6 +14,7 @@ from jax.sharding import Mesh
 
 from jointwise.fuse import Kernel
 
+from .._devices.choice import BACKENDS, choose_backend, default_device
 from .._errors import Error, suggestion
 from .._model.arrays import Data, initial_data, is_parameter
 from .._model.properties import declared
@@ -30,7 +31,7 @@ from .writes import Write, choose, in_default_precision, is_traced
 if TYPE_CHECKING:
     from .._model.scene import Scene
 
-_BACKENDS = ("auto", "fused", "xla")
+SCHEDULES = ("auto", "tour", "levels")
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -99,6 +100,11 @@ class Worlds:
     @property
     def backend(self) -> str:
         return self._topology.backend
+
+    @property
+    def schedule(self) -> str:
+        """The order of the solver's sweeps: "tour" or "levels"."""
+        return "levels" if self._topology.layout.by_levels else "tour"
 
     @property
     def gravity(self) -> Array:
@@ -251,16 +257,14 @@ def scan_changes(
     return {group: {name: x for name, x in data[group].items() if (group, name) in touched} for group in data}, results
 
 
-def build(scene: "Scene", num_worlds: int | None, backend: str) -> Worlds:
-    if backend not in _BACKENDS:
-        raise ValueError(f"There is no backend {backend!r}. {suggestion(backend, _BACKENDS)}")
+def build(scene: "Scene", num_worlds: int | None, backend: str, schedule: str) -> Worlds:
+    for kind, name, names in (("backend", backend, BACKENDS), ("schedule", schedule, SCHEDULES)):
+        if name not in names:
+            raise ValueError(f"There is no {kind} {name!r}. {suggestion(name, names)}")
     batch = () if num_worlds is None else (whole_number("num_worlds", num_worlds, 1, 2**31 - 1),)
-    on_cpu = jax.default_backend() == "cpu"
-    if backend == "fused" and not on_cpu:
-        raise ValueError(
-            f"The fused backend runs only on CPUs, and JAX uses {jax.default_backend()}. Use backend='xla'."
-        )
-    topology = resolve(scene, backend if backend != "auto" else "fused" if on_cpu else "xla")
+    device = default_device()
+    backend, on_cpu = choose_backend(backend, device), device.platform == "cpu"
+    topology = resolve(scene, backend, schedule == "levels" or (schedule, backend) == ("auto", "xla"))
 
     data = jax.tree.map(in_default_precision, initial_data(scene, topology))
     _require_memory(math.prod(batch), sum(array.nbytes for array in jax.tree.leaves(data)), on_cpu)

@@ -104,9 +104,9 @@ def test_an_executable_outlives_its_kernels_place_in_memory():
 
 SCATTERED = """
 import ctypes, mmap, numpy as np
-from jointwise.fuse import Kernel, Table, _runtime, each
+from jointwise.fuse import Kernel, Table, _host, each
 
-libc, link = ctypes.CDLL(None), _runtime._link
+libc, link = ctypes.CDLL(None), _host.link
 libc.mmap.restype = ctypes.c_size_t
 
 def reserve(size):
@@ -121,7 +121,7 @@ def link_among_far_holes(code):
         libc.munmap(ctypes.c_size_t(start + (i << 32)), ctypes.c_size_t(mmap.PAGESIZE))
     return link(code)
 
-_runtime._link, squares = link_among_far_holes, np.arange(5.0) ** 2
+_host.link, squares = link_among_far_holes, np.arange(5.0) ** 2
 
 def add_squares(table):
     cleared_by_libc = Table.zeros(1000, Table.field())

@@ -1,0 +1,1 @@
+"""Which backend runs on a device, and the check that decides it on a GPU."""

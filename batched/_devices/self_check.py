@@ -1,0 +1,79 @@
+"""python -m jointwise._devices.self_check PLATFORM NUMBER: compare the backends on one device.
+
+The last line that it prints is "passed", or else says what went wrong.
+"""
+
+import sys
+
+import jax
+import numpy as np
+
+from .._model.scene import Scene
+from .._model.shapes import Capsule, Plane, Sphere
+from .._stepping import step
+from .._views.worlds import Worlds
+from .verdicts import NO_DEVICE
+
+_WORLDS, _STEPS = 70, 40  # The last warp is only partly full.
+_TOLERANCES = {"position": 1e-4, "rotation": 1e-3, "linear_velocity": 1e-2, "angular_velocity": 1e-1}
+
+
+def leg() -> Scene:
+    """A driven, limited and breakable joint, and contacts with the ground and with a loose ball."""
+    scene, lying = Scene(dt=0.005), (0.5**0.5, 0, 0.5**0.5, 0)
+    scene.add_body("ground", Plane(), type="static")
+    scene.add_body("thigh", Capsule(0.05, 0.15), position=(0, 0, 0.06), rotation=lying)
+    scene.add_body("shin", Capsule(0.05, 0.15), position=(0.4, 0, 0.06), rotation=lying)
+    scene.add_body("ball", Sphere(0.08), position=(0, 0.01, 0.25))
+    scene.add_joint("knee", "hinge", "shin", "thigh", anchor=(0.2, 0, 0.06), axis=(0, 1, 0))
+    scene.joints["knee"].set(enable_limits=True, limits=(-0.2, 0.2))
+    scene.add_actuator("muscle", "knee")
+    return scene
+
+
+def varied(worlds: Worlds) -> Worlds:
+    """Every world is different, and every fifth breaks."""
+    count = worlds.num_worlds or 1
+    worlds = worlds.actuators["muscle"].set(control=np.linspace(-8, 8, count))
+    return worlds.joints["knee"].set(break_force=0.0, where=np.arange(count) % 5 == 0)
+
+
+def disagreement() -> str:
+    """Both backends take each step from the same state, so that rounding has no time to grow."""
+    scene = leg()
+    fused, plain = (scene.build(_WORLDS, backend, schedule="tour") for backend in ("fused", "xla"))
+    if fused.backend != "fused":
+        return "the fused backend is unavailable"
+    state = varied(fused)
+    for number in range(_STEPS):
+        expected, state = step(Worlds(plain._topology, state._data)), step(state)
+        for name, tolerance in _TOLERANCES.items():
+            errors = np.abs(np.asarray(getattr(state.bodies, name)) - np.asarray(getattr(expected.bodies, name)))
+            if not (errors <= tolerance).all():
+                return f"`{name}` differs from xla's by {errors.max():.2g} in step {number + 1}"
+        if not np.array_equal(state.joints.is_broken, expected.joints.is_broken) or np.any(np.asarray(state.errors)):
+            return f"its breaks or error flags are wrong in step {number + 1}"
+    return ""
+
+
+def main(platform: str, number: str) -> int:
+    try:
+        if platform == "gpu":
+            jax.config.update("jax_cuda_visible_devices", number)
+        device = jax.devices(platform)[0]
+        jax.device_put(np.zeros(()), device).block_until_ready()
+    except Exception as error:
+        print(" ".join(str(error).split()))
+        return NO_DEVICE
+    try:
+        with jax.default_device(device):
+            problem = disagreement()
+    except Exception as error:
+        print(" ".join(str(error).split()))
+        return NO_DEVICE if "RESOURCE_EXHAUSTED" in str(error) or "OUT_OF_MEMORY" in str(error) else 1
+    print(problem or "passed")
+    return int(bool(problem))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,121 @@
+"""Run the self-check in a child process, where a crash or a hang harms nothing, and remember what it found."""
+
+import contextlib
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jointwise.fuse import cuda_driver_version
+
+NO_DEVICE = 3  # The child's exit status when it cannot get at the device, which says nothing about the kernel.
+_MOST_SECONDS = 600
+_COMMAND = (sys.executable, "-P", "-m", f"{__package__}.self_check")
+_problems: dict[str, str] = {}
+
+
+class Verdict(NamedTuple):
+    problem: str  # A clause, or empty for a pass.
+    lasting: bool  # It would be the same next time.
+
+
+def versions() -> dict[str, str]:
+    from .. import __version__
+
+    found = {"jointwise": __version__, "python": sys.version.split()[0]}
+    for package in ("jax", "jaxlib", "llvmlite", "numpy", "mujoco", "gymnasium", "brax"):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
+
+
+def driver_of(device: Any) -> str:
+    if device.platform == "cpu":
+        return ""
+    try:
+        release = Path("/sys/module/nvidia/version").read_text(encoding="ascii").strip() + ", "
+    except OSError:
+        release = ""
+    return release + cuda_driver_version()
+
+
+def problem_on(device: Any) -> str:
+    """Why the fused backend is not to be trusted on a device, if it is not. The check runs only the first time."""
+    path = _path(device)
+    if str(path) not in _problems:
+        try:
+            problem = json.loads(path.read_text(encoding="utf-8"))["problem"]
+        except (OSError, ValueError, KeyError, TypeError):
+            problem = None
+        if not isinstance(problem, str):
+            print(f"jointwise: checking the fused backend on {device.device_kind}, once.", file=sys.stderr, flush=True)
+            problem = check(device).problem
+        _problems[str(path)] = problem
+    return _problems[str(path)]
+
+
+def check(device: Any) -> Verdict:
+    """Run the check now, whatever is remembered."""
+    verdict, path = _ask_child(device), _path(device)
+    _problems[str(path)] = verdict.problem
+    if verdict.lasting:
+        with contextlib.suppress(OSError):  # With nowhere to write, each process checks for itself.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
+                json.dump(_setting(device) | {"problem": verdict.problem}, file, indent=2)
+            os.replace(file.name, path)
+    return verdict
+
+
+def _ask_child(device: Any) -> Verdict:
+    # This process may hold most of the device's memory already, so the child takes only what it uses.
+    environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    try:
+        child = subprocess.run(
+            [*_COMMAND, device.platform, str(device.local_hardware_id or 0)],
+            env=os.environ | environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_MOST_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return Verdict(f"its self-check did not end within {_MOST_SECONDS} s", True)
+    except OSError as error:
+        return Verdict(f"its self-check could not be started ({error})", False)
+    said = (child.stdout.strip() or child.stderr.strip() or "no message").splitlines()[-1][:500]
+    if child.returncode == 0 and said == "passed":
+        return Verdict("", True)
+    if child.returncode < 0:
+        from_outside = -child.returncode in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
+        return Verdict(
+            f"its self-check was ended by a signal ({signal.strsignal(-child.returncode)})", not from_outside
+        )
+    if child.returncode == NO_DEVICE:
+        return Verdict(f"its self-check could not use the device ({said})", False)
+    return Verdict(f"it failed its self-check ({said})", True)
+
+
+def _setting(device: Any) -> dict[str, str]:
+    """All that a verdict depends on. The source counts, since an install from a checkout keeps its version."""
+    from jointwise import fuse
+
+    source = hashlib.blake2b(digest_size=8)
+    for path in sorted(Path(fuse.__file__).parent.glob("*.[pl][yl]")):
+        source.update(path.read_bytes())
+    packages = {name: version for name, version in versions().items() if name.startswith(("jointwise", "jax", "llvm"))}
+    hardware = {"device": device.device_kind, "driver": driver_of(device), "runtime": device.client.platform_version}
+    return hardware | packages | {"source": source.hexdigest()}
+
+
+def _path(device: Any) -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    name = hashlib.blake2b(json.dumps(_setting(device)).encode(), digest_size=8).hexdigest()
+    return Path(os.environ.get("JOINTWISE_CACHE") or home / "jointwise") / f"self-check-{name}.json"
