@@ -19,7 +19,7 @@ _MOST_STEPS = 2**31 - 1
 def step(worlds: Worlds, steps: int = 1) -> Worlds:
     """Advance every world by `steps` times `dt`. `steps` is static. It is compiled on first use, also outside `jit`."""
     topology = require_worlds(worlds)._topology
-    steps = whole_number("steps", steps, 0, _MOST_STEPS)
+    steps = whole_number("steps", steps, 0, _MOST_STEPS // topology.substeps)
     if topology.controllers:
         return worlds._replace(scripting.step(worlds, steps))
     settings = solver.settings(topology.layout, steps, topology.substeps, topology.dt, topology.iterations)

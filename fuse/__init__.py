@@ -7,7 +7,8 @@ between those is ordinary JAX on small arrays. See docs/architecture.md.
 from ._control import clear, each, repeat, routine, when
 from ._cuda_runtime import cuda_driver_version
 from ._host import instruction_set
-from ._kernel import Kernel, by_world, fusing_problem, on_each_device
+from ._kernel import Kernel, by_world, on_each_device
+from ._operations import fusing_problem
 from ._table import Table
 
 __all__ = [

@@ -69,11 +69,13 @@ def _rearrange(op: str, params: Any, shape: tuple[int, ...], inputs: Sequence[np
             return np.flip(x, params["dimensions"])
         case "iota":
             return np.indices(shape)[params["dimension"]]
-        case "pad" if all(low >= 0 and high >= 0 for low, high, _ in params["padding_config"]):
-            padded = np.full(shape, inputs[1][()], object)
-            edges = zip(params["padding_config"], shape, strict=True)
-            padded[tuple(slice(low, size - high, gap + 1) for (low, high, gap), size in edges)] = x
-            return padded
+        case "pad":
+            for axis, (low, _, gap) in enumerate(params["padding_config"]):
+                step, place = np.divmod(np.arange(shape[axis]) - low, gap + 1)
+                inside = (place == 0) & (step >= 0) & (step < x.shape[axis])
+                filler = np.full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), inputs[1][()], object)
+                x = np.concatenate([x, filler], axis).take(np.where(inside, step, -1), axis)
+            return x
     return None
 
 

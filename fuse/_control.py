@@ -22,30 +22,34 @@ def each(
     reverse: bool = False,
     parallel: bool = False,
     unroll: bool = False,
+    checkpoint: bool = False,
 ) -> Any:
     """Call `body(item)` for each item in turn, or `carry = body(item, carry)` if there is a carry.
 
     `items` is a count (an int, or a kernel's setting) or a sequence of ints. `limit`, which may differ by
     world, keeps to that many items from the start, and the loop ends once no world has any left.
 
-    The last two matter only to XLA. It takes `parallel` items all at once: none of them may read what another
-    writes, except through `fetch_add` and `exchange`, but several may `add` to one row. It copies an `unroll`ed body.
+    XLA takes `parallel` items all at once: none of them may read what another writes, except through `fetch_add` and
+    `exchange`, but several may `add` to one row. XLA copies an `unroll`ed body for each item. With `checkpoint`, a
+    reverse derivative keeps only the tables between trips, and runs each trip again.
     """
     if parallel and carry is not None:
         raise ValueError("A parallel loop cannot have a carry. Let its items `add` to a table instead.")
+    if checkpoint and (carry is not None or limit is not None or reverse):
+        raise ValueError("A loop with `checkpoint` cannot have a carry, a `limit` or `reverse`.")
     if isinstance(items, range | list | tuple | np.ndarray):
         order, visit = Table.constant(np.asarray(items, np.int32)), body
         items, body = len(order), lambda i, *rest: visit(order[i], *rest)
-    loop = Loop(limit is not None, reverse, parallel, unroll)
-    return _loop(items, 0 if limit is None else limit, body, carry, loop)
+    loop = Loop(limit is not None, reverse, parallel, unroll, checkpoint=checkpoint)
+    return bind_loop(items, 0 if limit is None else limit, body, carry, loop)
 
 
 def repeat(most: Any, body: Callable[[Any], Any]) -> None:
     """Call `body(0)`, `body(1)` and so on, in each world until it returns False, and at most `most` times."""
-    _loop(most, 0, lambda i, _: body(i), np.True_, Loop(flagged=True))
+    bind_loop(most, 0, lambda i, _: body(i), np.True_, Loop(flagged=True))
 
 
-def _loop(count: Any, limit: Any, body: Callable, carry: Any, loop: Loop) -> Any:
+def bind_loop(count: Any, limit: Any, body: Callable, carry: Any, loop: Loop) -> Any:
     if isinstance(count, int) and count == 0:
         return carry
     block, operands, specs, structure = _trace_body(body, [_INDEX], carry)
@@ -64,7 +68,7 @@ def when(wanted: Any, body: Callable, carry: Any = None, *, rare: bool = False) 
     return structure.unflatten(when_p.bind(wanted, *operands, body=block, carry=specs, rare=rare))
 
 
-def routine(body: Callable[..., Any]) -> Callable[..., Any]:
+def routine(body: Callable[..., Any], name: str = "") -> Callable[..., Any]:
     """Trace and compile `body` once, however often it is called. It takes and returns pytrees of small arrays."""
     traces: dict[Any, tuple[Block, list[Any], Any]] = {}
 
@@ -85,8 +89,8 @@ def routine(body: Callable[..., Any]) -> Callable[..., Any]:
         if (key := (structure, _specs(leaves))) not in traces:
             traces[key] = trace_for(*key)
         block, captured, returned = traces[key]
-        name = getattr(body, "func", body).__name__
-        return returned.unflatten(routine_p.bind(*captured, *leaves, body=block, name=name))
+        label = name or getattr(body, "func", body).__name__
+        return returned.unflatten(routine_p.bind(*captured, *leaves, body=block, name=label))
 
     return call
 

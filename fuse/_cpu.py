@@ -23,7 +23,7 @@ def _has_fast_masked_stores(target: Target) -> bool:
 def kernel_text(program: Program, target: Target) -> str:
     """A module with `group(scratch, frame, first world, worlds)`, and `needs`: its lanes and scratch bytes."""
     lanes = target.vector_bytes // (8 if program.wide else 4)
-    module, code = Module(LaneMemory(lanes, _has_fast_masked_stores(target))), Emitter(lanes)
+    module, code = Module(LaneMemory(lanes, target.vector_bytes, _has_fast_masked_stores(target))), Emitter(lanes)
     movers: dict[str, Emitter] = {}
     last = code.emit(f"sub i64 {code.emit('sub i64 %worlds, %first')}, 1")
 

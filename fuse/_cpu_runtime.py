@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from . import _cpu, _ffi, _host
-from ._program import Program
+from ._program import Program, once_for_each_program
 
 _NAME = "jointwise_kernel"
 _SLOTS = 64
@@ -61,7 +61,7 @@ def handler() -> _ffi.Handler:
     return _ffi.Handler(_NAME, "cpu", _ffi.source("_cpu_runtime.ll") + _FLOAT_MODES[processor], _load, _SLOTS)
 
 
-@_ffi.once_for_each_program
+@once_for_each_program
 def _compiled(program: Program) -> tuple[int, bytes]:
     return _ffi.hashed(_host.compile_text(_cpu.kernel_text(program, _host.host()), _host.host()))
 
@@ -73,8 +73,14 @@ def _most_threads() -> int:
     return min(int(text or 1 << 20), 1 << 20)
 
 
+def tapes(most: int) -> list[int]:
+    """The capacities to try in turn. Only the pages that get used take up memory, so one large tape serves."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return [min(most, memory // 4 // _host.host().vector_bytes, 2**30)]
+
+
 def run(program: Program, arrays: Sequence[jax.Array], settings: Sequence[Any], tape: int = 0) -> Sequence[jax.Array]:
-    """`tape` is the numbers that each world may push. Only the pages that get used take up memory."""
+    """`tape` is the numbers that each world may push."""
     hash, machine_code = _compiled(program)
     handler().load(hash, machine_code)
     attributes = {"hash": hash, "tape": tape * _host.host().vector_bytes, "threads": _most_threads()}

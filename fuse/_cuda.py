@@ -59,7 +59,7 @@ def kernel_text(program: Program) -> Text:
         move(column, position, inward=False)
     module.define("one_world", ["i64 %world", *buffers], code)
 
-    size = max(memory.size, memory.cell_bytes("i32"))
+    size = max(memory.size, memory.widest_cell)
     parameters = ", ".join([*buffers, "ptr addrspace(1) %rows", "i64 %worlds", "i64 %row_words"])
     return Text(
         "\n".join(

@@ -12,13 +12,14 @@ import numpy as np
 
 from . import _cuda, _ffi
 from ._memory import WARP
-from ._program import Program
+from ._program import Program, once_for_each_program
 
 NAME = "jointwise_cuda_kernel"
 LIBRARY = "libcuda.so.1"
 _SLOTS = 512  # A kernel takes one on each device.
 _MOST_WARPS = 2048  # Twice what an H100 holds at once of a kernel that uses all its registers.
-MOST_SCRATCH_BYTES = 4 << 30
+_MOST_SCRATCH_BYTES = 4 << 30
+_TAPES = (1 << 17, 1 << 20, 1 << 24)
 _JIT_ERROR_LOG_BUFFER, _JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 5, 6
 _NATIVE = ("cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuLaunchKernel", "cuStreamGetCtx")
 
@@ -104,10 +105,15 @@ def handler() -> _ffi.Handler:
     return made
 
 
-@_ffi.once_for_each_program
+@once_for_each_program
 def _compiled(program: Program) -> tuple[int, bytes, int]:
     text = _cuda.kernel_text(program)
     return *_ffi.hashed(zlib.compress(_cuda.ptx(text.module).encode())), text.scratch_bytes
+
+
+def tapes(most: int) -> list[int]:
+    """The capacities to try in turn. A longer tape leaves room for fewer warps, and seldom does any world need it."""
+    return sorted({min(most, cells) for cells in _TAPES})
 
 
 def run(program: Program, arrays: Sequence[jax.Array], settings: Sequence[Any], tape: int = 0) -> Sequence[jax.Array]:
@@ -115,6 +121,6 @@ def run(program: Program, arrays: Sequence[jax.Array], settings: Sequence[Any], 
     handler()
     hash, code, table_bytes = _compiled(program)
     row_bytes = table_bytes + tape * WARP * (8 if program.wide else 4)
-    warps = min(-(-len(arrays[0]) // WARP), _MOST_WARPS, max(MOST_SCRATCH_BYTES // row_bytes, 1))
+    warps = min(-(-len(arrays[0]) // WARP), _MOST_WARPS, max(_MOST_SCRATCH_BYTES // row_bytes, 1))
     scratch = jax.ShapeDtypeStruct((warps, row_bytes // _cuda.SCRATCH_WORD), np.uint32)
     return _ffi.call(NAME, program, arrays, settings, scratch, code=code, hash=np.int64(hash))

@@ -9,11 +9,9 @@ import hashlib
 import re
 import threading
 from collections.abc import Callable, Sequence
-from functools import wraps
 from importlib import resources
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -21,7 +19,6 @@ import numpy as np
 from . import _host
 from ._program import Program
 
-Compiled = TypeVar("Compiled")
 _MESSAGE_BYTES = 1024
 _handlers: list["Handler"] = []  # XLA keeps their addresses for good.
 
@@ -152,20 +149,6 @@ def source(name: str) -> str:
 def hashed(code: bytes) -> tuple[int, bytes]:
     """The hash is odd, so that it is never the key of an empty slot, even mixed with an aligned address."""
     return int.from_bytes(hashlib.blake2b(code, digest_size=8).digest(), "little") >> 1 | 1, code
-
-
-def once_for_each_program(compile: Callable[[Program], Compiled]) -> Callable[[Program], Compiled]:
-    results: WeakKeyDictionary[Program, Compiled] = WeakKeyDictionary()
-    lock = threading.Lock()
-
-    @wraps(compile)
-    def remembered(program: Program) -> Compiled:
-        with lock:
-            if program not in results:
-                results[program] = compile(program)
-            return results[program]
-
-    return remembered
 
 
 def call(

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.core import ShapedArray, Tracer
 from jax.extend.core import Literal, Primitive
@@ -31,11 +32,7 @@ class Block:
         values.update(zip(self.arguments, arguments, strict=True))
 
         def read(atom: Any) -> Any:
-            return (
-                constant(np.asarray(atom.val, cast(Any, atom.aval).dtype))
-                if isinstance(atom, Literal)
-                else values[atom]
-            )
+            return constant(value_of(atom, {})) if isinstance(atom, Literal) else values[atom]
 
         for equation in self.equations:
             values.update(zip(equation.outvars, apply(equation, [read(a) for a in equation.invars]), strict=True))
@@ -54,6 +51,10 @@ class Equation(NamedTuple):
 def flatten(tree: Any) -> tuple[list[Any], Any]:
     """`jax.tree.flatten`, whose structure's methods a type checker cannot see."""
     return jax.tree.flatten(tree)
+
+
+def value_of(atom: Any, values: dict[Any, Any]) -> Any:
+    return np.asarray(atom.val, cast(Any, atom.aval).dtype) if isinstance(atom, Literal) else values[atom]
 
 
 def variables(atoms: Sequence[Any]) -> list[Any]:
@@ -100,32 +101,46 @@ def define_primitive(name: str, abstract: Callable) -> Primitive:
     return primitive
 
 
-def define_rules(
-    primitive: Primitive, *, native: dict[str, Callable], portable: Callable, reversible: Callable, batch: Callable
-) -> None:
-    """Lower a primitive to `native` on its platforms and else to `portable`. Differentiate it as `reversible`."""
-
-    def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> tuple[Any, Any]:
-        moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
-
-        def of_moving(*values: Any) -> Any:
-            given = dict(zip(moving, values, strict=True))
-            return reversible(*[given.get(i, primal) for i, primal in enumerate(primals)], **params)
-
-        outputs, slopes = jax.jvp(of_moving, [primals[i] for i in moving], [tangents[i] for i in moving])
-        return outputs, [ad.Zero(jax.typeof(s)) if s.dtype == jax.dtypes.float0 else s for s in slopes]
+def define_rules(primitive: Primitive, *, native: dict[str, Callable], portable: Callable) -> None:
+    """Lower a primitive to `native` on its platforms, and else to `portable`. `vmap` adds a first axis to all."""
 
     @lru_cache(maxsize=32)
     def compiled(**params: Any) -> Callable:
         return jax.jit(partial(primitive.bind, **params))
 
+    def batch(axis: Any, arrays: Sequence[Any], axes: Sequence[Any], **params: Any) -> tuple[Any, list[Any]]:
+        if all(place is None for place in axes):
+            return (outputs := primitive.bind(*arrays, **params)), [None] * len(outputs)
+        leading = [
+            jnp.broadcast_to(array, (axis.size, *array.shape)) if place is None else jnp.moveaxis(array, place, 0)
+            for array, place in zip(arrays, axes, strict=True)
+        ]
+        return (outputs := primitive.bind(*leading, **params)), [0] * len(outputs)
+
     primitive.def_impl(lambda *arrays, **params: compiled(**params)(*arrays))
     mlir.register_lowering(primitive, mlir.lower_fun(portable, multiple_results=True))
     for platform, function in native.items():
         mlir.register_lowering(primitive, mlir.lower_fun(function, multiple_results=True), platform=platform)
+    batching.fancy_primitive_batchers[primitive] = batch
+
+
+def define_jvp(primitive: Primitive, rule: Callable) -> None:
+    """`rule(primals, tangents, **params)` takes and gives None for a tangent of zero."""
+
+    def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> tuple[Any, Any]:
+        outputs, slopes = rule(primals, [None if isinstance(t, ad.Zero) else t for t in tangents], **params)
+        pairs = zip(outputs, slopes, strict=True)
+        return outputs, [ad.Zero(jax.typeof(x).to_tangent_aval()) if slope is None else slope for x, slope in pairs]
+
     ad.primitive_jvps[primitive] = jvp
-    batching.fancy_primitive_batchers[primitive] = lambda axis, arrays, axes, **params: (
-        batch(axis.size, arrays, axes, **params)
-        if any(a is not None for a in axes)
-        else (outputs := primitive.bind(*arrays, **params), [None] * len(outputs))
-    )
+
+
+def define_transpose(primitive: Primitive, rule: Callable) -> None:
+    """`rule(cotangents, operands, **params)` gets None for a cotangent of zero and for a linear operand."""
+
+    def transpose(cotangents: Sequence[Any], *operands: Any, **params: Any) -> list[Any]:
+        given = [None if isinstance(cotangent, ad.Zero) else cotangent for cotangent in cotangents]
+        known = [None if ad.is_undefined_primal(operand) else operand for operand in operands]
+        return [x if y is None else None for x, y in zip(rule(given, known, **params), known, strict=True)]
+
+    ad.primitive_transposes[primitive] = transpose

@@ -1,29 +1,27 @@
 """Call a one-world function on many worlds, from JAX."""
 
-import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh, PartitionSpec
 
-from . import _cpu_runtime, _cuda_runtime, _ffi, _xla
-from ._jax_internals import ShapedArray, define_primitive, define_rules, flatten
+from ._jax_internals import flatten
+from ._operations import Call, kernel_p
 from ._primitives import Column
 from ._program import Program, trace_program
 
 BACKENDS = ("fused", "xla")
-_RUNTIMES: dict[str, Any] = {"cpu": _cpu_runtime, "cuda": _cuda_runtime}
 
 
 class Kernel:
     """A function `(*tables, *settings)` that updates one world's tables in place.
 
     Calling the kernel with pytrees of arrays gives the function one `Table` for each, in every world, and
-    returns the pytrees as it left them. It composes with `jit`, `vmap` and `scan`. Derivatives are taken
-    through the `xla` backend.
+    returns the pytrees as it left them. It composes with `jit`, `vmap`, `scan` and derivatives of any
+    order. On the fused backend, first derivatives are fused kernels too, and higher ones go through XLA.
 
     On the fused backend a product with a constant zero is zero, and `maximum` and `minimum` may drop a NaN.
     """
@@ -61,20 +59,10 @@ class Kernel:
         arrays = dict(zip(columns, leaves, strict=True))
         if program.outputs:
             inputs = [arrays[column] for column in program.inputs]
-            params = {"program": program, "settings": tuple(settings), "fused": backend == "fused"}
-            outputs = _kernel_p.bind(*inputs, **params) if mesh is None else _sharded(mesh, **params)(*inputs)
+            call = Call(program, tuple(settings), backend == "fused")
+            outputs = kernel_p.bind(*inputs, call=call) if mesh is None else _sharded(mesh, call)(*inputs)
             arrays.update(zip(program.outputs, outputs, strict=True))
         return structure.unflatten(arrays.values())
-
-
-@cache
-def fusing_problem(platform: str) -> str:
-    """Why kernels for "cpu" or "cuda" cannot be fused, so that they run through XLA instead. Empty if they can."""
-    try:
-        _RUNTIMES[platform].handler()
-    except _ffi.UnavailableError as error:
-        return str(error)
-    return ""
 
 
 def by_world(mesh: Mesh) -> PartitionSpec:
@@ -88,55 +76,6 @@ def on_each_device(function: Callable, mesh: Mesh) -> Callable:
 
 
 @lru_cache(maxsize=32)
-def _sharded(mesh: Mesh, **params: Any) -> Callable:
+def _sharded(mesh: Mesh, call: Call) -> Callable:
     """Left to itself, XLA would gather the inputs of a foreign call onto every device."""
-    return jax.jit(on_each_device(partial(_kernel_p.bind, **params), mesh))
-
-
-def _batch_shape(arrays: Sequence[Any], program: Program) -> tuple[int, ...]:
-    return arrays[0].shape[: arrays[0].ndim - len(program.inputs[0].shape)]
-
-
-def _abstract(*arrays: Any, program: Program, **_: Any) -> list[ShapedArray]:
-    return [arrays[program.inputs.index(column)].update(weak_type=False) for column in program.outputs]
-
-
-def _run(backend: Callable, arrays: Sequence[Any], program: Program, settings: tuple[Any, ...]) -> list[jax.Array]:
-    batch = _batch_shape(arrays, program)
-    worlds = math.prod(batch)
-    if worlds == 0:
-        return [arrays[program.inputs.index(column)] for column in program.outputs]
-    flat = [array.reshape(worlds, *column.shape) for array, column in zip(arrays, program.inputs, strict=True)]
-    return [output.reshape(*batch, *output.shape[1:]) for output in backend(program, flat, settings)]
-
-
-def _portable(*arrays: Any, program: Program, settings: tuple[Any, ...], fused: bool) -> list[jax.Array]:
-    return _run(_xla.run, arrays, program, settings)
-
-
-def _reversible(*arrays: Any, program: Program, settings: tuple[Any, ...], fused: bool) -> list[jax.Array]:
-    return _run(partial(_xla.run, reversible=True), arrays, program, settings)
-
-
-def _native(platform: str, *arrays: Any, program: Program, settings: tuple[Any, ...], fused: bool) -> list[jax.Array]:
-    backend = _RUNTIMES[platform].run if fused and not fusing_problem(platform) else _xla.run
-    return _run(backend, arrays, program, settings)
-
-
-def _fold_into_worlds(size: int, arrays: Sequence[Any], axes: Sequence[Any], **params: Any) -> tuple[Any, list[int]]:
-    leading = [
-        jnp.broadcast_to(array, (size, *array.shape)) if axis is None else jnp.moveaxis(array, axis, 0)
-        for array, axis in zip(arrays, axes, strict=True)
-    ]
-    outputs = _kernel_p.bind(*leading, **params)
-    return outputs, [0] * len(outputs)
-
-
-_kernel_p = define_primitive("jointwise_kernel", _abstract)
-define_rules(
-    _kernel_p,
-    native={platform: partial(_native, platform) for platform in _RUNTIMES},
-    portable=_portable,
-    reversible=_reversible,
-    batch=_fold_into_worlds,
-)
+    return jax.jit(on_each_device(partial(kernel_p.bind, call=call), mesh))

@@ -11,14 +11,28 @@ from ._arrays import boxed
 from ._emit import Element, Emitter, Value, is_uniform, llvm_type
 from ._jax_internals import Block, called_block
 from ._memory import Memory, converted
-from ._primitives import Loop, allocate_p, each_p, in_turn_p, read_p, routine_p, when_p, write_p
+from ._primitives import (
+    Loop,
+    allocate_p,
+    each_p,
+    in_turn_p,
+    overflowed_p,
+    pop_p,
+    push_p,
+    read_p,
+    routine_p,
+    tape_p,
+    when_p,
+    write_p,
+)
+from ._tape import Tape
 
 
 class Module:
     """What the functions of one kernel share."""
 
     def __init__(self, memory: Memory) -> None:
-        self.lanes, self.memory = memory.lanes, memory
+        self.lanes, self.memory, self.tape = memory.lanes, memory, Tape(memory)
         self.functions: list[str] = []
         self.routines: dict[Any, str] = {}
         # A GPU's scratch is in global memory. LLVM follows that through a cast, but not through a call.
@@ -45,7 +59,7 @@ class Lowering:
         return block.run(arguments, boxed, self._apply)
 
     def _apply(self, equation: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
-        primitive, params, memory = equation.primitive, equation.params, self.module.memory
+        primitive, params, memory, tape = equation.primitive, equation.params, self.module.memory, self.module.tape
         if primitive is read_p:
             return memory.read(self.code, self.mask, params["columns"], [i[()] for i in inputs])
         if primitive is write_p:
@@ -64,6 +78,15 @@ class Lowering:
             return self._when(inputs[0][()], inputs[1:], params["body"], params["carry"])
         elif primitive is routine_p:
             return self._call(inputs, [atom.aval for atom in equation.invars], **params)
+        elif primitive is tape_p:
+            tape.start(self.code, inputs[0][()])
+        elif primitive is push_p:
+            tape.push(self.code, _types([atom.aval for atom in equation.invars]), _flatten(inputs))
+        elif primitive is pop_p:
+            specs = [variable.aval for variable in equation.outvars]
+            return _unflatten(tape.pop(self.code, _types(specs)), specs)
+        elif primitive is overflowed_p:
+            return [boxed(tape.overflowed(self.code))]
         elif primitive is in_turn_p:
             return inputs[:1]
         elif block := called_block(equation):

@@ -35,8 +35,8 @@ def words(column: Column, indices: int = 0) -> int:
 class Memory(ABC):
     """The place of every column."""
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes, self.size = lanes, 0
+    def __init__(self, lanes: int, widest_cell: int) -> None:
+        self.lanes, self.widest_cell, self.size = lanes, widest_cell, 0
         self.globals: list[str] = []
         self._offsets: dict[Column, int] = {}
         self._names: dict[Column, str] = {}
@@ -69,7 +69,7 @@ class Memory(ABC):
         if column not in self._offsets:
             self._offsets[column] = self.size
             self.size += -(-words(column) * self.word_bytes(column) // CACHE_LINE) * CACHE_LINE
-        return _offset(code, "%scratch", self._offsets[column])
+        return at_offset(code, "%scratch", self._offsets[column])
 
     def read(self, code: Emitter, mask: Value | None, columns: Sequence[Column], indices: Sequence[Any]) -> list[Any]:
         places = [_places(column.shape[len(indices) :], column.symmetric) for column in columns]
@@ -116,11 +116,11 @@ class Memory(ABC):
     def _address(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> str:
         size, base = self.word_bytes(column), self.base(code, column)
         if not isinstance(row, Value):
-            return _offset(code, base, (row * words(column, depth) + word) * size)
+            return at_offset(code, base, (row * words(column, depth) + word) * size)
         start = code.pure(
             f"getelementptr inbounds [{words(column, depth) * size} x i8], ptr {base}, i64 {row.name}", "ptr", True
         )
-        return _offset(code, start.name, word * size)
+        return at_offset(code, start.name, word * size)
 
     def _load(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> Element:
         type = llvm_type(column.dtype)
@@ -146,8 +146,8 @@ class Memory(ABC):
 class LaneMemory(Memory):
     """For a processor: each number is a vector, and booleans are one bit a lane."""
 
-    def __init__(self, lanes: int, masked_stores: bool) -> None:
-        super().__init__(lanes)
+    def __init__(self, lanes: int, vector_bytes: int, masked_stores: bool) -> None:
+        super().__init__(lanes, vector_bytes)
         self._masked_stores = masked_stores
 
     def cell_bytes(self, type: str) -> int:
@@ -177,11 +177,11 @@ class ThreadMemory(Memory):
     """For a GPU: a warp's threads take turns in cells of one size, so its accesses coalesce and offsets are fixed."""
 
     def __init__(self, number_bytes: int) -> None:
-        super().__init__(1)
+        super().__init__(1, WARP * number_bytes)
         self.number_bytes = number_bytes
 
     def cell_bytes(self, type: str) -> int:
-        return WARP * self.number_bytes
+        return self.widest_cell
 
     def load(self, code: Emitter, type: str, address: str) -> Value:
         return code.varying(code.emit(f"load {type}, ptr {address}"), type)
@@ -209,7 +209,7 @@ def converted(code: Emitter, array: np.ndarray, source: Any, target: Any) -> np.
     return array if types[0] == types[1] else elementwise(lambda x: code.convert(*types, x), array)
 
 
-def _offset(code: Emitter, pointer: str, offset: int) -> str:
+def at_offset(code: Emitter, pointer: str, offset: int) -> str:
     return code.pure(f"getelementptr inbounds i8, ptr {pointer}, i64 {offset}", "ptr", True).name if offset else pointer
 
 

@@ -28,6 +28,7 @@ class Loop(NamedTuple):
     parallel: bool = False
     unroll: bool = False
     flagged: bool = False  # A world leaves once its last carry is False.
+    checkpoint: bool = False
 
 
 def _rows(*indices: Any, columns: tuple[Column, ...]) -> list[ShapedArray]:
@@ -42,6 +43,10 @@ def _returned(*_: Any, body: Block, **__: Any) -> list[ShapedArray]:
     return [ShapedArray(atom.aval.shape, atom.aval.dtype) for atom in body.results]
 
 
+def _popped(*, items: tuple[Any, ...], **_: Any) -> list[ShapedArray]:
+    return [ShapedArray(spec.shape, spec.dtype) for spec in (getattr(item, "aval", item) for item in items)]
+
+
 def _nothing(*_: Any, **__: Any) -> list[ShapedArray]:
     return []
 
@@ -54,6 +59,11 @@ when_p = define_primitive("when", _carried)  # (wanted, *captured, *carry)
 routine_p = define_primitive("routine", _returned)  # (*captured, *arguments)
 # What a row holds once the earlier items of a parallel loop have written it. In a serial loop that is `old`.
 in_turn_p = define_primitive("in_turn", lambda old, *_, **__: [old])  # (old, value, *indices)
+# Only reverse derivatives on the fused backend have these.
+tape_p = define_primitive("tape_start", _nothing)  # (capacity)
+push_p = define_primitive("tape_push", _nothing)  # (*values)
+pop_p = define_primitive("tape_pop", _popped)  # ()
+overflowed_p = define_primitive("tape_overflowed", lambda: [ShapedArray((), np.bool_)])  # ()
 CONTROL = (each_p, when_p, routine_p)
 _OURS = (allocate_p, read_p, write_p, in_turn_p, *CONTROL)
 
@@ -80,14 +90,40 @@ def without_dead_code(block: Block) -> Block:
     """Drop unused arithmetic and unused fields of reads, so that code may read a whole row and use a part."""
     live, kept = set(variables(block.results)), []
     for equation in reversed(block.equations):
-        used = [variable in live for variable in equation.outvars]
-        if equation.primitive is read_p:
-            columns = tuple(compress(equation.params["columns"], used))
-            equation = Equation(read_p, equation.invars, list(compress(equation.outvars, used)), {"columns": columns})
-        if any(used) or equation.primitive in (allocate_p, write_p, *CONTROL):
+        primitive, used = equation.primitive, [variable in live for variable in equation.outvars]
+        if name := {read_p: "columns", pop_p: "items"}.get(primitive):
+            params = equation.params | {name: tuple(compress(equation.params[name], used))}
+            equation = Equation(primitive, equation.invars, list(compress(equation.outvars, used)), params)
+        elif primitive in CONTROL:
+            equation = _without_unused_operands(equation)
+        if any(used) or (primitive is not pop_p and _has_effect(equation)):
             live.update(variables(equation.invars))
             kept.append(equation)
     return replace(block, equations=kept[::-1])
+
+
+def _has_effect(equation: Any) -> bool:
+    if equation.primitive in CONTROL:
+        return any(map(_has_effect, equation.params["body"].equations))
+    return equation.primitive in (write_p, tape_p, push_p, pop_p) or (
+        equation.primitive is allocate_p and bool(equation.params["columns"])
+    )
+
+
+_trimmed: WeakKeyDictionary[Block, Block] = WeakKeyDictionary()  # So that the calls of a routine still share it.
+
+
+def _without_unused_operands(equation: Any) -> Any:
+    body, first = equation.params["body"], {each_p: 2, when_p: 1, routine_p: 0}[equation.primitive]
+    captured = len(equation.invars) - first - len(equation.params.get("carry", ()))
+    used = set(variables([*body.results, *(atom for inner in body.equations for atom in inner.invars)]))
+    keep = [place >= captured or argument in used for place, argument in enumerate(body.arguments)]
+    if all(keep):
+        return equation
+    if body not in _trimmed:
+        _trimmed[body] = replace(body, arguments=list(compress(body.arguments, keep)))
+    operands = list(compress(equation.invars, [True] * first + keep))
+    return Equation(equation.primitive, operands, equation.outvars, equation.params | {"body": _trimmed[body]})
 
 
 def grouped(block: Block) -> Block:

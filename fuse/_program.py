@@ -1,8 +1,11 @@
 """A kernel's function, traced for one set of shapes."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
@@ -10,6 +13,8 @@ import numpy as np
 from ._jax_internals import Block, trace
 from ._primitives import Column, touched, without_dead_code
 from ._table import Table
+
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +35,34 @@ def trace_program(function: Callable, structure: Any, columns: Sequence[Column],
     real = np.float64 if wide else np.float32
     types = tuple(np.dtype(real if kind is float else np.int32) for kind in kinds)
 
+    body = trace_body(lambda *settings: function(*map(Table, structure.unflatten(columns)), *settings), types, wide)
+    read, written = touched(body)
+    inputs = tuple(column for column in columns if column in read or column in written)
+    return Program(body, inputs, tuple(column for column in columns if column in written), types, wide)
+
+
+def trace_body(function: Callable, setting_types: Sequence[np.dtype], wide: bool) -> Block:
     def run(*settings: Any) -> list[Any]:
-        function(*map(Table, structure.unflatten(columns)), *settings)
+        function(*settings)
         return []
 
     # The program is kept for later calls, so it must not take in the mesh of a `shard_map` around this one.
     with jax.enable_x64(wide), jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
-        body, captured = trace(run, [jax.ShapeDtypeStruct((), dtype) for dtype in types])
+        body, captured = trace(run, [jax.ShapeDtypeStruct((), dtype) for dtype in setting_types])
     if captured:
         raise TypeError("A kernel's function closed over a traced value. Pass it as one of the kernel's arrays.")
-    body = without_dead_code(body)
-    read, written = touched(body)
-    inputs = tuple(column for column in columns if column in read or column in written)
-    return Program(body, inputs, tuple(column for column in columns if column in written), types, wide)
+    return without_dead_code(body)
+
+
+def once_for_each_program(make: Callable[[Program], Made]) -> Callable[[Program], Made]:
+    results: WeakKeyDictionary[Program, Made] = WeakKeyDictionary()
+    lock = threading.Lock()
+
+    @wraps(make)
+    def remembered(program: Program) -> Made:
+        with lock:
+            if program not in results:
+                results[program] = make(program)
+            return results[program]
+
+    return remembered

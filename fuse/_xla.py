@@ -33,12 +33,16 @@ _LEAST_PART = 16  # So that a short inner loop stays whole, and its items keep t
 
 
 def run(
-    program: Program, arrays: Sequence[jax.Array], settings: Sequence[Any], reversible: bool = False
+    program: Program,
+    arrays: Sequence[jax.Array],
+    settings: Sequence[Any],
+    reversible: bool = False,
+    on_cpu: bool = False,
 ) -> list[jax.Array]:
     """A loop ends once no world has items left, unless it must be `reversible` for a derivative."""
     with jax.enable_x64(program.wide):
         tables = lax.optimization_barrier([jnp.moveaxis(array, 0, -1) for array in arrays])
-        scope = _Scope(len(arrays[0]), reversible, dict(zip(program.inputs, tables, strict=True)))
+        scope = _Scope(len(arrays[0]), reversible, Arithmetic(on_cpu), dict(zip(program.inputs, tables, strict=True)))
         scope.run(program.body, [shared(t.type(s)) for s, t in zip(settings, program.setting_types, strict=True)])
         return [jnp.moveaxis(scope.tables[column], -1, 0) for column in program.outputs]
 
@@ -47,10 +51,10 @@ def run(
 class _Scope:
     worlds: int
     reversible: bool
+    arithmetic: Arithmetic
     tables: dict[Column, Any]  # As they now stand.
     mask: Any = None  # The items and worlds that take part, or None for all.
     items: int = 1  # Of the parallel loops around this code, together.
-    arithmetic: Arithmetic = field(default_factory=Arithmetic)
     cache: dict[Any, Any] = field(default_factory=dict)
 
     def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
@@ -106,7 +110,7 @@ class _Scope:
     def write(self, *operands: Any, columns: Sequence[Column], add: bool) -> list[Any]:
         places = _clamped(operands[len(columns) :], columns[0])
         for column, value in zip(columns, operands, strict=False):
-            new = self.spread(value, column.shape[len(places) :], column.dtype)
+            new = self.spread(self.arithmetic.fence(value), column.shape[len(places) :], column.dtype)
             if column.symmetric:
                 new = jnp.where(shared(np.tri(column.shape[-1], dtype=bool)), new, new.swapaxes(-3, -4))
             self.tables[column] = _xla_tables.put(self.tables[column], places, new, self.mask, add)
@@ -182,6 +186,7 @@ class _Scope:
             turn = (
                 (lambda state: lax.cond(goes_on(state), advance, lambda same: same, state)) if loop.flagged else advance
             )
+            turn = jax.checkpoint(turn, prevent_cse=False) if loop.checkpoint and self.reversible else turn
             return lax.scan(lambda state, _: (turn(state), None), state, length=trips)[0]
 
         return self.thread(body, (end - 1 if loop.reverse else np.int32(0), start), step, control)[1]

@@ -4,7 +4,6 @@ Either has length 1 where all agree. With the worlds last, a processor's vectors
 `vmap` would move them to the front.
 """
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, cast
@@ -28,7 +27,7 @@ _REDUCTIONS: dict[str, tuple[Callable, Callable]] = {
     "reduce_and": (lax.bitwise_and, jnp.all),
     "reduce_or": (lax.bitwise_or, jnp.any),
 }
-_MOST_TERMS = 6  # Shorter sums are written out, which lets XLA fuse them with what follows.
+_MOST_TERMS = 6
 
 
 def shared(constant: Any) -> np.ndarray:
@@ -47,8 +46,23 @@ def choose(mask: Any, new: Any, old: Any) -> Any:
     return lax.select(widened(mask, shape), widened(new, shape), widened(old, shape))
 
 
+def fenced(x: Any) -> Any:
+    """The same numbers, which XLA will compute only once.
+
+    On a CPU it fuses cheap arithmetic into every use, and so would redo a long sum for each row of a table. It spares
+    divisions that. JAX 0.10 drops an `optimization_barrier` before it fuses.
+    """
+    if x.dtype.kind != "f" or isinstance(x, np.ndarray):
+        return x
+    return x / lax.clamp(x.dtype.type(1), x, x.dtype.type(1))
+
+
 class Arithmetic:
-    def __init__(self) -> None:
+    """With `fencing`, which suits a CPU, short sums are written out and fenced. Its own reductions are far slower."""
+
+    def __init__(self, fencing: bool) -> None:
+        self.fence: Callable = fenced if fencing else lambda x: x
+        self._most_terms = _MOST_TERMS if fencing else 1
         self._helpers: dict[Any, Callable] = {}
 
     def run(self, block: Block, *arrays: Any) -> list[Any]:
@@ -67,11 +81,18 @@ class Arithmetic:
         if op in ("select_n", "clamp"):
             return bind_again(equation, [widened(x, shape + batch) for x in inputs])
         if op in _REDUCTIONS:
-            return [_total(op, inputs[0], params["axes"])]
+            return [self._total(op, inputs[0], params["axes"])]
         if op == "dot_general":
-            return [_product(*inputs, *params["dimension_numbers"])]
+            return [self._total("reduce_sum", *_products(*inputs, *params["dimension_numbers"]))]
         outputs = _rearrange(op, params, shape + batch, [widened(x, x.shape[:-2] + batch) for x in inputs], equation)
         return outputs if isinstance(outputs, list) else [outputs]
+
+    def _total(self, op: str, x: Any, axes: Sequence[int]) -> Any:
+        pairwise, whole = _REDUCTIONS[op]
+        for axis in sorted(axes, reverse=True):
+            short = 0 < x.shape[axis] <= self._most_terms
+            x = reduce(pairwise, jnp.unstack(x, axis=axis)) if short else whole(x, axis).astype(x.dtype)
+        return self.fence(x)
 
 
 def _aligned(x: Any, rank: int) -> Any:
@@ -81,22 +102,13 @@ def _aligned(x: Any, rank: int) -> Any:
     return widened(x, (1,) * (rank + 2 - x.ndim) + x.shape)
 
 
-def _total(op: str, x: Any, axes: Sequence[int]) -> Any:
-    pairwise, whole = _REDUCTIONS[op]
-    for axis in sorted(axes, reverse=True):
-        short = 0 < x.shape[axis] <= _MOST_TERMS
-        x = reduce(pairwise, jnp.unstack(x, axis=axis)) if short else whole(x, axis).astype(x.dtype)
-    return x
-
-
-def _product(left: Any, right: Any, summed: Any, paired: Any) -> Any:
-    """Multiply and sum, because a GPU's or a TPU's matrix units round too coarsely."""
+def _products(left: Any, right: Any, summed: Any, paired: Any) -> tuple[Any, range]:
+    """The terms of a matrix product, and the axes to sum. A GPU's or a TPU's matrix units round too coarsely."""
     count = len(summed[0]) + len(paired[0])
     left, right = (jnp.moveaxis(x, (*summed[i], *paired[i]), range(count)) for i, x in enumerate((left, right)))
     own_left, own_right = left.ndim - 2 - count, right.ndim - 2 - count
     left = lax.expand_dims(left, range(count + own_left, count + own_left + own_right))
-    terms = operator.mul(left, lax.expand_dims(right, range(count, count + own_left)))
-    return _total("reduce_sum", terms, range(len(summed[0])))
+    return left * lax.expand_dims(right, range(count, count + own_left)), range(len(summed[0]))
 
 
 def _rearrange(op: str, params: Any, shape: tuple[int, ...], inputs: Sequence[Any], equation: Any) -> Any:

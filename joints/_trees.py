@@ -212,7 +212,13 @@ class Trees:
         def if_free(k: Array, *carried: Array) -> Array:
             return when(free[j, k], lambda *inner: body(k, *inner), *carried)
 
-        return each(6, if_free, carry, reverse=reverse, unroll=self.by_levels)
+        def three(sliding: Array, *carried: Array) -> Array:
+            return each(3, lambda i, *c: if_free(3 - 3 * sliding + i, *c), *carried, reverse=reverse, unroll=True)
+
+        if not self.by_levels:
+            return each(6, if_free, carry, reverse=reverse)
+        # One trip for the turning rates, and another only if some link of the level slides.
+        return each(2, three, carry, limit=1 + free[j][:3].any(), reverse=not reverse)
 
     def _at_center(self, b: Array, relative: Array) -> Array:
         """A relative twist of the link's A at the anchor, as a twist of body `b` at its centre."""

@@ -43,7 +43,7 @@ _POSE = 3
 
 def settings(layout: Layout, steps: int, substeps: int, dt: float, iterations: int) -> tuple[Any, ...]:
     most = iterations * (_PILE_PATIENCE if layout.can_pile else _PATIENCE)
-    return steps, substeps, float(dt / substeps), iterations, most + 1
+    return steps, steps * substeps, float(dt / substeps), iterations, most + 1
 
 
 @lru_cache(maxsize=32)
@@ -53,7 +53,7 @@ def kernel(layout: Layout) -> Kernel:
 
 def _run(layout: Layout, data: Table, *others: Any) -> None:
     """A scene with controllers also gets their script, for no more steps than that holds, and with no substeps."""
-    *cues, steps, substeps, h, iterations, most = others
+    *cues, steps, physics_steps, h, iterations, most = others
     rules, bounds, driven = None, None, np.union1d(layout.characters, layout.cars)
     if len(layout.linkage.lead):
         rules = derive_rules(layout.linkage, data.joints, h)
@@ -65,14 +65,14 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
         script = Script(layout.scripted, cues[0], number, data.bodies) if cues else None
         if script:
             script.set_velocities()
-        each(substeps, lambda _: _Step(layout, data, rules, bounds, h).run(iterations, most))
+        _Step(layout, data, rules, bounds, h).run(iterations, most)
         if script:
             script.set_poses()
 
     drivers = [group for group in ("characters", "cars") if len(getattr(layout, group))]
     _flag_non_finite(data, ("bodies", "shapes", "joints", "links", "actuators", "contacts", *drivers))
     if layout.bodies:
-        each(steps, step)
+        each(physics_steps, step, checkpoint=True)
     _flag_non_finite(data, ("bodies",))
     data.world.steps.add((), steps)
 

@@ -26,3 +26,18 @@ def test_a_world_ignores_its_neighbours_and_its_place(seed):
         (apart,) = kernel({name: array[chosen] for name, array in inputs.items()}, settings=[2])
         for name in inputs:
             assert np.asarray(together[name])[chosen].tobytes() == np.asarray(apart[name]).tobytes()
+
+
+@pytest.mark.parametrize("seed", range(200, 212))
+def test_fused_derivatives_match_central_differences(seed):
+    with jax.enable_x64():
+        kernel, inputs = Kernel(random_function(seed)), random_inputs(seed, 11, np.float64)
+        along, weights = np.random.default_rng(seed).normal(size=(2, *inputs["x"].shape))
+
+        def result(x):
+            return kernel(inputs | {"x": x}, settings=[3])[0]["x"]
+
+        expected = (result(inputs["x"] + 1e-6 * along) - result(inputs["x"] - 1e-6 * along)) / 2e-6
+        np.testing.assert_allclose(jax.jvp(result, [inputs["x"]], [along])[1], expected, atol=1e-7)
+        (gradient,) = jax.vjp(result, inputs["x"])[1](weights)
+        np.testing.assert_allclose((gradient * along).sum((1, 2)), (expected * weights).sum((1, 2)), atol=1e-6)

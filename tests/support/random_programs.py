@@ -2,10 +2,16 @@
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from jointwise.fuse import Table, each, routine, when
+from jointwise.fuse import Table, each, repeat, routine, when
 
 ROWS = 5
+
+
+def squash(x):
+    return x * lax.rsqrt(1 + x * x)
+
 
 # Every operation is continuous and bounded, so that rounding stays rounding.
 OPERATIONS = [
@@ -15,10 +21,10 @@ OPERATIONS = [
     lambda a, b: jnp.cross(a, b) / (2 + a @ a + b @ b),
     lambda a, b: jnp.arctan2(a, 1.5 + jnp.abs(b)),
     lambda a, b: jnp.sqrt(1 + jnp.square(a)) - jnp.clip(b, -1, 1),
-    lambda a, b: jnp.sin(a) * jnp.cos(b[::-1]),
-    lambda a, b: jnp.tanh(jnp.outer(a, b).T @ jnp.array([0.0, 1.0, -0.5], a.dtype)),
+    lambda a, b: squash(a) * squash(1 - b[::-1]),
+    lambda a, b: squash(jnp.outer(a, b).T @ jnp.array([0.0, 1.0, -0.5], a.dtype)),
     lambda a, b: jnp.concatenate([a[1:], b.max(keepdims=True)]),
-    lambda a, b: jnp.stack([a[2], b.sum() / 3, jnp.exp(-jnp.abs(a[0]))]),
+    lambda a, b: jnp.stack([a[2], b.sum() / 3, 1 / (1 + jnp.abs(a[0]))]),
     lambda a, b: jnp.where(a > b, a - b, 0) / 2 + jnp.pad(b[:1], (1, 1)) / 2,
 ]
 
@@ -62,7 +68,7 @@ def random_function(seed):
             return body
 
         def statement(known, depth):
-            match random.integers(6 if depth == 0 else 12):
+            match random.integers(6 if depth == 0 else 17):
                 case 0:
                     data.x[index(known)] = value(known)
                 case 1:
@@ -72,7 +78,7 @@ def random_function(seed):
                 case 3:
                     data.flag[index(known)] = condition(known) ^ data.flag[index(known)]
                 case 4:
-                    matrix[index(known)] = jnp.tanh(jnp.outer(value(known), value(known)))
+                    matrix[index(known)] = squash(jnp.outer(value(known), value(known)))
                 case 5:
                     data[index(known)] = data[index(known)]
                 case 6:
@@ -80,7 +86,8 @@ def random_function(seed):
                 case 7:
                     each(pick([3, count, [4, 0]]), lambda i: block([*known, i], depth - 1), reverse=pick([True, False]))
                 case 8:
-                    each(3, lambda i: block([*known, i], depth - 1), limit=data.n[index(known)])
+                    limit, reverse = data.n[index(known)], pick([True, False])
+                    each(3, lambda i: block([*known, i], depth - 1), limit=limit, reverse=reverse, unroll=depth == 1)
                 case 9:
                     data.x[index(known)] = when(condition(known), carried(known, depth - 1), value(known))
                 case 10:
@@ -92,6 +99,36 @@ def random_function(seed):
                     shared_code = routine(lambda i: block([*known, i], depth - 1))
                     shared_code(index(known))
                     when(condition(known), lambda: shared_code(index(known)))
+                case 12:
+                    repeat(4, lambda i: block([*known, i], depth - 1) or condition([*known, i]))
+                case 13:
+                    each(count, lambda i: block([*known, i], depth - 1), checkpoint=True)
+                case 14:
+                    with_result = routine(lambda x: (carried(known, depth - 1)(x), condition(known)))
+                    first, wanted = with_result(value(known))
+                    data.x[index(known)] = when(wanted, lambda x: with_result(x)[0], first)
+                case 15:
+                    own = Table.zeros(ROWS, Table.field(3))
+                    own.add(index(known), value(known))
+                    each(2, lambda i: scratch.add(i, own[index(known)] * own[i] / 4))
+                case 16:
+                    side_by_side(pick([ROWS, [3, 1]]), pick([None, data.n[0]]))
+
+        def side_by_side(items, limit):
+            """Items read only `data`, and each writes its own rows, adds, or takes its turn."""
+            counts, last = (Table.zeros(3, Table.field(dtype=int)) for _ in range(2))
+            places = Table.zeros((ROWS, 2), Table.field(dtype=int))
+
+            def inner(i, k):
+                scratch.add(index([i, k]), pick(OPERATIONS)(data.x[i], data.x[index([i, k])]) / 8)
+                places[i, k] = counts.fetch_add(data.n[k] % 3, i) + last.exchange(data.n[i] % 3, i + k)
+
+            def outer(i):
+                matrix[i] = squash(jnp.outer(data.x[i], data.x[index([i])]))
+                each(2, lambda k: when(condition([i, k]), lambda: inner(i, k)), parallel=True)
+
+            each(items, outer, limit=limit, parallel=True)
+            each(ROWS, lambda i: data.n.add(i, (places[i].sum() + counts[i] + last[i]) % 2))
 
         def block(known, depth):
             for _ in range(2):
