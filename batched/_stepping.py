@@ -10,8 +10,9 @@ from jax import lax
 from ._errors import CAUSES, Error, SimulationError
 from ._model.scene import whole_number
 from ._motion import scripting
+from ._scanning import scan_changes
 from ._solver import step as solver
-from ._views.worlds import Worlds, on_this_host, require_concrete, require_worlds, scan_changes
+from ._views.worlds import Worlds, on_this_host, require_concrete, require_worlds
 
 _MOST_STEPS = 2**31 - 1
 
@@ -24,6 +25,10 @@ def step(worlds: Worlds, steps: int = 1) -> Worlds:
         return worlds._replace(scripting.step(worlds, steps))
     settings = solver.settings(topology.layout, steps, topology.substeps, topology.dt, topology.iterations)
     return Worlds(topology, *worlds._run(solver.kernel(topology.layout), settings=settings))
+
+
+# XLA takes a fifth of the time to compile this way on a CPU, which matters more than speed for a few steps.
+step_once = jax.jit(step, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def rollout(

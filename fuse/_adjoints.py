@@ -142,7 +142,10 @@ class _Rules:
         if (loop := equation.params["loop"]).checkpoint:
 
             def save_and_run(i: Any) -> None:
-                _each_row(self.recall.needed_again(body), lambda column, row: push_p.bind(*read_p.bind(*row, columns=(column,))))
+                _each_row(
+                    self.recall.needed_again(body),
+                    lambda column, row: push_p.bind(*read_p.bind(*row, columns=(column,))),
+                )
                 body.run([*captured, i], same, bind_again)
 
             each(count, save_and_run, limit=count - 1)

@@ -16,6 +16,7 @@ from ._program import Program
 ENTRY = "worlds"
 SCRATCH_WORD = 4  # Bytes.
 _MOST_PARAMETERS = 4096 // 8
+_MOVER_PARAMETERS = ["i64 %offset", "ptr addrspace(1) %array", "i64 %world", "i64 %words"]
 # The driver compiles PTX for the GPU at hand, which may be any from this one on.
 _TRIPLE, _OLDEST_GPU, _PTX_VERSION = "nvptx64-nvidia-cuda", "sm_60", "+ptx70"
 
@@ -31,9 +32,10 @@ def kernel_text(program: Program) -> Text:
     A warp's tables lie at the end of its row of scratch, and any tape before them.
     """
     memory = ThreadMemory(8 if program.wide else 4)
-    module, code, world = Module(memory), Emitter(1), Value("%world", "i64", True)
+    module, code = Module(memory), Emitter(1)
+    movers: set[str] = set()
     first_result = len(program.inputs) + len(program.setting_types)
-    buffers = [f"ptr %buffer{i}" for i in range(first_result + len(program.outputs))]
+    buffers = [f"ptr addrspace(1) %buffer{i}" for i in range(first_result + len(program.outputs))]
     if len(buffers) + 3 > _MOST_PARAMETERS:
         raise ValueError(
             f"A CUDA kernel can take {_MOST_PARAMETERS - 3} arrays, counting twice those that it writes, and this "
@@ -41,20 +43,19 @@ def kernel_text(program: Program) -> Text:
         )
 
     def move(column: Column, position: int, inward: bool) -> None:
-        type, start = llvm_type(column.dtype), code.binary("mul", "i64", world, words(column))
-
-        def move_word(word: Value, in_scratch: str) -> None:
-            number = code.operand(code.binary("add", "i64", start, word), "i64")
-            in_array = code.emit(f"getelementptr {type}, ptr %buffer{position}, i64 {number}")
-            source, target = (in_array, in_scratch) if inward else (in_scratch, in_array)
-            memory.store(code, type, memory.load(code, type, source), target)
-
-        memory.each_word(code, column, move_word)
+        type = llvm_type(column.dtype)
+        if (name := f"{'load' if inward else 'store'}_{type}") not in movers:
+            movers.add(name)
+            module.define(name, _MOVER_PARAMETERS, _mover(memory, type, inward))
+        arguments = f"i64 {memory.offset(column)}, {buffers[position]}, i64 %world, i64 {words(column)}"
+        if words(column):
+            code.lines.append(f"call void @{name}({module.scratch}, {arguments})")
 
     for position, column in enumerate(program.inputs):
         move(column, position, inward=True)
     types = enumerate(map(llvm_type, program.setting_types), len(program.inputs))
-    Lowering(module, code).run(program.body, [boxed(memory.load(code, type, f"%buffer{i}")) for i, type in types])
+    settings = [boxed(code.varying(code.emit(f"load {type}, {buffers[i]}"), type)) for i, type in types]
+    Lowering(module, code).run(program.body, settings)
     for position, column in enumerate(program.outputs, first_result):
         move(column, position, inward=False)
     module.define("one_world", ["i64 %world", *buffers], code)
@@ -75,6 +76,25 @@ def kernel_text(program: Program) -> Text:
         ),
         size,
     )
+
+
+def _mover(memory: ThreadMemory, type: str, inward: bool) -> Emitter:
+    """Copies one world's row between XLA's array and the column at an offset in scratch."""
+    code = Emitter(1)
+    row = code.emit(f"getelementptr {type}, ptr addrspace(1) %array, i64 {code.emit('mul i64 %world, %words')}")
+
+    def move_word(word: Value, address: str) -> None:
+        places = (
+            "ptr addrspace(1) " + code.emit(f"getelementptr {type}, ptr addrspace(1) {row}, i64 {word.name}"),
+            "ptr " + address,
+        )
+        source, target = places if inward else places[::-1]
+        code.lines.append(f"store {type} {code.emit(f'load {type}, {source}')}, {target}")
+
+    memory.each_word(
+        code, code.emit("getelementptr i8, ptr %scratch, i64 %offset"), code.varying("%words", "i64"), move_word
+    )
+    return code
 
 
 def _over_worlds(buffers: Sequence[str], size: int, number_bytes: int) -> list[str]:

@@ -29,7 +29,7 @@ def _places(shape: tuple[int, ...], symmetric: bool) -> np.ndarray:
 def words(column: Column, indices: int = 0) -> int:
     """How many numbers are stored for what that many leading indices select."""
     shape = column.shape[indices:]
-    return math.prod(shape[:-1]) * (shape[-1] + 1) // 2 if column.symmetric and shape else math.prod(shape)
+    return math.prod(shape[:-1]) * (shape[-1] + 1) // 2 if column.symmetric else math.prod(shape)
 
 
 class Memory(ABC):
@@ -66,10 +66,13 @@ class Memory(ABC):
                 self.globals.append(f"{name} = private constant [{column.constant.size} x {type}] [{items}]")
                 self._names[column] = name
             return self._names[column]
+        return at_offset(code, "%scratch", self.offset(column))
+
+    def offset(self, column: Column) -> int:
         if column not in self._offsets:
             self._offsets[column] = self.size
             self.size += -(-words(column) * self.word_bytes(column) // CACHE_LINE) * CACHE_LINE
-        return at_offset(code, "%scratch", self._offsets[column])
+        return self._offsets[column]
 
     def read(self, code: Emitter, mask: Value | None, columns: Sequence[Column], indices: Sequence[Any]) -> list[Any]:
         places = [_places(column.shape[len(indices) :], column.symmetric) for column in columns]
@@ -190,18 +193,21 @@ class ThreadMemory(Memory):
         code.lines.append(f"store {type} {code.operand(value, type)}, ptr {address}")
 
     def clear(self, code: Emitter, column: Column) -> None:
-        self.each_word(code, column, lambda _, address: self.store(code, llvm_type(column.dtype), 0, address))
-
-    def each_word(self, code: Emitter, column: Column, visit: Callable[[Value, str], None]) -> None:
-        """A loop that calls `visit(number, address)`."""
-
-        def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
-            visit(carry[0], self._address(code, column, carry[0], len(column.shape), 0))
-            following = code.binary("add", "i64", carry[0], 1)
-            return code.binary("lt", "i64", following, words(column)).name, [following]
+        def zero(_: Value, address: str) -> None:
+            self.store(code, llvm_type(column.dtype), 0, address)
 
         if words(column):
-            code.repeat([("i64", True)], [0], turn)
+            self.each_word(code, self.base(code, column), words(column), zero)
+
+    def each_word(self, code: Emitter, start: str, count: Element, visit: Callable[[Value, str], None]) -> None:
+        """A loop that calls `visit(number, address)` at least once."""
+
+        def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
+            visit(carry[0], code.emit(f"getelementptr [{self.widest_cell} x i8], ptr {start}, i64 {carry[0].name}"))
+            following = code.binary("add", "i64", carry[0], 1)
+            return code.binary("lt", "i64", following, count).name, [following]
+
+        code.repeat([("i64", True)], [0], turn)
 
 
 def converted(code: Emitter, array: np.ndarray, source: Any, target: Any) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 import sys
 from collections import OrderedDict
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from .._demos import DEMOS
+from .._demos import DEMOS, FITS
 from .._errors import suggestion
 from .._events import Events
 from .._stepping import rollout
@@ -20,7 +21,7 @@ _SAMPLE_SECONDS, _MOST_SAMPLES = 0.5, 100
 
 
 def listing() -> dict[str, str]:
-    return {name: demo.summary for name, demo in DEMOS.items()}
+    return {name: demo.summary for name, demo in (DEMOS | FITS).items()}
 
 
 def listing_as_text(summaries: dict[str, str]) -> str:
@@ -30,7 +31,7 @@ def listing_as_text(summaries: dict[str, str]) -> str:
 
 def run(name: str, count: int, seconds: float | None, backend: str) -> dict[str, Any]:
     if name not in DEMOS:
-        raise ValueError(f"There is no demo named {name!r}. {suggestion(name, DEMOS)}")
+        raise ValueError(f"There is no demo named {name!r}. {suggestion(name, listing())}")
     demo = DEMOS[name]
     scene = demo.scene()
     steps = count_steps(demo.seconds if seconds is None else seconds, scene.dt)
@@ -72,13 +73,15 @@ def run(name: str, count: int, seconds: float | None, backend: str) -> dict[str,
     } | flags(worlds)
 
 
+def table_row(labels: list[str], cells: list[Any]) -> str:
+    texts = [cell if isinstance(cell, str) else f"{round(cell, 3) + 0:g}" for cell in cells]
+    return "".join(text.rjust(max(len(label), 7) + 3) for text, label in zip(texts, labels, strict=True))
+
+
 def as_text(report: dict[str, Any]) -> str:
     labels = list(report["samples"][0])
 
-    def row(cells: list[Any]) -> str:
-        texts = [cell if isinstance(cell, str) else f"{round(cell, 3) + 0:g}" for cell in cells]
-        return "".join(text.rjust(max(len(label), 7) + 3) for text, label in zip(texts, labels, strict=True))
-
+    row = partial(table_row, labels)
     lines = [f"{report['demo']}: {report['summary']}", "", "World 0:", row(labels)]
     lines += [row(list(sample.values())) for sample in report["samples"]]
     lines += [f"  {one['joint']} broke by {one['by']:g} s" for one in report["breaks"]]

@@ -7,14 +7,16 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
 
 from .. import __version__
+from .._demos import FITS
 from .._describe import KINDS
 from .._devices.choice import BACKENDS
-from . import demo, describe, doctor, run
+from . import demo, describe, doctor, fit, run
 
 Report = tuple[Any, Callable[[Any], str]]  # JSON-ready data, and how to say it in text.
 
@@ -59,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     command = add_command("demo", "run a built-in scene, or list them", _demo)
     command.add_argument("name", metavar="NAME", nargs="?", help=", ".join(demo.listing()))
     add_stepping(command, 64, None)
+    command.add_argument("--plot", type=Path, metavar="FILE", help="draw a gradient demo's loss, as .png, .svg or .pdf")
 
     command = add_command("describe", "list the properties of bodies, joints and the rest", _describe)
     command.add_argument("kind", metavar="KIND", nargs="?", help=", ".join(KINDS) + " (default: all)")
@@ -75,6 +78,12 @@ def _run(arguments: Any) -> Report:
 def _demo(arguments: Any) -> Report:
     if arguments.name is None:
         return demo.listing(), demo.listing_as_text
+    if arguments.name in FITS:
+        if arguments.seconds is not None:
+            raise ValueError(f"The demo {arguments.name!r} has its own horizon. Leave out --seconds.")
+        return fit.run(arguments.name, arguments.backend, arguments.plot), fit.as_text
+    if arguments.plot and arguments.name in demo.listing():
+        raise ValueError(f"Only the demos {', '.join(FITS)} have a loss to plot. Leave out --plot.")
     return demo.run(arguments.name, arguments.worlds, arguments.seconds, arguments.backend), demo.as_text
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._model.scene import Scene
 from .._model.shapes import Capsule, Plane, Sphere
-from .._stepping import step
+from .._stepping import step, step_once
 from .._views.worlds import Worlds
 from .verdicts import NO_DEVICE
 
@@ -40,13 +40,11 @@ def varied(worlds: Worlds) -> Worlds:
 
 def disagreement() -> str:
     """Both backends take each step from the same state, so that rounding has no time to grow."""
-    scene = leg()
-    fused, plain = (scene.build(_WORLDS, backend, schedule="tour") for backend in ("fused", "xla"))
-    if fused.backend != "fused":
+    state = varied(leg().build(_WORLDS, "fused"))
+    if state.backend != "fused":
         return "the fused backend is unavailable"
-    state = varied(fused)
     for number in range(_STEPS):
-        expected, state = step(Worlds(plain._topology, state._data)), step(state)
+        expected, state = step_once(state.with_backend("xla")), step(state)
         for name, tolerance in _TOLERANCES.items():
             errors = np.abs(np.asarray(getattr(state.bodies, name)) - np.asarray(getattr(expected.bodies, name)))
             if not (errors <= tolerance).all():

@@ -14,10 +14,11 @@ from jointwise.fuse import on_each_device
 from jointwise.spatial import Pose
 
 from .._model.arrays import Data
+from .._scanning import even_size, followed_by, scan_changes
 from .._solver import step as solver
 from .._solver.layout import KINEMATIC
 from .._solver.script import SCRIPT_STEPS, Cue
-from .._views.worlds import Worlds, scan_changes
+from .._views.worlds import Worlds
 from . import clock
 from .controller import STATE_NAME, State, advance
 
@@ -30,16 +31,16 @@ def step(worlds: Worlds, steps: int) -> Data:
     if (mesh := worlds._mesh) is not None:  # Whole, since the script asks what any world needs.
         return on_each_device(lambda data: step(Worlds(worlds._topology.unsharded, data), steps), mesh)(worlds._data)
     total = steps * worlds._topology.substeps
-    # A size that divides the total leaves no remainder, which would be compiled apart.
-    size = next((n for n in range(SCRIPT_STEPS, _LEAST_CHUNK - 1, -1) if total % n == 0), SCRIPT_STEPS)
-    sizes = [(total, 1)] if total <= SCRIPT_STEPS else [(size, total // size), (total % size, int(total % size > 0))]
-    changed: Data = {}
-    end, broke = worlds, jnp.zeros_like(worlds._data["links"]["just_broke"])
-    for size, count in (pair for pair in sizes if pair[1]):
-        more = scan_changes(end, lambda worlds, _, size=size: (_chunk(worlds, size), None), None, count)[0]  # type: ignore[misc]
-        end, broke = end._replace(more), broke | more["links"]["just_broke"]
-        changed = {group: changed.get(group, {}) | arrays for group, arrays in more.items()}
-    changed["links"]["just_broke"], changed["world"]["steps"] = broke, worlds._data["world"]["steps"] + steps
+    size = total if 0 < total <= SCRIPT_STEPS else even_size(total, range(SCRIPT_STEPS, _LEAST_CHUNK - 1, -1))
+    count, rest = divmod(total, size)
+
+    def chunks(worlds: Worlds, size: int, count: int) -> Data:
+        return scan_changes(worlds, lambda worlds, _: (_chunk(worlds, size), None), None, count)[0]
+
+    changed = chunks(worlds, size, count)
+    if rest:
+        changed = followed_by(changed, chunks(worlds._replace(changed), rest, 1))
+    changed["world"]["steps"] = worlds._data["world"]["steps"] + steps
     return changed
 
 

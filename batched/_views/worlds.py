@@ -2,14 +2,14 @@
 
 import math
 import os
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.sharding import Mesh
 
 from jointwise.fuse import Kernel
@@ -31,7 +31,7 @@ from .writes import Write, choose, in_default_precision, is_traced
 if TYPE_CHECKING:
     from .._model.scene import Scene
 
-SCHEDULES = ("auto", "tour", "levels")
+_SCHEDULES = ("auto", "tour", "levels")
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -177,6 +177,12 @@ class Worlds:
         """Lower the error flags. A world whose state is still not finite is flagged again by the next step."""
         return self._replace_where(self._begin(where), {"world": {"errors": np.int32(0)}})
 
+    def with_backend(self, backend: str, schedule: str | None = None) -> "Worlds":
+        """The same worlds on another backend. They keep their schedule, unless one is given."""
+        backend, by_levels = _choose(backend, self.schedule if schedule is None else schedule)
+        layout = replace(self._topology.layout, by_levels=by_levels)
+        return Worlds(replace(self._topology, backend=backend, layout=layout), self._data)
+
     def __repr__(self) -> str:
         counts = f"{len(self._topology.bodies)} bodies, {len(self._topology.joints)} joints"
         return f"Worlds({counts}, dt={self.dt:g}, backend={self.backend!r})"
@@ -238,36 +244,20 @@ def on_this_host(array: Array) -> np.ndarray:
     return whole
 
 
-def scan_changes(
-    worlds: Worlds, advance: Callable[[Worlds, Any], tuple[Worlds, Any]], inputs: Any, length: int
-) -> tuple[Data, Any]:
-    """`lax.scan` over steps, with `just_broke` covering them all. It gives only the arrays that changed."""
-    touched = {("links", "just_broke")}
-
-    def body(carry: tuple[Worlds, Any], x: Any) -> tuple[tuple[Worlds, Any], Any]:
-        before, broke = carry
-        after, result = advance(before, x)
-        for group, arrays in after._data.items():
-            touched.update((group, name) for name, array in arrays.items() if array is not before._data[group][name])
-        return (after, broke | after._data["links"]["just_broke"]), result
-
-    start = worlds, np.zeros(worlds._data["links"]["just_broke"].shape, bool)
-    (worlds, broke), results = lax.scan(body, start, inputs, length)
-    data = worlds._replace({"links": {"just_broke": broke}})._data
-    return {group: {name: x for name, x in data[group].items() if (group, name) in touched} for group in data}, results
+def _choose(backend: str, schedule: str) -> tuple[str, bool]:
+    """The backend that will run, and whether it sweeps by levels."""
+    for kind, name, names in (("backend", backend, BACKENDS), ("schedule", schedule, _SCHEDULES)):
+        if name not in names:
+            raise ValueError(f"There is no {kind} {name!r}. {suggestion(name, names)}")
+    backend = choose_backend(backend, default_device())
+    return backend, schedule == "levels" or (schedule, backend) == ("auto", "xla")
 
 
 def build(scene: "Scene", num_worlds: int | None, backend: str, schedule: str) -> Worlds:
-    for kind, name, names in (("backend", backend, BACKENDS), ("schedule", schedule, SCHEDULES)):
-        if name not in names:
-            raise ValueError(f"There is no {kind} {name!r}. {suggestion(name, names)}")
     batch = () if num_worlds is None else (whole_number("num_worlds", num_worlds, 1, 2**31 - 1),)
-    device = default_device()
-    backend, on_cpu = choose_backend(backend, device), device.platform == "cpu"
-    topology = resolve(scene, backend, schedule == "levels" or (schedule, backend) == ("auto", "xla"))
-
+    topology = resolve(scene, *_choose(backend, schedule))
     data = jax.tree.map(in_default_precision, initial_data(scene, topology))
-    _require_memory(math.prod(batch), sum(array.nbytes for array in jax.tree.leaves(data)), on_cpu)
+    _require_memory(math.prod(batch), sum(array.nbytes for array in jax.tree.leaves(data)))
     with jax.ensure_compile_time_eval():
         return Worlds(topology, jax.tree.map(partial(_copies, batch), data))
 
@@ -276,9 +266,10 @@ def _copies(batch: tuple[int, ...], array: np.ndarray) -> Array:
     return jax.device_put(np.broadcast_to(array, (*batch, *array.shape)))
 
 
-def _require_memory(worlds: int, bytes_each: int, on_cpu: bool) -> None:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if on_cpu and hasattr(os, "sysconf") else math.inf
-    if worlds * bytes_each > memory:
+def _require_memory(worlds: int, bytes_each: int) -> None:
+    """Only on a CPU, where running out would kill the process. Other devices refuse by themselves."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+    if default_device().platform == "cpu" and worlds * bytes_each > memory:
         raise ValueError(
             f"{worlds:,} worlds of this scene need {worlds * bytes_each / 1e9:,.0f} GB, and this machine has "
             f"{memory / 1e9:.0f} GB. Build fewer."

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from rigs import G, angular_momentum, energy, length, momentum, run, watch
+from rigs import G, length, run, watch
 
 import jointwise as jw
+from jointwise.testing import angular_momentum, energy, momentum
 
 
 def test_free_fall():

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from rigs import HEADINGS, PLACEMENTS, G, chain, energy, length, quaternion, rotation_of, run, watch
+from rigs import HEADINGS, PLACEMENTS, G, add_four_bar, chain, length, quaternion, rotation_of, run, watch
 from scipy.spatial.transform import Rotation
 
 import jointwise as jw
+from jointwise.testing import energy
 
 placements = pytest.mark.parametrize("place", PLACEMENTS, ids=["upright", "awkward"])
 
@@ -149,28 +150,10 @@ def test_twist_limit(place):
     assert float(end.joints["ball"].torque[0] @ place.vector(0, 0, -1)) == pytest.approx(0.01, rel=0.005)
 
 
-def rocker_tip(crank):
-    pin = 0.1 * np.exp(1j * crank)
-    across = pin - 0.4
-    return 0.4 + 0.3 * across / abs(across) * np.exp(
-        -1j * np.arccos((0.09 + abs(across) ** 2 - 0.35**2) / (0.6 * abs(across)))
-    )
-
-
 @placements
 @pytest.mark.parametrize("order", ["ABCD", "DCBA"])
 def test_four_bar_loop(place, order):
-    scene, corners = place.scene(0.002), dict(zip("ABCD", [0j, 0.1 + 0j, rocker_tip(0.0), 0.4 + 0j], strict=True))
-    for name, (start, end) in {"crank": "AB", "coupler": "BC", "rocker": "DC"}.items():
-        middle, span = (corners[start] + corners[end]) / 2, corners[end] - corners[start]
-        pose = place.body(middle.real, 0, middle.imag, turn=Rotation.from_rotvec([0, -np.angle(span), 0]))
-        scene.add_body(name, mass=1, inertia=np.array([1e-4, 1, 1]) * abs(span) ** 2 / 12, **pose)
-    ends = {"A": ("crank", "base"), "B": ("crank", "coupler"), "C": ("coupler", "rocker"), "D": ("rocker", "base")}
-    for name in order:
-        scene.add_joint(
-            name, "hinge", *ends[name], place.point(corners[name].real, 0, corners[name].imag), place.vector(0, -1, 0)
-        )
-    scene.joints["A"].set(motor_speed=2 * np.pi, max_motor_force=1e4)
+    scene = add_four_bar(place.scene(0.002), place, order)
     _, (angles, gaps) = watch(scene.build(), 10, lambda w: (w.joints[["A", "D"]].position, w.joints.gap))
     rocker = np.degrees(angles[:, 1]) + 108.629
     np.testing.assert_allclose(rocker[124::125].reshape(10, 4), [[109.730, 136.469, 137.803, 108.629]] * 10, atol=0.05)

@@ -2,9 +2,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from rigs import G, chain, energy, length, run, watch
+from rigs import G, chain, length, run, watch
 
 import jointwise as jw
+from jointwise.testing import energy
 
 
 @pytest.mark.parametrize("dt", [0.002, 1 / 120])

@@ -2,10 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from rigs import PLACEMENTS, G, angular_momentum, length, momentum, run, same, watch, world
+from rigs import PLACEMENTS, G, length, run, same, watch, world
 
 import jointwise as jw
 from jointwise import paths
+from jointwise.testing import angular_momentum, momentum
 
 
 def make_scene(dt=1 / 60):

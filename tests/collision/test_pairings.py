@@ -3,10 +3,11 @@ import itertools
 import mujoco
 import numpy as np
 import pytest
-from rigs import G, energy, length, quaternion, run, watch
+from rigs import G, length, quaternion, run, watch
 from scipy.spatial.transform import Rotation
 
 import jointwise as jw
+from jointwise.testing import energy
 
 SIZES = {"sphere": (0.2, 0, 0), "capsule": (0.1, 0.3, 0), "box": (0.3, 0.2, 0.15)}
 SOLIDS = {"sphere": jw.Sphere(0.2), "capsule": jw.Capsule(0.1, 0.3), "box": jw.Box(SIZES["box"])}

@@ -57,7 +57,7 @@ def test_jit_vmap_and_scan(backend):
 
 def test_vmap_folds_into_one_call():
     text = jax.jit(jax.vmap(jax.vmap(totals))).lower(numbers(3, 5, 37)).as_text()
-    assert text.count("custom_call @jointwise_kernel") == 1
+    assert text.count("custom_call @jointwise_") == 1
     assert "tensor<15x37xf32>" in text
 
 
@@ -168,3 +168,26 @@ def test_thread_count_changes_nothing_and_instruction_set_only_rounding():
 def test_misuse_is_named(function, error, cause):
     with pytest.raises(error, match=cause):
         Kernel(function)(numbers(2, 3))
+
+
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+@pytest.mark.parametrize("inner", [jax.jacfwd, jax.jacrev])
+def test_second_derivatives_in_every_mode(outer, inner):
+    values = numbers(2, 4)
+    np.testing.assert_allclose(outer(inner(totals))(values), outer(inner(expected))(values), rtol=1e-4)
+
+
+def test_first_derivatives_are_fused_calls_with_no_loop():
+    for derivative in (jax.jacfwd, jax.jacrev):
+        text = jax.jit(derivative(totals)).lower(numbers(3, 37)).as_text()
+        assert "custom_call @jointwise_" in text
+        assert "stablehlo.while" not in text
+
+
+def test_functions_of_the_c_library():
+    def apply(row):
+        row[()] = jnp.stack([f(row[i]) for i, f in enumerate((jnp.sin, jnp.cos, jnp.exp, jnp.tanh))])
+
+    values = numbers(20, 4)
+    wanted = np.stack([f(x) for f, x in zip((np.sin, np.cos, np.exp, np.tanh), values.T, strict=True)], 1)
+    np.testing.assert_allclose(Kernel(apply)(jax.device_put(values, jax.devices("cpu")[0]))[0], wanted, rtol=1e-5)

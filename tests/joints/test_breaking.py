@@ -2,9 +2,10 @@ import jax
 import models
 import numpy as np
 import pytest
-from rigs import PLACEMENTS, G, angular_momentum, chain, energy, length, momentum, run, watch
+from rigs import PLACEMENTS, G, chain, length, run, watch
 
 import jointwise as jw
+from jointwise.testing import angular_momentum, energy, momentum
 
 placements = pytest.mark.parametrize("place", PLACEMENTS, ids=["upright", "awkward"])
 rewirable_or_not = pytest.mark.parametrize("rewirable", [False, True], ids=["tree", "rewirable"])

@@ -1,10 +1,11 @@
 import jax
 import numpy as np
 import pytest
-from rigs import PLACEMENTS, G, angular_momentum, chain, energy, length, momentum, quaternion, run, watch
+from rigs import PLACEMENTS, G, chain, length, quaternion, run, watch
 from scipy.spatial.transform import Rotation
 
 import jointwise as jw
+from jointwise.testing import angular_momentum, energy, momentum
 
 placements = pytest.mark.parametrize("place", PLACEMENTS, ids=["upright", "awkward"])
 

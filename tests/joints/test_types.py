@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from rigs import HEADINGS, G, energy, length, quaternion, rotation_of, run, same, watch, world
+from rigs import HEADINGS, G, length, quaternion, rotation_of, run, same, watch, world
 from scipy.spatial.transform import Rotation
 
 import jointwise as jw
+from jointwise.testing import energy
 
 pytestmark = pytest.mark.parametrize("rewirable", [False, True], ids=["tree", "rewirable"])
 

@@ -1,7 +1,6 @@
 """Helpers for building and watching small scenes."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -35,42 +34,6 @@ def run(worlds, seconds):
     worlds = jw.step(worlds, round(seconds / worlds.dt))
     jw.check(worlds)
     return worlds
-
-
-def _rotate(q, v):
-    return v + 2 * jnp.cross(q[..., 1:], jnp.cross(q[..., 1:], v) + q[..., :1] * v)
-
-
-def _motion(worlds):
-    bodies = worlds.bodies
-    velocity = bodies.linear_velocity + jnp.cross(bodies.angular_velocity, bodies.com_position - bodies.position)
-    spin_momentum = _rotate(bodies.rotation, (bodies.inertia * bodies.local_angular_velocity[..., None, :]).sum(-1))
-    return (
-        jnp.where(bodies.is_dynamic, bodies.mass, 0),
-        velocity,
-        jnp.where(bodies.is_dynamic[..., None], spin_momentum, 0),
-    )
-
-
-def energy(worlds):
-    mass, velocity, spin_momentum = _motion(worlds)
-    potential = -(worlds.bodies.com_position * worlds.gravity[..., None, :]).sum(-1)
-    spinning = (spin_momentum * worlds.bodies.angular_velocity).sum(-1) / 2
-    return (mass * ((velocity**2).sum(-1) / 2 + potential) + spinning).sum(-1)
-
-
-def momentum(worlds):
-    mass, velocity, _ = _motion(worlds)
-    return (mass[..., None] * velocity).sum(-2)
-
-
-def angular_momentum(worlds):
-    """About the common centre of mass."""
-    mass, velocity, spin_momentum = _motion(worlds)
-    center = (mass[..., None] * worlds.bodies.com_position).sum(-2) / mass.sum(-1, keepdims=True)
-    return (
-        jnp.cross(worlds.bodies.com_position - center[..., None, :], mass[..., None] * velocity) + spin_momentum
-    ).sum(-2)
 
 
 class Placement:
@@ -116,6 +79,29 @@ def chain(links, dt, direction, length=1.0, ball=False):
     return scene
 
 
+def rocker_tip(crank):
+    pin = 0.1 * np.exp(1j * crank)
+    across = pin - 0.4
+    return 0.4 + 0.3 * across / abs(across) * np.exp(
+        -1j * np.arccos((0.09 + abs(across) ** 2 - 0.35**2) / (0.6 * abs(across)))
+    )
+
+
+def add_four_bar(scene, place, order="ABCD"):
+    corners = dict(zip("ABCD", [0j, 0.1 + 0j, rocker_tip(0.0), 0.4 + 0j], strict=True))
+    for name, (start, end) in {"crank": "AB", "coupler": "BC", "rocker": "DC"}.items():
+        middle, span = (corners[start] + corners[end]) / 2, corners[end] - corners[start]
+        pose = place.body(middle.real, 0, middle.imag, turn=Rotation.from_rotvec([0, -np.angle(span), 0]))
+        scene.add_body(name, mass=1, inertia=np.array([1e-4, 1, 1]) * abs(span) ** 2 / 12, **pose)
+    ends = {"A": ("crank", "base"), "B": ("crank", "coupler"), "C": ("coupler", "rocker"), "D": ("rocker", "base")}
+    for name in order:
+        scene.add_joint(
+            name, "hinge", *ends[name], place.point(corners[name].real, 0, corners[name].imag), place.vector(0, -1, 0)
+        )
+    scene.joints["A"].set(motor_speed=2 * np.pi, max_motor_force=1e4)
+    return scene
+
+
 def same(a, b):
     """Bit for bit."""
     return all(np.array_equal(x, y, equal_nan=True) for x, y in zip(*map(jax.tree.leaves, (a, b)), strict=True))
@@ -125,5 +111,6 @@ def world(worlds, number):
     return jax.tree.map(lambda x: jax.device_put(np.asarray(x)[number]), worlds)
 
 
-def on_xla(scene, worlds):
-    return jax.tree.unflatten(jax.tree.structure(scene.build(backend="xla")), jax.tree.leaves(worlds))
+def quickly(function):
+    """Jit with little optimising, which is most of the time that the xla backend takes to compile."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})

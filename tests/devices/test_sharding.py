@@ -39,6 +39,15 @@ end, expected = compiled(spread, plain, speed), jax.jit(act)(plain, plain, speed
 assert [part.data.shape for part in end.bodies.position.addressable_shards] == [(2, 3, 3)] * 4
 assert np.ptp(end.bodies["ball"].position[:, 2]) > 0.3
 np.testing.assert_allclose(end.bodies.position, expected.bodies.position, atol=1e-5)
+
+def load(mass, worlds):
+    worlds = worlds.joints["grasp"].attach("ball", "hand").bodies["ball"].set(mass=mass, force=(1, 0, 0))
+    return jw.step(worlds, 3).joints.force.sum()
+
+slope = jax.jit(jax.grad(load))
+compiled = slope.lower(speed + 1, spread).compile()
+np.testing.assert_allclose(compiled(speed + 1, spread), 9.81, rtol=1e-4)
+np.testing.assert_array_equal(compiled(speed + 1, spread), slope(speed + 1, plain))
 few = jax.tree.map(lambda x: np.asarray(x)[:3], end)
 np.testing.assert_allclose(few.joints.gap, end.joints.gap[:3], atol=1e-6)
 """
