@@ -1,7 +1,7 @@
-"""python jax_peers.py ENGINE FILE: the steps per second of MJX, or of one of Brax's pipelines, as JSON.
+"""python jax_peers.py ENGINE MODEL [gradient]: the steps per second of an engine other than MuJoCo's C one, as JSON.
 
-It does not import jointwise, so that it can run in an environment with the older MuJoCo that Brax needs.
-Each core runs its own process, with its own worlds.
+Only the engines "fused" and "xla" import jointwise, so that Brax can run in an environment with the older MuJoCo that
+it needs. On a CPU each core runs its own process, with its own worlds. On a GPU the best batch size counts.
 """
 
 import json
@@ -9,70 +9,147 @@ import multiprocessing
 import os
 import sys
 import time
-from pathlib import Path
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import mujoco
-from workload import CORES, EVERY, random_controls
+import numpy as np
+from workload import CORES, EVERY, GRADIENT_STEPS, model_file, random_controls, scene_of
 
 WORLDS_PER_CORE, STEPS = 64, 200
+GPU_BATCHES = (1024, 4096, 16_384, 65_536)
+Job = tuple[Callable, np.ndarray, float]  # From controls to coordinates, both time first; the controls' range; dt.
 
 
-def mjx_engine(path: str) -> tuple:
-    from mujoco import mjx
+def mujoco_model(name: str, iterations: int) -> object:
+    import mujoco
 
-    model = mujoco.MjModel.from_xml_path(path)
+    model = mujoco.MjModel.from_xml_path(model_file(name))
     model.opt.integrator, model.opt.solver = mujoco.mjtIntegrator.mjINT_EULER, mujoco.mjtSolver.mjSOL_NEWTON
-    model.opt.iterations, model.opt.ls_iterations = 4, 8
-    device_model = mjx.put_model(model)
-    return (
-        mjx.make_data(model),
-        lambda data, control: mjx.step(device_model, data.replace(ctrl=control)),
-        "qpos",
-        model.actuator_ctrlrange,
-        model.opt.timestep,
-    )
+    model.opt.iterations, model.opt.ls_iterations = iterations, 8
+    return model
 
 
-def brax_engine(pipeline: str, path: str) -> tuple:
-    """Brax's own copy of the robot, which is tuned for each pipeline and has fewer collision pairs."""
-    from brax import envs
-
-    env = envs.get_environment(Path(path).stem, backend=pipeline)
-    start = jax.jit(env.pipeline_init)(env.sys.init_q, jnp.zeros(env.sys.qd_size()))
-    return (
-        start,
-        lambda state, control: env._pipeline.step(env.sys, state, control),
-        "q",
-        env.sys.actuator.ctrl_range,
-        env.sys.opt.timestep,
-    )
-
-
-def measure_on_core(engine: str, path: str, core: int, ready: object) -> tuple[float, float]:
-    if hasattr(os, "sched_setaffinity"):  # Before JAX starts, since XLA sizes its thread pool by it.
-        os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[core]])
-    start, step, coordinates, control_range, dt = mjx_engine(path) if engine == "mjx" else brax_engine(engine, path)
-
+def vectorised(start: object, step: Callable, coordinates: str) -> Callable:
     def group(state: object, control: jax.Array) -> tuple:
         state = jax.lax.scan(lambda state, _: (step(state, control), None), state, length=EVERY)[0]
         return state, getattr(state, coordinates)
 
-    controls = random_controls(control_range, STEPS, WORLDS_PER_CORE).swapaxes(0, 1)
-    run = jax.jit(jax.vmap(lambda controls: jax.lax.scan(group, start, controls)[1])).lower(controls).compile()
-    ready.wait()
+    return jax.vmap(lambda controls: jax.lax.scan(group, start, controls)[1], 1, 1)
+
+
+def mjx_job(name: str, gradient: bool) -> Job:
+    """MJX has a reverse derivative only with one iteration."""
+    from mujoco import mjx
+
+    model = mujoco_model(name, 1 if gradient else 4)
+    on_device = mjx.put_model(model)
+    run = vectorised(
+        mjx.make_data(model), lambda data, control: mjx.step(on_device, data.replace(ctrl=control)), "qpos"
+    )
+    return run, model.actuator_ctrlrange, model.opt.timestep
+
+
+def brax_job(pipeline: str, name: str) -> Job:
+    """Brax's own copy of the robot, which is tuned for each pipeline and has fewer collision pairs."""
+    from brax import envs
+
+    env = envs.get_environment(name, backend=pipeline)
+    start = jax.jit(env.pipeline_init)(env.sys.init_q, jnp.zeros(env.sys.qd_size()))
+    run = vectorised(start, lambda state, control: env._pipeline.step(env.sys, state, control), "q")
+    return run, env.sys.actuator.ctrl_range, env.sys.opt.timestep
+
+
+def jointwise_job(backend: str, name: str) -> Job:
+    from speed import drive, read_qpos
+
+    import jointwise as jw
+
+    one = scene_of(name).build(backend=backend)
+
+    def run(controls: jax.Array) -> jax.Array:
+        worlds = jax.tree.map(lambda x: jnp.broadcast_to(x, (controls.shape[1], *x.shape)), one)
+        return jw.rollout(worlds, EVERY * len(controls), drive, read_qpos, every=EVERY, inputs=controls)[1]
+
+    return run, one.actuators.control_range, one.dt
+
+
+def warp_run(name: str, worlds: int, steps: int) -> tuple[Callable, float]:
+    """MuJoCo Warp is driven without JAX, through a CUDA graph where there is a GPU."""
+    import mujoco_warp
+    import warp
+
+    model = mujoco_model(name, 4)
+    on_device, data = mujoco_warp.put_model(model), mujoco_warp.make_data(model, worlds)
+    controls, qpos = warp.array(random_controls(model.actuator_ctrlrange, steps, worlds)), warp.empty_like(data.qpos)
+
+    def group() -> None:
+        for _ in range(EVERY):
+            mujoco_warp.step(on_device, data)
+        warp.copy(qpos, data.qpos)
+
+    group()
+    if on_gpu := warp.get_device().is_cuda:
+        with warp.ScopedCapture() as capture:
+            group()
+
+    def run() -> None:
+        for i in range(len(controls)):
+            warp.copy(data.ctrl, controls[i])
+            warp.capture_launch(capture.graph) if on_gpu else group()
+        warp.synchronize()
+
+    return run, model.opt.timestep
+
+
+def jax_run(engine: str, name: str, gradient: bool, worlds: int, steps: int) -> tuple[Callable, float]:
+    if engine == "mjx":
+        job, control_range, dt = mjx_job(name, gradient)
+    else:
+        job, control_range, dt = (jointwise_job if engine in ("fused", "xla") else brax_job)(engine, name)
+    controls = jax.device_put(random_controls(control_range, steps, worlds))
+    function = jax.value_and_grad(lambda controls: job(controls)[-1, :, 0].sum()) if gradient else job
+    compiled = jax.jit(function).lower(controls).compile()
+    return lambda: jax.block_until_ready(compiled(controls)), dt
+
+
+def timed(engine: str, name: str, gradient: bool, worlds: int, before: Callable) -> dict:
+    steps = GRADIENT_STEPS if gradient else STEPS
+    run, dt = warp_run(name, worlds, steps) if engine == "warp" else jax_run(engine, name, gradient, worlds, steps)
+    before(run)
     began = time.perf_counter()
-    jax.block_until_ready(run(controls))
-    return WORLDS_PER_CORE * STEPS / (time.perf_counter() - began), float(dt)
+    run()
+    return {"rate": worlds * steps / (time.perf_counter() - began), "dt": float(dt), "worlds": worlds}
 
 
-def measure(engine: str, path: str) -> dict:
+def on_core(engine: str, name: str, gradient: bool, core: int, ready: object) -> dict:
+    if hasattr(os, "sched_setaffinity"):  # Before JAX starts, since XLA sizes its thread pool by it.
+        os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[core]])
+    return timed(engine, name, gradient, WORLDS_PER_CORE, lambda _: ready.wait())
+
+
+def on_gpu(engine: str, name: str, gradient: bool) -> dict:
+    results = []
+    for worlds in GPU_BATCHES:
+        try:
+            results.append(timed(engine, name, gradient, worlds, lambda run: run()))
+        except RuntimeError as error:
+            if not results or not any(sign in str(error) for sign in ("RESOURCE_EXHAUSTED", "Failed to allocate")):
+                raise
+            break
+    return max(results, key=lambda result: result["rate"])
+
+
+def measure(engine: str, name: str, job: str = "") -> dict:
+    if engine == "warp":
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    if jax.default_backend() != "cpu":
+        return on_gpu(engine, name, job == "gradient")
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, context.Pool(CORES) as pool:
         ready = manager.Barrier(CORES)
-        results = pool.starmap(measure_on_core, [(engine, path, core, ready) for core in range(CORES)], 1)
-    return {"rate": sum(rate for rate, _ in results), "dt": results[0][1], "mujoco": mujoco.__version__}
+        results = pool.starmap(on_core, [(engine, name, job == "gradient", core, ready) for core in range(CORES)], 1)
+    return results[0] | {name: sum(result[name] for result in results) for name in ("rate", "worlds")}
 
 
 if __name__ == "__main__":

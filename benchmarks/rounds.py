@@ -5,10 +5,8 @@ import time
 from collections.abc import Callable
 
 import jax
-import mujoco
-import mujoco.rollout
 import numpy as np
-from workload import CORES
+from workload import CORES, HAS_MUJOCO
 
 ROUNDS = 3
 PEER_WORLDS = 64 * CORES  # MuJoCo steps one world at a time on each core, so more of them only take longer.
@@ -16,11 +14,18 @@ SOLVERS = {"Newton": ("NEWTON", None), "PGS": ("PGS", None), "PGS, 4 iterations"
 Run = tuple[Callable[[], object], int]  # It, and the steps that it takes in all its worlds together.
 
 
-def mujoco_runs(load: Callable[[], mujoco.MjModel], controls: np.ndarray, qvel: np.ndarray | None = None) -> dict:
-    """A run for each solver. `controls` has shape (worlds, steps, controls)."""
+def mujoco_runs(xml: Callable[[], str], controls: np.ndarray, spins: dict | None = None) -> dict:
+    """A run for each solver, if MuJoCo is installed. `controls` has shape (worlds, steps, controls).
+
+    `spins` has a start for some free bodies, by name, in their own axes.
+    """
+    if not HAS_MUJOCO:
+        return {}
+    import mujoco
+    import mujoco.rollout
 
     def run_with(solver: str, iterations: int | None) -> Run:
-        model = load()
+        model = mujoco.MjModel.from_xml_string(xml())
         model.opt.integrator, model.opt.solver = (
             mujoco.mjtIntegrator.mjINT_EULER,
             getattr(mujoco.mjtSolver, "mjSOL_" + solver),
@@ -29,7 +34,8 @@ def mujoco_runs(load: Callable[[], mujoco.MjModel], controls: np.ndarray, qvel: 
         datas, whole = [mujoco.MjData(model) for _ in range(CORES)], mujoco.mjtState.mjSTATE_FULLPHYSICS
         starts = np.zeros((len(controls), mujoco.mj_stateSize(model, whole)))
         for i, start in enumerate(starts):
-            datas[0].qvel = 0 if qvel is None else qvel[i]
+            for name, spin in (spins or {}).items():
+                datas[0].qvel[model.body(name).dofadr[0] + np.arange(3, 6)] = spin[i]
             mujoco.mj_getState(model, datas[0], start, whole)
         return lambda: mujoco.rollout.rollout(model, datas, starts, controls), len(controls) * controls.shape[1]
 
@@ -46,8 +52,9 @@ def race(runs: dict[str, Run], ours: str = "jointwise") -> dict:
         return steps / (time.perf_counter() - began)
 
     jax.block_until_ready(runs[ours][0]())
+    others = runs.keys() - {ours}
     rounds = [{label: rate(*run) for label, run in runs.items()} for _ in range(ROUNDS)]
     return {
         "rates": {label: statistics.median(one[label] for one in rounds) for label in runs},
-        "ratios": sorted(one[ours] / max((one[label] for label in runs if label != ours), default=1) for one in rounds),
+        "ratios": sorted(one[ours] / max(one[label] for label in others) for one in rounds if others),
     }

@@ -1,7 +1,8 @@
-"""Run the benchmarks, one at a time and each in its own process, and print the tables of docs/performance.md."""
+"""Run the benchmarks, one at a time and each in its own process, and print the tables of the docs."""
 
 import argparse
 import json
+import math
 import os
 import platform
 import re
@@ -10,16 +11,18 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable
-from importlib.metadata import version
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
-from workload import CORES, MODELS, WORLDS
+from cases import CASES
+from workload import CORES, MODELS, SAVED, WORLDS, scene_of
 
-import jointwise as jw
+from jointwise._devices.verdicts import versions
 from jointwise.fuse import instruction_set
 
 HERE = Path(__file__).parent
-PAGE = HERE.parent / "docs" / "performance.md"
+DOCS = HERE.parent / "docs"
 PEERS = {"mjx": "MJX", "generalized": "Brax generalized", "positional": "Brax positional", "spring": "Brax spring"}
 MOST_SECONDS = 900
 
@@ -47,12 +50,28 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])
 
 
+@cache
+def accelerator() -> str:
+    """Its name, if JAX has one. A child asks, so that this process takes none of its memory."""
+    code = "import jax; device = jax.devices()[0]; print('' if device.platform == 'cpu' else device.device_kind)"
+    return subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+
+
 def machine() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    versions = ", ".join(f"{package} {version(package)}" for package in ("jax", "mujoco", "brax"))
+    packages = ", ".join(f"{name} {number}" for name, number in versions().items() if name in ("jax", "mujoco", "brax"))
     processor = f"{named[1] if named else platform.processor()}, {CORES} cores, {instruction_set()}"
-    return f"{processor}; Python {platform.python_version()}, {versions}."
+    return f"{accelerator() and accelerator() + '; '}{processor}; Python {platform.python_version()}, {packages}."
+
+
+def error_rows(results: dict[str, dict]) -> list[list[str]]:
+    cells = {
+        "Joint gap, mm: 99th percentile; most": "{gap_mm[0]:.2g}; {gap_mm[1]:.2g}",
+        "Penetration, mm: 99th percentile; most": "{depth_mm[0]:.2g}; {depth_mm[1]:.2g}",
+        "Flagged worlds": "{flagged}",
+    }
+    return [[label, *(cell.format(**result) for result in results.values())] for label, cell in cells.items()]
 
 
 def raced(results: dict[str, dict], ratio: str = "Times the fastest MuJoCo", digits: int = 1) -> str:
@@ -62,6 +81,8 @@ def raced(results: dict[str, dict], ratio: str = "Times the fastest MuJoCo", dig
         return [label, *map(cell, results.values())]
 
     def spread(result: dict) -> str:
+        if not result["ratios"]:
+            return "no peer is installed"
         least, *_, most = result["ratios"]
         return f"**{statistics.median(result['ratios']):.{digits}f}** ({least:.{digits}f} to {most:.{digits}f})"
 
@@ -71,9 +92,7 @@ def raced(results: dict[str, dict], ratio: str = "Times the fastest MuJoCo", dig
         [
             *(row(f"{label}, steps/s", lambda r, label=label: f"{r['rates'][label]:,.0f}") for label in labels),
             row(f"**{ratio}** (range over rounds)", spread),
-            row("Joint gap, mm: 99th percentile; most", lambda r: "{:.2g}; {:.2g}".format(*r["gap_mm"])),
-            row("Penetration, mm: 99th percentile; most", lambda r: "{:.2g}; {:.2g}".format(*r["depth_mm"])),
-            row("Flagged worlds", lambda r: str(r["flagged"])),
+            *error_rows(results),
         ],
     )
 
@@ -82,21 +101,93 @@ def robots(_: argparse.Namespace) -> str:
     return raced({model.capitalize(): child("speed.py", "robot", model) for model in MODELS})
 
 
+def peer(arguments: argparse.Namespace, script: str, engine: str, *more: object) -> dict | None:
+    python = arguments.brax_python if PEERS.get(engine, "").startswith("Brax") else sys.executable
+    try:
+        return child(script, engine, *more, python=python)
+    except RuntimeError as error:
+        print(error, file=sys.stderr)
+        return None
+
+
+def beside(ours: float, theirs: dict | None) -> str:
+    if theirs is None:
+        return "did not run"
+    batch = f" in {theirs['worlds']:,} worlds" if accelerator() else ""
+    return f"{theirs['rate']:,.0f} at {1e3 * theirs['dt']:.3g} ms{batch}; {ours / theirs['rate']:.1f}"
+
+
 def jax_peers(arguments: argparse.Namespace) -> str:
-    ours = {model: child("speed.py", "alone", model)["rates"]["jointwise"] for model in MODELS}
+    def fused_rate(model: str) -> float:
+        if accelerator():
+            return child("jax_peers.py", "fused", model)["rate"]
+        return child("speed.py", "alone", model)["rates"]["jointwise"]
 
-    def cell(engine: str, model: str) -> str:
-        python = sys.executable if engine == "mjx" else arguments.brax_python
-        try:
-            peer = child("jax_peers.py", engine, jw.model_path(model), python=python)
-        except RuntimeError as error:
-            print(error, file=sys.stderr)
+    ours = {model: fused_rate(model) for model in MODELS}
+    engines = {"xla": "jointwise, xla"} | ({"warp": "MuJoCo Warp"} if accelerator() else {}) | PEERS
+    rows = [
+        [label, *(beside(ours[model], peer(arguments, "jax_peers.py", engine, model)) for model in MODELS)]
+        for engine, label in engines.items()
+    ]
+    header = ["Steps/s at its time step; times that fused is faster", *map(str.capitalize, MODELS)]
+    return table(header, [["jointwise, fused", *(f"{rate:,.0f}" for rate in ours.values())], *rows])
+
+
+def levels(_: argparse.Namespace) -> str:
+    results = {model.capitalize(): child("speed.py", "levels", model) for model in MODELS}
+    stages = ["Serial stages in a step", *(str(result["stages"]) for result in results.values())]
+    return table(["", *results], [stages, *error_rows(results)])
+
+
+def gradients(arguments: argparse.Namespace) -> str:
+    cost, memory = (child("gradients.py", job) for job in ("cost", "memory"))
+    (least, middle, most), ours = cost["ratios"], cost["rates"]["gradient"]
+    rows = {
+        "Forward, steps/s": f"{cost['rates']['forward']:,.0f}",
+        "Value and gradient, steps/s": f"{ours:,.0f}",
+        "**Times the cost of forward** (range over rounds)": f"**{middle:.1f}** ({least:.1f} to {most:.1f})",
+        "Compiling, s": f"{cost['compile_seconds']:.0f}",
+        "1,000 steps: XLA's arrays, MB": f"{memory['array_bytes'] / 1e6:,.0f}",
+        "1,000 steps: peak memory, MB": f"{memory['peak_bytes'] / 1e6:,.0f}",
+    }
+    for engine, label in PEERS.items():
+        theirs = peer(arguments, "jax_peers.py", engine, "ant", "gradient")
+        rows[f"{label}: steps/s; times that jointwise is faster"] = beside(ours, theirs)
+    return table(["", "Ant"], [list(row) for row in rows.items()])
+
+
+def cuda(_: argparse.Namespace) -> str:
+    results = child("assemble.py")
+    groups = {"Gymnasium's models": "(?!demo|gradient)", "The demos": "demo", "Ant's gradient": "gradient"}
+
+    def row(label: str, start: str) -> list[str]:
+        scenes = [kernels for name, kernels in results.items() if re.match(start, name)]
+        most = (max(one[name] for kernels in scenes for one in kernels) for name in ("registers", "stack"))
+        return [label, *map(str, (len(scenes), sum(map(len, scenes)), *most))]
+
+    header = ["", "Scenes", "Kernels assembled", "Most registers", "Most bytes of stack"]
+    return table(header, [row(*group) for group in groups.items()])
+
+
+def accuracy(arguments: argparse.Namespace) -> str:
+    """Nothing is timed here, so the runs share the cores."""
+    engines = {"jointwise": "jointwise", "mujoco": "MuJoCo"} | PEERS
+
+    def cell(number: int, engine: str) -> str:
+        if (result := peer(arguments, "accuracy.py", engine, number)) is None:
             return "did not run"
-        return f"{peer['rate']:,.0f} at {1e3 * peer['dt']:.3g} ms; {ours[model] / peer['rate']:.1f}"
+        if not math.isfinite(error := result["error"]):
+            return "not finite"
+        shown = f"{error:,.0f}" if 10 <= error < 1e6 else f"{error:.2g}"
+        return shown if error > CASES[number].bar else f"**{shown}**"
 
-    header = ["Steps/s at its time step; times that jointwise is faster", *map(str.capitalize, MODELS)]
-    rows = [[label, *(cell(engine, model) for model in MODELS)] for engine, label in PEERS.items()]
-    return table(header, [["jointwise", *(f"{rate:,.0f}" for rate in ours.values())], *rows])
+    with ThreadPoolExecutor(1 if accelerator() else CORES) as pool:
+        cells = [[pool.submit(cell, number, engine) for engine in engines] for number in range(len(CASES))]
+    rows = [
+        [case.label, f"{case.bar:g}", *(one.result() for one in own)] for case, own in zip(CASES, cells, strict=True)
+    ]
+    met = [str(sum(row[2 + i].startswith("**") for row in rows)) for i in range(len(engines))]
+    return table(["Error", "Bar", *engines.values()], [*rows, [f"Within the bar, of {len(rows)}", "", *met]])
 
 
 def ragdolls(_: argparse.Namespace) -> str:
@@ -126,31 +217,50 @@ def scaling(_: argparse.Namespace) -> str:
     return table(list(header), rows)
 
 
-SECTIONS = {section.__name__: section for section in (robots, ragdolls, changes, jax_peers, scaling)}
+SECTIONS = {
+    section.__name__: section
+    for section in (robots, ragdolls, changes, jax_peers, levels, gradients, scaling, cuda, accuracy)
+}
 
 
 def write(section: str, text: str) -> None:
-    """The robots have a table for each instruction set, which one machine may not be able to fill."""
-    mark = f"<!-- {section}{' ' + instruction_set() if section == 'robots' else ''} -->\n"
-    before, found, rest = PAGE.read_text(encoding="utf-8").partition(mark)
-    if not found:
-        raise SystemExit(f"{PAGE} has no place for this table. Add the lines {mark.strip()} and <!-- end -->.")
-    PAGE.write_text(before + mark + text + rest[rest.index("\n<!-- end -->") :], encoding="utf-8")
+    """A GPU's tables have their own places, and so has each instruction set's table of the robots."""
+    kind = " gpu" if accelerator() else f" {instruction_set()}" if section == "robots" else ""
+    mark = f"<!-- {section}{kind} -->\n"
+    for page in DOCS.glob("*.md"):
+        before, found, rest = page.read_text(encoding="utf-8").partition(mark)
+        if found:
+            page.write_text(before + mark + text + rest[rest.index("\n<!-- end -->") :], encoding="utf-8")
+            return
+    print(f"No page has a place for this table. Add the lines {mark.strip()} and <!-- end -->.", file=sys.stderr)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"some of {', '.join(SECTIONS)} (default: all)")
-    parser.add_argument("--write", action="store_true", help="also put each table into docs/performance.md")
+    parser.add_argument("--write", action="store_true", help="also put each table into its page of the docs")
+    parser.add_argument("--save-scenes", action="store_true", help="only save the robots, for a machine without mujoco")
     parser.add_argument("--brax-python", default=sys.executable, help="a Python whose MuJoCo suits Brax's pipelines")
     arguments = parser.parse_args()
+    if arguments.save_scenes:
+        SAVED.mkdir(exist_ok=True)
+        for name in MODELS:
+            (SAVED / f"{name}.json").write_text(json.dumps(scene_of(name).to_dict()), encoding="utf-8")
+        return
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()!r}; choose from {', '.join(SECTIONS)}")
+    failures = []
     for section in arguments.sections or SECTIONS:
-        text = f"{machine()}\n\n{SECTIONS[section](arguments)}"
+        try:
+            text = f"{machine()}\n\n{SECTIONS[section](arguments)}"
+        except RuntimeError as error:
+            failures.append(f"{section}: {error}")
+            continue
         print(text, end="\n\n", flush=True)
         if arguments.write:
             write(section, text)
+    if failures:
+        raise SystemExit("\n".join(failures))
 
 
 if __name__ == "__main__":

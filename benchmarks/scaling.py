@@ -1,7 +1,6 @@
 """python scaling.py WORLDS: Humanoid's time to its first step, then its speed and peak memory, as JSON."""
 
 import json
-import resource
 import sys
 import time
 
@@ -9,11 +8,11 @@ import time
 def measure(count: int) -> dict:
     began = time.perf_counter()
     import jax
-    from workload import EVERY, random_controls
+    from workload import EVERY, peak_bytes, random_controls, scene_of
 
     import jointwise as jw
 
-    worlds = jw.Scene.from_file(jw.model_path("humanoid")).build(count)
+    worlds = scene_of("humanoid").build(count)
     worlds = jax.block_until_ready(jw.step(worlds))
     first_step = time.perf_counter() - began
 
@@ -30,7 +29,7 @@ def measure(count: int) -> dict:
     return {
         "first_step_seconds": first_step,
         "step_seconds": (time.perf_counter() - began) / (groups * EVERY),
-        "peak_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+        "peak_bytes": peak_bytes(),
     }
 
 

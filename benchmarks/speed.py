@@ -1,23 +1,25 @@
 """python speed.py JOB: jointwise beside a peer in alternating rounds, and jointwise's errors, as JSON.
 
-JOB is `robot MODEL`, `alone MODEL`, or another of `JOBS`.
+JOB is `robot MODEL`, `alone MODEL`, `levels MODEL`, or another of `JOBS`.
 """
 
 import json
 import sys
+from pathlib import Path
 
 import jax
-import mujoco
 import numpy as np
 from as_mjcf import as_mjcf
 from rounds import PEER_WORLDS, mujoco_runs, race
-from workload import EVERY, STEPS, WORLDS, random_controls
+from stages import counted_step
+from workload import EVERY, STEPS, WORLDS, model_file, random_controls, scene_of
 
 import jointwise as jw
 from jointwise._demos import ragdolls
 
 LIMBS = ("right_hip_x", "left_hip_x", "right_shoulder1", "left_shoulder1")
 FEWER_WORLDS = 1024  # For the jobs that cost more.
+LEVELS_WORLDS = 64
 RAGDOLL_STEPS = 600
 
 
@@ -43,7 +45,7 @@ def errors(end: jw.Worlds, samples: tuple[jax.Array, jax.Array]) -> dict:
 
 
 def robots(name: str, count: int = WORLDS) -> tuple[jw.Worlds, jax.Array]:
-    worlds = jw.Scene.from_file(jw.model_path(name)).build(count)
+    worlds = scene_of(name).build(count)
     return worlds, jax.device_put(random_controls(np.asarray(worlds.actuators.control_range[0]), STEPS, count))
 
 
@@ -54,7 +56,7 @@ def driven(worlds: jw.Worlds, controls: jax.Array, record: object = read_qpos) -
 def measure_robot(name: str) -> dict:
     worlds, controls = robots(name)
     peer_controls = np.repeat(controls[:, :PEER_WORLDS], EVERY, 0).swapaxes(0, 1)
-    runs = mujoco_runs(lambda: mujoco.MjModel.from_xml_path(str(jw.model_path(name))), peer_controls)
+    runs = mujoco_runs(lambda: Path(model_file(name)).read_text(), peer_controls)
     runs["jointwise"] = lambda: driven(worlds, controls), WORLDS * STEPS
     return race(runs) | errors(*driven(worlds, controls, read_errors))
 
@@ -62,6 +64,19 @@ def measure_robot(name: str) -> dict:
 def measure_alone(name: str) -> dict:
     worlds, controls = robots(name)
     return race({"jointwise": (lambda: driven(worlds, controls), WORLDS * STEPS)})
+
+
+def measure_levels(name: str) -> dict:
+    """The xla backend's errors, and the most stages that a step takes, of ten spread over the run."""
+    worlds, controls = robots(name, LEVELS_WORLDS)
+    count = jax.jit(lambda worlds: counted_step(worlds)[1], compiler_options={"xla_backend_optimization_level": 0})
+    advance = jax.jit(lambda w, controls: jw.rollout(w, STEPS // 10, drive, read_errors, every=EVERY, inputs=controls))
+    worlds, stages, samples = worlds.with_backend("xla", "auto"), [], []
+    for part in np.split(np.asarray(controls), 10):
+        worlds, sampled = advance(worlds, part)
+        stages.append(int(count(worlds)))
+        samples.append(sampled)
+    return errors(worlds, np.concatenate(samples, 1)) | {"stages": max(stages)}
 
 
 def beside_plain(plain: jw.Worlds, changed: jw.Worlds, controls: jax.Array) -> tuple[dict, jw.Worlds]:
@@ -83,7 +98,7 @@ def measure_hanging() -> dict:
 
 def measure_scripted() -> dict:
     """Both scenes have one more body. Only the second has a controller, which takes that body round a circle."""
-    scene, controls = jw.Scene.from_file(jw.model_path("humanoid")), robots("humanoid", FEWER_WORLDS)[1]
+    scene, controls = scene_of("humanoid"), robots("humanoid", FEWER_WORLDS)[1]
     scene.add_body("marker", type="kinematic")
     plain = scene.build(FEWER_WORLDS)
     scene.add_controller("marker")
@@ -108,15 +123,13 @@ def measure_ragdolls() -> dict:
     scene = ragdolls.ragdolls()
     worlds = ragdolls.spin(scene.build(FEWER_WORLDS))
 
-    def load() -> mujoco.MjModel:
-        return mujoco.MjModel.from_xml_string(as_mjcf(scene))
-
-    model, count = load(), PEER_WORLDS // 4
-    qvel, spins = np.zeros((count, model.nv)), jw.step(worlds).bodies
-    for name in (name for name in spins.names if name.endswith("pelvis")):
-        start = model.body(name).dofadr[0]
-        qvel[:, start + 3 : start + 6] = spins[name].local_angular_velocity[:count]
-    runs = mujoco_runs(load, np.zeros((count, RAGDOLL_STEPS, 0)), qvel)
+    pelvises, count = [name for name in worlds.bodies.names if name.endswith("pelvis")], PEER_WORLDS // 4
+    spins = np.asarray(jw.step(worlds).bodies[pelvises].local_angular_velocity[:count])
+    runs = mujoco_runs(
+        lambda: as_mjcf(scene),
+        np.zeros((count, RAGDOLL_STEPS, 0)),
+        dict(zip(pelvises, spins.swapaxes(0, 1), strict=True)),
+    )
 
     def fall(record: object) -> tuple:
         return jw.rollout(worlds, RAGDOLL_STEPS, record=record, every=EVERY)
@@ -128,6 +141,7 @@ def measure_ragdolls() -> dict:
 JOBS = {
     "robot": measure_robot,
     "alone": measure_alone,
+    "levels": measure_levels,
     "lost_limbs": measure_lost_limbs,
     "hanging": measure_hanging,
     "scripted": measure_scripted,

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array, lax
 
 TINY = 1e-30
+_LEAST_DIVISOR = 1e-18  # In float32. A derivative divides by its square, and what decays to rest passes through here.
 
 
 @jax.jit
@@ -49,7 +50,7 @@ def skew(vector: Array) -> Array:
 @jax.jit
 def ratio(above: Array | float, below: Array) -> Array:
     """`above / below` for a positive `below`, and otherwise zero, with a finite derivative."""
-    positive = below > TINY
+    positive = below > (TINY if jnp.result_type(below) == np.float64 else _LEAST_DIVISOR)
     return jnp.where(positive, above / jnp.where(positive, below, 1), 0)
 
 

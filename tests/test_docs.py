@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent
         "docs/bodies.md",
         "docs/motion.md",
         "docs/devices.md",
+        "docs/gradients.md",
     ],
 )
 def test_the_examples_run(page):

@@ -104,7 +104,7 @@ FITS = (
         {"mass, kg": 1.0, "friction": 0.6},
         _identify,
     ),
-    Fit("throw", "gradients aim a ball at a hoop, over a bounce", {"forward, m/s": 3.0, "down, m/s": 2.0}, _throw),
+    Fit("throw", "gradients aim a ball at a hoop, over a bounce", {"forward, m/s": 3.0, "down, m/s": 8.0}, _throw),
     Fit(
         "cushion",
         f"gradients tune a spring so that a joint that breaks at {BREAK_FORCE:g} N just survives a drop",

@@ -167,7 +167,7 @@ def _turning_stiffness(force: Array, arm: Array) -> Array:
 
 @jax.jit
 def _steadied(inertia: Array, needed: Array) -> Array:
-    inverse = ratio(1, trace(needed))
+    inverse = ratio(1, jnp.maximum(trace(needed), 1e-7 * trace(inertia)))  # Less would only make derivatives huge.
     present = dot(inertia.ravel(), needed.ravel() * inverse)
     return inertia + needed * jnp.maximum(1 - 2 * present * inverse, 0)
 

@@ -16,7 +16,7 @@ from jointwise.collision._pairs import Candidates, PlacedShape, find_contacts
 from jointwise.fuse import Table, each, routine, when
 from jointwise.joints._bounds import least_speeds, position_noise
 from jointwise.joints._links import Links
-from jointwise.spatial import axes_of, dot, multiply, norm, point_velocity, ratio, rotate
+from jointwise.spatial import axes_of, cross, dot, multiply, norm, point_velocity, ratio, rotate
 
 from .bodies import Bodies
 from .layout import STATIC, Layout
@@ -41,11 +41,12 @@ class Contact(NamedTuple):
     gap: Array
     friction: Array
     least_speeds: Array  # For the kept twist, and for the one that moves poses.
+    delay: Array  # The part of the step that passes before it hits.
 
 
 def new_buffer(layout: Layout) -> ContactBuffer:
     index, flag, vector, real = Table.field(dtype=int), Table.field(dtype=bool), Table.field(3), Table.field()
-    row = Contact(index, index, index, flag, vector, vector, vector, vector, real, real, Table.field(2))
+    row = Contact(index, index, index, flag, vector, vector, vector, vector, real, real, Table.field(2), real)
     return ContactBuffer(layout.max_contacts, row, can_overflow=layout.max_contacts < layout.pairs.points.sum())
 
 
@@ -92,9 +93,19 @@ def find(
             slop = jnp.minimum(_SLOP, 0.02 * placed.radius[first])
             restitution = jnp.where(walking, 0, material("restitution", layout.restitution_mix))
             speeds = jnp.stack(least_speeds(gap, position_noise(center), slop, h))
-            speeds = when(restitution > 0, lambda speeds: _bounce(speeds, gap, approach, gain, restitution, h), speeds)
+            hits, delay = _impact(gap, approach, gain, h)
+            speeds = when(
+                hits & (restitution > 0), lambda _: _bounce(gap, approach, gain, delay, restitution, h), speeds
+            )
             friction = jnp.where(frictionless[pair] | walking, 0, material("friction", layout.friction_mix))
-            add(Contact(pair, a, b, gap < travel, arm_a, arm_b, normal, velocity, gap, friction, speeds))
+            # Friction will act on each body's surface, and not halfway across the gap that is still open.
+            back = normal * jnp.where(hits & (friction > 0), jnp.maximum(gap, 0) / 2, 0)
+            slip = velocity + cross(frames.twist[a][3:] + frames.twist[b][3:], back)
+            add(
+                Contact(
+                    pair, a, b, gap < travel, arm_a + back, arm_b - back, normal, slip, gap, friction, speeds, delay
+                )
+            )
 
         when(gap < _FORESIGHT * travel + _SURPRISE_SPEED * h + _SKIN + stride, insert)
 
@@ -163,17 +174,24 @@ def mixed(a: Array, b: Array, mix: str) -> Array:
 
 
 @jax.jit
-def _bounce(speeds: Array, gap: Array, approach: Array, gain: Array, restitution: Array, h: Array) -> Array:
-    """The speeds for a contact that hits within the step, from the time of impact and the speed saved before it.
+def _impact(gap: Array, approach: Array, gain: Array, h: Array) -> tuple[Array, Array]:
+    """Whether a contact hits within the step, and the part of the step that passes until then.
 
-    Forces add `gain` to the approach over the whole step: up to the impact that is reflected, and after it not.
-    A twist is the mean over its step, so `approach` is half a step old, and the kept speed is that at mid-step.
-    A body that is no faster than two steps' worth of force makes it is at rest, and does not bounce.
+    Forces add `gain` to the approach over the whole step. A body that is no faster than two steps' worth of force
+    makes it is at rest, and does not hit.
     """
     gap, travel = jnp.maximum(gap, 0), h * (approach + gain)
     hits = (approach > 2 * jnp.abs(gain) + _LEAST_BOUNCE_SPEED) & (gap < travel)
-    before = ratio(gap, h * (approach + gain * (1 + ratio(gap, travel)) / 2))  # The part of the step up to the impact.
+    return hits, jnp.where(hits, ratio(gap, h * (approach + gain * (1 + ratio(gap, travel)) / 2)), 0)
+
+
+@jax.jit
+def _bounce(gap: Array, approach: Array, gain: Array, before: Array, restitution: Array, h: Array) -> Array:
+    """The least speeds of a contact that hits, from the time of impact and the speed saved before it.
+
+    The `gain` up to the impact is reflected, and the rest is not. A twist is the mean over its step, so `approach`
+    is half a step old, and the kept speed is that at mid-step.
+    """
     rebound = restitution * (approach + gain * (before + 0.5))
     kept, leaving = rebound + gain * (before - 0.5), rebound - gain * (1 - before) / 2
-    bounced = jnp.stack([jnp.maximum(kept, 0), jnp.maximum(leaving, 0) * (1 - before) - gap / h])
-    return jnp.where(hits, bounced, speeds)
+    return jnp.stack([jnp.maximum(kept, 0), jnp.maximum(leaving, 0) * (1 - before) - jnp.maximum(gap, 0) / h])

@@ -42,6 +42,7 @@ class _Point(NamedTuple):
     normal: Array
     velocity: Array
     least_speeds: Array
+    delay: Array
     friction: Array
     normal_mass: Array
     tangent_mass: Array
@@ -78,7 +79,7 @@ class Rows:
         self._room, self.can_share = min(most, room, buffer.capacity), bool(solid.any()) or most > room
 
         index, vector, real = Table.field(dtype=int), Table.field(3), Table.field()
-        point = _Point(vector, vector, Table.field(2), real, real, real, vector, real, vector)
+        point = _Point(vector, vector, Table.field(2), real, real, real, real, vector, real, vector)
         self._grounded = Table.empty((layout.bodies, self._room), _Grounded(index, real, vector, point))
         self._grounded_count = Table.zeros(layout.bodies, index)
         ends_row = Table.field(2, dtype=int), Table.field(2, 3), Table.field(2, 3, 6)
@@ -282,7 +283,18 @@ def _make_point(
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
     kept, moving = contact.least_speeds
     speeds = jnp.stack([jnp.where(piled & (push > 0) & (kept > -_HELD_SPEED), jnp.maximum(kept, 0), kept), moving])
-    return _Point(normal, contact.velocity, speeds, contact.friction, normal_mass, tangent_mass, coupling, push, grip)
+    return _Point(
+        normal,
+        contact.velocity,
+        speeds,
+        contact.delay,
+        contact.friction,
+        normal_mass,
+        tangent_mass,
+        coupling,
+        push,
+        grip,
+    )
 
 
 @jax.jit
@@ -298,6 +310,7 @@ def _solve_point(point: _Point, change: Array, twist: Array) -> tuple[Array, Arr
     least = jnp.where(twist == 0, *point.least_speeds)
     push = jnp.maximum(point.push + point.normal_mass * (least - dot(normal, velocity)), 0)
     velocity = velocity + point.coupling * (push - point.push)
-    grip = point.grip - point.tangent_mass * velocity
+    free_slip = point.velocity * jnp.where(twist == 0, 0, point.delay)  # Until it hits, nothing holds the pose back.
+    grip = point.grip - point.tangent_mass * (velocity - free_slip)
     grip = _within(grip - normal * dot(normal, grip), point.friction * push)
     return push, grip, normal * (push - point.push) + (grip - point.grip)

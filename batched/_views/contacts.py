@@ -49,7 +49,7 @@ class Contacts:
 
     @property
     def position(self) -> Array:
-        """Midway between the two surfaces, carried along with A."""
+        """Midway between the two surfaces, or on A's where it was about to hit, carried along with A."""
         bodies = self._worlds._data["bodies"]
         arms = jnp.where(
             (bodies["type"] == DYNAMIC)[..., None], rotate(bodies["rotation"], bodies["center_of_mass"]), 0

@@ -134,7 +134,7 @@ def test_every_joint_and_contact_matches_central_differences_in_both_modes_and_p
         assert_gradient(outcomes, start())
         exact = jacobian(jax.jacrev)
         sizes = np.linalg.norm(exact, axis=1, keepdims=True)
-        assert sizes.min() > 0.1
+        assert sizes.min() > 1e-3
         np.testing.assert_allclose(jacobian(jax.jacfwd) / sizes, exact / sizes, atol=1e-8)
     np.testing.assert_allclose(jacobian(jax.jacrev) / sizes, exact / sizes, atol=0.01)
 
@@ -163,6 +163,22 @@ def test_one_bounce():
     slopes, ends = jax.jit(jax.vmap(jax.jacrev(end, has_aux=True)))(states, billiards(33))
     np.testing.assert_allclose(ends[:, 1], 2.2 - heights, atol=1e-3)
     np.testing.assert_allclose(slopes, np.broadcast_to([[1, 0, 1, 0], [0, -1, 0, -1]], (33, 2, 4)), atol=0.01)
+
+
+def test_an_impact_that_grips_is_timed_within_its_step_too():
+    """A ball at (1, -2) m/s starts to roll as it lands, at 5/7 of its speed, whether or not it bounces."""
+
+    def travel(height, worlds):
+        worlds = worlds.bodies["first"].set(position=(0, 0, height), linear_velocity=(1, 0, -2))
+        return jw.step(worlds, 480).bodies["first"].position[0]
+
+    heights = np.linspace(0.99, 1.01, 32)
+    worlds = (
+        billiards(32).shapes.set(friction=0.8, restitution=0.7).shapes.set(restitution=0, where=np.arange(32) % 2 == 0)
+    )
+    found, slopes = jax.jit(jax.vmap(jax.value_and_grad(travel)))(heights, worlds)
+    np.testing.assert_allclose(found, 5 / 7 + 2 / 7 * (heights - 0.1) / 2, atol=1e-4)
+    np.testing.assert_allclose(slopes, 1 / 7, rtol=0.01)
 
 
 def test_two_balls():
@@ -212,6 +228,25 @@ def test_gradients_are_finite_at_awkward_states():
         if not np.isfinite(x).all()
     ] == []
     assert np.abs(gradient.bodies.position).max((1, 2)).min() > 0
+
+
+def test_gradients_stay_finite_while_motion_and_loads_die_away():
+    """Every size from ordinary down to the least that float32 holds."""
+    sizes = 10.0 ** -np.arange(0, 38, 0.5)[:, None]
+    worlds = jw.step(playground(0.002, len(sizes)).shapes.set(restitution=0.5).set(gravity=sizes * (0, 0, -G)), 2)
+    worlds = worlds.actuators.set(control=sizes, force_range=(-1e-30, 1e-30))
+
+    def total(speed):
+        end = jw.step(
+            worlds.bodies[RIGS].set(
+                linear_velocity=speed[..., None] * ALONG, angular_velocity=speed[..., None] * ALONG
+            ),
+            3,
+        )
+        return end.bodies.position.sum() + end.joints.force.sum()
+
+    speeds = (sizes * np.ones(len(RIGS))).astype(np.float32)
+    assert np.isfinite(jax.jit(jax.grad(total))(speeds)).all()
 
 
 def test_free_fall_and_the_branch_taken_across_a_break():

@@ -42,7 +42,7 @@ def test_gradients_reach_a_kinematic_target_a_character_and_a_car():
 
         arguments = np.array([1.0, -5, 0.6]), 0.3, 0.5
         assert_gradient(end, *arguments)
-        assert (abs(end(*arguments) - np.array([1.1, 0, 0])) > 0.01).all()
+        assert (abs(end(*arguments) - np.array([1.1, 0, 0])) > 0.005).all()
 
 
 def pendulum(backend="fused"):

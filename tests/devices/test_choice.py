@@ -42,7 +42,8 @@ def child(tmp_path, monkeypatch):
     def be(code):
         log = tmp_path / "runs"
         log.touch()
-        note = f"import os, sys, time; print(*sys.argv[1:], os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'], file=open({str(log)!r}, 'a'), flush=True)"
+        noted = "*sys.argv[1:], os.environ['XLA_PYTHON_CLIENT_PREALLOCATE']"
+        note = f"import os, sys, time; print({noted}, file=open({str(log)!r}, 'a'), flush=True)"
         monkeypatch.setattr(verdicts, "_COMMAND", (sys.executable, "-c", f"{note}; {code}"))
         return lambda: log.read_text().splitlines()
 
@@ -113,7 +114,7 @@ def test_a_named_backend_and_other_accelerators_need_no_check(child):
     runs, others = child("os.abort()"), [device("tpu", "libtpu"), device(version="rocm 60400")]
     assert [chosen(name, device()) for name in ("fused", "xla")] == [("fused", []), ("xla", [])]
     assert [chosen("auto", other) for other in others] == [("xla", [])] * 2
-    with pytest.raises(ValueError, match="JAX uses rocm. Use backend='xla'"):
+    with pytest.raises(ValueError, match=r"JAX uses rocm. Use backend='xla'"):
         chosen("fused", others[1])
     assert runs() == []
 

@@ -13,7 +13,7 @@ def test_each_backend_has_its_own_schedule_unless_told_otherwise():
     assert [scene.build(backend=name).schedule for name in ("fused", "xla")] == ["tour", "levels"]
     assert scene.build(backend="xla", schedule="tour").with_backend("fused", "auto").schedule == "tour"
     assert scene.build(backend="xla").with_backend("fused").schedule == "levels"
-    with pytest.raises(ValueError, match="no schedule 'level'. Did you mean 'levels'"):
+    with pytest.raises(ValueError, match=r"no schedule 'level'. Did you mean 'levels'"):
         scene.build(schedule="level")
 
 
