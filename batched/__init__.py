@@ -1,6 +1,6 @@
 """Thousands of 3D rigid-body worlds at once, in JAX arrays."""
 
-from . import paths
+from . import paths, testing
 from ._describe import describe
 from ._errors import BackendWarning, Error, ModelError, SimulationError, UnsupportedFeatureWarning
 from ._events import Events
@@ -74,4 +74,5 @@ __all__ = [
     "shard",
     "step",
     "sync_message",
+    "testing",
 ]

@@ -28,8 +28,8 @@ def assert_gradient(
     Of more than 16 results, a seeded weighted sum is.
     """
     given = _Reals.of(jax.tree.map(lambda x: jnp.asarray(x) if isinstance(x, float) else x, arguments))
-    if not given.size:
-        raise ValueError("`assert_gradient` needs a real number among the arguments. Write 1.0 for 1.")
+    if not given.size or not np.isfinite(given.flat()).any():
+        raise ValueError("`assert_gradient` needs a finite real number among the arguments. Write 1.0 for 1.")
     start = given.flat()
     call = jax.jit(lambda flat: function(*given.with_numbers(flat)))
     results = _Reals.of(call(start))
@@ -46,7 +46,8 @@ def assert_gradient(
         return (weights * _Reals.of(call(flat)).flat()).sum(-1)
 
     gradient = np.asarray(jax.jit(jax.jacrev(weighted))(start), float)
-    tried = _chosen(gradient, whole_number("most", most, 1, 10**9), random)
+    finite = np.flatnonzero(np.isfinite(start))  # An infinite bound cannot be moved.
+    tried = finite[_chosen(gradient[:, finite], whole_number("most", most, 1, 10**9), random)]
 
     def difference(i: int) -> np.ndarray:
         move = step * max(abs(float(start[i])), 1)

@@ -139,6 +139,33 @@ def test_every_joint_and_contact_matches_central_differences_in_both_modes_and_p
     np.testing.assert_allclose(jacobian(jax.jacrev) / sizes, exact / sizes, atol=0.01)
 
 
+def test_every_real_array_of_tumbling_shapes_matches_central_differences():
+    """A sample from each array in turn: restitution, sizes, margins, centres of mass, frames, warm starts and all."""
+    with jax.enable_x64():
+        random, worlds = np.random.default_rng(0), playground(0.002)
+        loose = worlds.bodies[["sliding", "resting", "first", "second"]]
+        places = [(0, -2, 0.15), (0, -3, 0.12), (0, -4, 0.12), (0.03, -4.02, 0.35)]
+        worlds = loose.set(
+            position=places,
+            linear_velocity=(0.5, 0.2, -1),
+            angular_velocity=3 * random.normal(size=(4, 3)),
+            center_of_mass=(0.01, 0.005, 0),
+        )
+        worlds = jw.step(worlds.shapes.set(restitution=0.4, margin=0.001), 3)
+        leaves, structure = jax.tree.flatten(worlds)
+        real = [i for i, leaf in enumerate(leaves) if leaf.dtype.kind == "f"]
+        # Scaling leaves zeros and infinities where they are, and those are kinks.
+        directions = {i: np.nan_to_num(leaves[i], posinf=0, neginf=0) * random.random(leaves[i].shape) for i in real}
+
+        def end(amounts):
+            moved = [
+                leaf + amounts[real.index(i)] * directions[i] if i in real else leaf for i, leaf in enumerate(leaves)
+            ]
+            return jw.step(structure.unflatten(moved), 60).bodies[["sliding", "resting", "first", "second"]].position
+
+        assert_gradient(end, np.zeros(len(real)), most=len(real), step=1e-7)
+
+
 def test_stopping_distance():
     def distance(friction, speed):
         worlds = only(playground(0.002), "sliding").shapes.set(friction=friction)

@@ -2,7 +2,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from rigs import quickly
 
 import jointwise as jw
 from jointwise.testing import assert_gradient
@@ -87,4 +86,4 @@ def test_the_xla_backends_gradient_matches_the_closed_form():
     def height(mass):
         return jw.step(scene.build(backend="xla").bodies["ball"].set(mass=mass), 10).bodies.position[0, 2]
 
-    assert quickly(jax.grad(height))(2.0) == pytest.approx(-(0.01**2) * 55 / 4, rel=1e-4)
+    assert jax.jit(jax.grad(height))(2.0) == pytest.approx(-(0.01**2) * 55 / 4, rel=1e-4)

@@ -26,13 +26,18 @@ def test_large_functions_are_sampled_and_nan_is_never_missed():
     values = np.linspace(1, 2, 500)
     with jax.enable_x64():
         testing.assert_gradient(jnp.cumprod, values / 1.5, most=8)
+        testing.assert_gradient(jnp.minimum, 1.0, np.array(np.inf))
         with pytest.raises(AssertionError, match=r"weighted sum of the results by arguments\[0\]\[499\] is nan"):
             testing.assert_gradient(lambda x: jnp.where(x < 2, jnp.sqrt(2 - x), 0), values, most=8)
 
 
 @pytest.mark.parametrize(
     ("arguments", "options", "cause"),
-    [((1,), {}, "needs a real number"), ((1.0,), {"step": 0}, "`step`"), ((1.0,), {"tolerance": -1}, "`tolerance`")],
+    [
+        ((1,), {}, "needs a finite real number"),
+        ((1.0,), {"step": 0}, "`step`"),
+        ((1.0,), {"tolerance": -1}, "`tolerance`"),
+    ],
 )
 def test_misuse_is_named(arguments, options, cause):
     with pytest.raises(ValueError, match=cause):

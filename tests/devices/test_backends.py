@@ -7,7 +7,6 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from rigs import quickly
 from stand_in import through_cuda
 
 import jointwise as jw
@@ -62,7 +61,7 @@ def test_the_backends_agree_to_rounding_over_a_step(make, schedule):
 
 
 def test_humanoid_agrees_too_and_takes_at_most_200_stages_on_xla():
-    counted_step = quickly(runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "stages.py"))["counted_step"])
+    counted_step = jax.jit(runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "stages.py"))["counted_step"])
     usual = humanoids().with_backend("fused", "levels")
     pinned = usual.bodies["left_lower_arm"].set_body_type("static", where=np.arange(8) == 0)
     (_, stages), (plain, more_stages) = (counted_step(worlds.with_backend("xla")) for worlds in (usual, pinned))

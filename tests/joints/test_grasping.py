@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from rigs import G, length, quaternion, quickly, rotation_of, run, same, watch, world
+from rigs import G, length, quaternion, rotation_of, run, same, watch, world
 from scipy.spatial.transform import Rotation
 
 import jointwise as jw
@@ -123,7 +123,7 @@ def test_the_backends_agree_on_grasping_and_breaking():
     scene = table_scene()
     worlds = grasp_and_lift(over_each_ball(scene)).joints["grasp"].set(break_force=[np.inf, 3, np.inf, np.inf])
     worlds = worlds.bodies["ball2"].set(enabled=False).bodies["ball2"].set(enabled=True)
-    fused, plain = jw.step(worlds, 20), quickly(lambda w: jw.step(w, 20))(worlds.with_backend("xla"))
+    fused, plain = jw.step(worlds, 20), jw.step(worlds.with_backend("xla"), 20)
     assert plain.joints["grasp"].is_attached.tolist() == [True, False, True, False]
     assert plain.joints["grasp"].just_broke.tolist() == [False, True, False, False]
     np.testing.assert_allclose(plain.bodies.position, fused.bodies.position, atol=1e-5)

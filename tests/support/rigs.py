@@ -109,8 +109,3 @@ def same(a, b):
 
 def world(worlds, number):
     return jax.tree.map(lambda x: jax.device_put(np.asarray(x)[number]), worlds)
-
-
-def quickly(function):
-    """Jit with little optimising, which is most of the time that the xla backend takes to compile."""
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
