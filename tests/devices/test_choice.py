@@ -28,10 +28,8 @@ def new_process(tmp_path, monkeypatch):
         verdicts._problems.clear()
         choice._warn_once.cache_clear()
         fusing_problem.cache_clear()
-        _cpu_runtime.handler.cache_clear()
 
     monkeypatch.setenv("JOINTWISE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(_cpu_runtime, "_NAME", f"jointwise_{tmp_path.name}")  # XLA takes each name only once.
     forget()
     yield forget
     forget()
@@ -126,6 +124,8 @@ def test_an_unknown_ffi_falls_back_to_xla_with_one_warning(monkeypatch, broken, 
     def refuse(*_, **__):
         raise jax.errors.JaxRuntimeError("its version is too old")
 
+    # XLA takes each handler only once, so the real one must outlive this test.
+    monkeypatch.setattr(_cpu_runtime, "handler", _cpu_runtime.handler.__wrapped__)
     monkeypatch.setattr(jax.ffi, broken, refuse if broken == "register_ffi_target" else lambda: "nowhere")
     scene = jw.Scene(dt=0.1)
     scene.add_body("ball")
