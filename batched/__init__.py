@@ -8,8 +8,9 @@ from ._formats.named import model_names, model_path
 from ._model.drivers import Car, Character, Controller
 from ._model.parts import Actuator, Body, Joint
 from ._model.scene import Scene
-from ._model.shapes import Box, Capsule, Mesh, Plane, Shape, Sphere
+from ._model.shapes import Box, Capsule, Cylinder, Mesh, Plane, Shape, Sphere
 from ._motion.standalone import KinematicController, Transform
+from ._picture import Camera, render
 from ._raycast import raycast
 from ._sharding import shard
 from ._solver.layout import BODY_TYPES
@@ -45,10 +46,12 @@ __all__ = [
     "BackendWarning",
     "Body",
     "Box",
+    "Camera",
     "Capsule",
     "Car",
     "Character",
     "Controller",
+    "Cylinder",
     "Error",
     "Events",
     "Joint",
@@ -70,6 +73,7 @@ __all__ = [
     "model_path",
     "paths",
     "raycast",
+    "render",
     "rollout",
     "shard",
     "step",

@@ -45,11 +45,11 @@ def box_on_box(a: Solid, b: Solid, report: Report, reach: Array) -> None:
         return jax.tree.map(lambda new, old: jnp.where(wins, new, old), _Axis(gap, normal, first, second), best)
 
     def try_face(i: Array, best: _Axis) -> _Axis:
-        normal = _row(jnp.concatenate([a.axes, b.axes]), i)
+        normal = row_of(jnp.concatenate([a.axes, b.axes]), i)
         return better(best, normal, True, jnp.where((i >= 3) & (best.first < 3), tolerance, 0), i, i)
 
     def try_edges(i: Array, best: _Axis) -> _Axis:
-        normal = cross(_row(a.axes, i // 3), _row(b.axes, i % 3))
+        normal = cross(row_of(a.axes, i // 3), row_of(b.axes, i % 3))
         length = norm(normal)
         return better(best, normal * ratio(1, length), length > 0.02, jnp.zeros_like(length), i // 3, i % 3)
 
@@ -72,9 +72,9 @@ def _clip_faces(a: Solid, b: Solid, face: _Axis, tolerance: Array, report: Repor
     reference = jax.tree.map(lambda x, y: jnp.where(on_a, x, y), a, b)
     other = jax.tree.map(lambda x, y: jnp.where(on_a, y, x), a, b)
     outward = jnp.where(on_a, -face.normal, face.normal)
-    origin, sides, extents = _face(reference, outward)
+    origin, sides, extents = nearest_face(reference, outward)
     frame = jnp.concatenate([sides, outward[None]])
-    center, other_sides, other_extents = _face(other, -outward)
+    center, other_sides, other_extents = nearest_face(other, -outward)
     center, spans = matvec(frame, center - origin), matvec(frame, other_sides * other_extents[:, None])
     extents, square = extents + tolerance, Table.constant(_SQUARE)
 
@@ -95,7 +95,7 @@ def _clip_faces(a: Solid, b: Solid, face: _Axis, tolerance: Array, report: Repor
 
 
 @jax.jit
-def _row(matrix: Array, i: Array) -> Array:
+def row_of(matrix: Array, i: Array) -> Array:
     return jnp.where((jnp.arange(len(matrix)) == i)[:, None], matrix, 0).sum(0)
 
 
@@ -107,7 +107,7 @@ def _separation(a: Solid, b: Solid, normal: Array) -> tuple[Array, Array]:
 
 
 @jax.jit
-def _face(box: Solid, toward: Array) -> tuple[Array, Array, Array]:
+def nearest_face(box: Solid, toward: Array) -> tuple[Array, Array, Array]:
     """The centre, the two axes and the half extents of the face that looks most nearly `toward` a direction."""
     facing = matvec(box.axes, toward)
     x, y, z = jnp.abs(facing)
@@ -139,7 +139,7 @@ def _crossed_edges(a: Solid, b: Solid, axis: _Axis) -> tuple[Array, Array, Array
     def edge(box: Solid, i: Array, toward: Array) -> tuple[Array, Array, Array]:
         along = jnp.arange(3) == i
         corner = jnp.where(along, 0, jnp.where(matvec(box.axes, toward) < 0, -box.size, box.size))
-        return box.center + vecmat(corner, box.axes), _row(box.axes, i), jnp.where(along, box.size, 0).sum()
+        return box.center + vecmat(corner, box.axes), row_of(box.axes, i), jnp.where(along, box.size, 0).sum()
 
     (on_a, along_a, half_a), (on_b, along_b, half_b) = (
         edge(a, axis.first, -axis.normal),

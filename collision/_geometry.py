@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from jax import Array
 
-PLANE, SPHERE, CAPSULE, BOX, MESH = range(5)
+PLANE, SPHERE, CAPSULE, BOX, MESH, CYLINDER = range(6)
 
 
 class Solid(NamedTuple):
     """A shape in world axes. A sphere is a capsule of no length."""
 
     center: Array  # From the centre of the pair's first shape, which keeps rounding small far from the origin.
-    axes: Array  # Rows. A capsule lies along the last one, which is also a plane's normal.
+    axes: Array  # Rows. A capsule or cylinder lies along the last one, which is also a plane's normal.
     size: Array  # A box's half extents, or (radius, half length, 0).
 
 

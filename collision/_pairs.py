@@ -12,16 +12,34 @@ from jointwise.fuse import Table, each, when
 from jointwise.spatial import dot
 
 from ._boxes import box_on_box, box_on_plane
-from ._geometry import BOX, CAPSULE, PLANE, SPHERE, Solid
-from ._rounded import rounded_on_box, rounded_on_plane, rounded_on_rounded
+from ._cylinders import cylinder_on_plane, cylinder_on_solid
+from ._geometry import BOX, CAPSULE, CYLINDER, PLANE, SPHERE, Solid
+from ._rounded import rounded_on_box, rounded_on_cylinder, rounded_on_plane, rounded_on_rounded
 
 MOST_PAIRS = 500_000
-_RANK = np.zeros(4, int)
-_RANK[[SPHERE, CAPSULE, BOX, PLANE]] = 0, 0, 1, 2
-_FINDERS = {(0, 0): rounded_on_rounded, (0, 1): rounded_on_box, (0, 2): rounded_on_plane, (1, 2): box_on_plane}
-_MOST_POINTS = np.zeros((4, 4), int)
-for _first, _row in {SPHERE: (1, 1, 1, 1), CAPSULE: (2, 1, 3, 3), BOX: (8, 0, 0, 8)}.items():
-    _MOST_POINTS[_first] = _row
+_RANK = np.zeros(6, int)
+_RANK[[SPHERE, CAPSULE, CYLINDER, BOX, PLANE]] = 0, 0, 1, 2, 3
+_FINDERS = {
+    (0, 0): rounded_on_rounded,
+    (0, 1): rounded_on_cylinder,
+    (0, 2): rounded_on_box,
+    (0, 3): rounded_on_plane,
+    (1, 3): cylinder_on_plane,
+    (2, 3): box_on_plane,
+}
+_FINDERS_WITH_REACH: dict[tuple[int, int], Callable] = {
+    (1, 1): partial(cylinder_on_solid, b_is_box=False),
+    (1, 2): partial(cylinder_on_solid, b_is_box=True),
+    (2, 2): box_on_box,
+}
+_MOST_POINTS = np.zeros((6, 6), int)
+for _first, _row in {
+    SPHERE: (1, 1, 1, 1, 1),
+    CAPSULE: (2, 1, 3, 3, 3),
+    CYLINDER: (8, 0, 0, 9, 9),
+    BOX: (8, 0, 0, 8, 0),
+}.items():
+    _MOST_POINTS[_first, [PLANE, SPHERE, CAPSULE, BOX, CYLINDER]] = _row
 
 
 class Pairs(NamedTuple):
@@ -55,7 +73,7 @@ def list_pairs(kinds: Sequence[int], may_touch: Callable[[int], np.ndarray]) -> 
             )
     pairs = np.concatenate(found)
     pairs = np.where((_RANK[kind[pairs[:, 0]]] > _RANK[kind[pairs[:, 1]]])[:, None], pairs[:, ::-1], pairs)
-    group = 3 * _RANK[kind[pairs[:, 0]]] + _RANK[kind[pairs[:, 1]]]
+    group = 4 * _RANK[kind[pairs[:, 0]]] + _RANK[kind[pairs[:, 1]]]
     order = np.argsort(group, kind="stable")
     a, b = pairs[order].T
     return Pairs(a, b, group[order], _MOST_POINTS[kind[a], kind[b]])
@@ -89,12 +107,12 @@ def find_contacts(
             if kinds in _FINDERS:
                 _FINDERS[kinds](*solids, report_point)
             else:
-                box_on_box(*solids, report_point, reach)
+                _FINDERS_WITH_REACH[kinds](*solids, report_point, reach)
 
         when(near, lambda: when(allowed(pair), narrow))
 
     for group in np.unique(pairs.group):
-        each(np.flatnonzero(pairs.group == group), partial(search, divmod(int(group), 3)), parallel=parallel)
+        each(np.flatnonzero(pairs.group == group), partial(search, divmod(int(group), 4)), parallel=parallel)
 
 
 class Candidates:

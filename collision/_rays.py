@@ -12,9 +12,9 @@ from jax import Array
 from jointwise.fuse import each, when
 from jointwise.spatial import direction, dot, matvec, ratio, vecmat
 
-from ._geometry import BOX, CAPSULE, PLANE, SPHERE, Solid
+from ._geometry import BOX, CAPSULE, CYLINDER, PLANE, SPHERE, Solid
 
-_NEVER = 1e30
+NEVER = 1e30
 _UP = np.array([0, 0, 1], np.float32)
 
 
@@ -42,10 +42,10 @@ def first_hit(
         def nearer(best: Hit) -> Hit:
             center, axes, size = solid(shape)
             distance, normal, inside = enter(matvec(axes, origin - center), matvec(axes, heading), size)
-            distance, normal = jnp.where(inside, 0 if from_inside else _NEVER, distance), jnp.where(inside, 0, normal)
+            distance, normal = jnp.where(inside, 0 if from_inside else NEVER, distance), jnp.where(inside, 0, normal)
             wins = (
                 (distance >= 0)
-                & (distance < _NEVER)
+                & (distance < NEVER)
                 & ((distance < best.distance) | ((best.shape < 0) & (distance == reach)))
             )
             hit = Hit(distance, vecmat(normal, axes), shape)
@@ -54,14 +54,14 @@ def first_hit(
         return when(allowed(shape), nearer, best)
 
     best = Hit(reach, jnp.zeros_like(origin), jnp.int32(-1))
-    for group, enter in (([PLANE], _enter_plane), ([SPHERE, CAPSULE], _enter_rounded), ([BOX], _enter_box)):
+    for group, enter in ENTRIES:
         best = each(np.flatnonzero(np.isin(kinds, group)), partial(try_shape, enter), best)
     return best
 
 
 @jax.jit
 def _enter_plane(origin: Array, heading: Array, _: Array) -> tuple[Array, Array, Array]:
-    distance = jnp.where(heading[2] < -1e-12, ratio(origin[2], -heading[2]), _NEVER)
+    distance = jnp.where(heading[2] < -1e-12, ratio(origin[2], -heading[2]), NEVER)
     return distance, jnp.asarray(_UP, origin.dtype), origin[2] < 0
 
 
@@ -73,11 +73,27 @@ def _enter_rounded(origin: Array, heading: Array, size: Array) -> tuple[Array, A
         return point - _UP * jnp.clip(point[2], -half, half)
 
     side = _enter_round(origin[:2], heading[:2], radius)
-    side = jnp.where(jnp.abs(origin[2] + heading[2] * side) <= half, side, _NEVER)
+    side = jnp.where(jnp.abs(origin[2] + heading[2] * side) <= half, side, NEVER)
     top, bottom = (_enter_round(origin - _UP * height, heading, radius) for height in (half, -half))
     distance = jnp.minimum(side, jnp.minimum(top, bottom))
-    normal = direction(from_core(origin + heading * jnp.where(distance < _NEVER, distance, 0)), _UP)[0]
+    normal = direction(from_core(origin + heading * jnp.where(distance < NEVER, distance, 0)), _UP)[0]
     return distance, normal, dot(from_core(origin), from_core(origin)) < radius * radius
+
+
+@jax.jit
+def _enter_cylinder(origin: Array, heading: Array, size: Array) -> tuple[Array, Array, Array]:
+    radius, half = size[:2]
+    side = _enter_round(origin[:2], heading[:2], radius)
+    side = jnp.where(jnp.abs(origin[2] + heading[2] * side) <= half, side, NEVER)
+    up = jnp.where(origin[2] < 0, -_UP, _UP).astype(origin.dtype)
+    cap = ratio(dot(origin, up) - half, -dot(heading, up))
+    passing = (origin + heading * cap)[:2]
+    cap = jnp.where(
+        (dot(origin, up) >= half) & (dot(heading, up) < -1e-12) & (dot(passing, passing) <= radius**2), cap, NEVER
+    )
+    outward = direction((origin + heading * jnp.where(side < NEVER, side, 0)) * (1 - _UP), _UP)[0]
+    inside = (dot(origin[:2], origin[:2]) < radius**2) & (dot(origin, up) < half)
+    return jnp.minimum(side, cap), jnp.where(cap < side, up, outward), inside
 
 
 def _enter_round(origin: Array, heading: Array, radius: Array) -> Array:
@@ -87,7 +103,7 @@ def _enter_round(origin: Array, heading: Array, radius: Array) -> Array:
     passing = origin + heading * closest
     slack = ratio(radius * radius - dot(passing, passing), square)
     distance = closest - jnp.sqrt(jnp.where(slack > 0, slack, 1))
-    return jnp.where((slack > 0) & (distance >= 0), distance, _NEVER)
+    return jnp.where((slack > 0) & (distance >= 0), distance, NEVER)
 
 
 @jax.jit
@@ -97,4 +113,13 @@ def _enter_box(origin: Array, heading: Array, size: Array) -> tuple[Array, Array
     distance = near.max()
     x, y, _ = near == distance
     normal = jnp.where(jnp.stack([x, y & ~x, ~x & ~y]), -sign, 0).astype(origin.dtype)
-    return jnp.where(distance <= far.min(), distance, _NEVER), normal, (jnp.abs(origin) < size).all()
+    return jnp.where(distance <= far.min(), distance, NEVER), normal, (jnp.abs(origin) < size).all()
+
+
+# For some kinds of shape, a function of (origin, heading, size) in the shape's axes: (distance, normal, starts inside).
+ENTRIES: tuple[tuple[list[int], Callable], ...] = (
+    ([PLANE], _enter_plane),
+    ([SPHERE, CAPSULE], _enter_rounded),
+    ([BOX], _enter_box),
+    ([CYLINDER], _enter_cylinder),
+)

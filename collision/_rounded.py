@@ -1,4 +1,6 @@
-"""Contacts of spheres and capsules: with planes, with each other, and with boxes."""
+"""Contacts of spheres and capsules: with planes, with each other, with boxes and with cylinders."""
+
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -56,11 +58,19 @@ def rounded_on_rounded(a: Solid, b: Solid, report: Report) -> None:
 
 
 def rounded_on_box(a: Solid, box: Solid, report: Report) -> None:
+    _rounded_on_solid(a, box, report, _box_distance, _over_face)
+
+
+def rounded_on_cylinder(a: Solid, cylinder: Solid, report: Report) -> None:
+    _rounded_on_solid(a, cylinder, report, _cylinder_distance, _over_cap_or_side)
+
+
+def _rounded_on_solid(a: Solid, solid: Solid, report: Report, distance_to: Callable, stretch_over: Callable) -> None:
     """Both ends of the part of the axis over the nearest face or edge, and the deepest point if it is deeper."""
-    middle, half, radius = matvec(box.axes, -box.center), matvec(box.axes, a.axes[2]) * a.size[1], a.size[0]
+    middle, half, radius = matvec(solid.axes, -solid.center), matvec(solid.axes, a.axes[2]) * a.size[1], a.size[0]
 
     def distance(t: Array) -> tuple[Array, Array]:
-        return _box_distance(middle + half * t, box.size)
+        return distance_to(middle + half * t, solid.size)
 
     def narrow(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
         t = (bracket[0] + bracket[1]) / 2
@@ -68,7 +78,7 @@ def rounded_on_box(a: Solid, box: Solid, report: Report) -> None:
         return jnp.where(rising, bracket[0], t), jnp.where(rising, t, bracket[1])
 
     def search(nothing: Array) -> Array:
-        # The distance is convex along the axis. Outside the box its slope, times itself, is linear between kinks.
+        # The distance is convex along the axis. Outside a box its slope, times itself, is linear between kinks.
         low, high = each(_BISECTIONS, narrow, (nothing[0] - 1, nothing[0] + 1))
         (low_normal, low_distance), (high_normal, high_distance) = distance(low), distance(high)
         falling, rising = (
@@ -76,7 +86,7 @@ def rounded_on_box(a: Solid, box: Solid, report: Report) -> None:
             dot(high_normal, half) * jnp.abs(high_distance),
         )
         deepest = low + (high - low) * jnp.clip(jnp.where(rising <= 0, 1, ratio(falling, falling + rising)), 0, 1)
-        first, last = _over_face(middle, half, box.size, distance(deepest)[0])
+        first, last = stretch_over(middle, half, solid.size, distance(deepest)[0])
         return jnp.stack([first, last, deepest])
 
     places = when(a.size[1] > 0, search, jnp.zeros_like(middle))
@@ -85,7 +95,7 @@ def rounded_on_box(a: Solid, box: Solid, report: Report) -> None:
     def point(i: Array, least: Array) -> Array:
         t = jnp.where(i == 0, places[0], jnp.where(i == 1, places[1], places[2]))
         local, length = distance(t)
-        normal, gap = vecmat(local, box.axes), length - radius
+        normal, gap = vecmat(local, solid.axes), length - radius
         wanted = jnp.where(i < 2, spread, ~spread | (gap < least - 1e-3 * radius))
         report(wanted, a.axes[2] * (a.size[1] * t) - normal * (radius + gap / 2), normal, gap)
         return jnp.where(i == 0, gap, jnp.minimum(least, gap))
@@ -123,3 +133,25 @@ def _over_face(middle: Array, half: Array, half_extents: Array, normal: Array) -
     enter, leave = (center - half_extents) / speed, (center + half_extents) / speed
     clips = (jnp.abs(normal) < 0.5) & (enter < 1) & (leave > -1)
     return jnp.maximum(jnp.where(clips, enter, -1).max(), -1), jnp.minimum(jnp.where(clips, leave, 1).min(), 1)
+
+
+@jax.jit
+def _cylinder_distance(point: Array, size: Array) -> tuple[Array, Array]:
+    """In the plane through the axis and the point, a cylinder is a rectangle."""
+    outward, across = direction(point[:2], np.array([1, 0], point.dtype))
+    normal, distance = _box_distance(jnp.stack([across, point[2], 0]), jnp.append(size[:2], 2 * size[0]))
+    return jnp.append(outward * normal[0], normal[1]), distance
+
+
+@jax.jit
+def _over_cap_or_side(middle: Array, half: Array, size: Array, normal: Array) -> tuple[Array, Array]:
+    """Like `_over_face`. A capsule lies along the side only if it is nearly parallel, and otherwise has no stretch."""
+    square = dot(half[:2], half[:2])
+    closest = ratio(-dot(middle[:2], half[:2]), square)
+    passing = middle[:2] + half[:2] * closest
+    slack = ratio(size[0] ** 2 - dot(passing, passing), square)
+    chord = jnp.where(slack > 0, jnp.sqrt(jnp.where(slack > 0, slack, 1)), 0)
+    on_cap = jnp.clip(closest + chord * np.array([-1, 1], half.dtype), -1, 1)
+    on_side = jnp.stack(_over_face(middle, half, size[1] * jnp.ones_like(size), np.array([1, 1, 0], half.dtype)))
+    first, last = jnp.where(jnp.abs(normal[2]) > 0.5, on_cap, on_side * (square < _PARALLEL * dot(half, half)))
+    return first, last

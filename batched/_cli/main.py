@@ -16,7 +16,7 @@ from .. import __version__
 from .._demos import FITS
 from .._describe import KINDS
 from .._devices.choice import BACKENDS
-from . import demo, describe, doctor, fit, run
+from . import demo, describe, doctor, fit, run, train
 
 Report = tuple[Any, Callable[[Any], str]]  # JSON-ready data, and how to say it in text.
 
@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"jointwise {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     count = _number(int, "a whole number above 0", lambda n: n > 0)
-    seconds = _number(float, "a number above 0", lambda x: 0 < x < math.inf)
+    positive = _number(float, "a number above 0", lambda x: 0 < x < math.inf)
     seed = _number(int, "a whole number from 0 to 2147483647", lambda n: 0 <= n < 2**31)
 
     def add_command(name: str, summary: str, act: Callable[[Any], Report]) -> argparse.ArgumentParser:
@@ -50,7 +50,9 @@ def _parser() -> argparse.ArgumentParser:
     def add_stepping(command: argparse.ArgumentParser, worlds: int, time: float | None) -> None:
         command.add_argument("--worlds", type=count, default=worlds, metavar="N", help=f"how many (default: {worlds})")
         shown = time or "the demo's own"
-        command.add_argument("--seconds", type=seconds, default=time, metavar="S", help=f"simulated (default: {shown})")
+        command.add_argument(
+            "--seconds", type=positive, default=time, metavar="S", help=f"simulated (default: {shown})"
+        )
         command.add_argument("--backend", choices=BACKENDS, default="auto")
 
     command = add_command("run", "step a model under random controls, and report speed and accuracy", _run)
@@ -62,6 +64,15 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("name", metavar="NAME", nargs="?", help=", ".join(demo.listing()))
     add_stepping(command, 64, None)
     command.add_argument("--plot", type=Path, metavar="FILE", help="draw a gradient demo's loss, as .png, .svg or .pdf")
+
+    command = add_command("train", "train a policy with PPO, or go on with an interrupted run", _train)
+    command.add_argument("task", metavar="TASK", help="a task's name such as ant, or FILE.py:CLASS for your own")
+    command.add_argument("--out", type=Path, metavar="FOLDER", help="for the run's files (default: runs/TASK)")
+    command.add_argument("--steps", type=count, metavar="N", help="in all worlds together (default: the task's own)")
+    command.add_argument("--worlds", type=count, metavar="N", help="a multiple of 16 (default: the task's own)")
+    command.add_argument("--learning-rate", type=positive, metavar="RATE", help="(default: the task's own)")
+    command.add_argument("--seed", type=seed, help="(default: 0)")
+    command.add_argument("--backend", choices=BACKENDS, default="auto")
 
     command = add_command("describe", "list the properties of bodies, joints and the rest", _describe)
     command.add_argument("kind", metavar="KIND", nargs="?", help=", ".join(KINDS) + " (default: all)")
@@ -87,6 +98,11 @@ def _demo(arguments: Any) -> Report:
     return demo.run(arguments.name, arguments.worlds, arguments.seconds, arguments.backend), demo.as_text
 
 
+def _train(arguments: Any) -> Report:
+    given = {name: getattr(arguments, name) for name in ("steps", "worlds", "learning_rate", "seed")}
+    return train.run(arguments.task, arguments.out, arguments.backend, **given), train.as_text
+
+
 def _describe(arguments: Any) -> Report:
     return describe.run(arguments.kind), describe.as_text
 
@@ -109,7 +125,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (MemoryError, jax.errors.JaxRuntimeError) as error:
         if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
             raise
-        print(f"error: there is not enough memory for {arguments.worlds:,} worlds. Use fewer.", file=sys.stderr)
+        print("error: there is not enough memory for so many worlds. Use fewer.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)

@@ -7,18 +7,19 @@ _WIDTH = 30
 
 
 class Progress:
-    def __init__(self, total: int) -> None:
-        self._total, self._began, self._quarters = total, time.perf_counter(), 0
+    def __init__(self, total: int, start: int = 0, lines: int = 4) -> None:
+        self._total, self._start, self._began = total, start, time.perf_counter()
+        self._lines, self._printed = lines, 0
 
-    def update(self, done: int) -> None:
-        share = done / self._total
-        left = (time.perf_counter() - self._began) * (1 - share) / share
-        text = f"{share:4.0%}  step {done:,} of {self._total:,}" + (
-            f", {left:.0f} s left" if done < self._total else ""
-        )
+    def update(self, done: int, remark: str = "") -> None:
+        share, text = done / self._total, f"{done / self._total:4.0%}  step {done:,} of {self._total:,}{remark}"
+        if done == self._start:
+            self._began = time.perf_counter()
+        elif done < self._total:
+            text += f", {(time.perf_counter() - self._began) * (self._total - done) / (done - self._start):.0f} s left"
         if sys.stderr.isatty():
             bar = ("#" * int(share * _WIDTH)).ljust(_WIDTH, ".")
             print(f"\r[{bar}] {text}\033[K", end="\n" if done == self._total else "", file=sys.stderr, flush=True)
-        elif int(4 * share) > self._quarters:
-            self._quarters = int(4 * share)
+        elif int(self._lines * share) > self._printed:
+            self._printed = int(self._lines * share)
             print(text, file=sys.stderr, flush=True)

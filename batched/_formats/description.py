@@ -16,7 +16,8 @@ from .._model.items import Item, default_values
 from .._model.parts import COORDINATE_SIZES, Actuator, Body, Coordinate, Joint, Share
 from .._model.properties import DRIVERS, PROPERTIES, SINGULAR
 from .._model.property import Property
-from .._model.shapes import Box, Capsule, Mesh, Plane, Shape, Sphere
+from .._model.shapes import Box, Capsule, Cylinder, Mesh, Plane, Shape, Sphere
+from .._model.variables import as_property
 
 if TYPE_CHECKING:
     from .._model.scene import Scene
@@ -24,10 +25,12 @@ if TYPE_CHECKING:
 VERSION = 1
 _FORMAT = "jointwise scene"
 _SETTINGS = ("dt", "gravity", "substeps", "iterations", "max_contacts", "friction_mix", "restitution_mix")
+_FLUID = ("fluid_density", "fluid_viscosity", "wind")  # Written only where they are not zero.
 _SHAPES: dict[str, tuple[type[Shape], tuple[str, ...]]] = {
     "plane": (Plane, ()),
     "sphere": (Sphere, ("radius",)),
     "capsule": (Capsule, ("radius", "half_length")),
+    "cylinder": (Cylinder, ("radius", "half_length")),
     "box": (Box, ("half_extents",)),
     "mesh": (Mesh, ("vertices", "faces")),
 }
@@ -39,11 +42,13 @@ def write(scene: "Scene") -> dict[str, Any]:
     data = {
         "format": _FORMAT,
         "version": VERSION,
-        "settings": {name: getattr(scene, name) for name in _SETTINGS},
+        "settings": {name: getattr(scene, name) for name in _SETTINGS}
+        | {name: getattr(scene, name) for name in _FLUID if np.any(getattr(scene, name))},
         "bodies": [_body(body) for body in scene.bodies],
         "joints": [_joint(joint) for joint in scene.joints],
         "actuators": [{"name": one.name, "joint": one.joint} | _changed(one) for one in scene.actuators],
         **{group: list(map(_driver, getattr(scene, group))) for group in DRIVERS if len(getattr(scene, group))},
+        **({"variables": [_variable(*one) for one in scene._variables.items()]} if scene._variables else {}),
         "excluded": sorted(scene._excluded),
     }
     return json_ready(data if scene._coordinates is None else data | {"coordinates": scene._coordinates})
@@ -77,6 +82,10 @@ def _driver(item: Item) -> dict[str, Any]:
     return {"body": item.name} | _changed(item)
 
 
+def _variable(name: str, value: np.ndarray) -> dict[str, Any]:
+    return {"name": name, "kind": value.dtype.name.rstrip("0123456789"), "value": value}
+
+
 def json_ready(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
@@ -101,12 +110,13 @@ def read(data: Any, scene: "Scene") -> "Scene":
         "joints": _read_joint,
         "actuators": _read_actuator,
         **{group: partial(_read_driver, group) for group in DRIVERS},
+        "variables": _read_variable,
         "excluded": lambda scene, pair: scene.exclude_collision(*_list(pair, "It", 2)),
         "coordinates": _read_coordinate,
     }
     _require_known(data, ("format", "version", "settings", *readers), "A scene's description")
     settings = _object(data.get("settings", {}), "`settings`")
-    _require_known(settings, _SETTINGS, "`settings`")
+    _require_known(settings, _SETTINGS + _FLUID, "`settings`")
     for name, value in settings.items():
         setattr(scene, name, _whole(value))
     scene._coordinates = None if data.get("coordinates") is None else []
@@ -201,6 +211,16 @@ def _read_actuator(scene: "Scene", item: Any) -> None:
 def _read_driver(group: str, scene: "Scene", item: Any) -> None:
     fields = _properties(item, group)
     getattr(scene, "add_" + SINGULAR[group])(fields.pop("body")).set(**fields)
+
+
+def _read_variable(scene: "Scene", item: Any) -> None:
+    """The kind is written out, since JSON writers treat 1 and 1.0 as the same."""
+    _require_known(fields := _object(item, "It"), ("name", "kind", "value"), "A variable")
+    if (kind := fields.get("kind", "float")) not in ("bool", "int", "float") or not {"name", "value"} <= fields.keys():
+        raise ValueError('It needs a `name`, a `value`, and a `kind` of "bool", "int" or "float".')
+    scene.add_variable(fields["name"], fields["value"])
+    given = scene._variables[fields["name"]]
+    scene._variables[fields["name"]] = as_property("value", given.astype(kind)).checked("A variable", given)
 
 
 def _read_coordinate(scene: "Scene", item: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import ModelError
 from .._model import rotations
-from .._model.shapes import Box, Capsule, Plane, Shape, Sphere
+from .._model.shapes import Box, Capsule, Cylinder, Plane, Shape, Sphere
 from . import mjcf_actuators, mjcf_joints
 from .unsupported import Omissions, is_disabled, label, survey
 
@@ -35,6 +35,9 @@ def _fill(scene: "Scene", model: Any, omissions: Omissions) -> None:
     mujoco.mj_kinematics(model, data)
     scene.dt, scene.friction_mix = model.opt.timestep, "max"
     scene.gravity = (0, 0, 0) if is_disabled(model, "GRAVITY") else model.opt.gravity
+    if not (is_disabled(model, "PASSIVE") or (is_disabled(model, "SPRING") and is_disabled(model, "DAMPER"))):
+        scene.fluid_density, scene.fluid_viscosity = max(model.opt.density, 0), max(model.opt.viscosity, 0)
+        scene.wind = model.opt.wind
     scene._coordinates = []
     bodies = _unique_names(model, "body", model.nbody)
     geoms, joints = _unique_names(model, "geom", model.ngeom), _unique_names(model, "joint", model.njnt)
@@ -107,6 +110,8 @@ def _shape(model: Any, g: int, name: str, omissions: Omissions) -> Shape | None:
             return Sphere(size[0], **common)
         case "capsule":
             return Capsule(size[0], size[1], **common)
+        case "cylinder":
+            return Cylinder(size[0], size[1], **common)
         case "box":
             return Box(size, **common)
     if not (common["collision_type"] or common["collision_affinity"]):
@@ -114,15 +119,7 @@ def _shape(model: Any, g: int, name: str, omissions: Omissions) -> Shape | None:
     if kind in ("hfield", "sdf"):
         omissions.add(f"{kind} geoms", [name], "nothing collides with them")
         return None
-    if kind == "cylinder" and size[1] >= size[0]:
-        omissions.add("cylinder geoms", [name], "each collides as a capsule, or as a box if it is flat")
-        return Capsule(size[0], size[1] - size[0], **common)
-    outcome = (
-        "each collides as a capsule, or as a box if it is flat"
-        if kind == "cylinder"
-        else "each collides as its bounding box"
-    )
-    omissions.add(f"{kind} geoms", [name], outcome)
+    omissions.add(f"{kind} geoms", [name], "each collides as its bounding box")
     center, half_extents = np.split(model.geom_aabb[g], 2)
     common["position"] = model.geom_pos[g] + rotations.matrix(model.geom_quat[g]) @ center
     return Box(np.maximum(half_extents, 1e-6), **common)

@@ -59,7 +59,7 @@ def survey(model: Any, omissions: Omissions) -> None:
         if np.any(getattr(model, field, 0)):
             omissions.add(feature)
     if model.opt.density or model.opt.viscosity:
-        omissions.add("fluid drag (density or viscosity)")
+        note("the ellipsoid model of fluid drag", "geom", model.geom_fluid[:, 0], "their bodies drag as boxes do")
     if model.nflex:
         omissions.add("flex (deformable) bodies")
     if model.nplugin:

@@ -53,11 +53,12 @@ def initial_data(scene: "Scene", topology: Topology) -> Data:
         "gap": np.zeros(slots),
         **{name: np.zeros((slots, 3)) for name in ("arm", "normal", "impulse")},
     }
+    has_fluid = topology.layout.drag_axes is not None
     data["world"] = {
-        "gravity": np.array(scene.gravity),
+        **{name: np.array(getattr(scene, name)) for name in (PROPERTIES["world"] if has_fluid else ["gravity"])},
         **{name: np.array(0) for name in ("steps", "errors", "contacts")},
     }
-    return data
+    return data | ({"variables": dict(scene._variables)} if scene._variables else {})
 
 
 def _add_drivers(data: Data, topology: Topology) -> None:

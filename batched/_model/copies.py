@@ -32,7 +32,7 @@ class Copies(NamedTuple):
 
 
 def everything(scene: "Scene") -> Chosen:
-    return {group: set(getattr(scene, group).names) for group in _GROUPS}
+    return {group: set(getattr(scene, group).names) for group in _GROUPS} | {"variables": set(scene._variables)}
 
 
 def named(scene: "Scene", names: Any) -> Chosen:
@@ -75,7 +75,7 @@ def copy_into(scene: "Scene", source: "Scene", chosen: Chosen, prefix: str, posi
 
     made = {
         group: {item.name: copy.deepcopy(item) for item in getattr(source, group) if item.name in chosen[group]}
-        for group in chosen
+        for group in Copies._fields
     }
     copies = Copies(**made)
     added = [(group, item) for group, items in made.items() for item in items.values()]
@@ -85,6 +85,10 @@ def copy_into(scene: "Scene", source: "Scene", chosen: Chosen, prefix: str, posi
             raise ValueError(
                 f"The copy of {item} would be {prefix + item.name!r}, which is taken. Use another `prefix`."
             )
+    variables = {prefix + name: source._variables[name] for name in sorted(chosen.get("variables", ()))}
+    for name in variables.keys() & scene._variables.keys():
+        raise ValueError(f"The copy of a variable would be {name!r}, which is taken. Use another `prefix`.")
+    scene._variables |= variables
     for _, item in added:
         item._name = prefix + item.name
     for body in copies.bodies.values():

@@ -39,6 +39,11 @@ _UNIT_MATRIX = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 _DECLARED: dict[str, list[Property | str]] = {
     "world": [
         Property("gravity", (0.0, 0.0, -9.81), "m/s²", "Acceleration of free fall."),
+        "Fluid",
+        Property("fluid_density", 0.0, "kg/m³", "Gives drag that grows with the square of speed, and no buoyancy.",
+                 NOT_NEGATIVE),
+        Property("fluid_viscosity", 0.0, "Pa·s", "Gives drag that grows with speed.", NOT_NEGATIVE),
+        Property("wind", _ZERO, "m/s", "The fluid's velocity."),
     ],
     "bodies": [
         Property("type", "dynamic", "", "Change it at run time with `set_body_type`. Forces move only a dynamic body, "

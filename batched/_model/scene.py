@@ -6,8 +6,11 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .._errors import suggestion
 from .._solver.layout import MIXES
+from . import variables
 from .copies import Copies, copy_into, everything, named
 from .drivers import Car, Character, Controller
 from .items import Items, name_of
@@ -36,7 +39,8 @@ class Scene:
 
     Each step of `dt` seconds is `substeps` physics steps. Each of those sweeps its contacts, limits and motors
     `iterations` times, and more while piles of separate bodies have not settled. `max_contacts` bounds the
-    contacts in one world; None chooses by the shapes. A mix is "geometric", "max", "min" or "mean".
+    contacts in one world; None chooses by the shapes. A mix is "geometric", "max", "min" or "mean". With a
+    `fluid_density` or a `fluid_viscosity`, bodies feel drag.
     """
 
     dt: float
@@ -46,6 +50,9 @@ class Scene:
     max_contacts: int | None
     friction_mix: str
     restitution_mix: str
+    fluid_density: float
+    fluid_viscosity: float
+    wind: Any
 
     def __init__(
         self,
@@ -56,9 +63,15 @@ class Scene:
         max_contacts: int | None = None,
         friction_mix: str = "geometric",
         restitution_mix: str = "max",
+        *,
+        fluid_density: float = 0,
+        fluid_viscosity: float = 0,
+        wind: Any = (0, 0, 0),
     ) -> None:
         self.dt, self.gravity, self.substeps, self.iterations = dt, gravity, substeps, iterations
         self.max_contacts, self.friction_mix, self.restitution_mix = max_contacts, friction_mix, restitution_mix
+        self.fluid_density, self.fluid_viscosity, self.wind = fluid_density, fluid_viscosity, wind
+        self._variables: dict[str, np.ndarray] = {}
         self._bodies: Items[Body] = Items("bodies")
         self._shapes: Items[Shape] = Items("shapes")
         self._joints: Items[Joint] = Items("joints")
@@ -72,8 +85,9 @@ class Scene:
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "dt":
             value = _DT.checked("Scene", value).item()
-        elif name == "gravity":
-            value = tuple(PROPERTIES["world"]["gravity"].checked("Scene", value).tolist())
+        elif name in PROPERTIES["world"]:
+            value = PROPERTIES["world"][name].checked("Scene", value)
+            value = tuple(value.tolist()) if value.ndim else value.item()
         elif name in _MOST:
             if not (name == "max_contacts" and value is None):
                 value = whole_number(name, value, int(name != "max_contacts"), _MOST[name])
@@ -219,6 +233,10 @@ class Scene:
     def add_car(self, body: str | Body, **properties: Any) -> Car:
         """Give a dynamic body four sprung wheels at the lower corners of its shapes. Forward is +X."""
         return self._cars._add(Car(name_of(body, "bodies")).set(**properties))
+
+    def add_variable(self, name: str, value: Any) -> None:
+        """Give each world an array of your own, such as a goal or a score, with the type and start of `value`."""
+        self._variables[name] = variables.checked(name, value, self._variables)
 
     def add_scene(self, template: "Scene", prefix: str = "", position: Any = None, rotation: Any = None) -> Copies:
         """Add a copy of all that is in another scene, turned about its origin and then moved to `position`.

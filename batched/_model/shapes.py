@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from jointwise.collision._geometry import BOX, CAPSULE, MESH, PLANE, SPHERE
+from jointwise.collision._geometry import BOX, CAPSULE, CYLINDER, MESH, PLANE, SPHERE
 
 from . import rotations
 from .items import Item
@@ -29,7 +29,7 @@ SIZE = Property(
     (0.0, 0.0, 0.0),
     "m",
     "",
-    Rule("above 0 for a radius or a box's half extents, and otherwise at least 0", bool),
+    Rule("above 0 for a radius, a cylinder's half length or a box's half extents, and otherwise at least 0", bool),
 )
 
 
@@ -37,6 +37,7 @@ def sized(kind: Any, size: Any) -> tuple[Any, Any]:
     """Each size with zeros where its kind of shape has no use for a number, and whether it suits that kind."""
     kind, place = kind[..., None], np.arange(3)
     needed = (kind == BOX) | (((kind == SPHERE) | (kind == CAPSULE)) & (place == 0))
+    needed |= (kind == CYLINDER) & (place < 2)
     return size * (needed | ((kind == CAPSULE) & (place == 1))), ((size > 0) | ~needed).all(-1)
 
 
@@ -101,11 +102,7 @@ class Sphere(Shape):
         return self.size[0].item()
 
 
-class Capsule(Shape):
-    """Along Z. `half_length` leaves out the round ends."""
-
-    _kind = CAPSULE
-
+class _Rod(Shape):
     def __init__(self, radius: float, half_length: float, *, name: str | None = None, **properties: Any) -> None:
         super().__init__(name, properties, radius=radius, half_length=half_length)
 
@@ -116,6 +113,22 @@ class Capsule(Shape):
     @property
     def half_length(self) -> float:
         return self.size[1].item()
+
+
+class Capsule(_Rod):
+    """Along Z. `half_length` leaves out the round ends."""
+
+    _kind = CAPSULE
+
+
+class Cylinder(_Rod):
+    """Along Z."""
+
+    _kind = CYLINDER
+
+    def _volume_and_moments(self) -> tuple[float, np.ndarray]:
+        volume, across = 2 * pi * self.radius**2 * self.half_length, self.radius**2 / 4 + self.half_length**2 / 3
+        return volume, volume * np.array([across, across, self.radius**2 / 2])
 
 
 class Box(Shape):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jax.sharding import Mesh
 
-from jointwise.collision._geometry import BOX, CAPSULE, MESH, PLANE, SPHERE
+from jointwise.collision._geometry import BOX, CAPSULE, CYLINDER, MESH, PLANE, SPHERE
 from jointwise.collision._pairs import Pairs, list_pairs
 from jointwise.joints._actuators import Transmissions
 from jointwise.joints._layout import Linkage, span
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 MOST_BODIES = 10_000
 # Room for each shape. Loose bodies pack tightly; a contact is shared by two shapes.
-_JOINTED_CONTACTS = {PLANE: 0, SPHERE: 2, CAPSULE: 2, BOX: 10}
-_LOOSE_CONTACTS = {PLANE: 0, SPHERE: 6, CAPSULE: 10, BOX: 24}
+_JOINTED_CONTACTS = {PLANE: 0, SPHERE: 2, CAPSULE: 2, CYLINDER: 10, BOX: 10}
+_LOOSE_CONTACTS = {PLANE: 0, SPHERE: 6, CAPSULE: 10, CYLINDER: 24, BOX: 24}
 _SPARE_CONTACTS = 8
 
 
@@ -124,6 +124,7 @@ def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
         friction_mix=scene.friction_mix,
         restitution_mix=scene.restitution_mix,
         by_levels=by_levels,
+        drag_axes=_principal_axes(scene) if scene.fluid_density or scene.fluid_viscosity else None,
     )
     return Topology(
         layout=layout,
@@ -163,6 +164,16 @@ def _number(name: str, numbers: dict[str, int], group: str, user: object) -> int
         error = unknown(name, group, numbers)
         raise type(error)(f"{user}: {error}")
     return numbers[name]
+
+
+def _principal_axes(scene: "Scene") -> np.ndarray:
+    """A body's own axes, where they will do: about an axis of symmetry any pair would, but drag tells them apart."""
+
+    def axes(inertia: np.ndarray) -> np.ndarray:
+        is_diagonal = np.abs(np.tril(inertia, -1)).max() <= 1e-6 * np.trace(inertia)
+        return np.eye(3) if is_diagonal else np.linalg.eigh(inertia).eigenvectors.T
+
+    return np.array([axes(body.inertia) for body in scene.bodies]).reshape(-1, 3, 3)
 
 
 def _is_solid(shape: Shape) -> bool:

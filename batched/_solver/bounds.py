@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.collision._geometry import BOX
+from jointwise.collision._geometry import BOX, CYLINDER
 from jointwise.fuse import Table, each
-from jointwise.spatial import axes_of, vecmat
+from jointwise.spatial import axes_of, norm, vecmat
 
 from .layout import Layout
 
@@ -22,6 +22,7 @@ def find_bounds(layout: Layout, shapes: Table, bodies: np.ndarray) -> Table[Boun
     """The table has a row for every body, and only those of `bodies` are filled."""
     bounds = Table.empty(layout.bodies, Bounds(Table.field(3), Table.field(3)))
     body_of, is_box = Table.constant(layout.shape_body), Table.constant(layout.shape_kind == BOX)
+    is_cylinder = Table.constant(layout.shape_kind == CYLINDER)
 
     def start(b: Array) -> None:
         bounds[b] = Bounds(1e30, -1e30)  # type: ignore[arg-type]
@@ -29,7 +30,8 @@ def find_bounds(layout: Layout, shapes: Table, bodies: np.ndarray) -> Table[Boun
     def include(s: Array) -> None:
         shape, (lower, upper) = shapes[s], bounds[body_of[s]]
         spans, size = jnp.abs(axes_of(shape["rotation"])), shape["size"]
-        reach = jnp.where(is_box[s], vecmat(size, spans), size[0] + size[1] * spans[2]) + shape["margin"]
+        radius = size[0] * jnp.where(is_cylinder[s], norm(spans[:2].T), 1)
+        reach = jnp.where(is_box[s], vecmat(size, spans), radius + size[1] * spans[2]) + shape["margin"]
         bounds[body_of[s]] = Bounds(
             jnp.minimum(lower, shape["position"] - reach), jnp.maximum(upper, shape["position"] + reach)
         )

@@ -26,6 +26,7 @@ from .bodies import Bodies
 from .bounds import find_bounds
 from .cars import Cars
 from .characters import Characters
+from .fluid import Fluid
 from .footing import Footing
 from .layout import Layout
 from .rows import Rows
@@ -164,6 +165,9 @@ class _Step:
         gravity = self.data.world.gravity[()]
         clear(self.trees.change)
         self.bodies.each_movable(lambda b: self.trees.push(b, self.bodies.external_impulse(b, gravity)))
+        if self.layout.drag_axes is not None:
+            fluid, bodies = Fluid(self.layout.drag_axes, self.data.world, self.bodies.h), self.bodies
+            bodies.each_movable(lambda b: self.trees.push(b, fluid.impulse(b, bodies.table[b], bodies.frames.twist[b])))
         self.add_gyroscopic()
         self.trees.each_linked(self.trees.load_rates)
         self.follow_corrections()

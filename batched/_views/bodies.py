@@ -66,11 +66,16 @@ class Bodies(Selection):
     @property
     def contact_force(self) -> Array:
         """The sum of the contact forces on the body in the last physics step."""
-        return self._read(self._worlds.contacts._total_force(None))
+        return self._read(self._worlds.contacts._total_wrench(None))[..., :3]
+
+    @property
+    def contact_torque(self) -> Array:
+        """Of those forces, about the centre of mass."""
+        return self._read(self._worlds.contacts._total_wrench(None))[..., 3:]
 
     def contact_force_from(self, other: Any) -> Array:
         """The part of `contact_force` that comes from another body, or from a list of them."""
-        return self._read(self._worlds.contacts._total_force(Bodies(self._worlds)[other]._chosen()))
+        return self._read(self._worlds.contacts._total_wrench(Bodies(self._worlds)[other]._chosen()))[..., :3]
 
     def touching(self, others: Any = None) -> Array:
         """The number of the body that it touched in the last physics step, or `NO_BODY`.

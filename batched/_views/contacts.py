@@ -1,14 +1,17 @@
 """The view of the last physics step's contacts."""
 
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.spatial import norm, rotate
+from jointwise.fuse import Kernel, Table, each
+from jointwise.spatial import norm, rotate, wrench_at
 
-from .._solver.layout import DYNAMIC
+from .._solver.layout import DYNAMIC, Layout
 from .selection import NO_BODY
 from .writes import expand
 
@@ -95,13 +98,39 @@ class Contacts:
         loads = jnp.where(as_a | as_b, norm(self._stored["impulse"])[..., None, :], -1)
         return jnp.take_along_axis(partners, loads.argmax(-1, keepdims=True), -1).reshape(bodies.shape)
 
-    def _total_force(self, sources: Any) -> Array:
-        """For each body, the force from the bodies marked in `sources`, or from all."""
-        count = self._layout.bodies
+    def _total_wrench(self, sources: Any) -> Array:
+        """For each body, the force and the torque about its centre of mass from those in `sources`, or from all."""
+        worlds = self._worlds
+        return _wrenches(worlds, None if sources is None else jnp.broadcast_to(sources, worlds.bodies.enabled.shape))
 
-        def of_one_world(a: Array, b: Array, force: Array, source: Array) -> Array:
-            on_a, on_b = jnp.where(source[b][:, None], force, 0), jnp.where(source[a][:, None], -force, 0)
-            return jnp.zeros((count, 3), force.dtype).at[a].add(on_a).at[b].add(on_b)
 
-        total = jnp.vectorize(of_one_world, signature="(c),(c),(c,k),(n)->(n,k)")
-        return total(self.body_a, self.body_b, self.force, np.ones(count, bool) if sources is None else sources)
+@jax.jit
+def _wrenches(worlds: "Worlds", sources: Array | None) -> Array:
+    topology, mass = worlds._topology, worlds._data["bodies"]["mass"]
+    sums = {"impulse": jnp.zeros((*mass.shape, 6), mass.dtype)} | ({} if sources is None else {"counts": sources})
+    if topology.layout.max_contacts:
+        sums = worlds._run(_summing(topology.layout, sources is None), sums)[1]
+    return sums["impulse"] * (topology.substeps / topology.dt)
+
+
+@lru_cache(maxsize=32)
+def _summing(layout: Layout, from_all: bool) -> Kernel:
+    return Kernel(partial(_sum_impulses, layout, from_all))
+
+
+def _sum_impulses(layout: Layout, from_all: bool, data: Table, sums: Table) -> None:
+    ends = Table.constant((layout.shape_body[layout.pairs.shape_a], layout.shape_body[layout.pairs.shape_b]))
+    centers, bodies, stored = Table.empty(layout.bodies, Table.field(3)), data.bodies, data.contacts
+
+    def place(b: Array) -> None:
+        centers[b] = bodies.position[b] + rotate(bodies.rotation[b], bodies.center_of_mass[b])
+
+    def add(slot: Array) -> None:
+        (a, b), impulse = ends[stored.pair[slot]], stored.impulse[slot]
+        point = jnp.where(bodies.type[a] == DYNAMIC, centers[a], bodies.position[a]) + stored.arm[slot]
+        for own, other, sign in ((a, b, 1), (b, a, -1)):
+            wrench = wrench_at(sign * impulse, point - centers[own])
+            sums.impulse.add(own, wrench if from_all else jnp.where(sums.counts[other], wrench, 0))
+
+    each(layout.bodies, place, parallel=True)
+    each(layout.max_contacts, add, limit=data.world.contacts[()], parallel=True)

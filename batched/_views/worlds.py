@@ -26,6 +26,7 @@ from .bodies import Actuators, Bodies, Shapes
 from .contacts import Contacts
 from .drivers import Cars, Characters, Controllers
 from .joints import Joints
+from .variables import Variables
 from .writes import Write, choose, in_default_precision, is_traced
 
 if TYPE_CHECKING:
@@ -89,6 +90,10 @@ class Worlds:
         return Contacts(self)
 
     @property
+    def variables(self) -> Variables:
+        return Variables(self)
+
+    @property
     def dt(self) -> float:
         return self._topology.dt
 
@@ -109,6 +114,18 @@ class Worlds:
     @property
     def gravity(self) -> Array:
         return self._data["world"]["gravity"]
+
+    @property
+    def fluid_density(self) -> Array:
+        return self._data["world"].get("fluid_density", jnp.zeros_like(self.gravity[..., 0]))
+
+    @property
+    def fluid_viscosity(self) -> Array:
+        return self._data["world"].get("fluid_viscosity", jnp.zeros_like(self.gravity[..., 0]))
+
+    @property
+    def wind(self) -> Array:
+        return self._data["world"].get("wind", jnp.zeros_like(self.gravity))
 
     @property
     def time(self) -> Array:
@@ -134,10 +151,14 @@ class Worlds:
         return coordinates.qvel(self)
 
     def set(self, *, where: Any = None, **properties: Any) -> "Worlds":
-        """Write `gravity`."""
+        """Write `gravity` and, in a scene that was built with a fluid, its properties."""
         write = self._begin(where)
         rows = {name: declared("world", "`worlds`", name) for name in properties}
         values = {name: write.value(rows[name], value) for name, value in properties.items() if value is not None}
+        for name in values.keys() - self._data["world"].keys():
+            raise ValueError(
+                f"`{name}` needs a scene that was built with a `fluid_density` or `fluid_viscosity` above 0."
+            )
         return self._replace_where(write, {"world": values})
 
     def set_state(self, qpos: Any = None, qvel: Any = None, *, where: Any = None) -> "Worlds":
@@ -257,7 +278,7 @@ def build(scene: "Scene", num_worlds: int | None, backend: str, schedule: str) -
     batch = () if num_worlds is None else (whole_number("num_worlds", num_worlds, 1, 2**31 - 1),)
     topology = resolve(scene, *_choose(backend, schedule))
     data = jax.tree.map(in_default_precision, initial_data(scene, topology))
-    _require_memory(math.prod(batch), sum(array.nbytes for array in jax.tree.leaves(data)))
+    require_memory(math.prod(batch), data)
     with jax.ensure_compile_time_eval():
         return Worlds(topology, jax.tree.map(partial(_copies, batch), data))
 
@@ -266,8 +287,9 @@ def _copies(batch: tuple[int, ...], array: np.ndarray) -> Array:
     return jax.device_put(np.broadcast_to(array, (*batch, *array.shape)))
 
 
-def _require_memory(worlds: int, bytes_each: int) -> None:
+def require_memory(worlds: int, one: Any) -> None:
     """Only on a CPU, where running out would kill the process. Other devices refuse by themselves."""
+    bytes_each = sum(array.nbytes for array in jax.tree.leaves(one))
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
     if default_device().platform == "cpu" and worlds * bytes_each > memory:
         raise ValueError(

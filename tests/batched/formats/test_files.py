@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import jointwise as jw
-from jointwise.envs import gymnasium_scene
 
 MODEL = """<?xml version="1.0"?>
 <mujoco>{top}
@@ -106,11 +105,11 @@ def test_an_unsupported_feature_gets_one_warning_that_names_it(tmp_path, parts, 
 def test_supported_models_load_without_a_warning(name):
     with warnings.catch_warnings():
         warnings.simplefilter("error", jw.UnsupportedFeatureWarning)
-        assert len(gymnasium_scene(name).actuators) > 0
+        assert len(jw.Scene.from_file(jw.model_path(name)).actuators) > 0
 
 
 def test_names_are_kept():
-    scene = gymnasium_scene("humanoid")
+    scene = jw.Scene.from_file(jw.model_path("humanoid"))
     assert {"torso", "right_foot"} <= set(scene.bodies.names)
     assert {"root", "abdomen_z", "left_hip_y"} <= set(scene.joints.names)
     assert scene.actuators.names[:2] == ("abdomen_y", "abdomen_z")

@@ -1,0 +1,128 @@
+"""Draw a world by casting rays, which needs no display and no GPU."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jointwise.collision._geometry import PLANE, Solid
+from jointwise.collision._rays import ENTRIES, NEVER
+from jointwise.spatial import axes_of, dot, matvec, multiply, rotate, vecmat
+
+from ._model.scene import whole_number
+from ._views.worlds import Worlds, require_concrete
+
+_SUN = np.array([-0.36, -0.48, 0.8], np.float32)
+_SKY = np.array([0.86, 0.91, 0.97], np.float32)
+_HALF_VIEW = 0.36  # The tangent of half the angle from the picture's top to its bottom.
+_MOST_PIXELS = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class Camera:
+    """It looks at the body that it is to `follow`, or at `target`. By default it takes in all shapes but planes.
+
+    It stands in the direction `azimuth`, counted from X towards Y, and `elevation` above the level.
+    """
+
+    follow: str | None = None
+    target: tuple[float, float, float] | None = None
+    distance: float | None = None
+    azimuth: float = -math.pi / 2
+    elevation: float = 0.3
+
+    def __post_init__(self) -> None:
+        if self.distance is not None and not 0 < self.distance < math.inf:
+            raise ValueError(f"A camera's `distance` must be finite and above 0, not {self.distance}.")
+        if self.target is not None and (np.shape(self.target) != (3,) or self.follow is not None):
+            raise ValueError("A camera takes a body to `follow` or a `target` of three numbers, and not both.")
+
+
+def render(
+    worlds: Worlds, camera: Camera | None = None, *, world: int = 0, width: int = 480, height: int = 360
+) -> np.ndarray:
+    """A picture of one world, as bytes with shape (height, width, 3). Meshes are left out."""
+    require_concrete(worlds, "render")
+    size = whole_number("height", height, 1, _MOST_PIXELS), whole_number("width", width, 1, _MOST_PIXELS)
+    number, camera = whole_number("world", world, 0, (worlds.num_worlds or 1) - 1), camera or Camera()
+    topology, data = worlds._topology, worlds._data
+    bodies, shapes = (
+        (
+            {
+                name: np.asarray(data[group][name]).reshape(-1, *data[group][name].shape[len(worlds._batch) :])[number]
+                for name in names
+            }
+            for group, names in (
+                ("bodies", ("position", "rotation", "enabled")),
+                ("shapes", ("position", "rotation", "size")),
+            )
+        )
+        if len(topology.shapes)
+        else ({}, {})
+    )
+    if not shapes:
+        return np.tile(np.uint8(255 * _SKY), (*size, 1))
+    kinds, body = topology.layout.shape_kind, topology.layout.shape_body
+    solids = _placed(bodies["position"][body], bodies["rotation"][body], shapes)
+    colors = np.reshape(dict(topology.shape_constants)["color"], (-1, 4)).astype(np.float32)
+    shown = bodies["enabled"][body] & (colors[:, 3] > 0)
+    framed = shown & (kinds != PLANE)
+    centers, radii = np.asarray(solids.center)[framed], shapes["size"].sum(-1)[framed]
+    target: Any = camera.target if camera.follow is None else bodies["position"][worlds.bodies.index(camera.follow)]
+    if target is None:
+        target = (centers.min(0) + centers.max(0)) / 2 if framed.any() else np.zeros(3)
+    distance = (
+        camera.distance or 1.1 * (np.linalg.norm(centers - target, axis=-1) + radii).max(initial=0.01) / _HALF_VIEW
+    )
+    view = np.array([*target, distance, camera.azimuth, camera.elevation], np.float32)
+    return np.array(_draw(tuple(kinds.tolist()), size, solids, colors[:, :3], shown, view))
+
+
+@jax.jit
+def _placed(position: Array, rotation: Array, shapes: dict[str, Array]) -> Solid:
+    center, axes = position + rotate(rotation, shapes["position"]), axes_of(multiply(rotation, shapes["rotation"]))
+    return Solid(*(x.astype(np.float32) for x in (center, axes, shapes["size"])))
+
+
+@jax.jit(static_argnums=(0, 1))
+def _draw(
+    kinds: tuple[int, ...], size: tuple[int, int], solids: Solid, colors: Array, shown: Array, view: Array
+) -> Array:
+    distance, azimuth, elevation = view[3:]
+    right = jnp.stack([-jnp.sin(azimuth), jnp.cos(azimuth), 0])
+    back = jnp.stack([right[1] * jnp.cos(elevation), -right[0] * jnp.cos(elevation), jnp.sin(elevation)])
+    eye, up, is_plane = view[:3] + distance * back, jnp.cross(back, right), jnp.array(kinds) == PLANE
+
+    def cast(origin: Array, heading: Array, among: Array) -> tuple[Array, Array, Array]:
+        def nearer(enter: Callable, best: Any, s: Array) -> tuple[Any, None]:
+            axes = solids.axes[s]
+            far, normal, inside = enter(matvec(axes, origin - solids.center[s]), matvec(axes, heading), solids.size[s])
+            wins = among[s] & ~inside & (far >= 0) & (far < best[0])
+            return jax.tree.map(partial(jnp.where, wins), (far, vecmat(normal, axes), s), best), None
+
+        best = jnp.float32(NEVER), heading, jnp.int32(0)
+        for group, enter in ENTRIES:
+            if len(own := np.flatnonzero(np.isin(kinds, group))):
+                best = lax.scan(partial(nearer, enter), best, own.astype(np.int32))[0]
+        return best
+
+    def pixel(y: Any, x: Any) -> Array:
+        heading = x * right + y * up - back
+        heading /= jnp.linalg.norm(heading)
+        far, normal, s = cast(eye, heading, shown)
+        point = eye + heading * jnp.minimum(far, 1e6)
+        lit = cast(point + 1e-3 * distance * normal, jnp.asarray(_SUN), shown & ~is_plane)[0] >= NEVER
+        tiles = matvec(solids.axes[s], point)[:2] / 2 ** jnp.round(jnp.log2(distance / 6))
+        color = colors[s] * jnp.where(is_plane[s] & (jnp.floor(tiles).sum() % 2 == 0), 0.85, 1)
+        color *= 0.5 + 0.1 * normal[2] + 0.5 * lit * jnp.maximum(dot(normal, _SUN), 0)
+        haze = jnp.clip((far / distance - 1.5) / 8, 0, 1)
+        return (255 * jnp.clip(color + (_SKY - color) * haze, 0, 1)).astype(np.uint8)
+
+    ys, xs = ((np.arange(n, dtype=np.float32) - (n - 1) / 2) * (2 * _HALF_VIEW / size[0]) for n in size)
+    return jax.vmap(jax.vmap(pixel, (None, 0)), (0, None))(-ys, xs)

@@ -1,0 +1,157 @@
+"""Contacts of cylinders: with planes, and with boxes and each other.
+
+Against a solid, the normal is the direction of the widest gap. The points come from the two flat pieces that face each
+other along it: each corner of either piece slides to the nearest place that lies over both.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import Table, each, when
+from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, vecmat
+
+from ._boxes import nearest_face, row_of
+from ._geometry import Report, Solid
+
+_LEVEL = 2e-3  # rad. A cap that is tilted less has no lowest point, and keeps its points where they are on it.
+_AROUND = np.array([[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0], [0.0, -1.0]])
+_CORNERS = np.array([[1.0, 1.0], [-1.0, 1.0], [-1.0, -1.0], [1.0, -1.0]])
+_REFINEMENTS, _PROJECTIONS = 12, 8
+_TOLERANCE = 1e-3  # Of the cylinder's smaller size. Near-ties go to a cap or a face, so choices are stable.
+
+
+class _Piece(NamedTuple):
+    """A disc or a rectangle. A line on a cylinder's side is a rectangle with no width."""
+
+    center: Array
+    sides: Array
+    extents: Array
+    is_disc: Array
+
+
+def cylinder_on_plane(a: Solid, plane: Solid, report: Report) -> None:
+    normal, around = plane.axes[2], Table.constant(_AROUND)
+    spokes = _spokes(a, -normal) * a.size[0]
+
+    def rim_point(i: Array) -> None:
+        point = vecmat(around[i % 4], spokes) + a.axes[2] * jnp.where(i < 4, a.size[1], -a.size[1])
+        gap = dot(point - plane.center, normal)
+        report(True, point - normal * (gap / 2), normal, gap)
+
+    each(8, rim_point)
+
+
+def cylinder_on_solid(a: Solid, b: Solid, report: Report, reach: Array, b_is_box: bool) -> None:
+    small = a.size[:2].min()
+    tolerance = _TOLERANCE * small
+
+    def better(best: tuple[Array, Array], normal: Array, usable: Array | bool = True) -> tuple[Array, Array]:
+        distance = dot(a.center - b.center, normal)
+        gap = jnp.abs(distance) - _radius_along(a, normal, False) - _radius_along(b, normal, b_is_box)
+        wins = usable & (gap > best[0] + tolerance)
+        return jnp.where(wins, gap, best[0]), jnp.where(wins, jnp.where(distance < 0, -normal, normal), best[1])
+
+    def try_axis(i: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        """A face, a cap, the side across an edge, or the side towards the other's centre or axis."""
+        across = jnp.stack([cross(a.axes[2], axis) for axis in b.axes[::-1]])
+        beside = jnp.stack([cross(axis, cross(b.center - a.center, axis)) for axis in (a.axes[2], b.axes[2])])
+        normal, length = direction(row_of(jnp.concatenate([b.axes[::-1], a.axes[2:], across, beside]), i), a.axes[0])
+        return better(best, normal, length > jnp.where(i < 7, 0.02, tolerance))
+
+    def refine(_: Array, search: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Move the solids a little apart along the normal. Their nearest points then show a better one."""
+        gap, normal, on_b = search
+        apart = a._replace(center=a.center + normal * (small / 2 - gap))
+        on_b = each(_PROJECTIONS, lambda _, point: _nearest(b, _nearest(apart, point, False), b_is_box), on_b)
+        found = direction(_nearest(apart, on_b, False) - on_b, normal)[0]
+        wider = dot(a.center - b.center, found) - _radius_along(a, found, False) - _radius_along(b, found, b_is_box)
+        return jnp.maximum(wider, gap), jnp.where(wider > gap, found, normal), on_b
+
+    def near() -> None:
+        gap, normal, on_b = each(_REFINEMENTS, refine, (*flat, _nearest(b, a.center, b_is_box)))
+        normal = jnp.where(gap > flat[0] + tolerance, normal, flat[1])
+        when(gap < reach, lambda: _report_overlap(a, b, b_is_box, normal, gap, on_b, report))
+
+    axes = range(9) if b_is_box else (0, 3, 4, 7, 8)
+    flat = each(axes, try_axis, (jnp.full_like(reach, -1e30), a.axes[2]))
+    when(flat[0] < reach, near)
+
+
+def _report_overlap(a: Solid, b: Solid, b_is_box: bool, normal: Array, gap: Array, on_b: Array, report: Report) -> None:
+    """The corners of the pieces' overlap, and the deepest point if that is none of them."""
+    first = _facing(a, -normal)
+    center, sides, extents = nearest_face(b, normal)
+    second = _Piece(center, sides, extents, jnp.bool(False)) if b_is_box else _facing(b, normal)
+    small, seeds = a.size[:2].min(), Table.constant((_AROUND, _CORNERS))
+    kept = Table.empty(8, Table.field(3))
+
+    def corner(i: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
+        count, least = so_far
+        own = jax.tree.map(lambda x, y: jnp.where(i < 4, x, y), first, second)
+        start = own.center + vecmat(jnp.where(own.is_disc, *seeds[i % 4]) * own.extents, own.sides)
+        above = each(_PROJECTIONS, lambda _, point: _over(first, _over(second, point, normal), normal), start)
+        below = _over(second, above, normal)
+        height = dot(above - below, normal)
+        middle = (above + below) / 2
+        is_new = each(8, lambda k, new: new & (norm(kept[k] - middle) > 0.1 * small), jnp.bool(True), limit=count)
+        wanted = is_new & (norm(above - below - normal * height) < 0.02 * small)
+        kept[count] = middle
+        report(wanted, middle, normal, jnp.maximum(height, gap))
+        return count + wanted, jnp.where(wanted, jnp.minimum(least, height), least)
+
+    least = each(8, corner, (jnp.int32(0), jnp.full_like(gap, 1e30)))[1]
+    report(gap < least - 2 * _TOLERANCE * small, on_b + normal * (gap / 2), normal, gap)
+
+
+@jax.jit
+def _spokes(cylinder: Solid, toward: Array) -> Array:
+    """Two unit vectors across the axis, of which the first leans most `toward` a direction."""
+    leaning = matvec(cylinder.axes[:2], toward)
+    leaning += 2 * jnp.maximum(_LEVEL - norm(leaning), 0) * np.array([1, 0], toward.dtype)
+    x, y = direction(leaning, np.array([1, 0], toward.dtype))[0]
+    return jnp.stack([x * cylinder.axes[0] + y * cylinder.axes[1], x * cylinder.axes[1] - y * cylinder.axes[0]])
+
+
+@jax.jit
+def _facing(cylinder: Solid, toward: Array) -> _Piece:
+    axis, (radius, half, _), spokes = cylinder.axes[2], cylinder.size, _spokes(cylinder, toward)
+    along = dot(axis, toward)
+    cap = _Piece(axis * jnp.where(along < 0, -half, half), spokes, jnp.stack([radius, radius]), jnp.bool(True))
+    side = _Piece(spokes[0] * radius, jnp.stack([axis, spokes[1]]), jnp.stack([half, 0 * half]), jnp.bool(False))
+    piece = jax.tree.map(lambda x, y: jnp.where(along * along > 0.5, x, y), cap, side)
+    return piece._replace(center=cylinder.center + piece.center)
+
+
+@jax.jit
+def _over(piece: _Piece, point: Array, normal: Array) -> Array:
+    """The piece's point straight above or below this one or, if there is none, one on its edge near that."""
+    upright = cross(piece.sides[0], piece.sides[1])
+    offset = point - piece.center
+    local = matvec(piece.sides, offset - normal * (dot(offset, upright) / dot(normal, upright)))
+    in_disc = local * (piece.extents[0] / jnp.maximum(norm(local), piece.extents[0]))
+    return piece.center + vecmat(
+        jnp.where(piece.is_disc, in_disc, jnp.clip(local, -piece.extents, piece.extents)), piece.sides
+    )
+
+
+@jax.jit(static_argnums=2)
+def _radius_along(solid: Solid, normal: Array, is_box: bool) -> Array:
+    local = matvec(solid.axes, normal)
+    return (
+        dot(jnp.abs(local), solid.size)
+        if is_box
+        else norm(local[:2]) * solid.size[0] + jnp.abs(local[2]) * solid.size[1]
+    )
+
+
+@jax.jit(static_argnums=2)
+def _nearest(solid: Solid, point: Array, is_box: bool) -> Array:
+    local, (radius, half, _) = matvec(solid.axes, point - solid.center), solid.size
+    if is_box:
+        return solid.center + vecmat(jnp.clip(local, -solid.size, solid.size), solid.axes)
+    across = local[:2] * ratio(radius, jnp.maximum(norm(local[:2]), radius))
+    return solid.center + vecmat(jnp.append(across, jnp.clip(local[2], -half, half)), solid.axes)

@@ -1,0 +1,85 @@
+"""A training run on disk, and the policy in it. docs/learning.md gives the format."""
+
+import json
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+VERSION = 1
+FILE = "checkpoint.npz"
+_FORMAT = "jointwise checkpoint"
+_NEEDED = ("normalizer/mean", "normalizer/std", "action_range", "policy/hidden_0/kernel")
+
+
+class Checkpoint(NamedTuple):
+    run: dict[str, Any]  # The task, the settings, and the curve so far.
+    arrays: dict[str, np.ndarray]
+
+
+def write(folder: Path, checkpoint: Checkpoint) -> None:
+    """An interruption leaves the last one whole."""
+    header = json.dumps({"format": _FORMAT, "version": VERSION} | checkpoint.run)
+    unfinished = folder / f".{FILE}.{os.getpid()}"
+    try:
+        with unfinished.open("wb") as file:
+            np.savez(file, allow_pickle=False, header=np.frombuffer(header.encode(), np.uint8), **checkpoint.arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(folder / FILE)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike) -> Checkpoint:
+    path = Path(path).expanduser()
+    path = path / FILE if path.is_dir() else path
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no checkpoint at {path}. Give the folder that `jointwise train` wrote.")
+    try:
+        with zipfile.ZipFile(path), np.load(path, allow_pickle=False) as stored:
+            arrays = dict(stored)
+        run = json.loads(arrays.pop("header").tobytes())
+        ours, version = run.pop("format") == _FORMAT, int(run.pop("version"))
+    except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error):
+        ours, version = False, 0
+    if ours and version > VERSION:
+        raise ValueError(f"{path} has format version {version}, and this jointwise reads up to {VERSION}. Upgrade it.")
+    if not ours or not all(name in arrays for name in _NEEDED):
+        raise ValueError(f"{path} is damaged, or is not from `jointwise train`. Move it away, or use another folder.")
+    return Checkpoint(run, arrays)
+
+
+class Policy:
+    """From observations, one or a batch, to the most likely actions, in the task's own range as Gymnasium takes them.
+
+    It needs only JAX, and works inside `jit`.
+    """
+
+    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
+        self._arrays, self._act = arrays, jax.jit(self._forward)
+
+    def __call__(self, observation: Any) -> Array:
+        if np.shape(observation)[-1:] != (size := self._arrays["normalizer/mean"].shape):
+            raise ValueError(f"The policy takes observations of {size[0]} numbers, not shape {np.shape(observation)}.")
+        return self._act(observation)
+
+    def _forward(self, observation: Array) -> Array:
+        arrays, layer = self._arrays, 0
+        x = (observation - arrays["normalizer/mean"]) / arrays["normalizer/std"]
+        while (name := f"policy/hidden_{layer}/") + "kernel" in arrays:
+            x = (jax.nn.silu(x) if layer else x) @ arrays[name + "kernel"] + arrays[name + "bias"]
+            layer += 1
+        low, high = arrays["action_range"].T
+        return (high + low) / 2 + (high - low) / 2 * jnp.tanh(x[..., : len(low)])
+
+
+def load_policy(path: str | os.PathLike) -> Policy:
+    """From the folder that `jointwise train` wrote, or the checkpoint in it."""
+    return Policy(read(path).arrays)

@@ -1,0 +1,153 @@
+"""A task's episodes in one world, which is what the adapters share."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+import jointwise as jw
+from jointwise import Worlds
+from jointwise._model.scene import whole_number
+from jointwise._views.worlds import require_worlds
+
+from ._randomization import Randomization, Randomizer
+from ._task import Task
+
+_LARGEST = 1e10  # A trainer squares what it is given, so anything larger counts as diverged too.
+_RESERVED = ("reward", "diverged")
+
+
+class Moment(NamedTuple):
+    worlds: Worlds
+    observation: Any
+    key: Array  # Raw data, which `where` and scatters can handle.
+    world_key: Array  # It stays the same from episode to episode.
+
+
+class Outcome(NamedTuple):
+    reward: Array
+    terminated: Array
+    metrics: dict[str, Array]  # The reward's terms, the task's own metrics, and "diverged".
+
+
+class Episodes:
+    def __init__(self, task: Task, randomization: Randomization | None, backend: str) -> None:
+        self.task, self.name, scene = task, type(task).__name__, task.scene()
+        if not isinstance(scene, jw.Scene):
+            raise TypeError(f"`{self.name}.scene` must return a `jw.Scene`, not {type(scene).__name__}.")
+        self._frame_skip = whole_number("frame_skip", task.frame_skip, 1, 100_000)
+        self.dt, self.action_range = scene.dt * self._frame_skip, self._checked_range(task.action_range(scene))
+        scene, settings = copy.deepcopy(scene), randomization or task.randomization or Randomization()
+        self._randomizer = Randomizer(settings, scene, self.action_range, self.dt)
+        self.start = scene.build(backend=backend)
+        self.dtype = self.start.gravity.dtype
+        self._randomizer.check(self.start)
+        # Tracing now reports a faulty task where it is made, and not from deep inside a trainer.
+        moment = jax.eval_shape(self.begin, self.start, jax.ShapeDtypeStruct((2,), np.uint32))
+        action = jax.ShapeDtypeStruct((len(self.action_range),), self.dtype)
+        self.observation = moment.observation
+        self.metric_names = tuple(
+            jax.eval_shape(lambda *given: self._score(*given)[1], moment.worlds, action, moment.worlds)
+        )
+
+    def begin(self, start: Worlds, key: Array, world_key: Array | None = None) -> Moment:
+        following, own, varying, placing, blurring = jax.random.split(_typed(key), 5)
+        world_key = jax.random.key_data(own) if world_key is None else world_key
+        worlds = self._randomizer.vary(start, varying, _typed(world_key))
+        worlds = self._returned("reset", self.task.reset(worlds, placing))
+        observation = self._randomizer.blur(self.observe(worlds), blurring)
+        usable = jax.tree.map(lambda x: jnp.where(abs(x) < _LARGEST, x, 0), observation)
+        return Moment(worlds, usable, jax.random.key_data(following), world_key)
+
+    def advance(self, moment: Moment, action: Array) -> tuple[Moment, Outcome]:
+        """A world that diverges, or gets an action that is not finite, ends with its last observation and no reward."""
+        before, key = moment.worlds, moment.key
+        pushing = blurring = key
+        if self._randomizer.draws_each_step:
+            following, pushing, blurring = jax.random.split(_typed(key), 3)
+            key = jax.random.key_data(following)
+        action = _with_finite_gradient(jnp.asarray(action, self.dtype))
+        sound = _is_usable(action)
+        action = jnp.where(sound, action, 0)
+        worlds, due = self._randomizer.delay(self._randomizer.push(before, pushing), action)
+        worlds = self._step(self._returned("act", self.task.act(worlds, due)))
+        observation = self._randomizer.blur(self.observe(worlds), blurring)
+        reward, metrics = self._score(before, action, worlds)
+        sound &= ~worlds.diverged & _is_usable(observation) & _is_usable(jnp.stack([reward, *metrics.values()]))
+        reward, metrics = jax.tree.map(lambda x: jnp.where(sound, x, 0), (reward, metrics))
+        observation = jax.tree.map(lambda new, old: jnp.where(sound, new, old), observation, moment.observation)
+        terminated = self._number("terminated", self.task.terminated(worlds)) != 0
+        outcome = Outcome(reward, terminated | ~sound, metrics | {"diverged": (~sound).astype(self.dtype)})
+        return Moment(worlds, observation, key, moment.world_key), outcome
+
+    def observe(self, worlds: Worlds) -> Any:
+        seen = self.task.observe(worlds)
+        if seen is None:
+            raise TypeError(f"`{self.name}.observe` must return an array or a dict of arrays, not None.")
+        if isinstance(seen, Mapping):
+            return {name: jnp.atleast_1d(jnp.asarray(part, self.dtype)) for name, part in seen.items()}
+        return jnp.atleast_1d(jnp.asarray(seen, self.dtype))
+
+    def own_metrics(self, before: Worlds, after: Worlds) -> dict[str, Array]:
+        return {name: self._number("metrics", x) for name, x in self.task.metrics(before, after).items()}
+
+    def from_unit_range(self, action: Any) -> Any:
+        low, high = self.action_range.T.astype(self.dtype)
+        return (high + low) / 2 + (high - low) / 2 * action
+
+    def _step(self, worlds: Worlds) -> Worlds:
+        if type(self.task).apply_rules is Task.apply_rules:
+            return jw.step(worlds, self._frame_skip)
+
+        def step(worlds: Worlds, _: None) -> tuple[Worlds, Array]:
+            worlds = self._returned("apply_rules", self.task.apply_rules(jw.step(worlds)))
+            return worlds, worlds._data["links"]["just_broke"]
+
+        worlds, broke = lax.scan(step, worlds, length=self._frame_skip)
+        return worlds._replace({"links": {"just_broke": broke.any(0)}})
+
+    def _score(self, before: Worlds, action: Array, after: Worlds) -> tuple[Array, dict[str, Array]]:
+        given = self.task.reward(before, action, after)
+        terms = {name: self._number("reward", x) for name, x in given.items()} if isinstance(given, Mapping) else {}
+        reward = self._number("reward", sum(terms.values()) if isinstance(given, Mapping) else given)
+        metrics = terms | self.own_metrics(before, after)
+        for name in metrics.keys() & _RESERVED:
+            raise ValueError(f"{self.name} reports a number named {name!r}, which is reserved. Choose another name.")
+        return reward, metrics | {"diverged": jnp.zeros_like(reward)}
+
+    def _number(self, method: str, value: Any) -> Array:
+        if value is None or np.shape(value) != ():
+            given = "None" if value is None else f"shape {np.shape(value)}"
+            raise ValueError(f"`{self.name}.{method}` gets one world, and must give single numbers, not {given}.")
+        return jnp.asarray(value, self.dtype)
+
+    def _returned(self, method: str, worlds: Any) -> Worlds:
+        return require_worlds(worlds, f"What `{self.name}.{method}` returns")
+
+    def _checked_range(self, given: Any) -> np.ndarray:
+        bounds = np.asarray(given, float)
+        if not bounds.size:
+            raise ValueError(f"{self.name} has no actions. Add actuators, or write `action_range` and `act`.")
+        if bounds.shape[1:] != (2,) or not np.isfinite(bounds).all() or (bounds[:, 0] > bounds[:, 1]).any():
+            raise ValueError(f"`{self.name}.action_range` must give a finite (lower, upper) for each action: {given}.")
+        return bounds
+
+
+def _typed(key: Array) -> Array:
+    return jax.random.wrap_key_data(key, impl="threefry2x32")
+
+
+def _is_usable(tree: Any) -> Array:
+    return jnp.stack([(abs(x) < _LARGEST).all() for x in jax.tree.leaves(tree)]).all()
+
+
+def _with_finite_gradient(action: Array) -> Array:
+    """The identity. Its reverse derivative drops what a diverged world sends back, which would ruin a shared policy.
+
+    It is written as a linear solve because, unlike `custom_vjp`, that leaves forward mode working.
+    """
+    return lax.custom_linear_solve(lambda x: x, action, lambda _, x: x, lambda _, x: jnp.where(jnp.isfinite(x), x, 0))

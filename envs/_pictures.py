@@ -1,0 +1,49 @@
+"""What a training run leaves to look at: its curve, and a replay."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array, lax
+from matplotlib.figure import Figure
+from PIL import Image
+
+from jointwise import render
+
+from ._episodes import Episodes, Moment
+
+_FRAME_SECONDS, _MOST_SECONDS = 0.05, 8
+
+
+def plot_curve(axes: Any, curve: list[dict[str, float]], title: str) -> None:
+    steps, mean, spread = (np.array([point[name] for point in curve]) for name in ("steps", "return", "spread"))
+    axes.fill_between(steps / 1e6, mean - spread, mean + spread, alpha=0.2, linewidth=0)
+    axes.plot(steps / 1e6, mean, marker=".")
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel="million steps", ylabel="return")
+
+
+def draw_curve(path: Path, curve: list[dict[str, float]], title: str) -> None:
+    figure = Figure(figsize=(6, 3.5), layout="constrained")
+    plot_curve(figure.subplots(), curve, title)
+    figure.savefig(path, dpi=150)
+
+
+def draw_replay(path: Path, episodes: Episodes, policy: Callable[[Array], Array]) -> None:
+    """The start of one episode, as an animated GIF in real time."""
+    steps = min(episodes.task.episode_length, max(round(_MOST_SECONDS / episodes.dt), 1))
+    every = max(round(_FRAME_SECONDS / episodes.dt), 1)
+
+    def advance(moment: Moment, _: None) -> tuple[Moment, Any]:
+        after, outcome = episodes.advance(moment, policy(moment.observation))
+        return after, (moment.worlds, outcome.terminated)
+
+    play = jax.jit(lambda key: lax.scan(advance, episodes.begin(episodes.start, key), length=steps)[1])
+    worlds, ended = play(np.zeros(2, np.uint32))
+    shown = range(0, int(np.argmax(ended)) + 1 if ended.any() else steps, every)
+    first, *others = (
+        Image.fromarray(render(worlds, episodes.task.camera, world=i, width=400, height=300)) for i in shown
+    )
+    first.save(path, save_all=True, append_images=others, duration=max(round(1e3 * every * episodes.dt), 20), loop=0)
