@@ -1,4 +1,4 @@
-"""python jax_peers.py ENGINE MODEL [gradient]: the steps per second of an engine other than MuJoCo's C one, as JSON.
+"""python jax_peers.py ENGINE MODEL [gradient|env]: steps per second of an engine other than MuJoCo's C one, as JSON.
 
 Only the engines "fused" and "xla" import jointwise, so that Brax can run in an environment with the older MuJoCo that
 it needs. On a CPU each core runs its own process, with its own worlds. On a GPU the best batch size counts.
@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from workload import CORES, EVERY, GRADIENT_STEPS, model_file, random_controls, scene_of
 
-WORLDS_PER_CORE, STEPS = 64, 200
+WORLDS_PER_CORE, STEPS, ENV_STEPS = 64, 200, 100
 GPU_BATCHES = (1024, 4096, 16_384, 65_536)
 Job = tuple[Callable, np.ndarray, float]  # From controls to coordinates, both time first; the controls' range; dt.
 
@@ -102,6 +102,21 @@ def warp_run(name: str, worlds: int, steps: int) -> tuple[Callable, float]:
     return run, model.opt.timestep
 
 
+def env_run(pipeline: str, name: str, worlds: int, steps: int) -> tuple[Callable, float]:
+    """Brax's own environment, wrapped as for training. Its steps are those of the environment."""
+    from brax import envs
+
+    def step(state: object, action: jax.Array) -> tuple:
+        state = env.step(state, action)
+        return state, (state.obs.sum(), state.reward)
+
+    env = envs.training.wrap(envs.get_environment(name, backend=pipeline))
+    start = jax.jit(env.reset)(jax.random.split(jax.random.PRNGKey(0), worlds))
+    actions = jax.device_put(random_controls(env.sys.actuator.ctrl_range, steps * EVERY, worlds))
+    compiled = jax.jit(lambda *given: jax.lax.scan(step, *given)).lower(start, actions).compile()
+    return lambda: jax.block_until_ready(compiled(start, actions)), env.dt
+
+
 def jax_run(engine: str, name: str, gradient: bool, worlds: int, steps: int) -> tuple[Callable, float]:
     if engine == "mjx":
         job, control_range, dt = mjx_job(name, gradient)
@@ -113,26 +128,31 @@ def jax_run(engine: str, name: str, gradient: bool, worlds: int, steps: int) -> 
     return lambda: jax.block_until_ready(compiled(controls)), dt
 
 
-def timed(engine: str, name: str, gradient: bool, worlds: int, before: Callable) -> dict:
-    steps = GRADIENT_STEPS if gradient else STEPS
-    run, dt = warp_run(name, worlds, steps) if engine == "warp" else jax_run(engine, name, gradient, worlds, steps)
+def timed(engine: str, name: str, job: str, worlds: int, before: Callable) -> dict:
+    steps = {"": STEPS, "gradient": GRADIENT_STEPS, "env": ENV_STEPS}[job]
+    if job == "env":
+        run, dt = env_run(engine, name, worlds, steps)
+    elif engine == "warp":
+        run, dt = warp_run(name, worlds, steps)
+    else:
+        run, dt = jax_run(engine, name, job == "gradient", worlds, steps)
     before(run)
     began = time.perf_counter()
     run()
     return {"rate": worlds * steps / (time.perf_counter() - began), "dt": float(dt), "worlds": worlds}
 
 
-def on_core(engine: str, name: str, gradient: bool, core: int, ready: object) -> dict:
+def on_core(engine: str, name: str, job: str, core: int, ready: object) -> dict:
     if hasattr(os, "sched_setaffinity"):  # Before JAX starts, since XLA sizes its thread pool by it.
         os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[core]])
-    return timed(engine, name, gradient, WORLDS_PER_CORE, lambda _: ready.wait())
+    return timed(engine, name, job, WORLDS_PER_CORE, lambda _: ready.wait())
 
 
-def on_gpu(engine: str, name: str, gradient: bool) -> dict:
+def on_gpu(engine: str, name: str, job: str) -> dict:
     results = []
     for worlds in GPU_BATCHES:
         try:
-            results.append(timed(engine, name, gradient, worlds, lambda run: run()))
+            results.append(timed(engine, name, job, worlds, lambda run: run()))
         except RuntimeError as error:
             if not results or not any(sign in str(error) for sign in ("RESOURCE_EXHAUSTED", "Failed to allocate")):
                 raise
@@ -144,11 +164,11 @@ def measure(engine: str, name: str, job: str = "") -> dict:
     if engine == "warp":
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     if jax.default_backend() != "cpu":
-        return on_gpu(engine, name, job == "gradient")
+        return on_gpu(engine, name, job)
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, context.Pool(CORES) as pool:
         ready = manager.Barrier(CORES)
-        results = pool.starmap(on_core, [(engine, name, job == "gradient", core, ready) for core in range(CORES)], 1)
+        results = pool.starmap(on_core, [(engine, name, job, core, ready) for core in range(CORES)], 1)
     return results[0] | {name: sum(result[name] for result in results) for name in ("rate", "worlds")}
 
 

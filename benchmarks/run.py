@@ -14,6 +14,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from cases import CASES
 from workload import CORES, MODELS, SAVED, WORLDS, scene_of
@@ -24,7 +25,10 @@ from jointwise.fuse import instruction_set
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
 PEERS = {"mjx": "MJX", "generalized": "Brax generalized", "positional": "Brax positional", "spring": "Brax spring"}
-MOST_SECONDS = 900
+LEARNED = {"inverted_pendulum": 950, "ant": 3000} | dict.fromkeys(
+    ("reacher", "pick_and_place", "carry", "platforms", "knock_down")
+)
+MOST_SECONDS = 1800
 
 
 def child(script: str, *arguments: object, python: str = sys.executable, **environment: str) -> dict:
@@ -74,24 +78,25 @@ def error_rows(results: dict[str, dict]) -> list[list[str]]:
     return [[label, *(cell.format(**result) for result in results.values())] for label, cell in cells.items()]
 
 
+def spread(result: dict, digits: int) -> str:
+    if not result["ratios"]:
+        return "no peer is installed"
+    least, *_, most = result["ratios"]
+    return f"**{statistics.median(result['ratios']):.{digits}f}** ({least:.{digits}f} to {most:.{digits}f})"
+
+
 def raced(results: dict[str, dict], ratio: str = "Times the fastest MuJoCo", digits: int = 1) -> str:
     """A column for each result of speed.py."""
 
     def row(label: str, cell: Callable[[dict], str]) -> list[str]:
         return [label, *map(cell, results.values())]
 
-    def spread(result: dict) -> str:
-        if not result["ratios"]:
-            return "no peer is installed"
-        least, *_, most = result["ratios"]
-        return f"**{statistics.median(result['ratios']):.{digits}f}** ({least:.{digits}f} to {most:.{digits}f})"
-
     labels = next(iter(results.values()))["rates"]
     return table(
         ["", *results],
         [
             *(row(f"{label}, steps/s", lambda r, label=label: f"{r['rates'][label]:,.0f}") for label in labels),
-            row(f"**{ratio}** (range over rounds)", spread),
+            row(f"**{ratio}** (range over rounds)", lambda result: spread(result, digits)),
             *error_rows(results),
         ],
     )
@@ -141,11 +146,11 @@ def levels(_: argparse.Namespace) -> str:
 
 def gradients(arguments: argparse.Namespace) -> str:
     cost, memory = (child("gradients.py", job) for job in ("cost", "memory"))
-    (least, middle, most), ours = cost["ratios"], cost["rates"]["gradient"]
+    ours = cost["rates"]["gradient"]
     rows = {
         "Forward, steps/s": f"{cost['rates']['forward']:,.0f}",
         "Value and gradient, steps/s": f"{ours:,.0f}",
-        "**Times the cost of forward** (range over rounds)": f"**{middle:.1f}** ({least:.1f} to {most:.1f})",
+        "**Times the cost of forward** (range over rounds)": spread(cost, 1),
         "Compiling, s": f"{cost['compile_seconds']:.0f}",
         "1,000 steps: XLA's arrays, MB": f"{memory['array_bytes'] / 1e6:,.0f}",
         "1,000 steps: peak memory, MB": f"{memory['peak_bytes'] / 1e6:,.0f}",
@@ -190,6 +195,41 @@ def accuracy(arguments: argparse.Namespace) -> str:
     return table(["Error", "Bar", *engines.values()], [*rows, [f"Within the bar, of {len(rows)}", "", *met]])
 
 
+def environments(arguments: argparse.Namespace) -> str:
+    vector, brax = (child("environments.py", job) for job in ("vector", "brax"))
+    rows = {f"{label}, steps/s": f"{rate:,.0f}" for label, rate in vector["rates"].items() if label != "jointwise"}
+    rows["jointwise's `VectorEnv`, steps/s"] = f"{vector['rates']['jointwise']:,.0f}"
+    rows["**Times Gymnasium's fastest** (range over rounds)"] = spread(vector, 1)
+    rows["Times the cost of its physics"] = spread(vector["cost"], 2)
+    rows["jointwise in `envs.wrap`, steps/s"] = f"{brax['rates']['jointwise']:,.0f}"
+    rows["Times the cost of its physics, in `envs.wrap`"] = spread(brax, 2)
+    for engine, label in PEERS.items():
+        theirs = peer(arguments, "jax_peers.py", engine, "ant", "env")
+        rows[f"{label}: steps/s; times that jointwise is faster"] = beside(brax["rates"]["jointwise"], theirs)
+    return table(["", "Ant"], [list(row) for row in rows.items()])
+
+
+def learning(arguments: argparse.Namespace) -> str:
+    from learning import draw
+
+    with TemporaryDirectory() as folder:
+        results = {name: child("learning.py", name, arguments.runs or folder) for name in LEARNED}
+    if arguments.write:
+        draw(results, DOCS / "learning.png")
+
+    def row(name: str, result: dict) -> list[str]:
+        last, bar = result["curve"][-1], LEARNED[name]
+        passed = [
+            f"{bar:,} after {point['seconds']:.0f} s" for point in result["curve"] if bar and point["return"] > bar
+        ]
+        returns = (f"{result[key]:,.1f}" if key in result else "" for key in ("random", "trained", "mujoco"))
+        spent = f"{last['steps'] / 1e6:.1f}", f"{last['seconds']:.0f}"
+        return [f"`{name}`", result["trainer"], *spent, *returns, *(passed[:1] or [""])]
+
+    header = ["Task", "Trainer", "Million steps", "Seconds", "Random policy", "Trained", "In MuJoCo", "Passes"]
+    return table(header, [row(*one) for one in results.items()])
+
+
 def ragdolls(_: argparse.Namespace) -> str:
     return raced({"Three ragdolls": child("speed.py", "ragdolls")})
 
@@ -219,7 +259,19 @@ def scaling(_: argparse.Namespace) -> str:
 
 SECTIONS = {
     section.__name__: section
-    for section in (robots, ragdolls, changes, jax_peers, levels, gradients, scaling, cuda, accuracy)
+    for section in (
+        robots,
+        ragdolls,
+        changes,
+        jax_peers,
+        levels,
+        gradients,
+        environments,
+        scaling,
+        cuda,
+        accuracy,
+        learning,
+    )
 }
 
 
@@ -230,7 +282,7 @@ def write(section: str, text: str) -> None:
     for page in DOCS.glob("*.md"):
         before, found, rest = page.read_text(encoding="utf-8").partition(mark)
         if found:
-            page.write_text(before + mark + text + rest[rest.index("\n<!-- end -->") :], encoding="utf-8")
+            page.write_text(before + mark + text + "\n" + rest[rest.index("<!-- end -->") :], encoding="utf-8")
             return
     print(f"No page has a place for this table. Add the lines {mark.strip()} and <!-- end -->.", file=sys.stderr)
 
@@ -241,6 +293,7 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="also put each table into its page of the docs")
     parser.add_argument("--save-scenes", action="store_true", help="only save the robots, for a machine without mujoco")
     parser.add_argument("--brax-python", default=sys.executable, help="a Python whose MuJoCo suits Brax's pipelines")
+    parser.add_argument("--runs", help="a folder in which `learning` keeps its runs, and goes on with those it finds")
     arguments = parser.parse_args()
     if arguments.save_scenes:
         SAVED.mkdir(exist_ok=True)

@@ -4,7 +4,7 @@ Against a solid, the normal is the direction of the widest gap. The points come 
 other along it: each corner of either piece slides to the nearest place that lies over both.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ from ._geometry import Report, Solid
 _LEVEL = 2e-3  # rad. A cap that is tilted less has no lowest point, and keeps its points where they are on it.
 _AROUND = np.array([[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0], [0.0, -1.0]])
 _CORNERS = np.array([[1.0, 1.0], [-1.0, 1.0], [-1.0, -1.0], [1.0, -1.0]])
-_REFINEMENTS, _PROJECTIONS = 12, 8
+_ROUNDS, _BISECTIONS, _REFINEMENTS, _PROJECTIONS = 3, 14, 6, 8
 _TOLERANCE = 1e-3  # Of the cylinder's smaller size. Near-ties go to a cap or a face, so choices are stable.
 
 
@@ -49,30 +49,51 @@ def cylinder_on_solid(a: Solid, b: Solid, report: Report, reach: Array, b_is_box
     small = a.size[:2].min()
     tolerance = _TOLERANCE * small
 
-    def better(best: tuple[Array, Array], normal: Array, usable: Array | bool = True) -> tuple[Array, Array]:
-        distance = dot(a.center - b.center, normal)
-        gap = jnp.abs(distance) - _radius_along(a, normal, False) - _radius_along(b, normal, b_is_box)
-        wins = usable & (gap > best[0] + tolerance)
-        return jnp.where(wins, gap, best[0]), jnp.where(wins, jnp.where(distance < 0, -normal, normal), best[1])
+    def span(normal: Array) -> Array:
+        """From B's farthest point along a normal to A's farthest against it. Its part along the normal is the gap."""
+        return a.center - b.center - _farthest(a, normal, False) - _farthest(b, normal, b_is_box)
+
+    def better(best: tuple[Array, Array], normal: Array, handicap: Any = 0) -> tuple[Array, Array]:
+        normal = jnp.where(dot(a.center - b.center, normal) < 0, -normal, normal)
+        gap = dot(span(normal), normal)
+        wins = gap > best[0] + handicap
+        return jnp.where(wins, gap, best[0]), jnp.where(wins, normal, best[1])
 
     def try_axis(i: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
         """A face, a cap, the side across an edge, or the side towards the other's centre or axis."""
         across = jnp.stack([cross(a.axes[2], axis) for axis in b.axes[::-1]])
         beside = jnp.stack([cross(axis, cross(b.center - a.center, axis)) for axis in (a.axes[2], b.axes[2])])
-        normal, length = direction(row_of(jnp.concatenate([b.axes[::-1], a.axes[2:], across, beside]), i), a.axes[0])
-        return better(best, normal, length > jnp.where(i < 7, 0.02, tolerance))
+        normal = direction(row_of(jnp.concatenate([b.axes[::-1], a.axes[2:], across, beside]), i), a.axes[2])[0]
+        return better(best, normal, tolerance)
+
+    def try_circle(i: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Bisect among the normals at right angles to an edge, a side or a rim, where the gap has a ridge."""
+        rims = jnp.stack([direction(cross(solid.axes[2], best[1]), solid.axes[0])[0] for solid in (a, b)])
+        edge = row_of(jnp.concatenate([a.axes[2:], b.axes[::-1], rims]), i)
+        middle = direction(cross(edge, cross(best[1], edge)), best[1])[0]
+        sideways = cross(edge, middle)
+
+        def halve(_: Array, arc: tuple[Array, Array]) -> tuple[Array, Array]:
+            normal = direction(arc[0] + arc[1], middle)[0]
+            rising = dot(span(normal), cross(edge, normal)) > 0
+            return jnp.where(rising, normal, arc[0]), jnp.where(rising, arc[1], normal)
+
+        start = 0.6 * middle - 0.8 * sideways, 0.6 * middle + 0.8 * sideways
+        return better(best, direction(each(_BISECTIONS, halve, start)[0], middle)[0])
 
     def refine(_: Array, search: tuple[Array, ...]) -> tuple[Array, ...]:
         """Move the solids a little apart along the normal. Their nearest points then show a better one."""
         gap, normal, on_b = search
         apart = a._replace(center=a.center + normal * (small / 2 - gap))
         on_b = each(_PROJECTIONS, lambda _, point: _nearest(b, _nearest(apart, point, False), b_is_box), on_b)
-        found = direction(_nearest(apart, on_b, False) - on_b, normal)[0]
-        wider = dot(a.center - b.center, found) - _radius_along(a, found, False) - _radius_along(b, found, b_is_box)
-        return jnp.maximum(wider, gap), jnp.where(wider > gap, found, normal), on_b
+        return *better((gap, normal), direction(_nearest(apart, on_b, False) - on_b, normal)[0]), on_b
+
+    def improve(_: Array, search: tuple[Array, ...]) -> tuple[Array, ...]:
+        best = each(range(5) if b_is_box else (0, 1, 4, 5), try_circle, search[:2])
+        return each(_REFINEMENTS, refine, (*best, search[2]))
 
     def near() -> None:
-        gap, normal, on_b = each(_REFINEMENTS, refine, (*flat, _nearest(b, a.center, b_is_box)))
+        gap, normal, on_b = each(_ROUNDS, improve, (*flat, _nearest(b, a.center, b_is_box)))
         normal = jnp.where(gap > flat[0] + tolerance, normal, flat[1])
         when(gap < reach, lambda: _report_overlap(a, b, b_is_box, normal, gap, on_b, report))
 
@@ -139,13 +160,12 @@ def _over(piece: _Piece, point: Array, normal: Array) -> Array:
 
 
 @jax.jit(static_argnums=2)
-def _radius_along(solid: Solid, normal: Array, is_box: bool) -> Array:
-    local = matvec(solid.axes, normal)
-    return (
-        dot(jnp.abs(local), solid.size)
-        if is_box
-        else norm(local[:2]) * solid.size[0] + jnp.abs(local[2]) * solid.size[1]
-    )
+def _farthest(solid: Solid, toward: Array, is_box: bool) -> Array:
+    """From its centre."""
+    local = matvec(solid.axes, toward)
+    sides = jnp.where(local < 0, -1, 1)
+    rim = jnp.append(local[:2] * ratio(solid.size[0], norm(local[:2])), sides[2] * solid.size[1])
+    return vecmat(sides * solid.size if is_box else rim, solid.axes)
 
 
 @jax.jit(static_argnums=2)

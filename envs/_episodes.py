@@ -50,9 +50,7 @@ class Episodes:
         moment = jax.eval_shape(self.begin, self.start, jax.ShapeDtypeStruct((2,), np.uint32))
         action = jax.ShapeDtypeStruct((len(self.action_range),), self.dtype)
         self.observation = moment.observation
-        self.metric_names = tuple(
-            jax.eval_shape(lambda *given: self._score(*given)[1], moment.worlds, action, moment.worlds)
-        )
+        self.metric_names = tuple(jax.eval_shape(self.advance, moment, action)[1].metrics)
 
     def begin(self, start: Worlds, key: Array, world_key: Array | None = None) -> Moment:
         following, own, varying, placing, blurring = jax.random.split(_typed(key), 5)
@@ -60,8 +58,7 @@ class Episodes:
         worlds = self._randomizer.vary(start, varying, _typed(world_key))
         worlds = self._returned("reset", self.task.reset(worlds, placing))
         observation = self._randomizer.blur(self.observe(worlds), blurring)
-        usable = jax.tree.map(lambda x: jnp.where(abs(x) < _LARGEST, x, 0), observation)
-        return Moment(worlds, usable, jax.random.key_data(following), world_key)
+        return Moment(worlds, made_usable(observation), jax.random.key_data(following), world_key)
 
     def advance(self, moment: Moment, action: Array) -> tuple[Moment, Outcome]:
         """A world that diverges, or gets an action that is not finite, ends with its last observation and no reward."""
@@ -117,7 +114,7 @@ class Episodes:
         metrics = terms | self.own_metrics(before, after)
         for name in metrics.keys() & _RESERVED:
             raise ValueError(f"{self.name} reports a number named {name!r}, which is reserved. Choose another name.")
-        return reward, metrics | {"diverged": jnp.zeros_like(reward)}
+        return reward, metrics
 
     def _number(self, method: str, value: Any) -> Array:
         if value is None or np.shape(value) != ():
@@ -139,6 +136,10 @@ class Episodes:
 
 def _typed(key: Array) -> Array:
     return jax.random.wrap_key_data(key, impl="threefry2x32")
+
+
+def made_usable(observation: Any) -> Any:
+    return jax.tree.map(lambda x: jnp.where(abs(x) < _LARGEST, x, 0), observation)
 
 
 def _is_usable(tree: Any) -> Array:

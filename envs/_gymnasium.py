@@ -19,7 +19,7 @@ from jointwise._views.worlds import require_memory
 from jointwise._views.writes import choose
 
 from ._arrays import Arrays
-from ._episodes import Episodes, Moment
+from ._episodes import Episodes, Moment, made_usable
 from ._restarts import restarted
 
 _MODES = {name: mode for mode in AutoresetMode for name in (mode.value.lower(), mode.name.lower())}
@@ -57,7 +57,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, count)
         self.action_space = batch_space(self.single_action_space, count)
         self._stepped, self._was_reset = (jax.jit(f, donate_argnums=0) for f in (self._step_all, self._reset_some))
-        self._observed = jax.jit(jax.vmap(episodes.observe))
+        self._observed = jax.jit(lambda worlds: made_usable(jax.vmap(episodes.observe)(worlds)))
 
     @property
     def worlds(self) -> Worlds:

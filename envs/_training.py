@@ -38,7 +38,7 @@ class Settings:
 
 _WALKING = Settings(15_000_000, layers=(128, 128), discounting=0.98, reward_scaling=0.1)
 DEFAULTS = {
-    "inverted_pendulum": Settings(1_000_000, 256),
+    "inverted_pendulum": Settings(300_000, 256),
     "inverted_double_pendulum": Settings(3_000_000, 256, reward_scaling=0.1),
     "reacher": Settings(2_000_000, 256, discounting=0.95),
     "swimmer": Settings(discounting=0.999, reward_scaling=0.1),
@@ -78,8 +78,9 @@ def train(
     done, spent = (curve[-1]["steps"], curve[-1]["seconds"]) if curve else (0, 0)
     if last and done >= settings.steps:
         return last
-    updates = math.ceil((settings.steps - done) / (settings.worlds * _UNROLL))
-    points = min(updates, math.ceil(_POINTS * (1 - done / settings.steps)))
+    update = settings.worlds * _UNROLL
+    stretch = update * math.ceil(settings.steps / (_POINTS * update))
+    points = math.ceil((settings.steps - done) / stretch)
     began, run = time.perf_counter(), {"task": name, "settings": asdict(settings), "curve": curve}
     latest: dict[str, np.ndarray] = {}
 
@@ -99,7 +100,7 @@ def train(
 
     ppo.train(
         env,
-        num_timesteps=settings.steps - done,
+        num_timesteps=points * stretch,
         num_envs=settings.worlds,
         episode_length=env.episode_length,
         wrap_env_fn=wrap,

@@ -18,6 +18,7 @@ ROOT = Path(__file__).parent.parent
         "docs/motion.md",
         "docs/devices.md",
         "docs/gradients.md",
+        "docs/learning.md",
     ],
 )
 def test_the_examples_run(page):

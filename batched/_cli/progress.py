@@ -7,16 +7,15 @@ _WIDTH = 30
 
 
 class Progress:
-    def __init__(self, total: int, start: int = 0, lines: int = 4) -> None:
-        self._total, self._start, self._began = total, start, time.perf_counter()
-        self._lines, self._printed = lines, 0
+    def __init__(self, total: int, lines: int = 4) -> None:
+        self._total, self._lines, self._printed = total, lines, 0
+        self._first: tuple[int, float] | None = None  # The time left counts from here, after any compiling.
 
     def update(self, done: int, remark: str = "") -> None:
         share, text = done / self._total, f"{done / self._total:4.0%}  step {done:,} of {self._total:,}{remark}"
-        if done == self._start:
-            self._began = time.perf_counter()
-        elif done < self._total:
-            text += f", {(time.perf_counter() - self._began) * (self._total - done) / (done - self._start):.0f} s left"
+        start, began = self._first = self._first or (done, time.perf_counter())
+        if start < done < self._total:
+            text += f", {(time.perf_counter() - began) * (self._total - done) / (done - start):.0f} s left"
         if sys.stderr.isatty():
             bar = ("#" * int(share * _WIDTH)).ljust(_WIDTH, ".")
             print(f"\r[{bar}] {text}\033[K", end="\n" if done == self._total else "", file=sys.stderr, flush=True)

@@ -20,7 +20,7 @@ def run(task: str, out: Path | None, backend: str, **given: Any) -> dict[str, An
     name = own if file else known_name(task)
     kind = _task_in_file(Path(file).expanduser(), own) if file else name
     folder = (out or Path("runs") / name).expanduser()
-    with contextlib.redirect_stdout(sys.stderr):  # Brax's imports print, which would spoil --json.
+    with contextlib.redirect_stdout(None):  # Importing Brax prints which of its optional engines are missing.
         from jointwise.envs import _pictures, _training
 
     try:
@@ -33,11 +33,12 @@ def run(task: str, out: Path | None, backend: str, **given: Any) -> dict[str, An
         done = curve[-1]["steps"] if curve else 0
         print(f"{name}: {f'going on from step {done:,}' if last else 'compiling'}", file=sys.stderr, flush=True)
         folder.mkdir(parents=True, exist_ok=True)
-        progress = Progress(settings.steps, done, lines=20)
+        progress = Progress(settings.steps, lines=20)
 
         def report(point: dict[str, Any]) -> None:
             curve.append(point)
-            progress.update(min(point["steps"], settings.steps), f", return {point['return']:,.1f}")
+            if point["steps"]:
+                progress.update(min(point["steps"], settings.steps), f", return {point['return']:,.1f}")
             _pictures.draw_curve(folder / "curve.png", curve, name)
 
         checkpoint = _training.train(env, name, settings, folder, last, report)

@@ -28,6 +28,7 @@ from jointwise.spatial import (
     vecmat,
 )
 
+from .fluid import Fluid
 from .layout import DYNAMIC, STATIC
 
 MOST_TURN = 1.5  # rad a step. A dynamic body's spin is capped there.
@@ -45,8 +46,8 @@ class Gait(NamedTuple):
 class Bodies:
     """`table` has a field for each body property. The row after the last body is the world."""
 
-    def __init__(self, table: Table, count: int, h: Array, gait: Table[Gait] | None) -> None:
-        self.table, self.count, self.h, self.gait = table, count, h, gait
+    def __init__(self, table: Table, count: int, h: Array, gait: Table[Gait] | None, fluid: Fluid | None) -> None:
+        self.table, self.count, self.h, self.gait, self._fluid = table, count, h, gait, fluid
         vector, six, flag = Table.field(3), Table.field(6), Table.field(dtype=bool)
         pose, tensor = Pose(vector, Table.field(4)), Table.field(3, 3, symmetric=True)
         self.frames = Table.empty(count + 1, Frame(pose, vector, six, flag))
@@ -94,11 +95,14 @@ class Bodies:
         def weigh_body(b: Array) -> None:
             inertia = self._steadied[b] = _steadied(self._inertia[b], self.h * self.h * self._tension[b])
             self.spatial_inertia[b] = _spatial(self.table.mass[b], inertia)
+            if self._fluid:
+                self.spatial_inertia.add(b, self._fluid.weigh(b, self.table[b], self.frames.twist[b]))
 
         each(self.count, weigh_body, parallel=True)
 
     def momentum(self, b: Array, twist: Array) -> Array:
-        return joined(self.table.mass[b] * twist[:3], matvec(self._steadied[b], twist[3:]))
+        own = joined(self.table.mass[b] * twist[:3], matvec(self._steadied[b], twist[3:]))
+        return own + matvec(self._fluid.resistance[b], twist) if self._fluid else own
 
     def external_impulse(self, b: Array, gravity: Array) -> Array:
         body, twist, h = self.table[b], self.frames.twist[b], self.h
@@ -111,7 +115,8 @@ class Bodies:
         linear = body["mass"] * (h * body["gravity_scale"] * gravity - lost(body["linear_damping"]) * twist[:3])
         angular = -lost(body["angular_damping"]) * matvec(self._inertia[b], twist[3:])
         angular -= _CALMING * matvec(self._steadied[b] - self._inertia[b], twist[3:])
-        return joined(linear + h * body["force"], angular + h * body["torque"])
+        impulse = joined(linear + h * body["force"], angular + h * body["torque"])
+        return impulse + self._fluid.impulse(b, twist) if self._fluid else impulse
 
     def gyroscopic_impulse(self, b: Array, change: Array) -> Array:
         """What to add to the gyroscopic impulse so far, given the change of twist that came with it."""

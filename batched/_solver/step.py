@@ -85,7 +85,8 @@ class _Step:
             Characters(layout.characters, data.characters, data.bodies, h) if len(layout.characters) else None
         )
         gait = self.characters.gait if self.characters else None
-        self.bodies = bodies = Bodies(data.bodies, layout.bodies, h, gait)
+        fluid = None if layout.drag_axes is None else Fluid(layout.drag_axes, data.world, h)
+        self.bodies = bodies = Bodies(data.bodies, layout.bodies, h, gait, fluid)
         self.links = links = Links(layout.linkage, rules, data.links, bodies.frames, h) if rules else None
         self.trees = trees = Trees(
             layout.forest,
@@ -165,9 +166,6 @@ class _Step:
         gravity = self.data.world.gravity[()]
         clear(self.trees.change)
         self.bodies.each_movable(lambda b: self.trees.push(b, self.bodies.external_impulse(b, gravity)))
-        if self.layout.drag_axes is not None:
-            fluid, bodies = Fluid(self.layout.drag_axes, self.data.world, self.bodies.h), self.bodies
-            bodies.each_movable(lambda b: self.trees.push(b, fluid.impulse(b, bodies.table[b], bodies.frames.twist[b])))
         self.add_gyroscopic()
         self.trees.each_linked(self.trees.load_rates)
         self.follow_corrections()

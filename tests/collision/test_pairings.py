@@ -9,8 +9,9 @@ from scipy.spatial.transform import Rotation
 import jointwise as jw
 from jointwise.testing import energy
 
-SIZES = {"sphere": (0.2, 0, 0), "capsule": (0.1, 0.3, 0), "box": (0.3, 0.2, 0.15)}
+SIZES = {"sphere": (0.2, 0, 0), "capsule": (0.1, 0.3, 0), "box": (0.3, 0.2, 0.15), "cylinder": (0.2, 0.25, 0)}
 SOLIDS = {"sphere": jw.Sphere(0.2), "capsule": jw.Capsule(0.1, 0.3), "box": jw.Box(SIZES["box"])}
+SOLIDS["cylinder"] = jw.Cylinder(0.2, 0.25)
 PAIRINGS = [*itertools.combinations_with_replacement(SOLIDS, 2), *[(kind, "plane") for kind in SOLIDS]]
 LYING = quaternion(Rotation.from_rotvec([0, np.pi / 2, 0]))
 
@@ -25,7 +26,8 @@ def two(first, second):
 def support(kind, turn, directions):
     """How far the shape reaches along each direction."""
     local = np.abs(turn.inv().apply(directions))
-    return local @ SIZES[kind] if kind == "box" else SIZES[kind][0] + SIZES[kind][1] * local[..., 2]
+    across = length(local[..., :2]) if kind == "cylinder" else 1
+    return local @ SIZES[kind] if kind == "box" else SIZES[kind][0] * across + SIZES[kind][1] * local[..., 2]
 
 
 @pytest.mark.parametrize(("first", "second"), PAIRINGS)
@@ -54,7 +56,7 @@ def test_shallow_overlaps_have_the_right_depth_and_normal(first, second):
     depth = np.asarray(contacts.depth)[deepest]
     normal = np.asarray(contacts.normal)[deepest] * np.where(np.asarray(contacts.body_a)[deepest] == 0, 1, -1)[:, None]
     assert (depth > 0).mean() > 0.99
-    if first == "box" == second:  # A corner that meets an edge overlaps less along some other direction.
+    if {first, second} <= {"box", "cylinder"}:  # A corner that meets an edge overlaps less along some other direction.
         assert (depth < depths + 3e-4).all()
         reach = (
             support(first, turns, normal) + support(second, Rotation.identity(), normal) - (positions * normal).sum(1)
@@ -118,15 +120,15 @@ def test_a_heap_of_mixed_shapes_settles_without_gaining_energy():
         for n in ([1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0])
     ]
     scene.add_body("bin", jw.Plane(), *walls, type="static")
-    for i, solid in enumerate([*SOLIDS.values()] * 5):
+    for i, solid in enumerate([*SOLIDS.values()] * 4):
         scene.add_body(f"solid{i}", solid, angular_damping=1)
     positions = np.concatenate(
-        [random.uniform(-0.25, 0.25, (16, 15, 2)), np.tile(0.5 + 0.8 * np.arange(15.0)[:, None], (16, 1, 1))], -1
+        [random.uniform(-0.25, 0.25, (16, 16, 2)), np.tile(0.5 + 0.8 * np.arange(16.0)[:, None], (16, 1, 1))], -1
     )
     start = (
         scene.build(16)
         .bodies[1:]
-        .set(position=positions, rotation=quaternion(Rotation.random(240, rng=0)).reshape(16, 15, 4))
+        .set(position=positions, rotation=quaternion(Rotation.random(256, rng=0)).reshape(16, 16, 4))
     )
     end, total = watch(start, 15, energy)
     assert (total < np.asarray(energy(start))).all()

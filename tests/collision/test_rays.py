@@ -13,6 +13,7 @@ SHAPES = """
     <geom type="box" size="0.3 0.5 0.2" pos="0 0.3 0" euler="0 50 10"/><geom type="sphere" size="0.4" pos="1 0 0"/>
   </body>
   <body name="capsule" pos="-0.7 0 0.3" euler="60 0 20"><freejoint/><geom type="capsule" size="0.25 0.6"/></body>
+  <body pos="0 -0.9 0.4" euler="30 50 0"><freejoint/><geom type="cylinder" size="0.4 0.3"/></body>
 </worldbody></mujoco>
 """
 
@@ -27,7 +28,7 @@ def test_rays_hit_where_mujocos_do(backend):
     headings = random.uniform(-1, 1, origins.shape) - origins
     hits = jw.raycast(jw.Scene.from_mujoco(model).build(4, backend), origins, headings)
     headings, geom = headings / length(headings)[..., None], np.zeros(1, np.int32)
-    assert set(np.unique(hits.shape)) == {-1, 0, 1, 2, 3}
+    assert set(np.unique(hits.shape)) == {-1, 0, 1, 2, 3, 4}
     for i in np.ndindex(origins.shape[:2]):
         normal = np.zeros(3)
         distance = mujoco.mj_ray(model, data, origins[i], headings[i], None, 1, -1, geom, normal)

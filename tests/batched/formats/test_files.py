@@ -80,8 +80,7 @@ def test_a_missing_file_suggests_its_neighbour(tmp_path):
 @pytest.mark.parametrize(
     ("parts", "feature"),
     [
-        ({"top": '<option viscosity="0.1"/>'}, "fluid"),
-        ({"geom": 'type="cylinder"'}, "cylinder"),
+        ({"top": '<option viscosity="0.1"/>', "geom": 'fluidshape="ellipsoid"'}, "fluid"),
         ({"geom": 'type="ellipsoid"'}, "ellipsoid"),
         ({"geom": 'condim="6"'}, "rolling friction"),
         ({"geom": 'solref="-1000 -1"'}, "solref"),
@@ -101,7 +100,9 @@ def test_an_unsupported_feature_gets_one_warning_that_names_it(tmp_path, parts, 
     assert scene.build(1).qpos.shape[0] == 1
 
 
-@pytest.mark.parametrize("name", ["ant", "humanoid", "hopper", "Walker2d", "HalfCheetah", "reacher"])
+@pytest.mark.parametrize(
+    "name", ["ant", "humanoid", "hopper", "Walker2d", "HalfCheetah", "reacher", "pusher", "swimmer"]
+)
 def test_supported_models_load_without_a_warning(name):
     with warnings.catch_warnings():
         warnings.simplefilter("error", jw.UnsupportedFeatureWarning)

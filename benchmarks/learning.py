@@ -1,0 +1,84 @@
+"""python learning.py TASK FOLDER: train, and give the curve and some returns to judge it by, as JSON."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+from jointwise import envs
+from jointwise._cli import train
+
+EPISODES = 64
+
+
+def mean_return(env: gymnasium.vector.VectorEnv, policy: Callable) -> float:
+    """Of each world's first episode."""
+    observation, total, running = env.reset(seed=1)[0], np.zeros(env.num_envs), np.ones(env.num_envs, bool)
+    while running.any():
+        observation, reward, terminated, truncated, _ = env.step(np.asarray(policy(observation)))
+        total, running = total + reward * running, running & ~terminated & ~truncated
+    return float(total.mean())
+
+
+def by_apg(name: str) -> list[dict]:
+    from brax.training.agents.apg import networks
+    from brax.training.agents.apg import train as apg
+
+    env, curve, began, updates, points, worlds = envs.make(name), [], time.perf_counter(), 1000, 10, 64
+
+    def record(point: int, metrics: dict) -> None:
+        returns = {"return": float(metrics["eval/episode_reward"]), "spread": float(metrics["eval/episode_reward_std"])}
+        steps = point * updates // points * worlds * env.episode_length
+        curve.append({"steps": steps, "seconds": time.perf_counter() - began} | returns)
+
+    apg.train(
+        env,
+        episode_length=env.episode_length,
+        horizon_length=env.episode_length,
+        policy_updates=updates,
+        num_envs=worlds,
+        num_evals=points + 1,
+        learning_rate=3e-3,
+        normalize_observations=True,
+        deterministic_eval=True,
+        wrap_env_fn=envs.wrap,
+        network_factory=partial(networks.make_apg_networks, hidden_layer_sizes=(64, 64)),
+        progress_fn=record,
+    )
+    return curve
+
+
+def measure(name: str, folder: str) -> dict:
+    ours, run = envs.to_gymnasium(name, EPISODES), Path(folder, name)
+    ours.action_space.seed(0)
+    result = {"random": mean_return(ours, lambda _: ours.action_space.sample())}
+    if name == "reacher":
+        curve = by_apg(name)
+        return result | {"trainer": "APG", "curve": curve, "trained": curve[-1]["return"]}
+    curve, policy = train.run(name, run, "auto")["curve"], envs.load_policy(run)
+    result |= {"trainer": "PPO", "curve": curve, "trained": mean_return(ours, policy)}
+    if (original := f"{type(ours.task).__name__}-v5") in gymnasium.registry:
+        result["mujoco"] = mean_return(gymnasium.make_vec(original, EPISODES), policy)
+    return result
+
+
+def draw(results: dict[str, dict], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from jointwise.envs._pictures import plot_curve
+
+    figure = Figure(figsize=(12, 5), layout="constrained")
+    for i, (name, result) in enumerate(results.items()):
+        axes = figure.add_subplot(2, -(-len(results) // 2), i + 1)
+        plot_curve(axes, result["curve"], f"{name}, {result['trainer']}")
+        axes.axhline(result["random"], color="grey", linestyle="--")
+    figure.savefig(path, dpi=80)
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*sys.argv[1:])))

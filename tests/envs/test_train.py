@@ -1,0 +1,87 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tasks
+from PIL import Image
+
+from jointwise import envs
+from jointwise._cli import train
+from jointwise._cli.main import main
+from jointwise.envs import _checkpoints
+
+SAMPLE = Path(__file__).with_name("checkpoint_v1.npz")
+SLIDE = f"{tasks.__file__}:Slide"
+
+
+def test_an_interrupted_run_goes_on_and_leaves_a_policy_a_curve_and_a_replay(tmp_path, capsys, monkeypatch):
+    command, write = ["train", SLIDE, "--out", str(tmp_path / "my run"), "--json"], _checkpoints.write
+
+    def interrupt(folder, checkpoint):
+        write(folder, checkpoint)
+        if len(checkpoint.run["curve"]) > 17:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_checkpoints, "write", interrupt)
+        assert main([*command, "--steps", "61440", "--worlds", "64"]) == 130
+    assert "goes on from the last checkpoint" in capsys.readouterr().err
+    assert main(command) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert [point["steps"] for point in report["curve"]] == list(range(0, 61441, 3072))
+    returns = [point["return"] for point in report["curve"]]
+    assert returns[0] < 4 < 5.4 < min(returns[17:])
+    assert "61,440 steps" in train.as_text(report)
+    assert Image.open(tmp_path / "my run" / "replay.gif").n_frames > 1
+    assert Image.open(tmp_path / "my run" / "curve.png").format == "PNG"
+
+    env, policy = envs.to_gymnasium(tasks.Slide, 256), envs.load_policy(tmp_path / "my run")
+    observation, total = env.reset(seed=0)[0], 0
+    for _ in range(6):
+        observation, reward, *_ = env.step(policy(observation))
+        total += reward.mean()
+    assert total == pytest.approx(returns[-1], abs=0.1)
+
+
+def test_the_version_1_sample_still_balances_the_pendulum():
+    env, policy = envs.to_gymnasium("inverted_pendulum", 16), envs.load_policy(SAMPLE)
+    observation = env.reset(seed=0)[0]
+    for _ in range(200):
+        observation, _, terminated, *_ = env.step(policy(observation))
+        assert not terminated.any()
+    with pytest.raises(ValueError, match="observations of 4 numbers"):
+        policy(np.zeros(5))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "content", "cause"),
+    [
+        (["aunt"], None, "Did you mean 'ant'"),
+        ([SLIDE + "r"], None, "Did you mean 'Slide'"),
+        (["nowhere.py:Task"], None, "no file nowhere.py"),
+        ([SLIDE, "--worlds", "10"], None, "multiple of 16"),
+        (["ant"], SAMPLE.read_bytes, "holds a run of the task 'inverted_pendulum'"),
+        (["inverted_pendulum"], lambda: SAMPLE.read_bytes()[:3000], "is damaged"),
+        (["inverted_pendulum"], lambda: b"", "is damaged"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_request_is_explained_and_touches_no_checkpoint(tmp_path, capsys, arguments, content, cause):
+    if content:
+        (tmp_path / "checkpoint.npz").write_bytes(content())
+    assert main(["train", *arguments, "--out", str(tmp_path)]) == 1
+    assert cause in capsys.readouterr().err
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == ([content()] if content else [])
+
+
+def test_a_later_version_asks_for_an_upgrade_and_a_failed_write_keeps_the_last(tmp_path, monkeypatch):
+    shutil.copy(SAMPLE, tmp_path / "checkpoint.npz")
+    checkpoint = _checkpoints.read(tmp_path)
+    with pytest.raises(ValueError, match="pickle"):
+        _checkpoints.write(tmp_path, checkpoint._replace(arrays={"unsavable": np.array(None)}))
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [SAMPLE.read_bytes()]
+    _checkpoints.write(tmp_path, checkpoint._replace(run={"version": 2}))
+    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+        envs.load_policy(tmp_path)
