@@ -171,7 +171,8 @@ def _restore_device_put_replicated() -> None:
     """Brax 0.14's trainers call this function, which JAX has dropped."""
 
     def device_put_replicated(x: Any, devices: Sequence[Any]) -> Any:
-        by_device = NamedSharding(Mesh(np.array(devices), ("devices",)), PartitionSpec("devices"))
+        # With any name but that of Brax's `pmap` axis, its second epoch would be compiled again.
+        by_device = NamedSharding(Mesh(np.array(devices), ("i",)), PartitionSpec("i"))
         return jax.tree.map(lambda leaf: jax.device_put(jnp.stack([jnp.asarray(leaf)] * len(devices)), by_device), x)
 
     if not hasattr(jax, "device_put_replicated"):

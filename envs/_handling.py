@@ -133,7 +133,7 @@ class Carry(Task):
         turn, out, strength = spread(key, (3,))
         goal = (3 + out) * jnp.stack([jnp.cos(math.pi * turn), jnp.sin(math.pi * turn), 0])
         # The upper joints are weaker, but less so than their loads.
-        worlds = worlds.joints[_CRATES].set(break_torque=(1 + 0.3 * strength) * np.array([12, 5, 1.3], np.float32))
+        worlds = worlds.joints[_CRATES].set(break_torque=(1 + 0.3 * strength) * np.array([12, 5.5, 1.6], np.float32))
         return worlds.bodies["goal"].set(position=goal)
 
     def act(self, worlds: Worlds, action: Array) -> Worlds:
@@ -149,7 +149,7 @@ class Carry(Task):
     def reward(self, before: Worlds, action: Array, after: Worlds) -> dict[str, Array]:
         distance = norm((after.bodies["goal"].position - after.bodies["cart"].position)[:2])
         return {
-            "reward_delivery": self._held(after).mean() * (0.1 + 0.9 * jnp.exp(-distance / 1.5)),
+            "reward_delivery": self._held(after).mean() ** 3 * (0.3 + 0.7 * jnp.exp(-distance / 1.5)),
             "reward_ctrl": -0.01 * squares(action),
         }
 

@@ -43,10 +43,10 @@ DEFAULTS = {
     "reacher": Settings(2_000_000, 256, discounting=0.95),
     "swimmer": Settings(discounting=0.999, reward_scaling=0.1),
     **dict.fromkeys(("hopper", "walker2d"), replace(_WALKING, discounting=0.995)),
-    **dict.fromkeys(("half_cheetah", "ant", "humanoid"), _WALKING),
+    **dict.fromkeys(("half_cheetah", "humanoid"), _WALKING),
+    "ant": replace(_WALKING, steps=4_000_000),
     "humanoid_standup": replace(_WALKING, reward_scaling=1e-3),
-    **dict.fromkeys(("carry", "platforms", "knock_down"), Settings(2_000_000, 256)),
-    "pick_and_place": Settings(4_000_000, 256),
+    **dict.fromkeys(("pick_and_place", "carry", "platforms", "knock_down"), Settings(2_000_000, 256)),
 }
 
 

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jointwise.spatial import ratio
+
 RECOVERY = 0.6  # The part of an overlap that one step removes.
 MOST_RECOVERY_SPEED = 5.0  # m/s or rad/s
 SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has settled.
@@ -18,6 +20,20 @@ def least_speeds(gap: Array, noise: Array, slop: Array | float, h: Array) -> tup
     """
     closing = -jnp.maximum(gap - noise, 0) / h
     return closing, closing + jnp.clip(-RECOVERY * (gap + noise + slop) / h, 0, MOST_RECOVERY_SPEED)
+
+
+@jax.jit
+def soft_speeds(gap: Array, opening: Array, softness: Array, h: Array) -> tuple[Array, Array, Array]:
+    """Like `least_speeds`, where an overlap follows a critically damped spring with the time constant `softness`.
+
+    The third result is the part of a sliding speed that friction may take in this step.
+    """
+    ahead, overlap, softness = jnp.maximum(gap, 0), jnp.minimum(gap, 0), jnp.maximum(softness, 1e-4 * h)
+    speed = jnp.where(gap > 0, jnp.minimum(opening, -ahead / h), opening)
+    inside = jnp.maximum(h - ratio(ahead, -speed), 0)
+    x, drift = inside / softness, speed + overlap / softness
+    left = 1 / (1 + x * (1 + x / 2 * (1 + x / 3)))  # Nearly exp(-x), which a GPU's kernel lacks.
+    return (speed - drift * x) * left, ((overlap + drift * inside) * left - gap) / h, 1 - left * left
 
 
 @jax.jit

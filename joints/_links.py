@@ -10,7 +10,7 @@ from jax import Array
 from jointwise.fuse import Table, each, routine, when
 from jointwise.spatial import Frame, Pose, cross, dot, joined, matvec, norm, ratio, shift_twist, vecmat
 
-from ._bounds import driven_rate, least_speeds, position_noise
+from ._bounds import driven_rate, least_speeds, position_noise, soft_speeds
 from ._coordinates import Turning, cone, euler, frame_to_capture, local_frame, mount, sharpness, unwrap
 from ._layout import Linkage
 from ._rules import AxisRule, LinkRule
@@ -59,10 +59,11 @@ class Links:
         state: Table,
         frames: Table[Frame],
         h: Array,
+        softness: Array | None,
     ) -> None:
         self.count, self.shape = len(linkage.lead), Table.constant(linkage)
         self.state, self.frames, self.h, self.ends = state, frames, h, link_ends(linkage, state)
-        self.rules, self.axis_rules = rules
+        (self.rules, self.axis_rules), self._softness = rules, softness
         vector, matrix, real, flag = Table.field(3), Table.field(3, 3), Table.field(), Table.field(dtype=bool)
         geometry = Geometry(vector, vector, matrix, matrix, matrix)
         self.active = Table.empty(self.count, flag)
@@ -122,7 +123,12 @@ class Links:
             in_cone, bound = self.rules.cone[j] & (k >= 4), jnp.where(k == 4, swing_bounds[0], swing_bounds[1])
             noise = jnp.where(k < 3, position_noise(a.pose.position), 1e-6)
             gaps = here - jnp.where(in_cone, -bound, own.lower), jnp.where(in_cone, bound, own.upper) - here
-            least, most = (least_speeds(gap, noise, _LIMIT_SLOP, h) for gap in gaps)
+            least, most = (
+                least_speeds(gap, noise, _LIMIT_SLOP, h)
+                if self._softness is None
+                else soft_speeds(gap, sign * self.axes.rate[j, k], self._softness, h)
+                for gap, sign in zip(gaps, (1, -1), strict=True)
+            )
             for twist in (0, 1):
                 self._speeds[twist, j, k] = least[twist], -most[twist]
 

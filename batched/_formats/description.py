@@ -14,7 +14,7 @@ from .._errors import suggestion
 from .._model.drivers import Controller
 from .._model.items import Item, default_values
 from .._model.parts import COORDINATE_SIZES, Actuator, Body, Coordinate, Joint, Share
-from .._model.properties import DRIVERS, PROPERTIES, SINGULAR
+from .._model.properties import DRIVERS, FLUID, PROPERTIES, SINGULAR
 from .._model.property import Property
 from .._model.shapes import Box, Capsule, Cylinder, Mesh, Plane, Shape, Sphere
 from .._model.variables import as_property
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 VERSION = 1
 _FORMAT = "jointwise scene"
 _SETTINGS = ("dt", "gravity", "substeps", "iterations", "max_contacts", "friction_mix", "restitution_mix")
-_FLUID = ("fluid_density", "fluid_viscosity", "wind")  # Written only where they are not zero.
+_RARE = ("softness", *FLUID)  # Written only where they are not zero.
 _SHAPES: dict[str, tuple[type[Shape], tuple[str, ...]]] = {
     "plane": (Plane, ()),
     "sphere": (Sphere, ("radius",)),
@@ -43,7 +43,7 @@ def write(scene: "Scene") -> dict[str, Any]:
         "format": _FORMAT,
         "version": VERSION,
         "settings": {name: getattr(scene, name) for name in _SETTINGS}
-        | {name: getattr(scene, name) for name in _FLUID if np.any(getattr(scene, name))},
+        | {name: getattr(scene, name) for name in _RARE if np.any(getattr(scene, name))},
         "bodies": [_body(body) for body in scene.bodies],
         "joints": [_joint(joint) for joint in scene.joints],
         "actuators": [{"name": one.name, "joint": one.joint} | _changed(one) for one in scene.actuators],
@@ -116,7 +116,7 @@ def read(data: Any, scene: "Scene") -> "Scene":
     }
     _require_known(data, ("format", "version", "settings", *readers), "A scene's description")
     settings = _object(data.get("settings", {}), "`settings`")
-    _require_known(settings, _SETTINGS + _FLUID, "`settings`")
+    _require_known(settings, _SETTINGS + _RARE, "`settings`")
     for name, value in settings.items():
         setattr(scene, name, _whole(value))
     scene._coordinates = None if data.get("coordinates") is None else []

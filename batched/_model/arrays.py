@@ -8,7 +8,7 @@ from .._motion import controller
 from .._solver import cars, characters
 from .._solver.layout import STATIC
 from . import rotations
-from .properties import PROPERTIES
+from .properties import FLUID, PROPERTIES
 from .topology import Topology
 
 if TYPE_CHECKING:
@@ -53,9 +53,9 @@ def initial_data(scene: "Scene", topology: Topology) -> Data:
         "gap": np.zeros(slots),
         **{name: np.zeros((slots, 3)) for name in ("arm", "normal", "impulse")},
     }
-    has_fluid = topology.layout.drag_axes is not None
+    own = "gravity", *["softness"] * topology.layout.is_soft, *FLUID * (topology.layout.drag_axes is not None)
     data["world"] = {
-        **{name: np.array(getattr(scene, name)) for name in (PROPERTIES["world"] if has_fluid else ["gravity"])},
+        **{name: np.array(getattr(scene, name)) for name in own},
         **{name: np.array(0) for name in ("steps", "errors", "contacts")},
     }
     return data | ({"variables": dict(scene._variables)} if scene._variables else {})

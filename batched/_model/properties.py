@@ -39,6 +39,8 @@ _UNIT_MATRIX = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 _DECLARED: dict[str, list[Property | str]] = {
     "world": [
         Property("gravity", (0.0, 0.0, -9.81), "m/s²", "Acceleration of free fall."),
+        Property("softness", 0.0, "s", "The time in which contacts and limits give way and recover. At 0 they are rigid.",
+                 NOT_NEGATIVE),
         "Fluid",
         Property("fluid_density", 0.0, "kg/m³", "Gives drag that grows with the square of speed, and no buoyancy.",
                  NOT_NEGATIVE),
@@ -239,6 +241,7 @@ _ALSO_WRITTEN = {  # Their items and views handle these themselves.
     "shapes": ("radius", "half_length", "half_extents"),
     "joints": ("body_a", "body_b", "anchor", "frame_rotation", "axis", "secondary_axis"),
 }
+FLUID = ("fluid_density", "fluid_viscosity", "wind")
 DRIVERS = ("controllers", "characters", "cars")  # Each has its body's name.
 
 

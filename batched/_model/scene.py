@@ -40,7 +40,7 @@ class Scene:
     Each step of `dt` seconds is `substeps` physics steps. Each of those sweeps its contacts, limits and motors
     `iterations` times, and more while piles of separate bodies have not settled. `max_contacts` bounds the
     contacts in one world; None chooses by the shapes. A mix is "geometric", "max", "min" or "mean". With a
-    `fluid_density` or a `fluid_viscosity`, bodies feel drag.
+    `fluid_density` or a `fluid_viscosity`, bodies feel drag. With a `softness`, contacts and limits yield.
     """
 
     dt: float
@@ -50,6 +50,7 @@ class Scene:
     max_contacts: int | None
     friction_mix: str
     restitution_mix: str
+    softness: float
     fluid_density: float
     fluid_viscosity: float
     wind: Any
@@ -64,6 +65,7 @@ class Scene:
         friction_mix: str = "geometric",
         restitution_mix: str = "max",
         *,
+        softness: float = 0,
         fluid_density: float = 0,
         fluid_viscosity: float = 0,
         wind: Any = (0, 0, 0),
@@ -71,6 +73,7 @@ class Scene:
         self.dt, self.gravity, self.substeps, self.iterations = dt, gravity, substeps, iterations
         self.max_contacts, self.friction_mix, self.restitution_mix = max_contacts, friction_mix, restitution_mix
         self.fluid_density, self.fluid_viscosity, self.wind = fluid_density, fluid_viscosity, wind
+        self.softness = softness
         self._variables: dict[str, np.ndarray] = {}
         self._bodies: Items[Body] = Items("bodies")
         self._shapes: Items[Shape] = Items("shapes")

@@ -124,6 +124,7 @@ def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
         friction_mix=scene.friction_mix,
         restitution_mix=scene.restitution_mix,
         by_levels=by_levels,
+        is_soft=scene.softness > 0,
         drag_axes=_principal_axes(scene) if scene.fluid_density or scene.fluid_viscosity else None,
     )
     return Topology(

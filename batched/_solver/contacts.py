@@ -14,7 +14,7 @@ from jointwise.collision._filter import effective_filter, filters_meet
 from jointwise.collision._geometry import BOX
 from jointwise.collision._pairs import Candidates, PlacedShape, find_contacts
 from jointwise.fuse import Table, each, routine, when
-from jointwise.joints._bounds import least_speeds, position_noise
+from jointwise.joints._bounds import least_speeds, position_noise, soft_speeds
 from jointwise.joints._links import Links
 from jointwise.spatial import axes_of, cross, dot, multiply, norm, point_velocity, ratio, rotate
 
@@ -51,7 +51,7 @@ def new_buffer(layout: Layout) -> ContactBuffer:
 
 
 def find(
-    buffer: ContactBuffer, layout: Layout, shapes: Table, bodies: Bodies, links: Links | None, change: Table
+    buffer: ContactBuffer, layout: Layout, shapes: Table, bodies: Bodies, links: Links | None, change: Table, softness: Array | None
 ) -> None:
     """Fill the buffer. `change` is what the twists would do with no contacts."""
     index = Table.field(dtype=int)
@@ -94,13 +94,17 @@ def find(
             restitution = jnp.where(walking, 0, material("restitution", layout.restitution_mix))
             speeds = jnp.stack(least_speeds(gap, position_noise(center), slop, h))
             hits, delay = _impact(gap, approach, gain, h)
+            slip = velocity
+            if softness is not None:
+                kept, moving, gripped = soft_speeds(gap, -approach, softness, h)
+                speeds, slip = jnp.stack([kept, moving]), velocity * gripped - normal * approach * (1 - gripped)
             speeds = when(
                 hits & (restitution > 0), lambda _: _bounce(gap, approach, gain, delay, restitution, h), speeds
             )
             friction = jnp.where(frictionless[pair] | walking, 0, material("friction", layout.friction_mix))
             # Friction will act on each body's surface, and not halfway across the gap that is still open.
             back = normal * jnp.where(hits & (friction > 0), jnp.maximum(gap, 0) / 2, 0)
-            slip = velocity + cross(frames.twist[a][3:] + frames.twist[b][3:], back)
+            slip += cross(frames.twist[a][3:] + frames.twist[b][3:], back)
             add(
                 Contact(
                     pair, a, b, gap < travel, arm_a + back, arm_b - back, normal, slip, gap, friction, speeds, delay

@@ -38,6 +38,7 @@ class Layout:
     friction_mix: str
     restitution_mix: str
     by_levels: bool  # The schedule of the sweeps.
+    is_soft: bool
     drag_axes: np.ndarray | None  # Each body's principal axes, in a scene that has a fluid.
 
     @cached_property

@@ -87,7 +87,8 @@ class _Step:
         gait = self.characters.gait if self.characters else None
         fluid = None if layout.drag_axes is None else Fluid(layout.drag_axes, data.world, h)
         self.bodies = bodies = Bodies(data.bodies, layout.bodies, h, gait, fluid)
-        self.links = links = Links(layout.linkage, rules, data.links, bodies.frames, h) if rules else None
+        self.softness = data.world.softness[()] if layout.is_soft else None
+        self.links = links = Links(layout.linkage, rules, data.links, bodies.frames, h, self.softness) if rules else None
         self.trees = trees = Trees(
             layout.forest,
             links,
@@ -179,7 +180,7 @@ class _Step:
     def _find_contacts(self) -> None:
         assert self.rows
         buffer = self.rows.buffer
-        contacts.find(buffer, self.layout, self.data.shapes, self.bodies, self.links, self.trees.change)
+        contacts.find(buffer, self.layout, self.data.shapes, self.bodies, self.links, self.trees.change, self.softness)
         _flag(self.data, buffer.overflow[()], Error.CONTACT_OVERFLOW)
         routine(partial(buffer.inherit, self.data.contacts))(self.data.world.contacts[()])
         if self.characters:

@@ -17,7 +17,7 @@ from jointwise.fuse import Kernel
 from .._devices.choice import BACKENDS, choose_backend, default_device
 from .._errors import Error, suggestion
 from .._model.arrays import Data, initial_data, is_parameter
-from .._model.properties import declared
+from .._model.properties import FLUID, declared
 from .._model.property import Property, Rule
 from .._model.scene import whole_number
 from .._model.topology import Topology, resolve
@@ -116,6 +116,10 @@ class Worlds:
         return self._data["world"]["gravity"]
 
     @property
+    def softness(self) -> Array:
+        return self._data["world"].get("softness", jnp.zeros_like(self.gravity[..., 0]))
+
+    @property
     def fluid_density(self) -> Array:
         return self._data["world"].get("fluid_density", jnp.zeros_like(self.gravity[..., 0]))
 
@@ -151,14 +155,13 @@ class Worlds:
         return coordinates.qvel(self)
 
     def set(self, *, where: Any = None, **properties: Any) -> "Worlds":
-        """Write `gravity` and, in a scene that was built with a fluid, its properties."""
+        """Write `gravity` and, in a scene that was built with them, `softness` and the fluid's properties."""
         write = self._begin(where)
         rows = {name: declared("world", "`worlds`", name) for name in properties}
         values = {name: write.value(rows[name], value) for name, value in properties.items() if value is not None}
         for name in values.keys() - self._data["world"].keys():
-            raise ValueError(
-                f"`{name}` needs a scene that was built with a `fluid_density` or `fluid_viscosity` above 0."
-            )
+            needed = "`fluid_density` or `fluid_viscosity`" if name in FLUID else f"`{name}`"
+            raise ValueError(f"`{name}` needs a scene that was built with a {needed} above 0.")
         return self._replace_where(write, {"world": values})
 
     def set_state(self, qpos: Any = None, qvel: Any = None, *, where: Any = None) -> "Worlds":
