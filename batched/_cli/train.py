@@ -18,6 +18,8 @@ def run(task: str, out: Path | None, backend: str, **given: Any) -> dict[str, An
 
     file, _, own = task.rpartition(":")
     name = own if file else known_name(task)
+    if file and name in envs.names():
+        raise ValueError(f"{name!r} is the name of a built-in task. Call yours something else.")
     kind = _task_in_file(Path(file).expanduser(), own) if file else name
     folder = (out or Path("runs") / name).expanduser()
     with contextlib.redirect_stdout(None):  # Importing Brax prints which of its optional engines are missing.

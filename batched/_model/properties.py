@@ -39,7 +39,7 @@ _UNIT_MATRIX = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 _DECLARED: dict[str, list[Property | str]] = {
     "world": [
         Property("gravity", (0.0, 0.0, -9.81), "m/s²", "Acceleration of free fall."),
-        Property("softness", 0.0, "s", "The time in which contacts and limits give way and recover. At 0 they are rigid.",
+        Property("softness", 0.0, "s", "The time in which contacts and limits yield and recover; 0 is rigid.",
                  NOT_NEGATIVE),
         "Fluid",
         Property("fluid_density", 0.0, "kg/m³", "Gives drag that grows with the square of speed, and no buoyancy.",

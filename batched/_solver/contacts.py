@@ -42,16 +42,24 @@ class Contact(NamedTuple):
     friction: Array
     least_speeds: Array  # For the kept twist, and for the one that moves poses.
     delay: Array  # The part of the step that passes before it hits.
+    lift: Array | None  # If soft: how fast it opens for each unit of sliding speed, as MuJoCo's convex friction does.
 
 
 def new_buffer(layout: Layout) -> ContactBuffer:
     index, flag, vector, real = Table.field(dtype=int), Table.field(dtype=bool), Table.field(3), Table.field()
-    row = Contact(index, index, index, flag, vector, vector, vector, vector, real, real, Table.field(2), real)
+    lift = real if layout.is_soft else None
+    row = Contact(index, index, index, flag, vector, vector, vector, vector, real, real, Table.field(2), real, lift)
     return ContactBuffer(layout.max_contacts, row, can_overflow=layout.max_contacts < layout.pairs.points.sum())
 
 
 def find(
-    buffer: ContactBuffer, layout: Layout, shapes: Table, bodies: Bodies, links: Links | None, change: Table, softness: Array | None
+    buffer: ContactBuffer,
+    layout: Layout,
+    shapes: Table,
+    bodies: Bodies,
+    links: Links | None,
+    change: Table,
+    softness: Array | None,
 ) -> None:
     """Fill the buffer. `change` is what the twists would do with no contacts."""
     index = Table.field(dtype=int)
@@ -94,7 +102,7 @@ def find(
             restitution = jnp.where(walking, 0, material("restitution", layout.restitution_mix))
             speeds = jnp.stack(least_speeds(gap, position_noise(center), slop, h))
             hits, delay = _impact(gap, approach, gain, h)
-            slip = velocity
+            slip, gripped = velocity, None
             if softness is not None:
                 kept, moving, gripped = soft_speeds(gap, -approach, softness, h)
                 speeds, slip = jnp.stack([kept, moving]), velocity * gripped - normal * approach * (1 - gripped)
@@ -105,9 +113,22 @@ def find(
             # Friction will act on each body's surface, and not halfway across the gap that is still open.
             back = normal * jnp.where(hits & (friction > 0), jnp.maximum(gap, 0) / 2, 0)
             slip += cross(frames.twist[a][3:] + frames.twist[b][3:], back)
+            lift = None if gripped is None else friction * gripped
             add(
                 Contact(
-                    pair, a, b, gap < travel, arm_a + back, arm_b - back, normal, slip, gap, friction, speeds, delay
+                    pair,
+                    a,
+                    b,
+                    gap < travel,
+                    arm_a + back,
+                    arm_b - back,
+                    normal,
+                    slip,
+                    gap,
+                    friction,
+                    speeds,
+                    delay,
+                    lift,
                 )
             )
 

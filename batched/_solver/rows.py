@@ -43,6 +43,7 @@ class _Point(NamedTuple):
     velocity: Array
     least_speeds: Array
     delay: Array
+    lift: Array | None
     friction: Array
     normal_mass: Array
     tangent_mass: Array
@@ -79,7 +80,8 @@ class Rows:
         self._room, self.can_share = min(most, room, buffer.capacity), bool(solid.any()) or most > room
 
         index, vector, real = Table.field(dtype=int), Table.field(3), Table.field()
-        point = _Point(vector, vector, Table.field(2), real, real, real, real, vector, real, vector)
+        lift = real if layout.is_soft else None
+        point = _Point(vector, vector, Table.field(2), real, lift, real, real, real, vector, real, vector)
         self._grounded = Table.empty((layout.bodies, self._room), _Grounded(index, real, vector, point))
         self._grounded_count = Table.zeros(layout.bodies, index)
         ends_row = Table.field(2, dtype=int), Table.field(2, 3), Table.field(2, 3, 6)
@@ -288,6 +290,7 @@ def _make_point(
         contact.velocity,
         speeds,
         contact.delay,
+        contact.lift,
         contact.friction,
         normal_mass,
         tangent_mass,
@@ -308,6 +311,8 @@ def _solve_point(point: _Point, change: Array, twist: Array) -> tuple[Array, Arr
     """The new impulses along and across the normal, and the added impulse, given the change of velocity so far."""
     normal, velocity = point.normal, point.velocity + change
     least = jnp.where(twist == 0, *point.least_speeds)
+    if point.lift is not None:
+        least += point.lift * norm(velocity - normal * dot(normal, velocity))
     push = jnp.maximum(point.push + point.normal_mass * (least - dot(normal, velocity)), 0)
     velocity = velocity + point.coupling * (push - point.push)
     free_slip = point.velocity * jnp.where(twist == 0, 0, point.delay)  # Until it hits, nothing holds the pose back.

@@ -88,7 +88,9 @@ class _Step:
         fluid = None if layout.drag_axes is None else Fluid(layout.drag_axes, data.world, h)
         self.bodies = bodies = Bodies(data.bodies, layout.bodies, h, gait, fluid)
         self.softness = data.world.softness[()] if layout.is_soft else None
-        self.links = links = Links(layout.linkage, rules, data.links, bodies.frames, h, self.softness) if rules else None
+        self.links = links = (
+            Links(layout.linkage, rules, data.links, bodies.frames, h, self.softness) if rules else None
+        )
         self.trees = trees = Trees(
             layout.forest,
             links,
