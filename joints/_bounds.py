@@ -23,17 +23,17 @@ def least_speeds(gap: Array, noise: Array, slop: Array | float, h: Array) -> tup
 
 
 @jax.jit
-def soft_speeds(gap: Array, opening: Array, softness: Array, h: Array) -> tuple[Array, Array, Array]:
+def soft_speeds(gap: Array, opening: Array, softness: Array, h: Array) -> tuple[Array, Array, Array, Array]:
     """Like `least_speeds`, where an overlap follows a critically damped spring with the time constant `softness`.
 
-    The third result is the part of a sliding speed that friction may take in this step.
+    Also gives the part of a sliding speed that friction may take in this step, and the part of the step in contact.
     """
     ahead, overlap, softness = jnp.maximum(gap, 0), jnp.minimum(gap, 0), jnp.maximum(softness, 1e-4 * h)
     speed = jnp.where(gap > 0, jnp.minimum(opening, -ahead / h), opening)
     inside = jnp.maximum(h - ratio(ahead, -speed), 0)
     x, drift = inside / softness, speed + overlap / softness
     left = 1 / (1 + x * (1 + x / 2 * (1 + x / 3)))  # Nearly exp(-x), which a GPU's kernel lacks.
-    return (speed - drift * x) * left, ((overlap + drift * inside) * left - gap) / h, 1 - left * left
+    return (speed - drift * x) * left, ((overlap + drift * inside) * left - gap) / h, 1 - left * left, inside / h
 
 
 @jax.jit

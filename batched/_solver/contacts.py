@@ -102,9 +102,9 @@ def find(
             restitution = jnp.where(walking, 0, material("restitution", layout.restitution_mix))
             speeds = jnp.stack(least_speeds(gap, position_noise(center), slop, h))
             hits, delay = _impact(gap, approach, gain, h)
-            slip, gripped = velocity, None
+            slip, touching = velocity, None
             if softness is not None:
-                kept, moving, gripped = soft_speeds(gap, -approach, softness, h)
+                kept, moving, gripped, touching = soft_speeds(gap, -approach, softness, h)
                 speeds, slip = jnp.stack([kept, moving]), velocity * gripped - normal * approach * (1 - gripped)
             speeds = when(
                 hits & (restitution > 0), lambda _: _bounce(gap, approach, gain, delay, restitution, h), speeds
@@ -113,7 +113,7 @@ def find(
             # Friction will act on each body's surface, and not halfway across the gap that is still open.
             back = normal * jnp.where(hits & (friction > 0), jnp.maximum(gap, 0) / 2, 0)
             slip += cross(frames.twist[a][3:] + frames.twist[b][3:], back)
-            lift = None if gripped is None else friction * gripped
+            lift = None if touching is None else friction * touching
             add(
                 Contact(
                     pair,

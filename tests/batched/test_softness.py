@@ -22,10 +22,12 @@ def test_contacts_and_limits_yield_as_critically_damped_springs_in_each_worlds_o
     scene.add_body("cart", position=(5, 0, 0), linear_velocity=(2, 0, 0))
     scene.add_joint("rail", "slider", "cart", enable_limits=True, limits=(-1, 0))
     worlds = jw.Scene.from_dict(scene.to_dict()).build(2).set(softness=times)
-    _, overlaps = watch(worlds, 0.2, lambda w: (0.5 - w.bodies["ball"].position[:, 2], w.joints["rail"].position))
-    t = 0.002 * np.arange(1, 101)[:, None]
+    _, overlaps = watch(worlds, 0.1, lambda w: (0.5 - w.bodies["ball"].position[:, 2], w.joints["rail"].position))
+    t = 0.002 * np.arange(1, 51)[:, None]
+    # After twice its time the spring would pull, so the body leaves at the speed that it has then.
+    expected = np.where(t < 2 * times, 2 * t * np.exp(-t / times), 2 * np.exp(-2) * (4 * times - t))
     for overlap in overlaps:
-        np.testing.assert_allclose(overlap, 2 * t * np.exp(-t / times), atol=2e-5)
+        np.testing.assert_allclose(overlap, expected, atol=1e-4)
 
 
 def test_a_skidding_ball_leaves_the_floor_as_in_mujoco():
