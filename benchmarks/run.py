@@ -28,20 +28,20 @@ PEERS = {"mjx": "MJX", "generalized": "Brax generalized", "positional": "Brax po
 LEARNED = {"inverted_pendulum": 950, "ant": 3000} | dict.fromkeys(
     ("reacher", "pick_and_place", "carry", "platforms", "knock_down")
 )
-MOST_SECONDS = 1800
+CASE_SECONDS = 240
 
 
-def child(script: str, *arguments: object, python: str = sys.executable, **environment: str) -> dict:
-    print("running", script, *arguments, *environment.values(), file=sys.stderr, flush=True)
+def child(script: str, *arguments: object, python: str = sys.executable, seconds: int = 1800) -> dict:
+    print("running", script, *arguments, file=sys.stderr, flush=True)
     command, pipes = (
         [python, str(HERE / script), *map(str, arguments)],
         {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE},
     )
-    with subprocess.Popen(command, env=os.environ | environment, text=True, start_new_session=True, **pipes) as process:
+    with subprocess.Popen(command, text=True, start_new_session=True, **pipes) as process:
         try:
-            output, complaints = process.communicate(timeout=MOST_SECONDS)
+            output, complaints = process.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
-            raise RuntimeError(f"{script} took over {MOST_SECONDS} s") from None
+            raise RuntimeError(f"{script} took over {seconds} s") from None
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
@@ -106,10 +106,13 @@ def robots(_: argparse.Namespace) -> str:
     return raced({model.capitalize(): child("speed.py", "robot", model) for model in MODELS})
 
 
+def python_for(arguments: argparse.Namespace, engine: str) -> str:
+    return arguments.brax_python if PEERS.get(engine, "").startswith("Brax") else sys.executable
+
+
 def peer(arguments: argparse.Namespace, script: str, engine: str, *more: object) -> dict | None:
-    python = arguments.brax_python if PEERS.get(engine, "").startswith("Brax") else sys.executable
     try:
-        return child(script, engine, *more, python=python)
+        return child(script, engine, *more, python=python_for(arguments, engine))
     except RuntimeError as error:
         print(error, file=sys.stderr)
         return None
@@ -179,8 +182,11 @@ def accuracy(arguments: argparse.Namespace) -> str:
     engines = {"jointwise": "jointwise", "mujoco": "MuJoCo"} | PEERS
 
     def cell(number: int, engine: str) -> str:
-        if (result := peer(arguments, "accuracy.py", engine, number)) is None:
-            return "did not run"
+        try:
+            result = child("accuracy.py", engine, number, python=python_for(arguments, engine), seconds=CASE_SECONDS)
+        except RuntimeError as error:
+            print(error, file=sys.stderr)
+            return f"over {CASE_SECONDS} s" if "took over" in str(error) else "did not run"
         if not math.isfinite(error := result["error"]):
             return "not finite"
         shown = f"{error:,.0f}" if 10 <= error < 1e6 else f"{error:.2g}"

@@ -19,8 +19,6 @@ from brax.training.types import UInt64
 from . import _checkpoints
 from ._brax import BraxEnv, wrap
 from ._checkpoints import Checkpoint
-from ._episodes import Episodes
-from ._randomization import Randomization, Vary
 
 _UNROLL, _MINIBATCHES, _POINTS, _EVALUATED = 16, 16, 20, 64
 _LEAST_VARIANCE = 1e-4  # Otherwise a number that was always constant would swamp the policy when it first moves.
@@ -49,14 +47,6 @@ DEFAULTS = {
     "ant": replace(_WALKING, steps=4_000_000),
     "humanoid_standup": replace(_WALKING, reward_scaling=1e-3),
     **dict.fromkeys(("pick_and_place", "carry", "platforms", "knock_down"), Settings(2_000_000, 256)),
-}
-# So that a gait does not lean on the details of one engine's contacts. Evaluation is on the plain task.
-_ROUGHENED = {
-    "ant": Randomization(
-        per_episode=[Vary("softness", scale=(0.8, 1.25)), Vary("shapes.friction", scale=(0.8, 1.25), together=True)],
-        push_impulse=0.4,
-        push_interval=0.1,
-    )
 }
 
 
@@ -109,8 +99,7 @@ def train(
         report(curve[-1])
 
     ppo.train(
-        BraxEnv(Episodes(env.task, _ROUGHENED[name], env.sys.backend)) if name in _ROUGHENED else env,
-        eval_env=env,
+        env,
         num_timesteps=points * stretch,
         num_envs=settings.worlds,
         episode_length=env.episode_length,
