@@ -51,23 +51,10 @@ def render(
     require_concrete(worlds, "render")
     size = whole_number("height", height, 1, _MOST_PIXELS), whole_number("width", width, 1, _MOST_PIXELS)
     number, camera = whole_number("world", world, 0, (worlds.num_worlds or 1) - 1), camera or Camera()
-    topology, data = worlds._topology, worlds._data
-    bodies, shapes = (
-        (
-            {
-                name: np.asarray(data[group][name]).reshape(-1, *data[group][name].shape[len(worlds._batch) :])[number]
-                for name in names
-            }
-            for group, names in (
-                ("bodies", ("position", "rotation", "enabled")),
-                ("shapes", ("position", "rotation", "size")),
-            )
-        )
-        if len(topology.shapes)
-        else ({}, {})
-    )
-    if not shapes:
+    topology, place = worlds._topology, np.unravel_index(number, worlds._batch)
+    if not topology.shapes:
         return np.tile(np.uint8(255 * _SKY), (*size, 1))
+    bodies, shapes = (jax.tree.map(lambda x: np.asarray(x)[place], worlds._data[name]) for name in ("bodies", "shapes"))
     kinds, body = topology.layout.shape_kind, topology.layout.shape_body
     solids = _placed(bodies["position"][body], bodies["rotation"][body], shapes)
     colors = np.reshape(dict(topology.shape_constants)["color"], (-1, 4)).astype(np.float32)

@@ -17,9 +17,9 @@ from cases import CASES, Case, Motion
 
 
 def compiled(case: Case) -> mujoco.MjModel:
-    """With the round friction cone, which is MuJoCo's more exact one."""
+    """With the round friction cone, which is MuJoCo's more exact one. With it and nothing to collide, MJX fails."""
     model = mujoco.MjModel.from_xml_string(case.xml)
-    if (model.geom_condim > 1).all():
+    if (model.geom_condim > 1).all() and np.count_nonzero(model.geom_contype) > 1:
         model.opt.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
     return model
 

@@ -28,7 +28,7 @@ PEERS = {"mjx": "MJX", "generalized": "Brax generalized", "positional": "Brax po
 LEARNED = {"inverted_pendulum": 950, "ant": 3000} | dict.fromkeys(
     ("reacher", "pick_and_place", "carry", "platforms", "knock_down")
 )
-CASE_SECONDS = 240
+CASE_SECONDS = 90
 
 
 def child(script: str, *arguments: object, python: str = sys.executable, seconds: int = 1800) -> dict:

@@ -108,23 +108,22 @@ def _report_overlap(a: Solid, b: Solid, b_is_box: bool, normal: Array, gap: Arra
     center, sides, extents = nearest_face(b, normal)
     second = _Piece(center, sides, extents, jnp.bool(False)) if b_is_box else _facing(b, normal)
     small, seeds = a.size[:2].min(), Table.constant((_AROUND, _CORNERS))
-    kept = Table.empty(8, Table.field(3))
 
     def corner(i: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
-        count, least = so_far
+        kept, least = so_far
         own = jax.tree.map(lambda x, y: jnp.where(i < 4, x, y), first, second)
         start = own.center + vecmat(jnp.where(own.is_disc, *seeds[i % 4]) * own.extents, own.sides)
         above = each(_PROJECTIONS, lambda _, point: _over(first, _over(second, point, normal), normal), start)
         below = _over(second, above, normal)
         height = dot(above - below, normal)
         middle = (above + below) / 2
-        is_new = each(8, lambda k, new: new & (norm(kept[k] - middle) > 0.1 * small), jnp.bool(True), limit=count)
+        is_new = (norm(kept - middle) > 0.1 * small).all()
         wanted = is_new & (norm(above - below - normal * height) < 0.02 * small)
-        kept[count] = middle
         report(wanted, middle, normal, jnp.maximum(height, gap))
-        return count + wanted, jnp.where(wanted, jnp.minimum(least, height), least)
+        kept = jnp.where(wanted & (jnp.arange(8) == i)[:, None], middle, kept)
+        return kept, jnp.where(wanted, jnp.minimum(least, height), least)
 
-    least = each(8, corner, (jnp.int32(0), jnp.full_like(gap, 1e30)))[1]
+    least = each(8, corner, (jnp.full((8, 3), 1e9, gap.dtype), jnp.full_like(gap, 1e30)))[1]
     report(gap < least - 2 * _TOLERANCE * small, on_b + normal * (gap / 2), normal, gap)
 
 

@@ -85,9 +85,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         mask, seeds = np.ones(self.num_envs, bool), self._seeds(seed)
         if options:
             self._running("A reset with a mask")
-            if (mask := np.asarray(self._arrays.take(options["reset_mask"]))).shape != (
-                self.num_envs,
-            ) or mask.dtype != bool:
+            mask = np.asarray(self._arrays.take(options["reset_mask"]))
+            if mask.shape != (self.num_envs,) or mask.dtype != bool:
                 raise ValueError(f"'reset_mask' must be {self.num_envs} booleans, not {mask.dtype} {mask.shape}.")
         super().reset(seed=seeds[0] if np.ndim(seed) == 0 else None)
         if self._batch is None:

@@ -5,7 +5,8 @@ from rigs import G, run, watch
 
 import jointwise as jw
 
-BALL = '<mujoco><option timestep="0.0005" gravity="0 0 0" cone="elliptic"/><worldbody><geom type="plane" size="1 1 1"/>{}</worldbody></mujoco>'
+BALL = """<mujoco><option timestep="0.0005" gravity="0 0 0" cone="elliptic"/>
+<worldbody><geom type="plane" size="1 1 1"/>{}</worldbody></mujoco>"""
 STIFF = 'solimp="0.999 0.999 0.001" priority="1"'
 
 

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from rigs import G, length, quaternion, rotation_of, run, watch
@@ -84,3 +85,22 @@ def test_its_mass_is_a_solid_cylinders_and_it_needs_a_length():
     np.testing.assert_allclose(body.inertia, 6 * np.pi * np.diag([1, 1, 0.5]))
     with pytest.raises(ValueError, match="a cylinder's half length"):
         jw.Cylinder(1, 0)
+
+
+def test_soft_cylinders_in_a_fluid_step_alike_on_both_backends_and_have_the_right_gradient():
+    scene = on("box")
+    scene.softness, scene.fluid_density = 0.02, 500
+    scene.add_body("other", jw.Box((0.1, 0.1, 0.1)), type="static", position=(0.249, 0, 0.1))
+    with jax.enable_x64():
+        turns = [(1, 0, 0, 0), quaternion(Rotation.from_rotvec([0.02, 0.01, 0.3]))]
+        start = (
+            scene.build(2, "fused", schedule="levels").bodies["can"].set(position=(0, 0, HALF - 0.001), rotation=turns)
+        )
+
+        def velocity(given):
+            return jw.step(start.bodies["can"].set(linear_velocity=given), 3).bodies["can"].linear_velocity
+
+        given = np.array([0.5, 0.2, -0.3])
+        jw.testing.assert_backends_agree(start.bodies["can"].set(linear_velocity=given))
+        jw.testing.assert_gradient(lambda given: velocity(given)[1].sum(), given)
+        assert np.isfinite(jax.grad(lambda given: velocity(given).sum())(0 * given)).all()
