@@ -87,7 +87,8 @@ class _Scope:
         """A masked world computes on meaningless numbers. Keep their derivatives, perhaps NaN, from flowing back."""
         if not self.reversible or self.mask is None or isinstance(value, np.ndarray) or value.dtype.kind != "f":
             return value
-        return _only_where(self.mask, widened(value, np.broadcast_shapes(value.shape, self.mask.shape)))
+        value = widened(value, np.broadcast_shapes(value.shape, self.mask.shape))
+        return choose(self.mask, value, jnp.zeros_like(value))
 
     def narrowed(self, wanted: Any) -> Any:
         return wanted if self.mask is None else self.mask & wanted
@@ -233,16 +234,6 @@ class _Scope:
         tables, results = self.cache[key]([self.tables[column] for column in given], self.mask, inputs)
         self.tables.update({column: table for column, table in zip(written, tables, strict=True) if table is not None})
         return results
-
-
-@jax.custom_jvp
-def _only_where(mask: jax.Array, value: jax.Array) -> jax.Array:
-    return value
-
-
-@_only_where.defjvp
-def _only_where_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    return primals[1], choose(primals[0], tangents[1], jnp.zeros_like(tangents[1]))
 
 
 def _clamped(indices: Sequence[Any], column: Column) -> list[Any]:
