@@ -10,7 +10,7 @@ from jax import Array, lax
 from matplotlib.figure import Figure
 from PIL import Image
 
-from jointwise import render
+from jointwise import Camera, Worlds, render
 
 from ._episodes import Episodes, Moment
 
@@ -43,7 +43,16 @@ def draw_replay(path: Path, episodes: Episodes, policy: Callable[[Array], Array]
     play = jax.jit(lambda key: lax.scan(advance, episodes.begin(episodes.start, key), length=steps)[1])
     worlds, ended = play(np.zeros(2, np.uint32))
     shown = range(0, int(np.argmax(ended)) + 1 if ended.any() else steps, every)
+    camera = episodes.task.camera or _overview(worlds, shown.stop)
     first, *others = (
-        Image.fromarray(render(worlds, episodes.task.camera, world=i, width=400, height=300)) for i in shown
+        Image.fromarray(render(worlds, camera, world=i, width=400, height=300)) for i in shown
     )
     first.save(path, save_all=True, append_images=others, duration=max(round(1e3 * every * episodes.dt), 20), loop=0)
+
+
+def _overview(frames: Worlds, count: int) -> Camera:
+    """One view of all the frames. Framing each by itself would hide the motion."""
+    places, shapes = np.asarray(frames.bodies.position[:count]).reshape(-1, 3), frames.shapes
+    reach = np.max(np.sum(shapes.size[0], -1) + np.linalg.norm(shapes.position[0], axis=-1), initial=0.01)
+    radius = np.linalg.norm(np.ptp(places, axis=0)) / 2 + reach
+    return Camera(target=tuple((places.min(0) + places.max(0)) / 2), distance=3 * float(radius))
