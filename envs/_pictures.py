@@ -44,9 +44,7 @@ def draw_replay(path: Path, episodes: Episodes, policy: Callable[[Array], Array]
     worlds, ended = play(np.zeros(2, np.uint32))
     shown = range(0, int(np.argmax(ended)) + 1 if ended.any() else steps, every)
     camera = episodes.task.camera or _overview(worlds, shown.stop)
-    first, *others = (
-        Image.fromarray(render(worlds, camera, world=i, width=400, height=300)) for i in shown
-    )
+    first, *others = (Image.fromarray(render(worlds, camera, world=i, width=400, height=300)) for i in shown)
     first.save(path, save_all=True, append_images=others, duration=max(round(1e3 * every * episodes.dt), 20), loop=0)
 
 
