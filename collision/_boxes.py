@@ -13,7 +13,7 @@ from jointwise.spatial import cross, dot, matvec, norm, ratio, vecmat
 from ._geometry import Report, Solid
 
 _CORNERS = np.array([[x, y, z] for x in (-1.0, 1.0) for y in (-1.0, 1.0) for z in (-1.0, 1.0)])
-_SQUARE = np.array([[1.0, 1.0], [-1.0, 1.0], [-1.0, -1.0], [1.0, -1.0]])  # In order around it.
+SQUARE = np.array([[1.0, 1.0], [-1.0, 1.0], [-1.0, -1.0], [1.0, -1.0]])  # In order around it.
 _TOLERANCE = 1e-3  # Of the smallest half extent. Near-ties go to a face, and to the first box, so choices are stable.
 
 
@@ -76,7 +76,7 @@ def _clip_faces(a: Solid, b: Solid, face: _Axis, tolerance: Array, report: Repor
     frame = jnp.concatenate([sides, outward[None]])
     center, other_sides, other_extents = nearest_face(other, -outward)
     center, spans = matvec(frame, center - origin), matvec(frame, other_sides * other_extents[:, None])
-    extents, square = extents + tolerance, Table.constant(_SQUARE)
+    extents, square = extents + tolerance, Table.constant(SQUARE)
 
     def report_local(wanted: Array, point: Array) -> None:
         midway = point * np.array([1, 1, 0.5], point.dtype)

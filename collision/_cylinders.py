@@ -14,12 +14,11 @@ from jax import Array
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, vecmat
 
-from ._boxes import nearest_face, row_of
+from ._boxes import SQUARE, nearest_face, row_of
 from ._geometry import Report, Solid
 
 _LEVEL = 2e-3  # rad. A cap that is tilted less has no lowest point, and keeps its points where they are on it.
 _AROUND = np.array([[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0], [0.0, -1.0]])
-_CORNERS = np.array([[1.0, 1.0], [-1.0, 1.0], [-1.0, -1.0], [1.0, -1.0]])
 _ROUNDS, _BISECTIONS, _REFINEMENTS, _PROJECTIONS = 3, 14, 6, 8
 _TOLERANCE = 1e-3  # Of the cylinder's smaller size. Near-ties go to a cap or a face, so choices are stable.
 
@@ -107,7 +106,7 @@ def _report_overlap(a: Solid, b: Solid, b_is_box: bool, normal: Array, gap: Arra
     first = _facing(a, -normal)
     center, sides, extents = nearest_face(b, normal)
     second = _Piece(center, sides, extents, jnp.bool(False)) if b_is_box else _facing(b, normal)
-    small, seeds = a.size[:2].min(), Table.constant((_AROUND, _CORNERS))
+    small, seeds = a.size[:2].min(), Table.constant((_AROUND, SQUARE))
 
     def corner(i: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
         kept, least = so_far

@@ -14,8 +14,9 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jointwise import Worlds
+from jointwise._views.writes import is_traced
 
-from ._episodes import Episodes, Moment
+from ._episodes import Episodes, Moment, from_unit_range
 from ._restarts import restarted
 
 
@@ -47,12 +48,13 @@ class BraxEnv(Env):
         moment, zero = self._episodes.begin(self.sys, key, self._world_key), jnp.zeros((), self._episodes.dtype)
         metrics, info = dict.fromkeys(self._episodes.metric_names, zero), {"key": moment.key}
         state = State(moment.worlds, moment.observation, zero, zero, metrics, info | {"world_key": moment.world_key})
-        return jax.tree.map(jnp.copy, state) if not isinstance(key, jax.core.Tracer) else state  # It may be donated.
+        return state if is_traced(key) else jax.tree.map(jnp.copy, state)  # It may be donated.
 
     def step(self, state: State, action: Array) -> State:
         _require_shape(action, (self.action_size,))
         moment = Moment(state.pipeline_state, state.obs, state.info["key"], state.info["world_key"])
-        moment, outcome = self._episodes.advance(moment, self._episodes.from_unit_range(jnp.asarray(action)))
+        scaled = from_unit_range(jnp.asarray(action), self._episodes.action_range.astype(self._episodes.dtype))
+        moment, outcome = self._episodes.advance(moment, scaled)
         return state.replace(
             pipeline_state=moment.worlds,
             obs=moment.observation,

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ._episodes import from_unit_range
+
 VERSION = 1
 FILE = "checkpoint.npz"
 _FORMAT = "jointwise checkpoint"
@@ -76,8 +78,7 @@ class Policy:
         while (name := f"policy/hidden_{layer}/") + "kernel" in arrays:
             x = (jax.nn.silu(x) if layer else x) @ arrays[name + "kernel"] + arrays[name + "bias"]
             layer += 1
-        low, high = arrays["action_range"].T
-        return (high + low) / 2 + (high - low) / 2 * jnp.tanh(x[..., : len(low)])
+        return from_unit_range(jnp.tanh(x[..., : len(arrays["action_range"])]), arrays["action_range"])
 
 
 def load_policy(path: str | os.PathLike) -> Policy:

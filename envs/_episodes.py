@@ -12,6 +12,7 @@ from jax import Array, lax
 import jointwise as jw
 from jointwise import Worlds
 from jointwise._model.scene import whole_number
+from jointwise._scanning import scan_changes
 from jointwise._views.worlds import require_worlds
 
 from ._randomization import Randomization, Randomizer
@@ -92,20 +93,14 @@ class Episodes:
     def own_metrics(self, before: Worlds, after: Worlds) -> dict[str, Array]:
         return {name: self._number("metrics", x) for name, x in self.task.metrics(before, after).items()}
 
-    def from_unit_range(self, action: Any) -> Any:
-        low, high = self.action_range.T.astype(self.dtype)
-        return (high + low) / 2 + (high - low) / 2 * action
-
     def _step(self, worlds: Worlds) -> Worlds:
         if type(self.task).apply_rules is Task.apply_rules:
             return jw.step(worlds, self._frame_skip)
 
-        def step(worlds: Worlds, _: None) -> tuple[Worlds, Array]:
-            worlds = self._returned("apply_rules", self.task.apply_rules(jw.step(worlds)))
-            return worlds, worlds._data["links"]["just_broke"]
+        def step(worlds: Worlds, _: None) -> tuple[Worlds, None]:
+            return self._returned("apply_rules", self.task.apply_rules(jw.step(worlds))), None
 
-        worlds, broke = lax.scan(step, worlds, length=self._frame_skip)
-        return worlds._replace({"links": {"just_broke": broke.any(0)}})
+        return worlds._replace(scan_changes(worlds, step, None, self._frame_skip)[0])
 
     def _score(self, before: Worlds, action: Array, after: Worlds) -> tuple[Array, dict[str, Array]]:
         given = self.task.reward(before, action, after)
@@ -132,6 +127,11 @@ class Episodes:
         if bounds.shape[1:] != (2,) or not np.isfinite(bounds).all() or (bounds[:, 0] > bounds[:, 1]).any():
             raise ValueError(f"`{self.name}.action_range` must give a finite (lower, upper) for each action: {given}.")
         return bounds
+
+
+def from_unit_range(action: Any, bounds: np.ndarray) -> Any:
+    low, high = bounds.T
+    return (high + low) / 2 + (high - low) / 2 * action
 
 
 def _typed(key: Array) -> Array:

@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
+
+from jointwise._views.writes import expand
 
 _PARTS, _LEAST_PART = 32, 32
 
@@ -32,7 +33,7 @@ def restarted(batch: Any, where: Array, fresh: Callable[[Array, Any], Any], give
         def kept(tangent: Any) -> Any:
             if isinstance(tangent, SymbolicZero):
                 return tangent
-            return jnp.where(jnp.expand_dims(primals[1], tuple(np.arange(1, tangent.ndim))), 0, tangent)
+            return jnp.where(expand(primals[1], tangent.ndim), 0, tangent)
 
         return replace(*primals), jax.tree.map(kept, tangents[0])
 

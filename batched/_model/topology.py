@@ -41,6 +41,7 @@ class Topology:
     controllers: tuple[str, ...]
     characters: tuple[str, ...]
     cars: tuple[str, ...]
+    variables: tuple[str, ...]
     controller_points: tuple[int, ...]
     controller_functions: tuple[tuple[Callable, ...], ...]
     actuator_joint: tuple[int, ...]
@@ -136,6 +137,7 @@ def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
         controllers=scene.controllers.names,
         characters=scene.characters.names,
         cars=scene.cars.names,
+        variables=tuple(sorted(scene._variables)),
         controller_points=tuple(controller.max_points for controller in scene.controllers),
         controller_functions=tuple(controller.functions for controller in scene.controllers),
         actuator_joint=tuple(joints.get(actuator.joint or "", -1) for actuator in scene.actuators),

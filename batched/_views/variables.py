@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from .._errors import suggestion
+from .._model.items import UnknownNameError
 from .._model.variables import as_property
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class Variables(Mapping[str, Array]):
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._stored:
-            raise _UnknownVariableError(
+            raise UnknownNameError(
                 f"There is no variable {name!r}. {suggestion(name, self._stored)} `Scene.add_variable` adds one."
             )
         return self._stored[name]
@@ -41,7 +42,3 @@ class Variables(Mapping[str, Array]):
             if own
             else worlds
         )
-
-
-class _UnknownVariableError(KeyError, ValueError):
-    __str__ = ValueError.__str__

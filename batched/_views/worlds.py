@@ -183,10 +183,7 @@ class Worlds:
         That covers poses, velocities, body types, controls, commands, joints' bodies and breaks, warm starts, time and
         errors. Masses, friction and the other parameters are restored too, unless `keep_parameters`.
         """
-        if not isinstance(to, Worlds) or (to._topology.unsharded, *sorted(to.variables)) != (
-            self._topology.unsharded,
-            *sorted(self.variables),
-        ):
+        if not isinstance(to, Worlds) or to._topology.unsharded != self._topology.unsharded:
             raise ValueError("`reset` needs worlds that were built from the same scene, with the same settings.")
         if to._batch not in ((), (1,), self._batch) or len(to._batch) > len(self._batch):
             raise ValueError(f"`reset` needs one world or {self.num_worlds}, not {to.num_worlds}.")
