@@ -104,7 +104,7 @@ class Rows:
             row = rows[b, k]
             push, grip, added = _solve_point(row.point, point_velocity(change, row.arm), twist)
             rows.point.push[b, k], rows.point.grip[b, k] = push, grip
-            when(row.point.least_speeds[0] > 0, lambda: unsettled.add((), _is_unsettled(rows.point[b, k], added)))
+            when(_bounces(row.point), lambda: unsettled.add((), _is_unsettled(rows.point[b, k], added)))
             impulse = wrench_at(added, row.arm)
             return change + matvec(self.trees.response[b], impulse), total + impulse
 
@@ -248,6 +248,12 @@ class Rows:
         trees.upwards(within_tree(lambda b, parent: touched.add(parent, touched[b])))
         trees.downwards(within_tree(spread))
         self._each_shared(prepare)
+
+
+def _bounces(point: _Point) -> Array:
+    """A soft contact also opens as it recovers from an overlap, but then it has no impact ahead."""
+    opens = point.least_speeds[0] > 0
+    return opens if point.lift is None else opens & (point.delay > 0)
 
 
 def _is_unsettled(point: _Point, added: Array, share: float = 0) -> Array:
