@@ -6,6 +6,7 @@ from ._errors import BackendWarning, Error, ModelError, SimulationError, Unsuppo
 from ._events import Events
 from ._formats.named import model_names, model_path
 from ._model.drivers import Car, Character, Controller
+from ._model.fittings import Site, Tendon
 from ._model.parts import Actuator, Body, Joint
 from ._model.scene import Scene
 from ._model.shapes import Box, Capsule, Cylinder, Mesh, Plane, Shape, Sphere
@@ -62,7 +63,9 @@ __all__ = [
     "Scene",
     "Shape",
     "SimulationError",
+    "Site",
     "Sphere",
+    "Tendon",
     "Transform",
     "UnsupportedFeatureWarning",
     "Worlds",

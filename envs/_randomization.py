@@ -14,7 +14,7 @@ from jointwise import Scene, Worlds
 from jointwise._errors import suggestion
 from jointwise._model.scene import whole_number
 
-_GROUPS = ("bodies", "shapes", "joints", "actuators", "characters", "cars")
+_GROUPS = ("bodies", "shapes", "joints", "actuators", "tendons", "sites", "characters", "cars")
 _QUEUE, _DELAY = "queued_actions", "action_delay"
 _MOST_DELAY = 1000
 Change = Callable[[Worlds, Array], Worlds]

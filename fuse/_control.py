@@ -44,9 +44,16 @@ def each(
     return bind_loop(items, 0 if limit is None else limit, body, carry, loop)
 
 
-def repeat(most: Any, body: Callable[[Any], Any]) -> None:
-    """Call `body(0)`, `body(1)` and so on, in each world until it returns False, and at most `most` times."""
-    bind_loop(most, 0, lambda i, _: body(i), np.True_, Loop(flagged=True))
+def repeat(most: Any, body: Callable, carry: Any = None) -> Any:
+    """Call `body(0)`, `body(1)` and so on, in each world until it returns False, and at most `most` times.
+
+    With a carry, the call is `carry, goes_on = body(i, carry)`.
+    """
+
+    def trip(i: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
+        return (None, body(i)) if carry is None else body(i, state[0])
+
+    return bind_loop(most, 0, trip, (carry, np.True_), Loop(flagged=True))[0]
 
 
 def bind_loop(count: Any, limit: Any, body: Callable, carry: Any, loop: Loop) -> Any:

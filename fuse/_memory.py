@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from ._arrays import boxed, elementwise
-from ._emit import BYTES, Element, Emitter, Value, is_uniform, literal, llvm_type
+from ._emit import BYTES, REALS, Element, Emitter, Value, is_uniform, llvm_type
 from ._primitives import Column
 
 CACHE_LINE = 64
 WARP = 32
+# Worlds seldom agree on a row of a large constant, such as terrain. For a few numbers of one, a gather is faster.
+_MOST_GATHERED, _LARGE = 4, 256
 
 
 @cache
@@ -61,9 +63,9 @@ class Memory(ABC):
     def base(self, code: Emitter, column: Column) -> str:
         if column.constant is not None:
             if column not in self._names:
-                name, type = f"@table{len(self._names)}", llvm_type(column.dtype)
-                items = ", ".join(f"{type} {literal(x, type)}" for x in column.constant.flat)
-                self.globals.append(f"{name} = private constant [{column.constant.size} x {type}] [{items}]")
+                name, raw = f"@table{len(self._names)}", column.constant.tobytes()
+                text = ("\\" + raw.hex("\\")) * bool(raw)
+                self.globals.append(f'{name} = private constant [{len(raw)} x i8] c"{text}", align 8')
                 self._names[column] = name
             return self._names[column]
         return at_offset(code, "%scratch", self.offset(column))
@@ -84,6 +86,8 @@ class Memory(ABC):
         row = _row_number(code, columns[0], indices)
         if is_uniform(row):
             values = load(row)
+        elif len(cells) <= _MOST_GATHERED and all(_is_large_constant(column) for column in columns):
+            values = [self._gather(code, column, row, len(indices), word) for column, word in cells]
         else:
             types = [llvm_type(column.dtype) for column, _ in cells]
 
@@ -134,6 +138,14 @@ class Memory(ABC):
                 return column.constant.flat[0].item()
             return code.pure(f"load {type}, ptr {self._address(code, column, row, depth, word)}", type, True)
         return self.load(code, type, self._address(code, column, row, depth, word))
+
+    def _gather(self, code: Emitter, column: Column, rows: Value, depth: int, word: int) -> Value:
+        type, lanes = llvm_type(column.dtype), code.lanes
+        places = code.binary("add", "i32", code.binary("mul", "i32", rows, words(column, depth)), word)
+        pointers = code.emit(f"getelementptr {type}, ptr {self.base(code, column)}, {code.wide('i32')} {places.name}")
+        gather = f"call {code.wide(type)} @llvm.masked.gather.v{lanes}{REALS.get(type, type)}.v{lanes}p0"
+        arguments = f"{code.wide('ptr')} align 4 {pointers}, {code.wide('i1')} splat (i1 1), {code.wide(type)} poison"
+        return code.varying(code.emit(f"{gather}({arguments})"), type)
 
     def _store(self, code: Emitter, column: Column, cell: Any, value: Element, lanes: Value | None, add: bool) -> None:
         type = llvm_type(column.dtype)
@@ -208,6 +220,10 @@ class ThreadMemory(Memory):
             return code.binary("lt", "i64", following, count).name, [following]
 
         code.repeat([("i64", True)], [0], turn)
+
+
+def _is_large_constant(column: Column) -> bool:
+    return column.constant is not None and column.constant.size > _LARGE and column.dtype != bool
 
 
 def converted(code: Emitter, array: np.ndarray, source: Any, target: Any) -> np.ndarray:

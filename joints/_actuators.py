@@ -1,7 +1,7 @@
-"""Forces and servos on single rates. Servos are implicit, so any gain is stable."""
+"""Forces and servos on single rates, and on tendons. Servos are implicit, so any gain is stable."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,13 +11,15 @@ from jointwise.fuse import Table, clear, each, when
 from jointwise.spatial import ratio
 
 from ._links import Links
+from ._tendons import Tendons
 
 ACTUATOR_KINDS = ("force", "position", "velocity")
 _FORCE, _POSITION, _VELOCITY = range(3)
 
 
 class Transmissions(NamedTuple):
-    link: np.ndarray  # -1 for an imported actuator that drives nothing here.
+    link: np.ndarray  # -1 for one that drives a tendon, or an imported one that drives nothing here.
+    tendon: np.ndarray  # Or -1.
     axis: np.ndarray
     sign: np.ndarray
     reference: np.ndarray  # The joint's coordinate in its model file, where ours is zero.
@@ -30,16 +32,16 @@ class Actuators:
     where drive is the clamped control times 1, kp or kd by kind.
     """
 
-    def __init__(self, transmissions: Transmissions, table: Table, links: Links) -> None:
-        self.shape, self.table, self.links = Table.constant(transmissions), table, links
-        self.count = len(transmissions.link)
+    def __init__(self, transmissions: Transmissions, table: Table, links: Links, tendons: Tendons | None) -> None:
+        self.shape, self.table, self.links, self.tendons = Table.constant(transmissions), table, links, tendons
+        self.count, self._pulling = len(transmissions.link), np.flatnonzero(transmissions.tendon >= 0)
         self._gains = Table.empty(self.count, (Table.field(), Table.field()))
 
     def apply(self) -> None:
-        links, h = self.links, self.links.h
+        h = self.links.h
 
-        def apply_one(i: Array, j: Array, k: Array) -> None:
-            actuator, axis, sign = self.table[i], links.axes[j, k], self.shape.sign[i]
+        def apply_one(i: Array, axes: Table, place: Any) -> None:
+            actuator, axis, sign = self.table[i], axes[place], self.shape.sign[i]
             kind, gear = actuator["kind"], actuator["gear"]
             kp, kd = jnp.where(kind == _POSITION, actuator["kp"], 0), jnp.where(kind == _FORCE, 0, actuator["kd"])
             control = jnp.clip(actuator["control"], *actuator["control_range"])
@@ -50,8 +52,7 @@ class Actuators:
             # A saturated servo keeps the gains of the chord to its set point: stable, and gone once it is far away.
             share = jnp.where(force == wanted, 1, ratio(jnp.abs(force), jnp.abs(wanted))) * gear * gear * h
             spring, damper = self._gains[i] = share * h * kp, share * kd
-            sums = Table.join(links.axes.push, links.axes.soft, links.axes.spring)
-            sums.add((j, k), (h * gear * sign * force, spring + damper, spring))
+            Table.join(axes.push, axes.soft, axes.spring).add(place, (h * gear * sign * force, spring + damper, spring))
 
         clear(self.table.force)
         self._each_active(apply_one)
@@ -59,21 +60,26 @@ class Actuators:
     def record(self) -> None:
         """Add the implicit part to each force, now that the rates are known."""
 
-        def record_one(i: Array, j: Array, k: Array) -> None:
-            (spring, damper), axis, gear = (
-                self._gains[i],
-                self.links.axes[j, k],
-                self.table.gear[i] * self.shape.sign[i],
-            )
+        def record_one(i: Array, axes: Table, place: Any) -> None:
+            (spring, damper), axis, gear = self._gains[i], axes[place], self.table.gear[i] * self.shape.sign[i]
             impulse = (spring + damper) * axis.change + axis.lag * spring * axis.rate
             force = self.table.force[i] - ratio(impulse * gear, self.links.h * gear * gear)
             self.table.force[i] = jnp.clip(force, *self.table.force_range[i])
 
         self._each_active(record_one)
 
-    def _each_active(self, body: Callable[[Array, Array, Array], None]) -> None:
-        def one(i: Array) -> None:
-            j, k = self.shape.link[i], self.shape.axis[i]
-            when((j >= 0) & self.links.active[j] & self.links.axis_rules.free[j, k], lambda: body(i, j, k))
+    def _each_active(self, body: Callable[[Array, Table, Any], None]) -> None:
+        """`body` gets an actuator, and the table and the index of what it drives."""
+        links, tendons = self.links, self.tendons
 
-        each(self.count, one, parallel=True)
+        def on_joint(i: Array) -> None:
+            j, k = self.shape.link[i], self.shape.axis[i]
+            when((j >= 0) & links.active[j] & links.axis_rules.free[j, k], lambda: body(i, links.axes, (j, k)))
+
+        def on_tendon(i: Array) -> None:
+            assert tendons
+            t = self.shape.tendon[i]
+            when(tendons.active[t], lambda: body(i, tendons.axes, t))
+
+        each(self.count, on_joint, parallel=True)
+        each(self._pulling, on_tendon, parallel=True)

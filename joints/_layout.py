@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 MOST_LOOP_JOINTS = 128
-_ROWS_PER_LOOP = 12  # A spring and a bound on each rate.
+_ROWS_PER_LOOP, _ROWS_PER_TENDON = 12, 2  # A spring and a bound on each rate.
 _ROW_COST = 16  # Of one more row of a level schedule, in bodies.
 _SPARE_ROWS_PER_BODY, _MOST_SPARE_ROWS = 8, 48
 
@@ -68,7 +68,9 @@ class Forest(NamedTuple):
         return np.concatenate(padded).astype(int).reshape(-1, width)
 
 
-def span(linkage: Linkage, anchored: Sequence[bool], preferred: Sequence[bool], leaders: Sequence[int]) -> Forest:
+def span(
+    linkage: Linkage, anchored: Sequence[bool], preferred: Sequence[bool], leaders: Sequence[int], tendons: int
+) -> Forest:
     """Grow trees from the world, then from the `anchored` (immovable) bodies, then the `leaders`, then the rest.
 
     Links that are not `preferred` enter a tree only if nothing else joins their bodies.
@@ -109,8 +111,12 @@ def span(linkage: Linkage, anchored: Sequence[bool], preferred: Sequence[bool], 
             "Remove redundant joints, or merge bodies that never part."
         )
     tour = _tour(children, link)
-    spare = min(_SPARE_ROWS_PER_BODY * int((parent != world).sum()) + 6 * len(chosen) * bool(loops), _MOST_SPARE_ROWS)
-    return Forest(tour[tour[:, 1] == 1, 0], parent, link, sign, tour, _ROWS_PER_LOOP * loops + spare)
+    spare = min(
+        _SPARE_ROWS_PER_BODY * int((parent != world).sum()) + 6 * len(chosen) * bool(loops + tendons), _MOST_SPARE_ROWS
+    )
+    return Forest(
+        tour[tour[:, 1] == 1, 0], parent, link, sign, tour, _ROWS_PER_LOOP * loops + _ROWS_PER_TENDON * tendons + spare
+    )
 
 
 def _spanning_links(ends: Sequence[Sequence[int]], fixed: Sequence[bool], preferred: Sequence[bool]) -> set[int]:

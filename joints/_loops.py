@@ -1,4 +1,4 @@
-"""Solve together the rates that the trees leave out: loop links, and links whose child is immovable.
+"""Solve together the rates that the trees leave out: loop links, links whose child is immovable, and tendons.
 
 Unit impulses through the trees give the rows' mutual response M, a Schur complement. Each equality row is then
 *swept*: exchanged, as in Gauss-Jordan elimination, so that its column gives the impulses for a wanted change of
@@ -8,7 +8,8 @@ would see an open chain.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,16 +20,18 @@ from jointwise.spatial import dot, ratio, shift_wrench
 
 from ._bounds import SETTLED_SPEED
 from ._links import Links, axis_of
+from ._tendons import Tendons
 from ._trees import Trees
 
 _LOOPS, _MOTORS, _LIMITS = range(3)  # The order in which rows get room. Only the first must have it.
 _BOUNDED_PASSES = 4
+_OF_TENDON = 6
 _DEGENERATE = 1e-7  # A row that its bodies answer this much less than other directions cannot move at all.
 
 
 class _Row(NamedTuple):
-    link: Array
-    axis: Array
+    link: Array  # Or the tendon,
+    axis: Array  # if this is `_OF_TENDON`.
     body_a: Array
     body_b: Array
     on_a: Array  # The wrench of a unit impulse.
@@ -43,8 +46,8 @@ class _Row(NamedTuple):
 
 
 class Loops:
-    def __init__(self, capacity: int, links: Links, trees: Trees) -> None:
-        self.capacity, self.links, self.trees = capacity, links, trees
+    def __init__(self, capacity: int, links: Links, trees: Trees, tendons: Tendons | None) -> None:
+        self.capacity, self.links, self.trees, self.tendons = capacity, links, trees, tendons
         index, six, real, flag = Table.field(dtype=int), Table.field(6), Table.field(), Table.field(dtype=bool)
         self.count, self.overflow = Table.zeros((), index), Table.zeros((), flag)
         self._rows = Table.empty(capacity, _Row(index, index, index, index, six, six, flag, flag, *[real] * 5))
@@ -57,9 +60,21 @@ class Loops:
 
     def prepare(self) -> None:
         """Gather the rows and factor their matrix. The trees must hold no impulse and no bias yet."""
-        links, trees = self.links, self.trees
+        links, trees, tendons = self.links, self.trees, self.tendons
         in_tree, root = links.in_tree, Table.constant(trees.forest.root)
         looped = Table.zeros(len(root), Table.field(dtype=bool))
+
+        def mark_trees(j: Array, *_: Array) -> None:
+            for body in links.ends[j]:
+                looped.add(root[body], links.frames.movable[body])
+
+        def gather_tendon(t: Array) -> None:
+            assert tendons
+            tendons.each_term(t, mark_trees)
+            each(2, lambda n: when((n == 0) | tendons.bounded[t], lambda: add_tendon_row(t, n == 1)), parallel=True)
+
+        def add_tendon_row(t: Array, bounded: Array) -> None:
+            self._add_row(True, lambda i: self._set_tendon_row(i, t, bounded))
 
         def gather(kind: Array, j: Array) -> None:
             def gather_axis(k: Array, bounded: Array) -> None:
@@ -68,15 +83,12 @@ class Loops:
                 helps = jnp.where(kind == _MOTORS, rule.driven, rule.bounded & ~rule.driven & links.near_limit(j, k))
 
                 def add_row() -> None:
-                    i = self.count.fetch_add((), 1)
-                    self.overflow.add((), (i >= self.capacity) & (kind == _LOOPS))
-                    when(i < self.capacity, lambda: self._set_row(i, j, k, bounded))
+                    self._add_row(kind == _LOOPS, lambda i: self._set_row(i, j, k, bounded))
 
                 when(jnp.where(kind == _LOOPS, jnp.where(bounded, rule.bounded, acts), bounded & helps), add_row)
 
             def gather_link() -> None:
-                for body in (a, b):
-                    looped.add(root[body], links.frames.movable[body])
+                mark_trees(j)
                 each(12, lambda i: gather_axis(i // 2, i % 2 == 1), parallel=True)
 
             a, b = links.ends[j]
@@ -84,6 +96,8 @@ class Loops:
             when(links.active[j] & wanted, gather_link)
 
         def factor() -> None:
+            if tendons:
+                tendons.each_active(gather_tendon)
             each(_LIMITS + 1, lambda kind: each(links.count, lambda j: gather(kind, j), parallel=True))
             self._each_in_turn(self._respond)
             trees.clear()
@@ -92,15 +106,20 @@ class Loops:
 
         needed = Table.zeros((), Table.field(dtype=bool))
         links.each_active(lambda j: needed.add((), ~in_tree[j]))
+        if tendons:
+            tendons.each_active(lambda _: needed.add((), True))
         when(needed[()], factor, rare=True)
 
     def solve(self, twist: Array, unsettled: Table) -> None:
         """Close the loops, given twists that are up to date. Any error met counts as `unsettled`."""
-        rows, links = self._rows, self.links
+        rows, links, tendons = self._rows, self.links, self.tendons
 
         def start(i: Array) -> None:
             self._answer[i], self._added[i] = 0, 0
-            self._measured.add(i, -links.correction[rows.link[i], rows.axis[i]])
+            self._measured.add(i, -self._correction(i))
+            if tendons:
+                locked = (rows.axis[i] == _OF_TENDON) & tendons.locked[rows.link[i]]
+                when(locked, lambda: self._measured.add(i, tendons.excess_rate(rows.link[i], twist)))
 
         def visit(stage: Array, i: Array) -> None:
             row = rows[i]
@@ -112,7 +131,12 @@ class Loops:
 
             def bound(_: Array) -> Array:
                 change = self._measured[i] + self._answer[i]
-                added = links.bounded_impulse(row.link, row.axis, change, self._matrix[i, i], twist)
+                added = self._by_kind(
+                    row,
+                    lambda _: links.bounded_impulse(row.link, row.axis, change, self._matrix[i, i], twist),
+                    lambda own, _: own.bounded_impulse(row.link, change, self._matrix[i, i], twist),
+                    change,
+                )
                 self._added.add(i, added)
                 return added
 
@@ -137,9 +161,19 @@ class Loops:
     def add_loads(self) -> None:
         def add_load(i: Array) -> None:
             row = self._rows[i]
-            self.links.load.add(row.link, row.on_a * (row.impulse - row.counted))
+            impulse, change = row.impulse - row.counted, self._measured[i] - self._correction(i)
+
+            def of_link() -> None:
+                self.links.load.add(row.link, row.on_a * impulse)
+                self.links.axes.change[row.link, row.axis] = change
+
+            def of_tendon(tendons: Tendons) -> None:
+                tendons.each_term(row.link, lambda j, k, s: self.links.load.add(j, self._unit(j, k)[0] * s * impulse))
+                tendons.load.add(row.link, impulse)
+                tendons.axes.change[row.link] = change
+
+            self._by_kind(row, of_link, of_tendon)
             self._rows.counted[i] = row.impulse
-            self.links.axes.change[row.link, row.axis] = self._measured[i] - self.links.correction[row.link, row.axis]
 
         self._measure()
         self._each_row(add_load)
@@ -150,10 +184,47 @@ class Loops:
     def _each_in_turn(self, body: Callable[[Array], None]) -> None:
         each(self.capacity, body, limit=self.count[()])
 
+    def _by_kind(self, row: _Row, of_link: Callable, of_tendon: Callable, carry: Any = None) -> Any:
+        """Call one or the other, with the carry if there is one. `of_tendon` gets the tendons first."""
+        if not self.tendons:
+            return when(True, of_link, carry)
+        carry = when(row.axis != _OF_TENDON, of_link, carry)
+        return when(row.axis == _OF_TENDON, partial(of_tendon, self.tendons), carry)
+
+    def _correction(self, i: Array) -> Array:
+        row, correction = self._rows[i], self.links.correction
+        return self._by_kind(
+            row,
+            lambda _: correction[row.link, row.axis],
+            lambda own, zero: own.each_term(
+                row.link, lambda j, k, slope, so_far: so_far + slope * correction[j, k], zero
+            ),
+            jnp.zeros_like(row.push),
+        )
+
+    def _unit(self, j: Array, k: Array) -> tuple[Array, Array]:
+        """The wrenches on A and on B of a unit impulse on a link's rate."""
+        geometry = self.links.geometry[j]
+        unit = axis_of(geometry.slides, geometry.duals, k)
+        return shift_wrench(unit, geometry.arm_a), -shift_wrench(unit, geometry.arm_b)
+
+    def _add_row(self, needed: Any, set_row: Callable[[Array], None]) -> None:
+        i = self.count.fetch_add((), 1)
+        self.overflow.add((), (i >= self.capacity) & needed)
+        when(i < self.capacity, lambda: set_row(i))
+
+    def _set_tendon_row(self, i: Array, t: Array, bounded: Array) -> None:
+        assert self.tendons
+        axis, soft = self.tendons.axes[t], ~bounded & ~self.tendons.locked[t]
+        push = jnp.where(soft, axis.push - axis.spring * axis.rate, 0)
+        impulse = jnp.where(bounded, self.tendons.bound_impulse[t], push)
+        exact, compliance = ~bounded & (~soft | (axis.soft > 0)), jnp.where(soft, ratio(1, axis.soft), 0)
+        self._rows[i] = _Row(t, _OF_TENDON, 0, 0, 0, 0, bounded, exact, compliance, push, impulse, 0, 0)  # type: ignore[arg-type]
+
     def _set_row(self, i: Array, j: Array, k: Array, bounded: Array) -> None:
         links, response = self.links, self.trees.response
         (a, b), geometry, axis = links.ends[j], links.geometry[j], links.axes[j, k]
-        unit, soft = axis_of(geometry.slides, geometry.duals, k), links.axis_rules.free[j, k] & ~bounded
+        (on_a, on_b), soft = self._unit(j, k), links.axis_rules.free[j, k] & ~bounded
         push = jnp.where(soft, axis.push - axis.spring * axis.rate, 0)
         scale = _response_scale(response[a], geometry.arm_a, k) + _response_scale(response[b], geometry.arm_b, k)
         self._rows[i] = _Row(
@@ -161,8 +232,8 @@ class Loops:
             axis=k,
             body_a=a,
             body_b=b,
-            on_a=shift_wrench(unit, geometry.arm_a),
-            on_b=-shift_wrench(unit, geometry.arm_b),
+            on_a=on_a,
+            on_b=on_b,
             bounded=bounded,
             exact=~bounded & (~soft | (axis.soft > 0)),
             compliance=jnp.where(soft, ratio(1, axis.soft), 0),
@@ -174,14 +245,35 @@ class Loops:
         links.axes.iterated[j, k] = False
 
     def _apply_row(self, i: Array, impulse: Array) -> None:
+        def push(bodies: Any, wrenches: Any, amount: Array) -> None:
+            for body, wrench in zip(bodies, wrenches, strict=True):
+                self.trees.push(body, wrench * amount)
+
+        def pull(j: Array, k: Array, slope: Array) -> None:
+            push(self.links.ends[j], self._unit(j, k), slope * impulse)
+
         row = self._rows[i]
-        self.trees.push(row.body_a, row.on_a * impulse)
-        self.trees.push(row.body_b, row.on_b * impulse)
+        self._by_kind(
+            row,
+            lambda: push((row.body_a, row.body_b), (row.on_a, row.on_b), impulse),
+            lambda tendons: tendons.each_term(row.link, pull),
+        )
 
     def _measure_rows(self) -> None:
+        def along(bodies: Any, wrenches: Any) -> Array:
+            return dot(wrenches[0], self.trees.change[bodies[0]]) + dot(wrenches[1], self.trees.change[bodies[1]])
+
+        def add_term(j: Array, k: Array, slope: Array, so_far: Array) -> Array:
+            return so_far + slope * along(self.links.ends[j], self._unit(j, k))
+
         def measure(i: Array) -> None:
-            row, change = self._rows[i], self.trees.change
-            self._measured[i] = dot(row.on_a, change[row.body_a]) + dot(row.on_b, change[row.body_b])
+            row = self._rows[i]
+            self._measured[i] = self._by_kind(
+                row,
+                lambda _: along((row.body_a, row.body_b), (row.on_a, row.on_b)),
+                lambda tendons, zero: tendons.each_term(row.link, add_term, zero),
+                jnp.zeros_like(row.push),
+            )
 
         self._each_row(measure)
 

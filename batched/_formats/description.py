@@ -12,8 +12,9 @@ import numpy as np
 
 from .._errors import suggestion
 from .._model.drivers import Controller
+from .._model.fittings import KEYFRAME_GROUPS, Keyframe, Tendon
 from .._model.items import Item, default_values
-from .._model.parts import COORDINATE_SIZES, Actuator, Body, Coordinate, Joint, Share
+from .._model.parts import COORDINATE_SIZES, FRAME, Actuator, Body, Coordinate, Joint, Share
 from .._model.properties import DRIVERS, FLUID, PROPERTIES, SINGULAR
 from .._model.property import Property
 from .._model.shapes import Box, Capsule, Cylinder, Mesh, Plane, Shape, Sphere
@@ -39,6 +40,13 @@ _REFERENCE = Property("reference", 0.0, "", "")
 
 
 def write(scene: "Scene") -> dict[str, Any]:
+    rare = {
+        "tendons": [_tendon(tendon) for tendon in scene.tendons],
+        "sites": [{"name": site.name, "body": site.body} | _changed(site) for site in scene.sites],
+        **{group: list(map(_driver, getattr(scene, group))) for group in DRIVERS},
+        "variables": [_variable(*one) for one in scene._variables.items()],
+        "keyframes": [_keyframe(*one) for one in scene._keyframes.items()],
+    }
     data = {
         "format": _FORMAT,
         "version": VERSION,
@@ -46,9 +54,8 @@ def write(scene: "Scene") -> dict[str, Any]:
         | {name: getattr(scene, name) for name in _RARE if np.any(getattr(scene, name))},
         "bodies": [_body(body) for body in scene.bodies],
         "joints": [_joint(joint) for joint in scene.joints],
-        "actuators": [{"name": one.name, "joint": one.joint} | _changed(one) for one in scene.actuators],
-        **{group: list(map(_driver, getattr(scene, group))) for group in DRIVERS if len(getattr(scene, group))},
-        **({"variables": [_variable(*one) for one in scene._variables.items()]} if scene._variables else {}),
+        "actuators": [_actuator(actuator) for actuator in scene.actuators],
+        **{group: items for group, items in rare.items() if items},
         "excluded": sorted(scene._excluded),
     }
     return json_ready(data if scene._coordinates is None else data | {"coordinates": scene._coordinates})
@@ -71,7 +78,21 @@ def _body(body: Body) -> dict[str, Any]:
 def _joint(joint: Joint) -> dict[str, Any]:
     data = {"name": joint.name, **joint._bodies, "anchor": joint.anchor, "frame_rotation": joint.frame_rotation}
     imported = {"imported": {"reference": joint._reference, "share": joint._share}} if joint._imported else {}
-    return data | _changed(joint) | imported
+    apart = {"frame_b": joint._frame_b} if joint._frame_b else {}
+    return data | _changed(joint) | imported | apart
+
+
+def _actuator(actuator: Actuator) -> dict[str, Any]:
+    driven = {"joint": actuator.joint} if actuator.tendon is None else {"tendon": actuator.tendon}
+    return {"name": actuator.name} | driven | _changed(actuator)
+
+
+def _tendon(tendon: Tendon) -> dict[str, Any]:
+    return {"name": tendon.name, "joints": tendon.joints, "enable_limits": tendon.enable_limits} | _changed(tendon)
+
+
+def _keyframe(name: str, keyframe: Keyframe) -> dict[str, Any]:
+    return {"name": name} | {part: dict(pairs) for part, pairs in keyframe._asdict().items() if pairs}
 
 
 def _driver(item: Item) -> dict[str, Any]:
@@ -109,10 +130,13 @@ def read(data: Any, scene: "Scene") -> "Scene":
         "bodies": _read_body,
         "joints": _read_joint,
         "actuators": _read_actuator,
+        "tendons": _read_tendon,
+        "sites": _read_site,
         **{group: partial(_read_driver, group) for group in DRIVERS},
         "variables": _read_variable,
         "excluded": lambda scene, pair: scene.exclude_collision(*_list(pair, "It", 2)),
         "coordinates": _read_coordinate,
+        "keyframes": _read_keyframe,
     }
     _require_known(data, ("format", "version", "settings", *readers), "A scene's description")
     settings = _object(data.get("settings", {}), "`settings`")
@@ -189,8 +213,14 @@ def _read_body(scene: "Scene", item: Any) -> None:
 
 def _read_joint(scene: "Scene", item: Any) -> None:
     fields = _properties(item, "joints")
-    imported = fields.pop("imported", None)
+    imported, apart = fields.pop("imported", None), fields.pop("frame_b", None)
     joint = scene.add_joint(**fields)
+    if apart is not None:
+        anchor, rotation = _list(apart, "`frame_b`", 2)
+        joint._frame_b = (
+            FRAME["anchor"].checked(str(joint), anchor),
+            FRAME["frame_rotation"].checked(str(joint), rotation),
+        )
     if imported is not None:
         _require_known(imported := _object(imported, "`imported`"), ("reference", "share"), "`imported`")
         joint._imported, joint._reference = True, _REFERENCE.checked(str(joint), imported.get("reference", 0)).item()
@@ -203,9 +233,38 @@ def _read_joint(scene: "Scene", item: Any) -> None:
 
 def _read_actuator(scene: "Scene", item: Any) -> None:
     fields = _properties(item, "actuators")
-    if "joint" not in fields:
-        raise ValueError("It needs a `joint`.")
+    if "joint" not in fields and "tendon" not in fields:
+        raise ValueError("It needs a `joint` or a `tendon`.")
     scene.actuators._add(Actuator(fields.pop("name")).set(**fields))
+
+
+def _read_tendon(scene: "Scene", item: Any) -> None:
+    fields = _properties(item, "tendons")
+    scene.add_tendon(fields.pop("name"), fields.pop("joints", {}), **fields)
+
+
+def _read_site(scene: "Scene", item: Any) -> None:
+    fields = _properties(item, "sites")
+    scene.add_site(fields.pop("name"), fields.pop("body", None)).set(**fields)
+
+
+def _read_keyframe(scene: "Scene", item: Any) -> None:
+    _require_known(fields := _object(item, "It"), ("name", *KEYFRAME_GROUPS), "A keyframe")
+    if not isinstance(name := fields.get("name"), str) or name in scene._keyframes:
+        raise ValueError("It needs a `name` of its own.")
+    kinds = {joint: kind for kind, joint in scene._coordinates or ()}
+
+    def entry(part: str, owner: str, numbers: Any) -> tuple[str, tuple[float, ...]]:
+        known = getattr(scene, KEYFRAME_GROUPS[part])[owner]
+        if KEYFRAME_GROUPS[part] == "joints" and owner not in kinds:
+            raise ValueError(f"{known} is not among the `coordinates`.")
+        size = {"control": 1, "poses": 7}.get(part) or COORDINATE_SIZES[kinds[owner]][part == "qvel"]
+        return owner, tuple(Property(part, (0.0,) * size, "", "").checked(str(known), numbers).tolist())
+
+    parts = (_object(fields.get(part, {}), f"`{part}`").items() for part in KEYFRAME_GROUPS)
+    scene._keyframes[name] = Keyframe(
+        *(tuple(entry(part, *pair) for pair in pairs) for part, pairs in zip(KEYFRAME_GROUPS, parts, strict=True))
+    )
 
 
 def _read_driver(group: str, scene: "Scene", item: Any) -> None:

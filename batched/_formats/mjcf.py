@@ -8,8 +8,9 @@ import numpy as np
 
 from .._errors import ModelError
 from .._model import rotations
+from .._model.fittings import Keyframe
 from .._model.shapes import Box, Capsule, Cylinder, Plane, Shape, Sphere
-from . import mjcf_actuators, mjcf_joints
+from . import mjcf_actuators, mjcf_couplings, mjcf_joints
 from .unsupported import Omissions, is_disabled, label, survey
 
 if TYPE_CHECKING:
@@ -41,13 +42,19 @@ def _fill(scene: "Scene", model: Any, omissions: Omissions) -> None:
     scene._coordinates = []
     bodies = _unique_names(model, "body", model.nbody)
     geoms, joints = _unique_names(model, "geom", model.ngeom), _unique_names(model, "joint", model.njnt)
-    for b in range(0 if model.body_geomnum[0] or model.nbody == 1 else 1, model.nbody):
+    for b in range(0 if model.body_geomnum[0] or 0 in model.site_bodyid or model.nbody == 1 else 1, model.nbody):
         shapes = [_shape(model, g, geoms[g], omissions) for g in np.flatnonzero(model.geom_bodyid == b).tolist()]
         _add_body(model, data, scene, b, bodies[b], [shape for shape in shapes if shape])
     for b in range(1, model.nbody):
         mjcf_joints.add_joints(model, data, scene, b, bodies, joints, omissions)
     _filter_collisions(model, scene, bodies)
-    mjcf_actuators.add_actuators(model, scene, joints, omissions)
+    for s, name in enumerate(_unique_names(model, "site", model.nsite)):
+        scene.add_site(name, bodies[model.site_bodyid[s]], model.site_pos[s], model.site_quat[s])
+    tendons = mjcf_couplings.add_tendons(model, scene, _unique_names(model, "tendon", model.ntendon), joints, omissions)
+    mjcf_couplings.add_equalities(model, data, scene, bodies, joints, omissions)
+    mjcf_actuators.add_actuators(model, scene, joints, tendons, omissions)
+    for k, name in enumerate(_unique_names(model, "key", model.nkey)):
+        scene._keyframes[name] = _keyframe(model, k, scene, bodies, joints)
     survey(model, omissions)
 
 
@@ -123,6 +130,20 @@ def _shape(model: Any, g: int, name: str, omissions: Omissions) -> Shape | None:
     center, half_extents = np.split(model.geom_aabb[g], 2)
     common["position"] = model.geom_pos[g] + rotations.matrix(model.geom_quat[g]) @ center
     return Box(np.maximum(half_extents, 1e-6), **common)
+
+
+def _keyframe(model: Any, k: int, scene: "Scene", bodies: list[str], joints: list[str]) -> Keyframe:
+    def named(names: Any, parts: Any) -> tuple[tuple[str, tuple[float, ...]], ...]:
+        return tuple((name, tuple(part.tolist())) for name, part in zip(names, parts, strict=False))
+
+    poses = np.hstack([model.key_mpos[k].reshape(-1, 3), model.key_mquat[k].reshape(-1, 4)])
+    mocap = np.flatnonzero(model.body_mocapid >= 0)
+    return Keyframe(
+        qpos=named(joints, np.split(model.key_qpos[k], model.jnt_qposadr[1:])),
+        qvel=named(joints, np.split(model.key_qvel[k], model.jnt_dofadr[1:])),
+        control=named(scene.actuators.names, model.key_ctrl[k][:, None]),
+        poses=named([bodies[b] for b in mocap], poses[model.body_mocapid[mocap]]),
+    )
 
 
 def _filter_collisions(model: Any, scene: "Scene", names: list[str]) -> None:

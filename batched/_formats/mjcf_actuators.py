@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from .._model.scene import Scene
 
 
-def add_actuators(model: Any, scene: "Scene", joints: Sequence[str], omissions: Omissions) -> None:
+def add_actuators(
+    model: Any, scene: "Scene", joints: Sequence[str], tendons: dict[int, str], omissions: Omissions
+) -> None:
+    """`tendons` has the names of the fixed ones, by number."""
     count = getattr(model, "nactuator", model.nu)
     if count != model.nu:
         omissions.add("actuators with no control or several", (), "all actuators are left out")
@@ -26,12 +29,12 @@ def add_actuators(model: Any, scene: "Scene", joints: Sequence[str], omissions: 
         )
         if model.actuator_ctrllimited[u] and not is_disabled(model, "CLAMPCTRL"):
             actuator.set(control_range=model.actuator_ctrlrange[u])
-        if obstacle := _obstacle(model, u):
+        if obstacle := _obstacle(model, u, tendons):
             omissions.add(obstacle, [name], "they do nothing")
         elif not is_disabled(model, "ACTUATION") and not (
             0 <= model.actuator_group[u] < 31 and model.opt.disableactuator >> model.actuator_group[u] & 1
         ):
-            _connect(model, u, actuator, scene, joints, omissions)
+            _connect(model, u, actuator, scene, joints, tendons, omissions)
 
 
 def _named(model: Any, name: str) -> set[str]:
@@ -42,13 +45,16 @@ def _word(kinds: Any, value: int) -> str:
     return kinds(value).name.partition("_")[2].lower()
 
 
-def _obstacle(model: Any, u: int) -> str | None:
+def _obstacle(model: Any, u: int, tendons: dict[int, str]) -> str | None:
     transmission = _word(mujoco.mjtTrn, model.actuator_trntype[u])
     gain, bias = _word(mujoco.mjtGain, model.actuator_gaintype[u]), _word(mujoco.mjtBias, model.actuator_biastype[u])
     dynamics = _word(mujoco.mjtDyn, model.actuator_dyntype[u])
-    if transmission not in ("joint", "jointinparent"):
+    if transmission == "tendon":
+        if model.actuator_trnid[u, 0] not in tendons:
+            return "actuators on spatial tendons"
+    elif transmission not in ("joint", "jointinparent"):
         return f"actuators with a {transmission} transmission"
-    if (kind := _word(mujoco.mjtJoint, model.jnt_type[model.actuator_trnid[u, 0]])) not in ("hinge", "slide"):
+    elif (kind := _word(mujoco.mjtJoint, model.jnt_type[model.actuator_trnid[u, 0]])) not in ("hinge", "slide"):
         return f"actuators on {kind} joints"
     if gain != "fixed" and not (gain == "affine" and not model.actuator_gainprm[u, 1:3].any()):
         return f"actuators with {gain} gain"
@@ -58,25 +64,44 @@ def _obstacle(model: Any, u: int) -> str | None:
 
 
 def _connect(
-    model: Any, u: int, actuator: Actuator, scene: "Scene", joints: Sequence[str], omissions: Omissions
+    model: Any,
+    u: int,
+    actuator: Actuator,
+    scene: "Scene",
+    joints: Sequence[str],
+    tendons: dict[int, str],
+    omissions: Omissions,
 ) -> None:
     j, gear, gain = model.actuator_trnid[u, 0], model.actuator_gear[u, 0], model.actuator_gainprm[u, 0]
     affine = model.actuator_biastype[u] == mujoco.mjtBias.mjBIAS_AFFINE
     bias, kp, kd = model.actuator_biasprm[u, :3] * (1, -1, -1) + 0.0 if affine else (0, 0, 0)
     kind = "position" if kp else "velocity" if kd else "force"
-    actuator.set(joint=joints[j], kind=kind, gear=gear, kp=kp, kd=kd, bias=bias, gain=gain / (kp or kd or 1))
+    on_tendon = model.actuator_trntype[u] == mujoco.mjtTrn.mjTRN_TENDON
+    driven, prefix = (scene.tendons[tendons[j]], "tendon") if on_tendon else (scene.joints[joints[j]], "jnt")
+    actuator.set(
+        **{"tendon" if on_tendon else "joint": driven},
+        kind=kind,
+        gear=gear,
+        kp=kp,
+        kd=kd,
+        bias=bias,
+        gain=gain / (kp or kd or 1),
+    )
     if model.actuator_dyntype[u] != mujoco.mjtDyn.mjDYN_NONE:
         omissions.add("actuators with filter dynamics", [actuator.name], "controls act at once")
     if model.actuator_forcelimited[u]:
         actuator.set(force_range=model.actuator_forcerange[u])
-    if model.jnt_actfrclimited[j] and gear:
-        on_joints = np.isin(model.actuator_trntype, (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT))
-        if (on_joints & (model.actuator_trnid[:, 0] == j)).sum() > 1:
-            omissions.add(
-                "actuatorfrcrange on a joint with several actuators", [joints[j]], "it bounds each separately"
-            )
-        actuator.set(force_range=np.clip(actuator.force_range, *np.sort(model.jnt_actfrcrange[j] / gear)))
-    joint = scene.joints[joints[j]]
+    if getattr(model, prefix + "_actfrclimited")[j] and gear:
+        if len(_sharing(model, u)) > 1:
+            omissions.add("actuatorfrcrange with several actuators", [driven.name], "it bounds each separately")
+        most = getattr(model, prefix + "_actfrcrange")[j] / (1 if on_tendon else gear)
+        actuator.set(force_range=np.clip(actuator.force_range, *np.sort(most)))
     for name in ("armature", "damping"):
         if hasattr(model, "actuator_" + name) and not (name == "damping" and is_disabled(model, "DAMPER")):
-            joint.set(**{name: getattr(joint, name) + getattr(model, "actuator_" + name)[u] * gear * gear})
+            driven.set(**{name: getattr(driven, name) + getattr(model, "actuator_" + name)[u] * gear * gear})
+
+
+def _sharing(model: Any, u: int) -> np.ndarray:
+    """The actuators that drive what this one does."""
+    kinds = np.where(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINTINPARENT, 0, model.actuator_trntype)
+    return np.flatnonzero((kinds == kinds[u]) & (model.actuator_trnid[:, 0] == model.actuator_trnid[u, 0]))

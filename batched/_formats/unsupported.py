@@ -13,12 +13,13 @@ _FIELDS = {
     "jnt_stiffnesspoly": "polynomial joint stiffness",
     "dof_dampingpoly": "polynomial joint damping",
     "actuator_dampingpoly": "polynomial actuator damping",
+    "tendon_stiffnesspoly": "polynomial tendon stiffness",
+    "tendon_dampingpoly": "polynomial tendon damping",
     "jnt_springyield": "joint spring yield",
     "actuator_delay": "actuator delay",
     "geom_adhesion": "geom adhesion",
     "geom_surfacevel": "geom surface velocity",
 }
-_TENDON_FORCES = ("stiffness", "stiffnesspoly", "damping", "dampingpoly", "frictionloss", "limited", "armature")
 _SOFT = 0.05  # s. A constraint with a longer time constant was made soft on purpose.
 
 
@@ -66,19 +67,6 @@ def survey(model: Any, omissions: Omissions) -> None:
         omissions.add("plugins")
     if model.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_OVERRIDE):
         omissions.add("the contact override flag")
-    if not is_disabled(model, "CONSTRAINT", "EQUALITY"):
-        for kind in np.unique(model.eq_type):
-            name = mujoco.mjtEq(kind).name.removeprefix("mjEQ_").lower()
-            note(f"{name} equality constraints", "equality", (model.eq_type == kind) & model.eq_active0.astype(bool))
-    forces = (
-        [
-            np.reshape(getattr(model, "tendon_" + name, 0 * model.tendon_num), (model.ntendon, -1))
-            for name in _TENDON_FORCES
-        ]
-        if model.ntendon
-        else []
-    )
-    note("tendons with springs, dampers, friction or limits", "tendon", np.hstack(forces).any(1) if forces else [])
     if not is_disabled(model, "CONSTRAINT", "CONTACT"):
         colliding = (model.geom_contype | model.geom_conaffinity) != 0
         note("explicit contact pairs", "pair", np.ones(model.npair), "only the collision bits decide what collides")
@@ -90,6 +78,9 @@ def survey(model: Any, omissions: Omissions) -> None:
         model.jnt_limited.astype(bool) & _is_soft(model.jnt_solref),
         "they are rigid",
     )
+    note("soft or springy equalities (solref)", "equality", _is_soft(model.eq_solref), "they are rigid")
+    limited = model.tendon_limited.astype(bool) & _is_soft(model.tendon_solref_lim)
+    note("soft or springy tendon limits (solreflimit)", "tendon", limited, "they are rigid")
 
 
 def _is_soft(solref: np.ndarray) -> np.ndarray:

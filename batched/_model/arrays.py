@@ -28,10 +28,9 @@ def initial_data(scene: "Scene", topology: Topology) -> Data:
         "joints": [joint._values for joint in scene.joints],
         "actuators": [actuator._values for actuator in scene.actuators],
     }
-    # A scene without drivers has no arrays for them, which every call would have to pass.
-    values |= {
-        group: [one._values for one in items] for group in ("characters", "cars") if len(items := getattr(scene, group))
-    }
+    # A scene without these has no arrays for them, which every call would have to pass.
+    rare = ("characters", "cars", "tendons", "sites")
+    values |= {group: [one._values for one in items] for group in rare if len(items := getattr(scene, group))}
     data: Data = {
         group: {
             name: np.array([item[name] for item in items], row.kind).reshape(-1, *row.shape)
@@ -45,6 +44,10 @@ def initial_data(scene: "Scene", topology: Topology) -> Data:
         bodies[name][bodies["type"] == STATIC] = 0
     bodies["rounding"] = np.zeros_like(bodies["position"])
     data["actuators"]["force"] = np.zeros(len(scene.actuators))
+    if count := len(scene.tendons):
+        data["tendons"] |= {"force": np.zeros(count), "impulse": np.zeros(count)}
+    if count := len(scene.sites):
+        data["sites"]["acceleration"] = np.zeros((count, 3))
     _add_drivers(data, topology)
     data["links"] = _links(scene, topology, bodies)
     data["contacts"] = {
@@ -101,7 +104,8 @@ def _links(scene: "Scene", topology: Topology, bodies: dict[str, np.ndarray]) ->
         anchor = positions[linkage.body_a[link]] if joint._anchor is None else joint._anchor
         links["written_anchor"][link], links["written_rotation"][link] = anchor, joint._rotation
         links["pending"][link, 0] = joint._anchor is not None and not has_body[link]
+        frames = {"a": (anchor, joint._rotation), "b": joint._frame_b or (anchor, joint._rotation)}
         for end, body in (("a", linkage.body_a[link]), ("b", linkage.body_b[link])):
-            links["anchor_" + end][link] = rotations.matrix(inverses[body]) @ (anchor - positions[body])
-            links["rotation_" + end][link] = rotations.product(inverses[body], joint._rotation)
+            links["anchor_" + end][link] = rotations.matrix(inverses[body]) @ (frames[end][0] - positions[body])
+            links["rotation_" + end][link] = rotations.product(inverses[body], frames[end][1])
     return links

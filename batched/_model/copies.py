@@ -5,9 +5,12 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from .._errors import suggestion
 from . import rotations
 from .drivers import Car, Character, Controller
+from .fittings import KEYFRAME_GROUPS, Keyframe, Site, Tendon
 from .items import Item, UnknownNameError
 from .parts import Actuator, Body, Joint
 from .properties import DRIVERS, PROPERTIES
@@ -29,10 +32,13 @@ class Copies(NamedTuple):
     controllers: dict[str, Controller]
     characters: dict[str, Character]
     cars: dict[str, Car]
+    tendons: dict[str, Tendon]
+    sites: dict[str, Site]
 
 
 def everything(scene: "Scene") -> Chosen:
-    return {group: set(getattr(scene, group).names) for group in _GROUPS} | {"variables": set(scene._variables)}
+    chosen = {group: set(getattr(scene, group).names) for group in (*_GROUPS, "tendons", "sites")}
+    return chosen | {"variables": set(scene._variables), "keyframes": set(scene._keyframes)}
 
 
 def named(scene: "Scene", names: Any) -> Chosen:
@@ -56,7 +62,11 @@ def named(scene: "Scene", names: Any) -> Chosen:
     for name in chosen["joints"]:
         if (joint := scene.joints[name])._imported and joint.body_a not in chosen["bodies"]:
             raise ValueError(f"{joint} is one of {joint.body_a!r}'s own in its model file. Clone that body with it.")
-    chosen["actuators"] |= {actuator.name for actuator in scene.actuators if actuator.joint in chosen["joints"]}
+    chosen["sites"] = {site.name for site in scene.sites if site.body in chosen["bodies"]}
+    chosen["tendons"] = {tendon.name for tendon in scene.tendons if tendon._joints.keys() <= chosen["joints"]}
+    chosen["actuators"] |= {
+        one.name for one in scene.actuators if one.joint in chosen["joints"] or one.tendon in chosen["tendons"]
+    }
     return chosen
 
 
@@ -72,6 +82,15 @@ def copy_into(scene: "Scene", source: "Scene", chosen: Chosen, prefix: str, posi
 
     def renamed(group: str, name: Any) -> Any:
         return prefix + name if name in chosen[group] else name
+
+    def placed(position: Any, rotation: Any) -> tuple[Any, Any]:
+        return shift + matrix @ position, rotations.product(turn, np.asarray(rotation))
+
+    def moved(part: str, numbers: tuple[float, ...]) -> tuple[float, ...]:
+        """A keyframe's numbers. Only a free joint's and a mocap body's are in world axes."""
+        if len(numbers) == 7:
+            return tuple(np.concatenate(placed(numbers[:3], numbers[3:])).tolist())
+        return (*(matrix @ numbers[:3]).tolist(), *numbers[3:]) if (part, len(numbers)) == ("qvel", 6) else numbers
 
     made = {
         group: {item.name: copy.deepcopy(item) for item in getattr(source, group) if item.name in chosen[group]}
@@ -92,7 +111,7 @@ def copy_into(scene: "Scene", source: "Scene", chosen: Chosen, prefix: str, posi
     for _, item in added:
         item._name = prefix + item.name
     for body in copies.bodies.values():
-        body.set(position=shift + matrix @ body.position, rotation=rotations.product(turn, body.rotation))
+        body.position, body.rotation = placed(body.position, body.rotation)
         body.set(**{name: matrix @ getattr(body, name) for name in _WORLD_VECTORS})
         for shape in body.shapes:
             shape._body = body.name
@@ -100,11 +119,27 @@ def copy_into(scene: "Scene", source: "Scene", chosen: Chosen, prefix: str, posi
         joint._bodies = {end: renamed("bodies", name) for end, name in joint._bodies.items()}
         joint._rotation = rotations.product(turn, joint._rotation)
         joint._anchor = None if joint._anchor is None else shift + matrix @ joint._anchor
+        if joint._frame_b:
+            joint._frame_b = placed(*joint._frame_b)
     for character in copies.characters.values():
         if character.yaw or not character.heading_follows_yaw:
             character.set(yaw=character.yaw + math.atan2(matrix[1, 0], matrix[0, 0]))
     for actuator in copies.actuators.values():
-        actuator._joint = renamed("joints", actuator.joint)
+        actuator._joint, actuator._tendon = renamed("joints", actuator.joint), renamed("tendons", actuator.tendon)
+    for tendon in copies.tendons.values():
+        tendon._joints = {renamed("joints", name): powers for name, powers in tendon._joints.items()}
+    for site in copies.sites.values():
+        site._body = renamed("bodies", site.body)
+    for name in source.keyframes if "keyframes" in chosen else ():
+        earlier = scene._keyframes.get(prefix + name, Keyframe((), (), (), ()))
+        scene._keyframes[prefix + name] = Keyframe(
+            *(
+                old + tuple((renamed(group, item), moved(part, numbers)) for item, numbers in new)
+                for (part, group), old, new in zip(
+                    KEYFRAME_GROUPS.items(), earlier, source._keyframes[name], strict=True
+                )
+            )
+        )
 
     for group, item in added:
         getattr(scene, group)._add(item)

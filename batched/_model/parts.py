@@ -131,6 +131,7 @@ class Joint(Item):
         self._rotation = np.array(FRAME["frame_rotation"].default)
         self._share: Share | None = None
         self._imported = False
+        self._frame_b: tuple[np.ndarray, np.ndarray] | None = None  # B's copy of the frame, if a file sets it apart.
         self._reference = 0.0  # Its coordinate in its model file, where ours is zero.
 
     @property
@@ -177,6 +178,7 @@ class Joint(Item):
         if self._share and (frame or retyped or bodies != self._bodies or values.get("rewirable")):
             raise ValueError(f"{self} shares its body with other joints, so its type, bodies and frame cannot change.")
         self._rotation = self._turned(frame)
+        self._frame_b = None if frame or bodies != self._bodies else self._frame_b
         self._bodies, self._anchor = bodies, frame.get("anchor", self._anchor)
         self._values.update(values)
         return self
@@ -201,16 +203,25 @@ class Actuator(Item):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._joint: str | None = None
+        self._tendon: str | None = None
 
     @property
     def joint(self) -> str | None:
         return self._joint
 
+    @property
+    def tendon(self) -> str | None:
+        return self._tendon
+
     def set(self, **properties: Any) -> Self:
-        joint = properties.pop("joint", None)
-        joint = self._joint if joint is None else name_of(joint, "joints")
+        joint, tendon = properties.pop("joint", None), properties.pop("tendon", None)
+        if joint is not None and tendon is not None:
+            raise ValueError(f"{self} got both a `joint` and a `tendon`. Give one or the other.")
+        driven = self._joint, self._tendon
+        if joint is not None or tendon is not None:
+            driven = (name_of(joint, "joints"), None) if tendon is None else (None, name_of(tendon, "tendons"))
         super().set(**properties)
-        self._joint = joint
+        self._joint, self._tendon = driven
         return self
 
 

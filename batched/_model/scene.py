@@ -13,6 +13,7 @@ from .._solver.layout import MIXES
 from . import variables
 from .copies import Copies, copy_into, everything, named
 from .drivers import Car, Character, Controller
+from .fittings import Keyframe, Site, Tendon
 from .items import Items, name_of
 from .parts import Actuator, Body, Coordinate, Joint
 from .properties import PROPERTIES
@@ -79,6 +80,9 @@ class Scene:
         self._shapes: Items[Shape] = Items("shapes")
         self._joints: Items[Joint] = Items("joints")
         self._actuators: Items[Actuator] = Items("actuators")
+        self._tendons: Items[Tendon] = Items("tendons")
+        self._sites: Items[Site] = Items("sites")
+        self._keyframes: dict[str, Keyframe] = {}
         self._controllers: Items[Controller] = Items("controllers")
         self._characters: Items[Character] = Items("characters")
         self._cars: Items[Car] = Items("cars")
@@ -150,6 +154,19 @@ class Scene:
         return self._actuators
 
     @property
+    def tendons(self) -> Items[Tendon]:
+        return self._tendons
+
+    @property
+    def sites(self) -> Items[Site]:
+        return self._sites
+
+    @property
+    def keyframes(self) -> tuple[str, ...]:
+        """The names of an imported model's keyframes, for `worlds.set_keyframe`."""
+        return tuple(self._keyframes)
+
+    @property
     def controllers(self) -> Items[Controller]:
         return self._controllers
 
@@ -207,7 +224,7 @@ class Scene:
     def add_actuator(
         self,
         name: str,
-        joint: str | Joint,
+        joint: str | Joint | None = None,
         kind: str = "force",
         gear: float = 1,
         kp: float = 0,
@@ -216,12 +233,29 @@ class Scene:
         force_range: Any = None,
         **properties: Any,
     ) -> Actuator:
-        """Drive a hinge or a slider by a force, or by a "position" (`kp`, `kd`) or "velocity" (`kd`) servo."""
+        """Drive a hinge or a slider by a force, or by a "position" (`kp`, `kd`) or "velocity" (`kd`) servo.
+
+        To drive a tendon, give `tendon` in place of `joint`.
+        """
         self._actuators._require_unused(name)
+        if joint is None and properties.get("tendon") is None:
+            raise TypeError(f"Actuator {name!r} needs a `joint` or a `tendon` to drive.")
         gains = {"gear": gear, "kp": kp, "kd": kd, "control_range": control_range, "force_range": force_range}
-        return self._actuators._add(
-            Actuator(name).set(joint=name_of(joint, "joints"), kind=kind, **gains, **properties)
-        )
+        return self._actuators._add(Actuator(name).set(joint=joint, kind=kind, **gains, **properties))
+
+    def add_tendon(self, name: str, joints: Mapping[Any, Any], **properties: Any) -> Tendon:
+        """Give some hinges and sliders one length: the sum of their positions, each times its coefficient.
+
+        `joints` maps each to its coefficient, or to those of its first to fourth powers. With equal `limits`, such as
+        (0, 0), the length is fixed, so one joint follows the others.
+        """
+        self._tendons._require_unused(name)
+        return self._tendons._add(Tendon(name).set(joints=joints or {}, **properties))
+
+    def add_site(self, name: str, body: str | Body, position: Any = None, rotation: Any = None) -> Site:
+        """Mark a frame on a body, in that body's axes. It has a gyro and an accelerometer."""
+        self._sites._require_unused(name)
+        return self._sites._add(Site(name).set(body=name_of(body, "bodies"), position=position, rotation=rotation))
 
     def add_controller(self, body: str | Body, max_points: int = 16, functions: Sequence[Callable] = ()) -> Controller:
         """Let commands move a body while it is kinematic. `functions` are those that `Parametric` paths may use."""
@@ -253,8 +287,8 @@ class Scene:
     def clone(self, names: Iterable[Any], prefix: str, position: Any = None, rotation: Any = None) -> Copies:
         """Add a copy of some of this scene's bodies and joints, placed and named as by `add_scene`.
 
-        If `names` has no joint, each body brings the joints whose A it is. Joints bring their actuators, and
-        bodies their controllers, characters and cars.
+        If `names` has no joint, each body brings the joints whose A it is. Joints bring their actuators and
+        tendons, and bodies their sites, controllers, characters and cars.
         """
         return copy_into(self, self, named(self, names), prefix, position, rotation)
 

@@ -12,9 +12,11 @@ from jointwise.collision._geometry import BOX, CAPSULE, CYLINDER, MESH, PLANE, S
 from jointwise.collision._pairs import Pairs, list_pairs
 from jointwise.joints._actuators import Transmissions
 from jointwise.joints._layout import Linkage, span
+from jointwise.joints._tendons import DEGREE, Terms
 
 from .._errors import warn_unsupported
 from .._solver.layout import Layout
+from .fittings import Keyframe
 from .items import unknown
 from .properties import DRIVERS
 from .shapes import Shape
@@ -22,7 +24,7 @@ from .shapes import Shape
 if TYPE_CHECKING:
     from .scene import Scene
 
-MOST_BODIES = 10_000
+MOST_BODIES, MOST_TENDONS = 10_000, 256
 # Room for each shape. Loose bodies pack tightly; a contact is shared by two shapes.
 _JOINTED_CONTACTS = {PLANE: 0, SPHERE: 2, CAPSULE: 2, CYLINDER: 10, BOX: 10}
 _LOOSE_CONTACTS = {PLANE: 0, SPHERE: 6, CAPSULE: 10, CYLINDER: 24, BOX: 24}
@@ -38,6 +40,9 @@ class Topology:
     shapes: tuple[str, ...]
     joints: tuple[str, ...]
     actuators: tuple[str, ...]
+    tendons: tuple[str, ...]
+    sites: tuple[str, ...]
+    keyframes: tuple[tuple[str, Keyframe], ...]
     controllers: tuple[str, ...]
     characters: tuple[str, ...]
     cars: tuple[str, ...]
@@ -64,7 +69,7 @@ class Topology:
 
     @cached_property
     def numbers(self) -> dict[str, dict[str, int]]:
-        groups = ("bodies", "shapes", "joints", "actuators", *DRIVERS)
+        groups = ("bodies", "shapes", "joints", "actuators", "tendons", "sites", *DRIVERS)
         return {group: {name: i for i, name in enumerate(getattr(self, group))} for group in groups}
 
     @cached_property
@@ -75,8 +80,9 @@ class Topology:
 def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
     if not len(scene.bodies) + len(scene.joints):
         raise ValueError("The scene is empty. See `add_body`.")
-    if len(scene.bodies) > MOST_BODIES:
-        raise ValueError(f"A scene can have at most {MOST_BODIES:,} bodies, not {len(scene.bodies):,}. Use fewer.")
+    for group, most in (("bodies", MOST_BODIES), ("tendons", MOST_TENDONS)):
+        if (count := len(getattr(scene, group))) > most:
+            raise ValueError(f"A scene can have at most {most:,} {group}, not {count:,}. Use fewer.")
     bodies = {name: i for i, name in enumerate(scene.bodies.names)}
     joints = {name: i for i, name in enumerate(scene.joints.names)}
     linkage, joint_link = _link_joints(scene, bodies)
@@ -86,7 +92,9 @@ def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
     listed = list(scene.joints)
     anchored = [body.type != "dynamic" for body in scene.bodies]
     scripted, characters, cars = (_driven(scene, group, bodies) for group in DRIVERS)
-    forest = span(linkage, anchored, [listed[lead].enabled for lead in linkage.lead], [*characters, *cars])
+    forest = span(
+        linkage, anchored, [listed[lead].enabled for lead in linkage.lead], [*characters, *cars], len(scene.tendons)
+    )
 
     shape_body = np.array([bodies[shape._body or ""] for shape in scene.shapes], int)
     shape_kind = np.array([shape._kind for shape in scene.shapes], int)
@@ -110,6 +118,8 @@ def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
         linkage=linkage,
         forest=forest,
         transmissions=transmissions,
+        terms=_terms(scene, joints, joint_link),
+        site_body=np.array([_number(site.body, bodies, "bodies", site) for site in scene.sites], int),
         shape_body=shape_body,
         shape_kind=shape_kind,
         shape_solid=np.array([_is_solid(shape) for shape in scene.shapes], bool),
@@ -134,6 +144,9 @@ def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
         shapes=scene.shapes.names,
         joints=scene.joints.names,
         actuators=scene.actuators.names,
+        tendons=scene.tendons.names,
+        sites=scene.sites.names,
+        keyframes=tuple(scene._keyframes.items()),
         controllers=scene.controllers.names,
         characters=scene.characters.names,
         cars=scene.cars.names,
@@ -232,21 +245,40 @@ def _link_joints(scene: "Scene", bodies: dict[str, int]) -> tuple[Linkage, list[
     return linkage, joint_link
 
 
+def _rate(
+    scene: "Scene", name: str, joints: dict[str, int], joint_link: list[int], user: object
+) -> tuple[int, int, int]:
+    """The link, the axis and the sign of a hinge or a slider."""
+    number, joint = _number(name, joints, "joints", user), scene.joints[name]
+    if joint.type not in ("hinge", "slider"):
+        raise ValueError(f"{user} drives {joint}, which is {joint.type!r}. It must be a hinge or a slider.")
+    return joint_link[number], *(joint._share or (3 if joint.type == "hinge" else 0, 1))
+
+
 def _transmissions(scene: "Scene", joints: dict[str, int], joint_link: list[int]) -> Transmissions:
-    rows = []
+    rows, tendons = [], {name: i for i, name in enumerate(scene.tendons.names)}
     for actuator in scene.actuators:
-        if actuator.joint is None:
-            rows.append((-1, 0, 1, 0.0))
-            continue
-        number, joint = _number(actuator.joint, joints, "joints", actuator), scene.joints[actuator.joint]
-        if joint.type not in ("hinge", "slider"):
-            raise ValueError(f"{actuator} drives {joint}, which is {joint.type!r}. It must be a hinge or a slider.")
         if actuator.kind == "velocity" and actuator.kp > 0 and actuator.kd == 0:
             raise ValueError(f"{actuator} is a velocity servo, whose gain is `kd`, but it has only `kp`.")
-        axis, sign = joint._share or (3 if joint.type == "hinge" else 0, 1)
-        rows.append((joint_link[number], axis, sign, joint._reference))
-    link, axis_, sign_, reference = np.array(rows, float).reshape(-1, 4).T
-    return Transmissions(link.astype(int), axis_.astype(int), sign_, reference)
+        if actuator.joint is None:
+            tendon = -1 if actuator.tendon is None else _number(actuator.tendon, tendons, "tendons", actuator)
+            rows.append((-1, 0, 1, tendon, 0.0))
+        else:
+            rate = _rate(scene, actuator.joint, joints, joint_link, actuator)
+            rows.append((*rate, -1, scene.joints[actuator.joint]._reference))
+    link, axis, sign, pulled, reference = np.array(rows, float).reshape(-1, 5).T
+    return Transmissions(link.astype(int), pulled.astype(int), axis.astype(int), sign, reference)
+
+
+def _terms(scene: "Scene", joints: dict[str, int], joint_link: list[int]) -> Terms:
+    counts = np.array([len(tendon._joints) for tendon in scene.tendons], int)
+    size = len(counts), counts.max(initial=0)
+    terms = Terms(counts, np.zeros(size, int), np.zeros(size, int), np.zeros((*size, DEGREE)))
+    for t, tendon in enumerate(scene.tendons):
+        for i, (name, powers) in enumerate(tendon._joints.items()):
+            terms.link[t, i], terms.axis[t, i], sign = _rate(scene, name, joints, joint_link, tendon)
+            terms.coefficients[t, i, : len(powers)] = np.multiply(powers, sign ** np.arange(1, len(powers) + 1))
+    return terms
 
 
 def _pairs(

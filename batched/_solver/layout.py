@@ -11,6 +11,7 @@ from jointwise.collision._geometry import PLANE
 from jointwise.collision._pairs import Pairs
 from jointwise.joints._actuators import Transmissions
 from jointwise.joints._layout import Forest, Linkage
+from jointwise.joints._tendons import Terms
 
 BODY_TYPES = ("static", "dynamic", "kinematic")
 STATIC, DYNAMIC, KINEMATIC = range(3)
@@ -23,6 +24,8 @@ class Layout:
     linkage: Linkage
     forest: Forest
     transmissions: Transmissions
+    terms: Terms
+    site_body: np.ndarray
     shape_body: np.ndarray
     shape_kind: np.ndarray
     shape_solid: np.ndarray  # False for a shape that is only for show, and that rays pass through.
@@ -47,6 +50,18 @@ class Layout:
         root = self.forest.root
         separate = root[self.shape_body[self.pairs.shape_a]] != root[self.shape_body[self.pairs.shape_b]]
         return bool((separate & (self.shape_kind[self.pairs.shape_b] != PLANE)).any())
+
+    @cached_property
+    def solids_meet(self) -> bool:
+        """Whether any contact can have two movable bodies."""
+        return bool((self.shape_kind[self.pairs.shape_b] != PLANE).any())
+
+    @cached_property
+    def most_body_contacts(self) -> int:
+        """That one movable body can have."""
+        pairs, solid = self.pairs, self.shape_kind[self.pairs.shape_b] != PLANE
+        ends = self.shape_body[np.concatenate([pairs.shape_a, pairs.shape_b[solid]])]
+        return int(np.bincount(ends, np.concatenate([pairs.points, pairs.points[solid]])).max())
 
     @cached_property
     def digest(self) -> bytes:

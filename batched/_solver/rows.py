@@ -18,7 +18,6 @@ import numpy as np
 from jax import Array
 
 from jointwise.collision._buffer import ContactBuffer
-from jointwise.collision._geometry import PLANE
 from jointwise.fuse import Table, each, routine, when
 from jointwise.joints._bounds import SETTLED_SPEED
 from jointwise.joints._trees import Trees
@@ -72,12 +71,10 @@ class Rows:
     def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, gait: Table[Gait] | None, h: Array) -> None:
         self.buffer, self.trees, self.bodies, self._gait = buffer, trees, layout.bodies, gait
         self._contacts, self.h = Table.join(buffer.contacts, buffer.impulse), h
-        pairs, solid = layout.pairs, layout.shape_kind[layout.pairs.shape_b] != PLANE
-        ends = layout.shape_body[np.concatenate([pairs.shape_a, pairs.shape_b[solid]])]
-        most = int(np.bincount(ends, np.concatenate([pairs.points, pairs.points[solid]])).max())
+        most, solid = layout.most_body_contacts, layout.solids_meet
         self.at_once = layout.by_levels and not layout.can_pile
-        room = _MOST_UNROLLED if self.at_once and solid.any() else _MOST_GROUNDED
-        self._room, self.can_share = min(most, room, buffer.capacity), bool(solid.any()) or most > room
+        room = _MOST_UNROLLED if self.at_once and solid else _MOST_GROUNDED
+        self._room, self.can_share = min(most, room, buffer.capacity), solid or most > room
 
         index, vector, real = Table.field(dtype=int), Table.field(3), Table.field()
         lift = real if layout.is_soft else None

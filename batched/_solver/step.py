@@ -17,6 +17,7 @@ from jointwise.joints._actuators import Actuators
 from jointwise.joints._links import Links
 from jointwise.joints._loops import Loops
 from jointwise.joints._rules import derive_rules
+from jointwise.joints._tendons import Tendons
 from jointwise.joints._trees import Trees
 from jointwise.spatial import dot
 
@@ -31,6 +32,7 @@ from .footing import Footing
 from .layout import Layout
 from .rows import Rows
 from .script import Script
+from .sites import Accelerometers
 
 # Sweeps go on, up to this many times their usual number, while piles, loops or bounces still change their speeds.
 _PATIENCE, _PILE_PATIENCE = 8, 32
@@ -63,12 +65,15 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
         bounds = find_bounds(layout, data.shapes, driven)
 
     def step(number: Array) -> None:
+        accelerometers = Accelerometers(layout.site_body, data) if len(layout.site_body) else None
         script = Script(layout.scripted, cues[0], number, data.bodies) if cues else None
         if script:
             script.set_velocities()
         _Step(layout, data, rules, bounds, h).run(iterations, most)
         if script:
             script.set_poses()
+        if accelerometers:
+            accelerometers.record(h)
 
     drivers = [group for group in ("characters", "cars") if len(getattr(layout, group))]
     _flag_non_finite(data, ("bodies", "shapes", "joints", "links", "actuators", "contacts", *drivers))
@@ -100,9 +105,14 @@ class _Step:
             layout.by_levels,
         )
         self.cars = Cars(layout, data, bounds, trees, h) if len(layout.cars) else None
-        self.loops = Loops(layout.forest.loop_rows, links, trees) if links and layout.forest.loop_rows else None
+        self.tendons = tendons = (
+            Tendons(layout.terms, data.tendons, links) if links and layout.terms.link.size else None
+        )
+        self.loops = (
+            Loops(layout.forest.loop_rows, links, trees, tendons) if links and layout.forest.loop_rows else None
+        )
         driven = links and len(layout.transmissions.link)
-        self.actuators = Actuators(layout.transmissions, data.actuators, links) if links and driven else None
+        self.actuators = Actuators(layout.transmissions, data.actuators, links, tendons) if links and driven else None
         self.rows = Rows(layout, contacts.new_buffer(layout), trees, gait, h) if layout.max_contacts else None
         self.unsettled = Table.zeros((), Table.field(dtype=bool))
         self.follow_corrections, self.add_gyroscopic = routine(self._follow_corrections), routine(self._add_gyroscopic)
@@ -160,6 +170,8 @@ class _Step:
 
             links.attach(bodies.enabled)
             links.each_active(measure)
+        if self.tendons:
+            self.tendons.measure()
         if self.actuators:
             self.actuators.apply()
         bodies.weigh()
@@ -252,6 +264,8 @@ class _Step:
             if self.loops:
                 self.loops.if_any(self.loops.add_loads)
                 self.loops.if_any(lambda: clear(trees.applied))
+            if self.tendons:
+                self.tendons.record()
             if self.actuators:
                 self.actuators.record()
             bodies.look_ahead(trees.change)

@@ -220,7 +220,7 @@ class Actuators(Selection):
 
     @property
     def joint(self) -> Array:
-        """The joint's number, or -1 for an imported actuator that drives nothing here."""
+        """The joint's number, or -1 for an actuator that drives a tendon, or nothing."""
         return self._read(self._constant(np.array(self._worlds._topology.actuator_joint, np.int32)))
 
     @property

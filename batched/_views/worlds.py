@@ -26,6 +26,9 @@ from .bodies import Actuators, Bodies, Shapes
 from .contacts import Contacts
 from .drivers import Cars, Characters, Controllers
 from .joints import Joints
+from .keyframes import at_keyframe
+from .sites import Sites
+from .tendons import Tendons
 from .variables import Variables
 from .writes import Write, choose, in_default_precision, is_traced
 
@@ -72,6 +75,18 @@ class Worlds:
     @property
     def actuators(self) -> Actuators:
         return Actuators(self)
+
+    @property
+    def tendons(self) -> Tendons:
+        return Tendons(self)
+
+    @property
+    def sites(self) -> Sites:
+        return Sites(self)
+
+    @property
+    def keyframes(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self._topology.keyframes)
 
     @property
     def controllers(self) -> Controllers:
@@ -175,7 +190,15 @@ class Worlds:
         qpos = self.qpos if qpos is None else write.value(Property("qpos", (0.0,) * positions, "", "", turns), qpos)
         qvel = self.qvel if qvel is None else write.value(Property("qvel", (0.0,) * velocities, "", ""), qvel)
         given = (jnp.asarray(x, self.gravity.dtype) for x in (qpos, qvel))
-        return self._replace_where(write, coordinates.posed(self, *(jnp.where(jnp.isfinite(x), x, 0) for x in given)))
+        posed = coordinates.posed(self, *(jnp.where(jnp.isfinite(x), x, 0) for x in given))
+        for group, name in (("tendons", "impulse"), ("sites", "acceleration")):
+            if group in self._data:
+                posed = posed | {group: {name: jnp.zeros_like(self._data[group][name])}}
+        return self._replace_where(write, posed)
+
+    def set_keyframe(self, name: str, *, where: Any = None) -> "Worlds":
+        """Give an imported model the coordinates, controls and mocap poses of one of its `keyframes`."""
+        return at_keyframe(self, name, where)
 
     def reset(self, to: "Worlds", keep_parameters: bool = False, *, where: Any = None) -> "Worlds":
         """Make worlds as they are in `to`, which has as many worlds, or one.

@@ -37,7 +37,7 @@ def test_a_clone_equals_its_source_and_shares_nothing_with_it():
     copies = scene.clone(["arm", scene.bodies["hand"], "shoulder", "wrist", scene.joints["spare"]], "2/")
     data = scene.to_dict()
     for group, handles in copies._asdict().items():
-        items = {item.get("name") or item["body"]: item for item in data[group]}
+        items = {item.get("name") or item["body"]: item for item in data.get(group, ())}
         assert handles
         for name, handle in handles.items():
             assert handle is getattr(scene, group)["2/" + name]

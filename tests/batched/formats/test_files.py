@@ -85,8 +85,14 @@ def test_a_missing_file_suggests_its_neighbour(tmp_path):
         ({"geom": 'condim="6"'}, "rolling friction"),
         ({"geom": 'solref="-1000 -1"'}, "solref"),
         ({"joint": 'type="ball" stiffness="1"'}, "stiffness"),
-        ({"extra": '<equality><connect body1="bräu" anchor="0 0 0"/></equality>'}, "connect equality"),
-        ({"extra": '<tendon><fixed stiffness="1"><joint joint="j" coef="1"/></fixed></tendon>'}, "tendon"),
+        ({"extra": '<equality><connect body1="bräu" anchor="0 0 0" solref="1 1"/></equality>'}, "soft.*equalities"),
+        (
+            {
+                "top": '<worldbody><site name="t"/></worldbody>',
+                "extra": '<tendon><spatial stiffness="1"><site site="s"/><site site="t"/></spatial></tendon>',
+            },
+            "spatial tendons",
+        ),
         ({"extra": '<actuator><motor site="s"/><motor site="s"/></actuator>'}, "site transmission"),
         ({"extra": '<actuator><damper joint="j" kv="1" ctrlrange="0 1"/></actuator>'}, "affine gain"),
         ({"extra": '<actuator><general joint="j" dyntype="filter"/></actuator>'}, "filter"),
