@@ -5,14 +5,16 @@ from ._describe import describe
 from ._errors import BackendWarning, Error, ModelError, SimulationError, UnsupportedFeatureWarning
 from ._events import Events
 from ._formats.named import model_names, model_path
+from ._formats.saving import load, save
 from ._model.drivers import Car, Character, Controller
 from ._model.fittings import Site, Tendon
 from ._model.parts import Actuator, Body, Joint
 from ._model.scene import Scene
-from ._model.shapes import Box, Capsule, Cylinder, Mesh, Plane, Shape, Sphere
+from ._model.shapes import Box, Capsule, Cylinder, Plane, Shape, Sphere
+from ._model.surfaces import ConvexHull, Heightfield, Mesh
 from ._motion.standalone import KinematicController, Transform
 from ._picture import Camera, render
-from ._raycast import raycast
+from ._raycast import height_scan, raycast
 from ._sharding import shard
 from ._solver.layout import BODY_TYPES
 from ._stepping import check, rollout, step
@@ -52,9 +54,11 @@ __all__ = [
     "Car",
     "Character",
     "Controller",
+    "ConvexHull",
     "Cylinder",
     "Error",
     "Events",
+    "Heightfield",
     "Joint",
     "KinematicController",
     "Mesh",
@@ -72,12 +76,15 @@ __all__ = [
     "apply_sync",
     "check",
     "describe",
+    "height_scan",
+    "load",
     "model_names",
     "model_path",
     "paths",
     "raycast",
     "render",
     "rollout",
+    "save",
     "shard",
     "step",
     "sync_message",

@@ -1,21 +1,23 @@
 """Draw a world by casting rays, which needs no display and no GPU."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jointwise.collision._geometry import PLANE, Solid
-from jointwise.collision._rays import ENTRIES, NEVER
-from jointwise.spatial import axes_of, dot, matvec, multiply, rotate, vecmat
+from jointwise.collision._convex import Shared
+from jointwise.collision._geometry import GROUNDS, HEIGHTFIELD, NEVER, PLANE, Solid
+from jointwise.collision._rays import Hit, first_hit
+from jointwise.fuse import Kernel, Table, each, routine
+from jointwise.spatial import axes_of, dot, matvec, multiply, rotate
 
 from ._model.scene import whole_number
+from ._solver.layout import Layout
 from ._views.worlds import Worlds, require_concrete
 
 _SUN = np.array([-0.36, -0.48, 0.8], np.float32)
@@ -26,7 +28,7 @@ _MOST_PIXELS = 4096
 
 @dataclass(frozen=True, kw_only=True)
 class Camera:
-    """It looks at the body that it is to `follow`, or at `target`. By default it takes in all shapes but planes.
+    """It looks at the body that it is to `follow`, or at `target`. By default it takes in all shapes but the ground.
 
     It stands in the direction `azimuth`, counted from X towards Y, and `elevation` above the level.
     """
@@ -47,7 +49,7 @@ class Camera:
 def render(
     worlds: Worlds, camera: Camera | None = None, *, world: int = 0, width: int = 480, height: int = 360
 ) -> np.ndarray:
-    """A picture of one world, as bytes with shape (height, width, 3). Meshes are left out."""
+    """A picture of one world, as bytes with shape (height, width, 3)."""
     require_concrete(worlds, "render")
     size = whole_number("height", height, 1, _MOST_PIXELS), whole_number("width", width, 1, _MOST_PIXELS)
     number, camera = whole_number("world", world, 0, (worlds.num_worlds or 1) - 1), camera or Camera()
@@ -59,7 +61,7 @@ def render(
     solids = _placed(bodies["position"][body], bodies["rotation"][body], shapes)
     colors = np.reshape(dict(topology.shape_constants)["color"], (-1, 4)).astype(np.float32)
     shown = bodies["enabled"][body] & (colors[:, 3] > 0)
-    framed = shown & (kinds != PLANE)
+    framed = shown & ~np.isin(kinds, GROUNDS)
     centers, radii = np.asarray(solids.center)[framed], shapes["size"].sum(-1)[framed]
     target: Any = camera.target if camera.follow is None else bodies["position"][worlds.bodies.index(camera.follow)]
     if target is None:
@@ -68,7 +70,8 @@ def render(
         camera.distance or 1.1 * (np.linalg.norm(centers - target, axis=-1) + radii).max(initial=0.01) / _HALF_VIEW
     )
     view = np.array([*target, distance, camera.azimuth, camera.elevation], np.float32)
-    return np.array(_draw(tuple(kinds.tolist()), size, solids, colors[:, :3], shown, view))
+    seen = {"solid": solids, "color": colors[:, :3], "shown": shown}
+    return np.array(_draw(topology.layout, worlds.backend, size, seen, view))
 
 
 @jax.jit
@@ -77,39 +80,47 @@ def _placed(position: Array, rotation: Array, shapes: dict[str, Array]) -> Solid
     return Solid(*(x.astype(np.float32) for x in (center, axes, shapes["size"])))
 
 
-@jax.jit(static_argnums=(0, 1))
-def _draw(
-    kinds: tuple[int, ...], size: tuple[int, int], solids: Solid, colors: Array, shown: Array, view: Array
-) -> Array:
+@jax.jit(static_argnums=(0, 1, 2))
+def _draw(layout: Layout, backend: str, size: tuple[int, int], shapes: dict[str, Any], view: Array) -> Array:
+    """Each row of pixels is one of the kernel's worlds."""
     distance, azimuth, elevation = view[3:]
     right = jnp.stack([-jnp.sin(azimuth), jnp.cos(azimuth), 0])
     back = jnp.stack([right[1] * jnp.cos(elevation), -right[0] * jnp.cos(elevation), jnp.sin(elevation)])
-    eye, up, is_plane = view[:3] + distance * back, jnp.cross(back, right), jnp.array(kinds) == PLANE
-
-    def cast(origin: Array, heading: Array, among: Array) -> tuple[Array, Array, Array]:
-        def nearer(enter: Callable, best: Any, s: Array) -> tuple[Any, None]:
-            axes = solids.axes[s]
-            far, normal, inside = enter(matvec(axes, origin - solids.center[s]), matvec(axes, heading), solids.size[s])
-            wins = among[s] & ~inside & (far >= 0) & (far < best[0])
-            return jax.tree.map(partial(jnp.where, wins), (far, vecmat(normal, axes), s), best), None
-
-        best = jnp.float32(NEVER), heading, jnp.int32(0)
-        for group, enter in ENTRIES:
-            if len(own := np.flatnonzero(np.isin(kinds, group))):
-                best = lax.scan(partial(nearer, enter), best, own.astype(np.int32))[0]
-        return best
-
-    def pixel(y: Any, x: Any) -> Array:
-        heading = x * right + y * up - back
-        heading /= jnp.linalg.norm(heading)
-        far, normal, s = cast(eye, heading, shown)
-        point = eye + heading * jnp.minimum(far, 1e6)
-        lit = cast(point + 1e-3 * distance * normal, jnp.asarray(_SUN), shown & ~is_plane)[0] >= NEVER
-        tiles = matvec(solids.axes[s], point)[:2] / 2 ** jnp.round(jnp.log2(distance / 6))
-        color = colors[s] * jnp.where(is_plane[s] & (jnp.floor(tiles).sum() % 2 == 0), 0.85, 1)
-        color *= 0.5 + 0.1 * normal[2] + 0.5 * lit * jnp.maximum(dot(normal, _SUN), 0)
-        haze = jnp.clip((far / distance - 1.5) / 8, 0, 1)
-        return (255 * jnp.clip(color + (_SKY - color) * haze, 0, 1)).astype(np.uint8)
-
     ys, xs = ((np.arange(n, dtype=np.float32) - (n - 1) / 2) * (2 * _HALF_VIEW / size[0]) for n in size)
-    return jax.vmap(jax.vmap(pixel, (None, 0)), (0, None))(-ys, xs)
+    headings = xs[:, None] * right - ys[:, None, None] * jnp.cross(back, right) - back
+    lens = {"eye": view[:3] + distance * back, "distance": distance, "tile": 2 ** jnp.round(jnp.log2(distance / 6))}
+    common = jax.tree.map(lambda x: jnp.broadcast_to(x, (size[0], *x.shape)), (shapes, lens))
+    colors = _kernel(layout)(*common, headings / jnp.linalg.norm(headings, axis=-1, keepdims=True), backend=backend)[-1]
+    return (255 * jnp.clip(colors, 0, 1)).astype(np.uint8)
+
+
+@lru_cache(maxsize=32)
+def _kernel(layout: Layout) -> Kernel:
+    return Kernel(partial(_draw_row, layout))
+
+
+def _draw_row(layout: Layout, shapes: Table, lens: Table, pixels: Table) -> None:
+    """Each pixel starts as its heading, and ends as its colour."""
+    shared, everything = Shared(layout.shape_kind, layout.forms), np.arange(len(layout.shape_kind))
+    eye, distance = lens.eye[()], lens.distance[()]
+
+    @routine
+    def cast(origin: Array, heading: Array) -> Hit:
+        never = jnp.full_like(distance, NEVER)
+        return first_hit(shared, everything, shapes.solid.__getitem__, shapes.shown.__getitem__, origin, heading, never)
+
+    def draw(x: Array) -> None:
+        far, normal, s = cast(eye, pixels[x])
+        point = eye + pixels[x] * jnp.minimum(far, 1e6)
+        shade = cast(point + 1e-3 * distance * normal, jnp.asarray(_SUN)).shape
+        lit, tiles = (
+            (shade < 0) | (shared.kind[shade] == PLANE),
+            matvec(shapes.solid.axes[s], point)[:2] / lens.tile[()],
+        )
+        squares = jnp.floor(tiles).sum() / 2
+        tiled = (shared.kind[s] == PLANE) | (shared.kind[s] == HEIGHTFIELD)
+        color = shapes.color[s] * jnp.where(tiled & (squares == jnp.floor(squares)), 0.85, 1)
+        color *= 0.5 + 0.1 * normal[2] + 0.5 * lit * jnp.maximum(dot(normal, _SUN), 0)
+        pixels[x] = color + (_SKY - color) * jnp.clip((far / distance - 1.5) / 8, 0, 1)
+
+    each(len(pixels), draw, parallel=True)

@@ -1,4 +1,4 @@
-"""`raycast`: the first shape along each ray."""
+"""`raycast`: the first shape along each ray. `height_scan`: the ground around a body."""
 
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -9,10 +9,11 @@ import numpy as np
 from jax import Array
 
 from jointwise.fuse import Kernel, Table, each
-from jointwise.spatial import norm, ratio
+from jointwise.spatial import axes_of, norm, ratio
+from jointwise.spatial import direction as unit_and_length
 
 from ._model.parts import FRAME
-from ._model.property import BYTE, THRESHOLD, Property
+from ._model.property import BYTE, NOT_NEGATIVE, THRESHOLD, Property
 from ._solver.layout import Layout
 from ._solver.rays import Targets
 from ._views.selection import NO_BODY
@@ -25,6 +26,9 @@ _ARGUMENTS = (
     Property("max_distance", 0.0, "m", "", THRESHOLD),
     Property("masks", 0, "", "", BYTE),
 )
+
+
+_OFFSETS = Property("offsets", (0.0, 0.0), "m", "")
 
 
 class RayHits(NamedTuple):
@@ -60,6 +64,39 @@ def raycast(
     excluded = worlds.bodies[() if exclude is None else exclude]._chosen()
     hits = _cast(worlds, rays, jnp.broadcast_to(excluded, (*batch, len(worlds.bodies))))
     return hits if any(many for _, many in arrays) else jax.tree.map(lambda x: x.squeeze(len(batch)), hits)
+
+
+def height_scan(worlds: Worlds, body: Any, offsets: Any, *, above: float = 1, below: float = 10) -> Array:
+    """The ground's Z at some points around a body, with shape (worlds, points).
+
+    `offsets` are (points, 2) or (worlds, points, 2): ahead and to the left, level, and turned as the body's X is. The
+    ground is any other static or kinematic body, from `above` the body to `below` it, which stands for none.
+    """
+    chosen, batch = require_worlds(worlds).bodies[body], worlds._batch
+    if chosen.position.shape != (*batch, 3):
+        raise ValueError("`height_scan` needs one body, not several.")
+    level = _OFFSETS.as_array("`height_scan`", offsets)
+    if level.ndim < 2 or level.shape[-1] != 2 or level.shape[:-2] not in ((), batch):
+        raise ValueError(
+            f"`height_scan`: `offsets` must have shape (points, 2) or (worlds, points, 2), not {level.shape}."
+        )
+    if not is_traced(level) and not (valid := _OFFSETS.valid(level)).all():
+        raise _OFFSETS.refusal("`height_scan`", level[~valid][0])
+    above, below = (
+        Property(name, 0.0, "m", "", NOT_NEGATIVE).checked("`height_scan`", value).item()
+        for name, value in (("above", above), ("below", below))
+    )
+    ahead = unit_and_length(axes_of(chosen.rotation)[..., :1, :2], np.array([1, 0], np.float32))[0]
+    turned = level[..., :1] * ahead + level[..., 1:] * ahead[..., ::-1] * np.array([-1, 1], np.float32)
+    origin = chosen.position[..., None, :] + jnp.concatenate([turned, jnp.full_like(turned[..., :1], above)], -1)
+    origin = origin.astype(worlds.gravity.dtype)
+    rays = {
+        "origin": origin,
+        "direction": jnp.zeros_like(origin).at[..., 2].set(-1),
+        "max_distance": jnp.full_like(origin[..., 2], above + below),
+        "masks": jnp.full_like(origin[..., 2], 255),
+    }
+    return origin[..., 2] - _cast(worlds, rays, worlds.bodies.is_dynamic | chosen._chosen()).distance
 
 
 def _with_ray_axis(row: Property, value: Any, batch: tuple[int, ...]) -> tuple[Any, bool]:

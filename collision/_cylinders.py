@@ -50,7 +50,7 @@ def cylinder_on_solid(a: Solid, b: Solid, report: Report, reach: Array, b_is_box
 
     def span(normal: Array) -> Array:
         """From B's farthest point along a normal to A's farthest against it. Its part along the normal is the gap."""
-        return a.center - b.center - _farthest(a, normal, False) - _farthest(b, normal, b_is_box)
+        return a.center - b.center - farthest(a, normal, False) - farthest(b, normal, b_is_box)
 
     def better(best: tuple[Array, Array], normal: Array, handicap: Any = 0) -> tuple[Array, Array]:
         normal = jnp.where(dot(a.center - b.center, normal) < 0, -normal, normal)
@@ -103,9 +103,9 @@ def cylinder_on_solid(a: Solid, b: Solid, report: Report, reach: Array, b_is_box
 
 def _report_overlap(a: Solid, b: Solid, b_is_box: bool, normal: Array, gap: Array, on_b: Array, report: Report) -> None:
     """The corners of the pieces' overlap, and the deepest point if that is none of them."""
-    first = _facing(a, -normal)
+    first = facing_piece(a, -normal)
     center, sides, extents = nearest_face(b, normal)
-    second = _Piece(center, sides, extents, jnp.bool(False)) if b_is_box else _facing(b, normal)
+    second = _Piece(center, sides, extents, jnp.bool(False)) if b_is_box else facing_piece(b, normal)
     small, seeds = a.size[:2].min(), Table.constant((_AROUND, SQUARE))
 
     def corner(i: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -136,7 +136,7 @@ def _spokes(cylinder: Solid, toward: Array) -> Array:
 
 
 @jax.jit
-def _facing(cylinder: Solid, toward: Array) -> _Piece:
+def facing_piece(cylinder: Solid, toward: Array) -> _Piece:
     axis, (radius, half, _), spokes = cylinder.axes[2], cylinder.size, _spokes(cylinder, toward)
     along = dot(axis, toward)
     cap = _Piece(axis * jnp.where(along < 0, -half, half), spokes, jnp.stack([radius, radius]), jnp.bool(True))
@@ -158,7 +158,7 @@ def _over(piece: _Piece, point: Array, normal: Array) -> Array:
 
 
 @jax.jit(static_argnums=2)
-def _farthest(solid: Solid, toward: Array, is_box: bool) -> Array:
+def farthest(solid: Solid, toward: Array, is_box: bool) -> Array:
     """From its centre."""
     local = matvec(solid.axes, toward)
     sides = jnp.where(local < 0, -1, 1)

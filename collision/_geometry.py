@@ -3,9 +3,16 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
-PLANE, SPHERE, CAPSULE, BOX, MESH, CYLINDER = range(6)
+from jointwise.spatial import norm, vecmat
+
+PLANE, SPHERE, CAPSULE, BOX, MESH, CYLINDER, HULL, HEIGHTFIELD = range(8)
+GROUNDS = (PLANE, MESH, HEIGHTFIELD)  # They are never dynamic, so no two of them collide.
+NEVER = 1e30  # The distance of a ray that misses.
+ROUND = (SPHERE, CAPSULE, CYLINDER)  # Their size is (radius, half length, 0). Any other's is a box around it.
 
 
 class Solid(NamedTuple):
@@ -13,9 +20,26 @@ class Solid(NamedTuple):
 
     center: Array  # From the centre of the pair's first shape, which keeps rounding small far from the origin.
     axes: Array  # Rows. A capsule or cylinder lies along the last one, which is also a plane's normal.
-    size: Array  # A box's half extents, or (radius, half length, 0).
+    size: Array
+
+
+class PlacedShape(NamedTuple):
+    center: Array
+    axes: Array
+    size: Array
+    radius: Array  # Of a sphere around it. Zero for a plane.
+    reach: Array  # How far beyond its surface it may meet something in this step.
 
 
 # report(wanted, position, normal, gap): the position is midway between the surfaces, the normal points from the
 # second shape to the first, and the gap is negative where they overlap. A finder calls it for each candidate point.
 Report = Callable[[Array | bool, Array, Array, Array], None]
+
+
+@jax.jit
+def half_extents(kind: Array, axes: Array, size: Array) -> Array:
+    """Of the upright box around a shape that is turned to these axes."""
+    spans = jnp.abs(axes)
+    radius = size[0] * jnp.where(kind == CYLINDER, norm(spans[:2].T), 1)
+    is_round = (kind == SPHERE) | (kind == CAPSULE) | (kind == CYLINDER)
+    return jnp.where(is_round, radius + size[1] * spans[2], vecmat(size, spans))

@@ -1,139 +1,112 @@
-"""The pairs of shapes that may ever touch, and the search among them for those that do."""
+"""The pairs of shapes that may ever touch. A scene with few lists them all, and any other sweeps for most of them."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import lax
 
-from jointwise.fuse import Table, each, when
-from jointwise.spatial import dot
+from ._geometry import BOX, CAPSULE, CYLINDER, GROUNDS, HEIGHTFIELD, HULL, MESH, PLANE, SPHERE
 
-from ._boxes import box_on_box, box_on_plane
-from ._cylinders import cylinder_on_plane, cylinder_on_solid
-from ._geometry import BOX, CAPSULE, CYLINDER, PLANE, SPHERE, Solid
-from ._rounded import rounded_on_box, rounded_on_cylinder, rounded_on_plane, rounded_on_rounded
-
-MOST_PAIRS = 500_000
-_RANK = np.zeros(6, int)
-_RANK[[SPHERE, CAPSULE, CYLINDER, BOX, PLANE]] = 0, 0, 1, 2, 3
-_FINDERS = {
-    (0, 0): rounded_on_rounded,
-    (0, 1): rounded_on_cylinder,
-    (0, 2): rounded_on_box,
-    (0, 3): rounded_on_plane,
-    (1, 3): cylinder_on_plane,
-    (2, 3): box_on_plane,
-}
-_FINDERS_WITH_REACH: dict[tuple[int, int], Callable] = {
-    (1, 1): partial(cylinder_on_solid, b_is_box=False),
-    (1, 2): partial(cylinder_on_solid, b_is_box=True),
-    (2, 2): box_on_box,
-}
-_MOST_POINTS = np.zeros((6, 6), int)
+MOST_SHAPES, MOST_PAIRS = 20_000, 500_000
+_MOST_UNSWEPT = 2048  # Pairs of solids. Up to here, testing them all is about as fast as sorting.
+_STRIDE = 20_011  # A prime above MOST_SHAPES, so that keys spread evenly over a hash table.
+NO_BOND, EXCLUDED = -1, -2
+ROUNDED_RANK, CYLINDER_RANK, BOX_RANK, HULL_RANK, PLANE_RANK, MESH_RANK, HEIGHTFIELD_RANK = RANKS = range(7)
+RANK = np.zeros(8, int)
+RANK[[CYLINDER, BOX, HULL, PLANE, MESH, HEIGHTFIELD]] = RANKS[1:]
+MOST_POINTS = np.zeros((8, 8), int)
 for _first, _row in {
-    SPHERE: (1, 1, 1, 1, 1),
-    CAPSULE: (2, 1, 3, 3, 3),
-    CYLINDER: (8, 0, 0, 9, 9),
-    BOX: (8, 0, 0, 8, 0),
+    SPHERE: (1, 1, 1, 1, 1, 1, 3, 3),
+    CAPSULE: (1, 3, 3, 3, 3, 2, 5, 5),
+    CYLINDER: (0, 0, 9, 9, 6, 8, 8, 8),
+    BOX: (0, 0, 0, 8, 6, 8, 8, 8),
+    HULL: (0, 0, 0, 0, 6, 8, 8, 8),
 }.items():
-    _MOST_POINTS[_first, [PLANE, SPHERE, CAPSULE, BOX, CYLINDER]] = _row
+    MOST_POINTS[_first, [SPHERE, CAPSULE, CYLINDER, BOX, HULL, PLANE, MESH, HEIGHTFIELD]] = _row
+
+
+class Pair(NamedTuple):
+    """A has the lower rank, or else the higher number."""
+
+    shape_a: Any
+    shape_b: Any
+    bond: Any  # The number of the jointed pair of bodies that it is on, or NO_BOND.
+    explicit: Any  # Its number among the pairs that collide whatever the filters say, or -1.
+    points: Any  # The most contacts that it can have.
+
+
+class Filter(NamedTuple):
+    """What keeps shapes apart for good."""
+
+    kind: np.ndarray
+    body: np.ndarray
+    bits: np.ndarray  # (shapes, 2): type and affinity.
+    bond_keys: np.ndarray  # Of pairs of bodies, in order.
+    bonds: np.ndarray  # For each, a number or EXCLUDED.
+    explicit_keys: np.ndarray  # Of pairs of shapes, in order.
 
 
 class Pairs(NamedTuple):
-    """Sorted by the kinds of their shapes: first a sphere or capsule, if there is one, and last a plane."""
+    listed: Pair  # Of arrays, in the order of their ranks.
+    swept: np.ndarray  # Shapes whose pairs with each other are not listed, unless they are explicit.
+    filter: Filter
 
-    shape_a: np.ndarray
-    shape_b: np.ndarray
-    group: np.ndarray
-    points: np.ndarray  # The most contacts that it can have.
+    @property
+    def shapes(self) -> np.ndarray:
+        """Those that are in any pair."""
+        return np.unique(np.concatenate([self.listed.shape_a, self.listed.shape_b, self.swept]))
 
-
-class PlacedShape(NamedTuple):
-    center: Array
-    axes: Array
-    size: Array
-    radius: Array  # Of a sphere around it. Zero for a plane.
-    reach: Array  # How far beyond its surface it may meet something in this step.
+    @property
+    def most_points(self) -> int:
+        return int(self.listed.points.sum()) + int(MOST_POINTS.max()) * len(self.swept) ** 2 // 2
 
 
-def list_pairs(kinds: Sequence[int], may_touch: Callable[[int], np.ndarray]) -> Pairs:
-    """`may_touch(shape)` says, for each earlier shape, whether the two can ever collide."""
-    kind = np.asarray(kinds, int)
-    found, total = [np.zeros((0, 2), int)], 0
-    for later in range(len(kind)):
-        earlier = np.flatnonzero(may_touch(later) & ((kind[:later] != PLANE) | (kind[later] != PLANE)))
-        found.append(np.stack([np.full_like(earlier, later), earlier], 1))
-        if (total := total + len(earlier)) > MOST_PAIRS:
-            raise ValueError(
-                f"The scene has over {MOST_PAIRS:,} pairs of shapes that could collide. Use fewer shapes, or keep "
-                "groups of them apart with `collision_type` and `collision_affinity`."
-            )
-    pairs = np.concatenate(found)
-    pairs = np.where((_RANK[kind[pairs[:, 0]]] > _RANK[kind[pairs[:, 1]]])[:, None], pairs[:, ::-1], pairs)
-    group = 4 * _RANK[kind[pairs[:, 0]]] + _RANK[kind[pairs[:, 1]]]
-    order = np.argsort(group, kind="stable")
-    a, b = pairs[order].T
-    return Pairs(a, b, group[order], _MOST_POINTS[kind[a], kind[b]])
+def key_of(a: Any, b: Any) -> Any:
+    return a * _STRIDE + b
 
 
-def find_contacts(
-    pairs: Pairs,
-    shapes: Table[PlacedShape],
-    allowed: Callable[[Array], Array],
-    report: Callable,
-    parallel: bool = False,
-) -> None:
-    """Call `report(pair, position, normal, gap)` for each point within reach. Positions are from A's centre."""
-    table = Table.constant(pairs)
-
-    def search(kinds: tuple[int, int], pair: Array) -> None:
-        first, second = table.shape_a[pair], table.shape_b[pair]
-        a, b = shapes[first], shapes[second]
-        offset, reach = b.center - a.center, a.reach + b.reach
-        if kinds[1] == _RANK[PLANE]:
-            near = -dot(offset, b.axes[2]) < a.radius + reach
-        else:
-            near = dot(offset, offset) < jnp.square(a.radius + b.radius + reach)
-
-        def report_point(wanted: Array | bool, position: Array, normal: Array, gap: Array) -> None:
-            when(wanted & (gap < reach), lambda: report(pair, position, normal, gap))
-
-        def narrow() -> None:
-            a, b = shapes[first], shapes[second]
-            solids = Solid(jnp.zeros_like(offset), a.axes, a.size), Solid(offset, b.axes, b.size)
-            if kinds in _FINDERS:
-                _FINDERS[kinds](*solids, report_point)
-            else:
-                _FINDERS_WITH_REACH[kinds](*solids, report_point, reach)
-
-        when(near, lambda: when(allowed(pair), narrow))
-
-    for group in np.unique(pairs.group):
-        each(np.flatnonzero(pairs.group == group), partial(search, divmod(int(group), 4)), parallel=parallel)
+def either_way(a: Any, b: Any) -> Any:
+    """The same key for both orders."""
+    return key_of(a + (b - a) * (b > a), b + (a - b) * (b > a))
 
 
-class Candidates:
-    """The points that `find_contacts` reports, with room for every pair's, so that pairs can be searched at once."""
+def shapes_of(key: Any) -> tuple[Any, Any]:
+    a = lax.div(key, np.int32(_STRIDE))
+    return a, key - a * _STRIDE
 
-    def __init__(self, pairs: Pairs, shapes: Table[PlacedShape], allowed: Callable[[Array], Array]) -> None:
-        self._size, vector = (len(pairs.points), int(pairs.points.max())), Table.field(3)
-        self._points = Table.empty(self._size, (vector, vector, Table.field()))
-        self._found = Table.zeros(len(pairs.points), Table.field(dtype=int))
 
-        def keep(pair: Array, *point: Array) -> None:
-            self._points[pair, self._found[pair]] = point
-            self._found.add(pair, 1)
+def list_pairs(rules: Filter) -> Pairs:
+    kind, body, (types, affinities) = rules.kind, rules.body, rules.bits.T
+    colliding, is_ground = (types | affinities) != 0, np.isin(kind, GROUNDS)
+    solids, grounds = np.flatnonzero(colliding & ~is_ground), np.flatnonzero(colliding & is_ground)
 
-        find_contacts(pairs, shapes, allowed, keep, parallel=True)
+    def look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        places = np.searchsorted(keys, wanted)
+        return np.where(np.append(keys, -1)[places] == wanted, np.append(values, 0)[places], -1)
 
-    def report(self, report: Callable, only_if: Array | None = None) -> None:
-        """Report them all at once or, `only_if` something holds, in turn."""
-        (pairs, most), together = self._size, only_if is None
+    def bond(a: Any, b: np.ndarray) -> np.ndarray:
+        return look_up(rules.bond_keys, rules.bonds, either_way(body[a], body[b]))
 
-        def report_pair(pair: Array) -> None:
-            each(most, lambda k: report(pair, *self._points[pair, k]), limit=self._found[pair], parallel=together)
+    def partners(firsts: np.ndarray, earlier_only: bool, most: int) -> list[np.ndarray] | None:
+        found, total = [], 0
+        for a in firsts.tolist():
+            b = solids[solids < a] if earlier_only else solids
+            b = b[((types[b] & affinities[a]) | (affinities[b] & types[a]) != 0) & (body[b] != body[a])]
+            found.append(either_way(a, b[bond(a, b) != EXCLUDED]))
+            if (total := total + len(found[-1])) > most:
+                return None
+        return found
 
-        each(pairs, report_pair, limit=None if only_if is None else only_if * np.int32(pairs), parallel=together)
+    grounded, unswept = partners(grounds, False, MOST_PAIRS), partners(solids, True, _MOST_UNSWEPT)
+    if grounded is None:
+        raise ValueError(
+            f"The scene has over {MOST_PAIRS:,} pairs of a shape and a plane, mesh or heightfield. Merge meshes, or "
+            "keep groups of shapes apart with `collision_type` and `collision_affinity`."
+        )
+    keys = np.unique(np.concatenate([rules.explicit_keys, *grounded, *(unswept or ())]))
+    ends = np.stack(np.divmod(keys, _STRIDE))
+    a, b = np.where(RANK[kind[ends[0]]] > RANK[kind[ends[1]]], ends[::-1], ends)
+    explicit = look_up(rules.explicit_keys, np.arange(len(rules.explicit_keys)), keys)
+    listed = Pair(a, b, np.where(explicit < 0, bond(a, b), NO_BOND), explicit, MOST_POINTS[kind[a], kind[b]])
+    order = np.lexsort((RANK[kind[b]], RANK[kind[a]]))
+    return Pairs(Pair(*(column[order] for column in listed)), solids if unswept is None else solids[:0], rules)

@@ -12,9 +12,10 @@ from jax import Array
 from jointwise.fuse import each, when
 from jointwise.spatial import direction, dot, matvec, ratio, vecmat
 
-from ._geometry import BOX, CAPSULE, CYLINDER, PLANE, SPHERE, Solid
+from ._convex import Shared
+from ._form_rays import enter_heightfield, enter_hull, enter_mesh
+from ._geometry import BOX, CAPSULE, CYLINDER, HEIGHTFIELD, HULL, MESH, NEVER, PLANE, SPHERE, Solid
 
-NEVER = 1e30
 _UP = np.array([0, 0, 1], np.float32)
 
 
@@ -25,7 +26,8 @@ class Hit(NamedTuple):
 
 
 def first_hit(
-    kinds: np.ndarray,
+    shared: Shared,
+    shapes: np.ndarray,
     solid: Callable[[Array], Solid],
     allowed: Callable[[Array], Array],
     origin: Array,
@@ -33,7 +35,7 @@ def first_hit(
     reach: Array,
     from_inside: bool = False,
 ) -> Hit:
-    """The nearest hit along a unit `heading`, within `reach`. Shapes whose kind is -1 are never hit.
+    """The nearest hit along a unit `heading`, within `reach`, on one of `shapes`.
 
     A ray leaves a shape that it starts in unseen. If that counts, `from_inside`, it hits at once and with no normal.
     """
@@ -41,7 +43,8 @@ def first_hit(
     def try_shape(enter: Callable, shape: Array, best: Hit) -> Hit:
         def nearer(best: Hit) -> Hit:
             center, axes, size = solid(shape)
-            distance, normal, inside = enter(matvec(axes, origin - center), matvec(axes, heading), size)
+            own = (shared, shape) if enter in _OF_FORMS.values() else ()
+            distance, normal, inside = enter(*own, matvec(axes, origin - center), matvec(axes, heading), size)
             distance, normal = jnp.where(inside, 0 if from_inside else NEVER, distance), jnp.where(inside, 0, normal)
             wins = (
                 (distance >= 0)
@@ -54,8 +57,8 @@ def first_hit(
         return when(allowed(shape), nearer, best)
 
     best = Hit(reach, jnp.zeros_like(origin), jnp.int32(-1))
-    for group, enter in ENTRIES:
-        best = each(np.flatnonzero(np.isin(kinds, group)), partial(try_shape, enter), best)
+    for kinds, enter in (_OF_PRIMITIVES | _OF_FORMS).items():
+        best = each(shapes[np.isin(shared.kinds[shapes], kinds)], partial(try_shape, enter), best)
     return best
 
 
@@ -117,9 +120,15 @@ def _enter_box(origin: Array, heading: Array, size: Array) -> tuple[Array, Array
 
 
 # For some kinds of shape, a function of (origin, heading, size) in the shape's axes: (distance, normal, starts inside).
-ENTRIES: tuple[tuple[list[int], Callable], ...] = (
-    ([PLANE], _enter_plane),
-    ([SPHERE, CAPSULE], _enter_rounded),
-    ([BOX], _enter_box),
-    ([CYLINDER], _enter_cylinder),
-)
+_OF_PRIMITIVES: dict[tuple[int, ...], Callable] = {
+    (PLANE,): _enter_plane,
+    (SPHERE, CAPSULE): _enter_rounded,
+    (BOX,): _enter_box,
+    (CYLINDER,): _enter_cylinder,
+}
+# These take the forms and the shape's number first.
+_OF_FORMS: dict[tuple[int, ...], Callable] = {
+    (HULL,): enter_hull,
+    (MESH,): enter_mesh,
+    (HEIGHTFIELD,): enter_heightfield,
+}

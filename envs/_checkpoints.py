@@ -1,9 +1,6 @@
 """A training run on disk, and the policy in it. docs/learning.md gives the format."""
 
-import json
 import os
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from jointwise._formats import archives
 
 from ._episodes import from_unit_range
 
@@ -27,16 +26,7 @@ class Checkpoint(NamedTuple):
 
 def write(folder: Path, checkpoint: Checkpoint) -> None:
     """An interruption leaves the last one whole."""
-    header = json.dumps({"format": _FORMAT, "version": VERSION} | checkpoint.run)
-    unfinished = folder / f".{FILE}.{os.getpid()}"
-    try:
-        with unfinished.open("wb") as file:
-            np.savez(file, allow_pickle=False, header=np.frombuffer(header.encode(), np.uint8), **checkpoint.arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(folder / FILE)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    archives.write(folder / FILE, {"format": _FORMAT, "version": VERSION} | checkpoint.run, checkpoint.arrays)
 
 
 def read(path: str | os.PathLike) -> Checkpoint:
@@ -44,17 +34,10 @@ def read(path: str | os.PathLike) -> Checkpoint:
     path = path / FILE if path.is_dir() else path
     if not path.is_file():
         raise FileNotFoundError(f"There is no checkpoint at {path}. Give the folder that `jointwise train` wrote.")
-    try:
-        with zipfile.ZipFile(path), np.load(path, allow_pickle=False) as stored:
-            arrays = dict(stored)
-        run = json.loads(arrays.pop("header").tobytes())
-        ours, version = run.pop("format") == _FORMAT, int(run.pop("version"))
-    except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error):
-        ours, version = False, 0
-    if ours and version > VERSION:
-        raise ValueError(f"{path} has format version {version}, and this jointwise reads up to {VERSION}. Upgrade it.")
-    if not ours or not all(name in arrays for name in _NEEDED):
-        raise ValueError(f"{path} is damaged, or is not from `jointwise train`. Move it away, or use another folder.")
+    damaged = f"{path} is damaged, or is not from `jointwise train`. Move it away, or use another folder."
+    run, arrays = archives.read(path, _FORMAT, VERSION, damaged)
+    if not all(name in arrays for name in _NEEDED):
+        raise ValueError(damaged)
     return Checkpoint(run, arrays)
 
 

@@ -17,7 +17,8 @@ from .._model.items import Item, default_values
 from .._model.parts import COORDINATE_SIZES, FRAME, Actuator, Body, Coordinate, Joint, Share
 from .._model.properties import DRIVERS, FLUID, PROPERTIES, SINGULAR
 from .._model.property import Property
-from .._model.shapes import Box, Capsule, Cylinder, Mesh, Plane, Shape, Sphere
+from .._model.shapes import Box, Capsule, Cylinder, Plane, Shape, Sphere
+from .._model.surfaces import ConvexHull, Heightfield, Mesh
 from .._model.variables import as_property
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ _SHAPES: dict[str, tuple[type[Shape], tuple[str, ...]]] = {
     "capsule": (Capsule, ("radius", "half_length")),
     "cylinder": (Cylinder, ("radius", "half_length")),
     "box": (Box, ("half_extents",)),
+    "hull": (ConvexHull, ("vertices",)),
+    "heightfield": (Heightfield, ("heights", "size")),
     "mesh": (Mesh, ("vertices", "faces")),
 }
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
@@ -40,12 +43,18 @@ _REFERENCE = Property("reference", 0.0, "", "")
 
 
 def write(scene: "Scene") -> dict[str, Any]:
+    return json_ready(as_data(scene))
+
+
+def as_data(scene: "Scene") -> dict[str, Any]:
+    """With arrays still as they are."""
     rare = {
         "tendons": [_tendon(tendon) for tendon in scene.tendons],
         "sites": [{"name": site.name, "body": site.body} | _changed(site) for site in scene.sites],
         **{group: list(map(_driver, getattr(scene, group))) for group in DRIVERS},
         "variables": [_variable(*one) for one in scene._variables.items()],
         "keyframes": [_keyframe(*one) for one in scene._keyframes.items()],
+        "included": [[*names, *terms] for names, terms in sorted(scene._included.items())],
     }
     data = {
         "format": _FORMAT,
@@ -58,7 +67,7 @@ def write(scene: "Scene") -> dict[str, Any]:
         **{group: items for group, items in rare.items() if items},
         "excluded": sorted(scene._excluded),
     }
-    return json_ready(data if scene._coordinates is None else data | {"coordinates": scene._coordinates})
+    return data if scene._coordinates is None else data | {"coordinates": scene._coordinates}
 
 
 def _changed(item: Item) -> dict[str, Any]:
@@ -70,7 +79,8 @@ def _body(body: Body) -> dict[str, Any]:
     def shape_data(shape: Shape) -> dict[str, Any]:
         kind, sizes = next((kind, sizes) for kind, (made, sizes) in _SHAPES.items() if isinstance(shape, made))
         others = {name: value for name, value in _changed(shape).items() if name != "size"}
-        return {"name": shape.name, "kind": kind} | {name: getattr(shape, name) for name in sizes} | others
+        own = {name: shape.size[:2] if name == "size" else getattr(shape, name) for name in sizes}
+        return {"name": shape.name, "kind": kind} | own | others
 
     return {"name": body.name} | _changed(body) | body._given | {"shapes": list(map(shape_data, body.shapes))}
 
@@ -135,6 +145,7 @@ def read(data: Any, scene: "Scene") -> "Scene":
         **{group: partial(_read_driver, group) for group in DRIVERS},
         "variables": _read_variable,
         "excluded": lambda scene, pair: scene.exclude_collision(*_list(pair, "It", 2)),
+        "included": _read_included,
         "coordinates": _read_coordinate,
         "keyframes": _read_keyframe,
     }
@@ -280,6 +291,11 @@ def _read_variable(scene: "Scene", item: Any) -> None:
     scene.add_variable(fields["name"], fields["value"])
     given = scene._variables[fields["name"]]
     scene._variables[fields["name"]] = as_property("value", given.astype(kind)).checked("A variable", given)
+
+
+def _read_included(scene: "Scene", item: Any) -> None:
+    a, b, friction, margin = _list(item, "It", 4)
+    scene.include_collision(a, b, friction=friction, margin=margin)
 
 
 def _read_coordinate(scene: "Scene", item: Any) -> None:

@@ -28,7 +28,7 @@ _MARKS = (
 def load(scene: "Scene", path: str | os.PathLike, floating: bool, package_dirs: Sequence[str | os.PathLike]) -> "Scene":
     """Fill an empty scene from a file. Its content tells its format, whatever its name."""
     path = Path(path).expanduser()
-    text = _read(path)
+    text = read_text(path)
     if text.lstrip().startswith("<"):
         from . import compiler, mjcf
 
@@ -56,7 +56,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _read(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         if path.is_dir():
             raise ModelError(f"{path} is a folder. Give the model file in it.")

@@ -74,6 +74,12 @@ def unknown(name: str, group: str, known: Any) -> ValueError:
     return UnknownNameError(f"There is no {SINGULAR[group]} named {name!r}. {suggestion(name, known)}")
 
 
+def number_of(name: str, numbers: dict[str, int], group: str, user: object) -> int:
+    if name not in numbers:
+        raise UnknownNameError(f"{user}: {unknown(name, group, numbers)}")
+    return numbers[name]
+
+
 class UnknownNameError(ValueError, KeyError):
     def __str__(self) -> str:
         return str(self.args[0])

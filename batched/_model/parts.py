@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jointwise.collision._geometry import MESH, PLANE
+from jointwise.collision._geometry import HEIGHTFIELD, MESH, PLANE
 
 from .._solver.layout import DYNAMIC, STATIC
 from . import rotations
@@ -86,6 +86,8 @@ class Body(Item):
             raise ValueError(f"{self} has a Mesh, which has no inside, so it cannot move. Give it type='static'.")
         if kind == DYNAMIC and PLANE in kinds:
             raise ValueError(f"{self} has a Plane, which is infinite, so it cannot be dynamic. Give it type='static'.")
+        if kind == DYNAMIC and HEIGHTFIELD in kinds:
+            raise ValueError(f"{self} has a Heightfield, so it cannot be dynamic. Give it type='static'.")
         if "mass" in values and "inertia" not in values and "inertia" in self._given:
             if self._given.get("mass") == 0:
                 del self._given["inertia"]

@@ -75,7 +75,8 @@ _DECLARED: dict[str, list[Property | str]] = {
                  label="Masks (collides with)"),
     ],
     "shapes": [
-        Property("size", _ZERO, "m", "`half_extents`, or (`radius`, `half_length`, 0); those names work too.",
+        Property("size", _ZERO, "m", "`half_extents`, or (`radius`, `half_length`, 0); those names work too. "
+                 "It scales a hull, mesh or heightfield, and starts as that one's largest coordinates.",
                  NOT_NEGATIVE),
         Property("position", _ZERO, "m", "In the body's axes."),
         Property("rotation", _IDENTITY, "", "Relative to the body.", UNIT),

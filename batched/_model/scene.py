@@ -87,6 +87,7 @@ class Scene:
         self._characters: Items[Character] = Items("characters")
         self._cars: Items[Car] = Items("cars")
         self._excluded: set[tuple[str, str]] = set()
+        self._included: dict[tuple[str, str], tuple[float | None, float | None]] = {}  # Friction and margin.
         self._coordinates: list[Coordinate] | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -295,6 +296,20 @@ class Scene:
     def exclude_collision(self, body_a: str | Body, body_b: str | Body) -> None:
         """Never let these two bodies collide."""
         self._excluded.add((name_of(body_a, "bodies"), name_of(body_b, "bodies")))
+
+    def include_collision(
+        self, shape_a: str | Shape, shape_b: str | Shape, *, friction: float | None = None, margin: float | None = None
+    ) -> None:
+        """Let two shapes collide whatever their `collision_type`, their bodies' joint and `exclude_collision` say.
+
+        Their `friction` and `margin` are the pair's own, if given.
+        """
+        names = sorted(name_of(shape, "shapes") for shape in (shape_a, shape_b))
+        friction, margin = (
+            None if value is None else PROPERTIES["shapes"][name].checked("include_collision", value).item()
+            for name, value in (("friction", friction), ("margin", margin))
+        )
+        self._included[names[0], names[1]] = friction, margin
 
     def build(self, num_worlds: int | None = None, backend: str = "auto", *, schedule: str = "auto") -> "Worlds":
         """Make that many copies of the scene, or one with no batch axis.

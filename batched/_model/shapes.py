@@ -6,7 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from jointwise.collision._geometry import BOX, CAPSULE, CYLINDER, MESH, PLANE, SPHERE
+from jointwise.collision._forms import Form
+from jointwise.collision._geometry import BOX, CAPSULE, CYLINDER, GROUNDS, HEIGHTFIELD, HULL, MESH, PLANE, SPHERE
 
 from . import rotations
 from .items import Item
@@ -29,16 +30,17 @@ SIZE = Property(
     (0.0, 0.0, 0.0),
     "m",
     "",
-    Rule("above 0 for a radius, a cylinder's half length or a box's half extents, and otherwise at least 0", bool),
+    Rule("above 0 for a radius, a cylinder's half length or a solid's half extents, and otherwise at least 0", bool),
 )
 
 
 def sized(kind: Any, size: Any) -> tuple[Any, Any]:
     """Each size with zeros where its kind of shape has no use for a number, and whether it suits that kind."""
     kind, place = kind[..., None], np.arange(3)
-    needed = (kind == BOX) | (((kind == SPHERE) | (kind == CAPSULE)) & (place == 0))
-    needed |= (kind == CYLINDER) & (place < 2)
-    return size * (needed | ((kind == CAPSULE) & (place == 1))), ((size > 0) | ~needed).all(-1)
+    needed = (kind == BOX) | (kind == HULL) | (((kind == SPHERE) | (kind == CAPSULE)) & (place == 0))
+    needed |= ((kind == CYLINDER) | (kind == HEIGHTFIELD)) & (place < 2)
+    used = needed | ((kind == CAPSULE) & (place == 1)) | (kind == MESH) | (kind == HEIGHTFIELD)
+    return size * used, ((size > 0) | ~needed).all(-1)
 
 
 class Shape(Item):
@@ -46,6 +48,7 @@ class Shape(Item):
 
     _group = "shapes"
     _kind: ClassVar[int]
+    _form: Form | None = None
 
     def __init__(self, name: str | None, properties: dict[str, Any], **size: Any) -> None:
         super().__init__(name)
@@ -72,6 +75,11 @@ class Shape(Item):
             values["size"] = size
         self._values.update(values)
         return self
+
+    def _unit_mass(self) -> tuple[float, np.ndarray, np.ndarray]:
+        """The mass, its centre and the inertia about that, in its own axes and for unit density."""
+        volume, moments = (0.0, np.zeros(3)) if self._kind in GROUNDS else self._volume_and_moments()
+        return volume, np.zeros(3), np.diag(moments)
 
     def _volume_and_moments(self) -> tuple[float, np.ndarray]:
         """The principal moments are for unit density."""
@@ -146,46 +154,17 @@ class Box(Shape):
         return volume, volume * (squares.sum() - squares) / 3
 
 
-class Mesh(Shape):
-    """Triangles, as rows of three numbers of `vertices`. Its body is always static. Nothing collides with it yet."""
-
-    _kind = MESH
-
-    def __init__(self, vertices: Any, faces: Any, *, name: str | None = None, **properties: Any) -> None:
-        super().__init__(name, properties)
-        self._vertices = self._rows(Property("vertices", (0.0, 0.0, 0.0), "m", ""), vertices)
-        count = len(self._vertices)
-        numbers = Rule(
-            f"whole numbers below {count}, the number of vertices", lambda x: (x >= 0) & (x < count) & (x % 1 == 0)
-        )
-        self._faces = self._rows(Property("faces", (0, 0, 0), "", "", numbers), faces)
-
-    @property
-    def vertices(self) -> np.ndarray:
-        return self._vertices.copy()
-
-    @property
-    def faces(self) -> np.ndarray:
-        return self._faces.copy()
-
-    def _rows(self, row: Property, given: Any) -> np.ndarray:
-        array = row.as_array(str(self), given)
-        if not isinstance(array, np.ndarray) or array.ndim != 2 or array.shape[1] != 3 or not len(array):
-            raise ValueError(f"{self}: `{row.name}` must be concrete, with shape (n, 3), not {array.shape}.")
-        if not (valid := row.valid(array)).all():
-            raise row.refusal(str(self), array[~valid][0])
-        return array.astype(row.kind)
-
-
 def mass_properties(shapes: Sequence[Shape]) -> dict[str, np.ndarray]:
     """Of uniform solids. With no solid, those of a 1 kg ball of radius 0.1 m."""
-    parts = [(shape, *shape._volume_and_moments()) for shape in shapes]
-    mass = sum(shape.density * volume for shape, volume, _ in parts)
+    parts = []
+    for shape in shapes:
+        (volume, center, inertia), turn = shape._unit_mass(), rotations.matrix(shape.rotation)
+        parts.append((shape.density * volume, shape.position + turn @ center, shape.density * turn @ inertia @ turn.T))
+    mass = sum(own for own, _, _ in parts)
     if mass == 0:
         return {"mass": np.array(1.0), "center_of_mass": np.zeros(3), "inertia": 0.004 * np.eye(3)}
-    center = sum(shape.density * volume * shape.position for shape, volume, _ in parts) / mass
-    inertia = np.zeros((3, 3))
-    for shape, volume, moments in parts:
-        turn, arm = rotations.matrix(shape.rotation), shape.position - center
-        inertia += shape.density * (turn * moments @ turn.T + volume * (arm @ arm * np.eye(3) - np.outer(arm, arm)))
+    center, inertia = sum(own * place for own, place, _ in parts) / mass, np.zeros((3, 3))
+    for own, place, about_itself in parts:
+        arm = place - center
+        inertia += about_itself + own * (arm @ arm * np.eye(3) - np.outer(arm, arm))
     return {"mass": np.array(mass), "center_of_mass": center, "inertia": inertia}

@@ -1,23 +1,24 @@
 """Resolve a scene's names into the static structure that all its worlds share."""
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from jax.sharding import Mesh
 
-from jointwise.collision._geometry import BOX, CAPSULE, CYLINDER, MESH, PLANE, SPHERE
-from jointwise.collision._pairs import Pairs, list_pairs
+from jointwise.collision._forms import Form, gather
+from jointwise.collision._pairs import MOST_SHAPES
 from jointwise.joints._actuators import Transmissions
 from jointwise.joints._layout import Linkage, span
 from jointwise.joints._tendons import DEGREE, Terms
 
-from .._errors import warn_unsupported
 from .._solver.layout import Layout
 from .fittings import Keyframe
-from .items import unknown
+from .items import number_of
+from .pairing import contact_room, pair_up
 from .properties import DRIVERS
 from .shapes import Shape
 
@@ -25,10 +26,7 @@ if TYPE_CHECKING:
     from .scene import Scene
 
 MOST_BODIES, MOST_TENDONS = 10_000, 256
-# Room for each shape. Loose bodies pack tightly; a contact is shared by two shapes.
-_JOINTED_CONTACTS = {PLANE: 0, SPHERE: 2, CAPSULE: 2, CYLINDER: 10, BOX: 10}
-_LOOSE_CONTACTS = {PLANE: 0, SPHERE: 6, CAPSULE: 10, CYLINDER: 24, BOX: 24}
-_SPARE_CONTACTS = 8
+MOST_GEOMETRY_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,8 @@ class Topology:
     substeps: int
     iterations: int
     backend: str
+    forms: tuple[Form | None, ...] = field(compare=False)  # Each shape's. The layout has them too, as tables.
+    scene: "Scene" = field(compare=False, repr=False)  # A copy of one that resolves to this, for saving.
     mesh: Mesh | None = None  # Set by `shard`.
 
     @cached_property
@@ -80,7 +80,7 @@ class Topology:
 def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
     if not len(scene.bodies) + len(scene.joints):
         raise ValueError("The scene is empty. See `add_body`.")
-    for group, most in (("bodies", MOST_BODIES), ("tendons", MOST_TENDONS)):
+    for group, most in (("bodies", MOST_BODIES), ("shapes", MOST_SHAPES), ("tendons", MOST_TENDONS)):
         if (count := len(getattr(scene, group))) > most:
             raise ValueError(f"A scene can have at most {most:,} {group}, not {count:,}. Use fewer.")
     bodies = {name: i for i, name in enumerate(scene.bodies.names)}
@@ -99,27 +99,15 @@ def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
     shape_body = np.array([bodies[shape._body or ""] for shape in scene.shapes], int)
     shape_kind = np.array([shape._kind for shape in scene.shapes], int)
     fixed = {name: np.array([getattr(shape, name) for shape in scene.shapes]) for name in _SHAPE_CONSTANTS}
-    pairs = _pairs(scene, bodies, shape_body, shape_kind, fixed)
-    jointed: dict[frozenset[int], int] = {}
-    link_joint = [
-        -1 if rewirable else jointed.setdefault(frozenset(ends), len(jointed))
-        for *ends, rewirable in zip(linkage.body_a, linkage.body_b, linkage.rewirable, strict=True)
-    ]
-    touching = zip(shape_body[pairs.shape_a].tolist(), shape_body[pairs.shape_b].tolist(), strict=True)
-    lead = fixed["priority"][pairs.shape_a] - fixed["priority"][pairs.shape_b]
-    slippery_a, slippery_b = (fixed["slippery"][shapes].astype(bool) for shapes in (pairs.shape_a, pairs.shape_b))
-    loose = forest.loose
-    usual = _SPARE_CONTACTS + sum(
-        (_LOOSE_CONTACTS if loose[shape_body[shape]] else _JOINTED_CONTACTS)[shape_kind[shape]]
-        for shape in np.union1d(pairs.shape_a, pairs.shape_b)
-    )
+    pairs, link_bond, materials = pair_up(scene, linkage, shape_body, fixed)
+    forms = _distinct_forms(scene)
     layout = Layout(
         bodies=len(bodies),
         linkage=linkage,
         forest=forest,
         transmissions=transmissions,
         terms=_terms(scene, joints, joint_link),
-        site_body=np.array([_number(site.body, bodies, "bodies", site) for site in scene.sites], int),
+        site_body=np.array([number_of(site.body, bodies, "bodies", site) for site in scene.sites], int),
         shape_body=shape_body,
         shape_kind=shape_kind,
         shape_solid=np.array([_is_solid(shape) for shape in scene.shapes], bool),
@@ -127,11 +115,10 @@ def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
         characters=characters,
         cars=cars,
         pairs=pairs,
-        pair_joint=np.array([jointed.get(frozenset(ends), -1) for ends in touching], int),
-        link_joint=np.array(link_joint, int),
-        pair_ruler=np.select([lead > 0, lead < 0], [1, 2], 0),
-        pair_frictionless=(slippery_a | (lead < 0)) & (slippery_b | (lead > 0)),
-        max_contacts=int(min(pairs.points.sum(), usual if scene.max_contacts is None else scene.max_contacts)),
+        link_bond=link_bond,
+        materials=materials,
+        forms=gather(shape_kind, forms),
+        max_contacts=contact_room(scene, pairs, forest.loose),
         friction_mix=scene.friction_mix,
         restitution_mix=scene.restitution_mix,
         by_levels=by_levels,
@@ -169,17 +156,24 @@ def resolve(scene: "Scene", backend: str, by_levels: bool) -> Topology:
         substeps=scene.substeps,
         iterations=scene.iterations,
         backend=backend,
+        forms=forms,
+        scene=copy.deepcopy(scene),
     )
 
 
 _SHAPE_CONSTANTS = ("density", "color", "collision_type", "collision_affinity", "priority", "slippery")
 
 
-def _number(name: str, numbers: dict[str, int], group: str, user: object) -> int:
-    if name not in numbers:
-        error = unknown(name, group, numbers)
-        raise type(error)(f"{user}: {error}")
-    return numbers[name]
+def _distinct_forms(scene: "Scene") -> tuple[Form | None, ...]:
+    """Each shape's form, with one object for all that are equal."""
+    distinct: dict[bytes, Form] = {}
+    forms = tuple(shape._form and distinct.setdefault(shape._form.digest, shape._form) for shape in scene.shapes)
+    if (total := sum(form.stored_bytes for form in distinct.values())) > MOST_GEOMETRY_BYTES:
+        raise ValueError(
+            f"The scene's hulls, meshes and heightfields would take {total >> 20:,} MB, and at most "
+            f"{MOST_GEOMETRY_BYTES >> 20} MB can be stored. Simplify them, or let worlds share parts of one terrain."
+        )
+    return forms
 
 
 def _principal_axes(scene: "Scene") -> np.ndarray:
@@ -193,12 +187,12 @@ def _principal_axes(scene: "Scene") -> np.ndarray:
 
 
 def _is_solid(shape: Shape) -> bool:
-    return shape._kind != MESH and bool(shape.collision_type or shape.collision_affinity)
+    return bool(shape.collision_type or shape.collision_affinity)
 
 
 def _driven(scene: "Scene", group: str, bodies: dict[str, int]) -> np.ndarray:
     """The bodies of the scene's controllers, characters or cars."""
-    numbers = np.array([_number(item.name, bodies, "bodies", item) for item in getattr(scene, group)], np.int32)
+    numbers = np.array([number_of(item.name, bodies, "bodies", item) for item in getattr(scene, group)], np.int32)
     for item in () if group == "controllers" else getattr(scene, group):
         body = scene.bodies[item.name]
         if body.type != "dynamic":
@@ -217,7 +211,7 @@ def _link_joints(scene: "Scene", bodies: dict[str, int]) -> tuple[Linkage, list[
     lead, member, sign, compound, rewirable = [], [], [], [], []
     for i, joint in enumerate(scene.joints):
         a, b = (
-            world if name is None else _number(name, bodies, "bodies", joint) for name in (joint.body_a, joint.body_b)
+            world if name is None else number_of(name, bodies, "bodies", joint) for name in (joint.body_a, joint.body_b)
         )
         if (key := (a, b) if joint._share else i) not in numbers:
             numbers[key] = len(ends)
@@ -249,7 +243,7 @@ def _rate(
     scene: "Scene", name: str, joints: dict[str, int], joint_link: list[int], user: object
 ) -> tuple[int, int, int]:
     """The link, the axis and the sign of a hinge or a slider."""
-    number, joint = _number(name, joints, "joints", user), scene.joints[name]
+    number, joint = number_of(name, joints, "joints", user), scene.joints[name]
     if joint.type not in ("hinge", "slider"):
         raise ValueError(f"{user} drives {joint}, which is {joint.type!r}. It must be a hinge or a slider.")
     return joint_link[number], *(joint._share or (3 if joint.type == "hinge" else 0, 1))
@@ -261,7 +255,7 @@ def _transmissions(scene: "Scene", joints: dict[str, int], joint_link: list[int]
         if actuator.kind == "velocity" and actuator.kp > 0 and actuator.kd == 0:
             raise ValueError(f"{actuator} is a velocity servo, whose gain is `kd`, but it has only `kp`.")
         if actuator.joint is None:
-            tendon = -1 if actuator.tendon is None else _number(actuator.tendon, tendons, "tendons", actuator)
+            tendon = -1 if actuator.tendon is None else number_of(actuator.tendon, tendons, "tendons", actuator)
             rows.append((-1, 0, 1, tendon, 0.0))
         else:
             rate = _rate(scene, actuator.joint, joints, joint_link, actuator)
@@ -279,24 +273,3 @@ def _terms(scene: "Scene", joints: dict[str, int], joint_link: list[int]) -> Ter
             terms.link[t, i], terms.axis[t, i], sign = _rate(scene, name, joints, joint_link, tendon)
             terms.coefficients[t, i, : len(powers)] = np.multiply(powers, sign ** np.arange(1, len(powers) + 1))
     return terms
-
-
-def _pairs(
-    scene: "Scene", bodies: dict[str, int], body: np.ndarray, kind: np.ndarray, fixed: dict[str, np.ndarray]
-) -> Pairs:
-    apart: list[set[int]] = [{b} for b in range(len(bodies))]
-    for names in scene._excluded:
-        a, b = (_number(name, bodies, "bodies", "exclude_collision") for name in names)
-        apart[a].add(b)
-        apart[b].add(a)
-    if meshes := [shape.name for shape in scene.shapes if shape._kind == MESH]:
-        warn_unsupported(
-            f"Nothing collides with a Mesh, and no ray hits one ({', '.join(meshes[:4])}). Add boxes for that."
-        )
-    types, affinities = (np.where(kind == MESH, 0, fixed[name]) for name in ("collision_type", "collision_affinity"))
-
-    def may_touch(shape: int) -> np.ndarray:
-        matching = (types[:shape] & affinities[shape]) | (affinities[:shape] & types[shape])
-        return (matching != 0) & ~np.isin(body[:shape], list(apart[body[shape]]))
-
-    return list_pairs(kind.tolist(), may_touch)

@@ -11,8 +11,10 @@ from jax import Array
 
 from jointwise.collision._buffer import ContactBuffer
 from jointwise.collision._filter import effective_filter, filters_meet
-from jointwise.collision._geometry import BOX
-from jointwise.collision._pairs import Candidates, PlacedShape, find_contacts
+from jointwise.collision._geometry import ROUND, PlacedShape
+from jointwise.collision._pairs import Pair, key_of
+from jointwise.collision._search import Search
+from jointwise.collision._sweep import Sweep
 from jointwise.fuse import Table, each, routine, when
 from jointwise.joints._bounds import least_speeds, position_noise, soft_speeds
 from jointwise.joints._links import Links
@@ -30,7 +32,7 @@ _MOST_PAIRS_AT_ONCE = 8192  # Their candidates take up to 2 MB in each world.
 
 
 class Contact(NamedTuple):
-    pair: Array
+    pair: Array  # Its shapes' key.
     body_a: Array
     body_b: Array
     closing: Array
@@ -49,7 +51,7 @@ def new_buffer(layout: Layout) -> ContactBuffer:
     index, flag, vector, real = Table.field(dtype=int), Table.field(dtype=bool), Table.field(3), Table.field()
     lift = real if layout.is_soft else None
     row = Contact(index, index, index, flag, vector, vector, vector, vector, real, real, Table.field(2), real, lift)
-    return ContactBuffer(layout.max_contacts, row, can_overflow=layout.max_contacts < layout.pairs.points.sum())
+    return ContactBuffer(layout.max_contacts, row, can_overflow=layout.max_contacts < layout.pairs.most_points)
 
 
 def find(
@@ -65,8 +67,7 @@ def find(
     index = Table.field(dtype=int)
     frames, h = bodies.frames, bodies.h
     placed, arms = _place_shapes(layout, shapes, bodies, change)
-    pairs, body_of = Table.constant(layout.pairs), Table.constant(layout.shape_body)
-    ruler, frictionless = Table.constant(layout.pair_ruler), Table.constant(layout.pair_frictionless)
+    body_of, materials = Table.constant(layout.shape_body), Table.constant(layout.materials)
     parted = _parted_by_joints(layout, links)
     filters = Table.empty(layout.bodies, (index, index))
 
@@ -74,23 +75,30 @@ def find(
         body = bodies.table[b]
         filters[b] = effective_filter(body["layers"], body["masks"], body["type"] == STATIC, body["enabled"])
 
-    def allowed(pair: Array) -> Array:
-        a, b = body_of[pairs.shape_a[pair]], body_of[pairs.shape_b[pair]]
+    def own_or(pair: Pair, which: int, usual: Array) -> Array:
+        if not len(layout.materials.explicit):
+            return usual
+        own = materials.explicit[pair.explicit][which]
+        return jnp.where((pair.explicit >= 0) & (own >= 0), own, usual)
+
+    def allowed(pair: Pair) -> Array:
+        a, b = body_of[pair.shape_a], body_of[pair.shape_b]
         return filters_meet(filters[a], filters[b]) & (frames.movable[a] | frames.movable[b]) & ~parted(pair, a, b)
 
-    def consider(add: Callable, pair: Array, position: Array, normal: Array, gap: Array) -> None:
-        first, second = pairs.shape_a[pair], pairs.shape_b[pair]
+    def consider(add: Callable, pair: Pair, position: Array, normal: Array, gap: Array) -> None:
+        first, second = pair.shape_a, pair.shape_b
+        lead = materials.priority[first] - materials.priority[second]
         a, b, center = body_of[first], body_of[second], placed.center[first]
         arm_a, arm_b = arms[first] + position, arms[second] + (center - placed.center[second]) + position
         velocity = point_velocity(frames.twist[a], arm_a) - point_velocity(frames.twist[b], arm_b)
         approach = -dot(normal, velocity)
         gain = -dot(normal, point_velocity(change[a], arm_a) - point_velocity(change[b], arm_b))
-        gap = gap - shapes.margin[first] - shapes.margin[second]
+        gap = gap - own_or(pair, 1, shapes.margin[first] + shapes.margin[second])
         travel = h * jnp.maximum(approach + jnp.maximum(gain, 0), 0)
 
         def material(name: str, mix: str) -> Array:
             values = getattr(shapes, name)[first], getattr(shapes, name)[second]
-            return jnp.where(ruler[pair] == 0, mixed(*values, mix), jnp.where(ruler[pair] == 1, *values))
+            return jnp.where(lead == 0, mixed(*values, mix), jnp.where(lead > 0, *values))
 
         gait = bodies.gait
         walking, stride = (
@@ -109,14 +117,16 @@ def find(
             speeds = when(
                 hits & (restitution > 0), lambda _: _bounce(gap, approach, gain, delay, restitution, h), speeds
             )
-            friction = jnp.where(frictionless[pair] | walking, 0, material("friction", layout.friction_mix))
+            slips = (materials.slippery[first] | (lead < 0)) & (materials.slippery[second] | (lead > 0))
+            friction = own_or(pair, 0, jnp.where(slips, 0, material("friction", layout.friction_mix)))
+            friction = jnp.where(walking, 0, friction)
             # Friction will act on each body's surface, and not halfway across the gap that is still open.
             back = normal * jnp.where(hits & (friction > 0), jnp.maximum(gap, 0) / 2, 0)
             slip += cross(frames.twist[a][3:] + frames.twist[b][3:], back)
             lift = None if touching is None else friction * touching
             add(
                 Contact(
-                    pair,
+                    key_of(first, second),
                     a,
                     b,
                     gap < travel,
@@ -135,15 +145,20 @@ def find(
         when(gap < _FORESIGHT * travel + _SURPRISE_SPEED * h + _SKIN + stride, insert)
 
     each(layout.bodies, set_filter, parallel=True)
-    if not layout.by_levels or len(layout.pairs.points) > _MOST_PAIRS_AT_ONCE:
-        find_contacts(layout.pairs, placed, allowed, routine(partial(consider, buffer.insert)))
-        return
-    candidates = Candidates(layout.pairs, placed, allowed)
-    candidates.report(partial(consider, buffer.append))
-    if buffer.can_overflow:  # Only one at a time can they displace the shallowest.
-        full = buffer.count[()] > buffer.capacity
-        buffer.count[()] = jnp.where(full, 0, buffer.count[()])
-        candidates.report(partial(consider, buffer.insert), only_if=full)
+    search, insert = Search(layout.pairs, layout.forms, placed, allowed), routine(partial(consider, buffer.insert))
+    if layout.by_levels and 0 < len(layout.pairs.listed.points) <= _MOST_PAIRS_AT_ONCE:
+        report = search.at_once()
+        report(partial(consider, buffer.append))
+        if buffer.can_overflow:  # Only one at a time can they displace the shallowest.
+            full = buffer.count[()] > buffer.capacity
+            buffer.count[()] = jnp.where(full, 0, buffer.count[()])
+            report(partial(consider, buffer.insert), only_if=full)
+    else:
+        search.in_turn(insert)
+    if len(layout.pairs.swept):
+        sweep = Sweep(layout.pairs, placed, frames.movable.__getitem__, layout.max_contacts)
+        search.among_swept(sweep, insert)
+        buffer.overflow.add((), sweep.overflow)
 
 
 def _place_shapes(layout: Layout, shapes: Table, bodies: Bodies, change: Table) -> tuple[Table[PlacedShape], Table]:
@@ -153,42 +168,43 @@ def _place_shapes(layout: Layout, shapes: Table, bodies: Bodies, change: Table) 
         Table.empty(count, PlacedShape(vector, Table.field(3, 3), vector, real, real)),
         Table.empty(count, vector),
     )
-    body_of, is_box = Table.constant(layout.shape_body), Table.constant(layout.shape_kind == BOX)
+    body_of, is_round = Table.constant(layout.shape_body), Table.constant(np.isin(layout.shape_kind, ROUND))
+    extra = Table.constant(layout.materials.reach)
 
     def place(s: Array) -> None:
         shape, frame = shapes[s], bodies.frames[body_of[s]]
         offset, size = rotate(frame.pose.rotation, shape["position"]), shape["size"]
         arm = arms[s] = offset - frame.center
-        radius = jnp.where(is_box[s], norm(size), size.sum())
+        radius = jnp.where(is_round[s], size.sum(), norm(size))
         twists = jnp.stack([frame.twist, frame.twist + change[body_of[s]]])
         speed = (norm(point_velocity(twists, arm)) + radius * norm(twists[:, 3:])).max()
-        reach = shape["margin"] + h * (_FORESIGHT * speed + _SURPRISE_SPEED / 2) + _SKIN / 2
+        reach = shape["margin"] + extra[s] + h * (_FORESIGHT * speed + _SURPRISE_SPEED / 2) + _SKIN / 2
         reach += 0 if bodies.gait is None else bodies.gait.reach[body_of[s]]
         axes = axes_of(multiply(frame.pose.rotation, shape["rotation"]))
         placed[s] = PlacedShape(frame.pose.position + offset, axes, size, radius, reach)
 
-    each(np.union1d(layout.pairs.shape_a, layout.pairs.shape_b), place, parallel=True)
+    each(layout.pairs.shapes, place, parallel=True)
     return placed, arms
 
 
-def _parted_by_joints(layout: Layout, links: Links | None) -> Callable[[Array, Array, Array], Array]:
+def _parted_by_joints(layout: Layout, links: Links | None) -> Callable[[Pair, Array, Array], Array]:
     """A function of a pair of shapes and their bodies: whether a joint keeps them from colliding."""
     if not links:
         return lambda *_: jnp.bool(False)
-    jointed = Table.zeros(int(layout.link_joint.max()) + 2, Table.field(dtype=bool))  # The last row, for -1, is False.
-    link_joint, pair_joint = Table.constant(layout.link_joint), Table.constant(layout.pair_joint)
+    jointed = Table.zeros(int(layout.link_bond.max()) + 2, Table.field(dtype=bool))  # The last row, for -1, is False.
+    link_bond = Table.constant(layout.link_bond)
 
     def parts(j: Array) -> Array:
         return links.state.attached[j] & ~links.rules.collide[j]
 
-    def parted(pair: Array, a: Array, b: Array) -> Array:
+    def parted(pair: Pair, a: Array, b: Array) -> Array:
         def or_rewired(j: Array, so_far: Array) -> Array:
             first, second = links.ends[j]
             return so_far | (parts(j) & (((first == a) & (second == b)) | ((first == b) & (second == a))))
 
-        return each(np.flatnonzero(layout.linkage.rewirable), or_rewired, jointed[pair_joint[pair]])
+        return each(np.flatnonzero(layout.linkage.rewirable), or_rewired, jointed[pair.bond])
 
-    each(np.flatnonzero(~layout.linkage.rewirable), lambda j: jointed.add(link_joint[j], parts(j)), parallel=True)
+    each(np.flatnonzero(~layout.linkage.rewirable), lambda j: jointed.add(link_bond[j], parts(j)), parallel=True)
     return parted
 
 

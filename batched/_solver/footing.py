@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from jointwise.collision._buffer import ContactBuffer
+from jointwise.collision._pairs import shapes_of
 from jointwise.fuse import Table, each, when
 from jointwise.joints._trees import Trees
 from jointwise.spatial import cosine_and_sine, cross, direction, dot, from_rotation_vector, joined, norm, ratio
@@ -142,7 +143,7 @@ class Footing:
     def _lift(self, b: Array, edge: _Touch, feet: Array, highest: Array, flat: Array) -> Array:
         """How far above the feet there is a floor just beyond an edge, or `_NONE`."""
         targets, origin = Targets(self.layout, self.data), self.frames.pose.position[b]
-        shapes = Table.constant((self.layout.pairs.shape_a, self.layout.pairs.shape_b))[edge.pair]
+        shapes = shapes_of(edge.pair)
         shape = jnp.where(targets.body_of[shapes[0]] == b, shapes[1], shapes[0])
         # Leaning towards the shape's centre keeps the ray off its side.
         inward = direction((targets.solids.center[shape] - origin - edge.point) * _LEVEL, 0 * _UP)[0]

@@ -3,11 +3,13 @@
 import hashlib
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from jointwise.collision._geometry import PLANE
+from jointwise.collision._forms import Forms
+from jointwise.collision._geometry import GROUNDS
 from jointwise.collision._pairs import Pairs
 from jointwise.joints._actuators import Transmissions
 from jointwise.joints._layout import Forest, Linkage
@@ -16,6 +18,13 @@ from jointwise.joints._tendons import Terms
 BODY_TYPES = ("static", "dynamic", "kinematic")
 STATIC, DYNAMIC, KINEMATIC = range(3)
 MIXES = ("geometric", "max", "min", "mean")
+
+
+class Materials(NamedTuple):
+    priority: np.ndarray
+    slippery: np.ndarray
+    reach: np.ndarray  # Half the widest margin of each shape's explicit pairs.
+    explicit: np.ndarray  # (pairs, 2): each one's own friction and margin, or -1 for the shapes'.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +42,9 @@ class Layout:
     characters: np.ndarray  # character
     cars: np.ndarray  # and car.
     pairs: Pairs
-    pair_joint: np.ndarray  # The number of the jointed pair of bodies that a pair of shapes is on, or -1.
-    link_joint: np.ndarray  # The same number, for each link that is not rewirable.
-    pair_ruler: np.ndarray  # Whose material counts: 0 both, mixed; 1 A's; 2 B's.
-    pair_frictionless: np.ndarray
+    link_bond: np.ndarray  # The number of each link's pair of bodies, or -1 if it is rewirable.
+    materials: Materials
+    forms: Forms
     max_contacts: int
     friction_mix: str
     restitution_mix: str
@@ -47,21 +55,27 @@ class Layout:
     @cached_property
     def can_pile(self) -> bool:
         """Whether solids of two separate trees can touch."""
-        root = self.forest.root
-        separate = root[self.shape_body[self.pairs.shape_a]] != root[self.shape_body[self.pairs.shape_b]]
-        return bool((separate & (self.shape_kind[self.pairs.shape_b] != PLANE)).any())
+        root, listed, swept = self.forest.root[self.shape_body], self.pairs.listed, self.pairs.swept
+        separate = root[listed.shape_a] != root[listed.shape_b]
+        return bool((separate & self._of_solids).any()) or len(np.unique(root[swept])) > 1
 
     @cached_property
     def solids_meet(self) -> bool:
         """Whether any contact can have two movable bodies."""
-        return bool((self.shape_kind[self.pairs.shape_b] != PLANE).any())
+        return bool(self._of_solids.any() or len(self.pairs.swept))
 
     @cached_property
     def most_body_contacts(self) -> int:
         """That one movable body can have."""
-        pairs, solid = self.pairs, self.shape_kind[self.pairs.shape_b] != PLANE
-        ends = self.shape_body[np.concatenate([pairs.shape_a, pairs.shape_b[solid]])]
-        return int(np.bincount(ends, np.concatenate([pairs.points, pairs.points[solid]])).max())
+        listed, solid = self.pairs.listed, self._of_solids
+        if len(self.pairs.swept):
+            return self.max_contacts
+        ends = self.shape_body[np.concatenate([listed.shape_a, listed.shape_b[solid]])]
+        return int(np.bincount(ends, np.concatenate([listed.points, listed.points[solid]])).max())
+
+    @property
+    def _of_solids(self) -> np.ndarray:
+        return ~np.isin(self.shape_kind[self.pairs.listed.shape_b], GROUNDS)
 
     @cached_property
     def digest(self) -> bytes:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jointwise.collision._convex import Shared
 from jointwise.collision._filter import effective_filter, filters_meet
 from jointwise.collision._geometry import Solid
 from jointwise.collision._rays import Hit, first_hit
@@ -23,7 +24,8 @@ class Targets:
         self.body_of = Table.constant(layout.shape_body)
         self.solids = Table.empty(count, Solid(vector, Table.field(3, 3), vector))
         self.filters = Table.empty(count, (index, index))
-        self._kinds, self._bodies = np.where(layout.shape_solid, layout.shape_kind, -1), data.bodies
+        self._shapes, self._bodies = np.flatnonzero(layout.shape_solid), data.bodies
+        self._shared = Shared(layout.shape_kind, layout.forms)
 
         def place(s: Array) -> None:
             shape, body = data.shapes[s], data.bodies[self.body_of[s]]
@@ -31,7 +33,7 @@ class Targets:
             self.solids[s] = Solid(center, axes_of(multiply(body["rotation"], shape["rotation"])), shape["size"])
             self.filters[s] = effective_filter(body["layers"], body["masks"], body["type"] == STATIC, body["enabled"])
 
-        each(np.flatnonzero(layout.shape_solid), place, parallel=True)
+        each(self._shapes, place, parallel=True)
 
     def met_by(self, b: Array) -> Callable[[Array], Array]:
         """Whether a shape is of another body, which this moving one collides with."""
@@ -42,4 +44,6 @@ class Targets:
         self, origin: Array, heading: Array, reach: Array, allowed: Callable[[Array], Array], from_inside: bool = False
     ) -> Hit:
         """`allowed` takes a shape's number."""
-        return first_hit(self._kinds, self.solids.__getitem__, allowed, origin, heading, reach, from_inside)
+        return first_hit(
+            self._shared, self._shapes, self.solids.__getitem__, allowed, origin, heading, reach, from_inside
+        )

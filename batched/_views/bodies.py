@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.collision._geometry import MESH, PLANE
+from jointwise.collision._geometry import GROUNDS, MESH
 from jointwise.spatial import conjugate, cross, invert_symmetric, matvec, ratio, rotate
 
 from .._model.parts import LAYER_PARTS
@@ -153,11 +153,11 @@ class Bodies(Selection):
             values["rounding"] = np.zeros(values["position"].shape, np.float32)
         if "type" in values:
             layout = self._worlds._topology.layout
-            has_plane, has_mesh = (
-                self._fixed(np.isin(np.arange(layout.bodies), layout.shape_body[layout.shape_kind == kind]))
-                for kind in (PLANE, MESH)
+            has_ground, has_mesh = (
+                self._fixed(np.isin(np.arange(layout.bodies), layout.shape_body[np.isin(layout.shape_kind, kinds)]))
+                for kinds in (GROUNDS, MESH)
             )
-            ignored = self._read(locked(self._worlds)) | has_mesh | (has_plane & (values["type"] == DYNAMIC))
+            ignored = self._read(locked(self._worlds)) | has_mesh | (has_ground & (values["type"] == DYNAMIC))
             values["type"] = jnp.where(ignored, self.type, values["type"])
         for name in _VELOCITIES:
             if "type" in values or name in values:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jointwise.collision._pairs import shapes_of
 from jointwise.fuse import Kernel, Table, each
 from jointwise.spatial import norm, rotate, wrench_at
 
@@ -36,19 +37,19 @@ class Contacts:
 
     @property
     def shape_a(self) -> Array:
-        return self._by_pair(self._layout.pairs.shape_a)
+        return self._at_end(0, np.arange(len(self._layout.shape_body)))
 
     @property
     def shape_b(self) -> Array:
-        return self._by_pair(self._layout.pairs.shape_b)
+        return self._at_end(1, np.arange(len(self._layout.shape_body)))
 
     @property
     def body_a(self) -> Array:
-        return self._by_pair(self._layout.shape_body[self._layout.pairs.shape_a])
+        return self._at_end(0, self._layout.shape_body)
 
     @property
     def body_b(self) -> Array:
-        return self._by_pair(self._layout.shape_body[self._layout.pairs.shape_b])
+        return self._at_end(1, self._layout.shape_body)
 
     @property
     def position(self) -> Array:
@@ -79,9 +80,10 @@ class Contacts:
     def _masked(self, values: Array) -> Array:
         return jnp.where(expand(self.valid, values.ndim), values, 0)
 
-    def _by_pair(self, numbers: np.ndarray) -> Array:
+    def _at_end(self, end: int, numbers: np.ndarray) -> Array:
+        """`numbers` has one for each shape."""
         padded = jnp.asarray(np.append(numbers, NO_BODY), np.int32)
-        return padded[jnp.where(self.valid, self._stored["pair"], len(numbers))]
+        return padded[jnp.where(self.valid, shapes_of(self._stored["pair"])[end], len(numbers))]
 
     def _hardest_partner(self, bodies: Array, counted: Array) -> Array:
         """For each of these bodies, the `counted` one at the other end of its most loaded contact."""
@@ -119,14 +121,14 @@ def _summing(layout: Layout, from_all: bool) -> Kernel:
 
 
 def _sum_impulses(layout: Layout, from_all: bool, data: Table, sums: Table) -> None:
-    ends = Table.constant((layout.shape_body[layout.pairs.shape_a], layout.shape_body[layout.pairs.shape_b]))
+    body_of = Table.constant(layout.shape_body)
     centers, bodies, stored = Table.empty(layout.bodies, Table.field(3)), data.bodies, data.contacts
 
     def place(b: Array) -> None:
         centers[b] = bodies.position[b] + rotate(bodies.rotation[b], bodies.center_of_mass[b])
 
     def add(slot: Array) -> None:
-        (a, b), impulse = ends[stored.pair[slot]], stored.impulse[slot]
+        (a, b), impulse = (body_of[shape] for shape in shapes_of(stored.pair[slot])), stored.impulse[slot]
         point = jnp.where(bodies.type[a] == DYNAMIC, centers[a], bodies.position[a]) + stored.arm[slot]
         for own, other, sign in ((a, b, 1), (b, a, -1)):
             wrench = wrench_at(sign * impulse, point - centers[own])

@@ -138,8 +138,7 @@ def test_a_mesh_stays_static_and_a_bad_type_is_refused():
     with pytest.raises(ValueError, match="'ground' has `functions`, which data cannot hold"):
         scene.to_dict()
     scene.controllers["ground"].set(functions=[])
-    with pytest.warns(jw.UnsupportedFeatureWarning, match=r"Nothing collides with a Mesh.*\(terrain\)"):
-        worlds = jw.Scene.from_dict(scene.to_dict()).build(2)
+    worlds = jw.Scene.from_dict(scene.to_dict()).build(2)
     assert same(worlds.bodies["terrain"].set_body_type(["dynamic", "kinematic"]), worlds)
     with pytest.raises(ValueError, match="`type` cannot be 'bogus'"):
         box(worlds).set_body_type("bogus")

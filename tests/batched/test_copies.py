@@ -23,7 +23,7 @@ def make_scene():
 
 
 def unnamed(item):
-    names = ("name", "body", "body_a", "body_b", "joint")
+    names = ("name", "body", "body_a", "body_b", "joint", "joints")
     return {
         key: list(map(unnamed, value)) if key == "shapes" else value for key, value in item.items() if key not in names
     }
@@ -34,10 +34,12 @@ def test_a_clone_equals_its_source_and_shares_nothing_with_it():
     scene.add_controller("hand", max_points=5)
     scene.add_character("arm", jump_height=1)
     scene.add_car("arm", back_wheel_drive=True)
+    scene.add_site("tip", "hand", position=(0, 0, 0.1))
+    scene.add_tendon("cord", {"wrist": 2}, stiffness=3)
     copies = scene.clone(["arm", scene.bodies["hand"], "shoulder", "wrist", scene.joints["spare"]], "2/")
     data = scene.to_dict()
     for group, handles in copies._asdict().items():
-        items = {item.get("name") or item["body"]: item for item in data.get(group, ())}
+        items = {item.get("name") or item["body"]: item for item in data[group]}
         assert handles
         for name, handle in handles.items():
             assert handle is getattr(scene, group)["2/" + name]
@@ -45,6 +47,7 @@ def test_a_clone_equals_its_source_and_shares_nothing_with_it():
     ends = [(joint.body_a, joint.body_b) for joint in copies.joints.values()]
     assert ends == [("2/arm", "post"), ("2/hand", "2/arm"), (None, "2/hand")]
     assert (scene.actuators["2/motor"].joint, scene.shapes["2/palm"].body) == ("2/wrist", "2/hand")
+    assert (scene.tendons["2/cord"].joints, scene.sites["2/tip"].body) == ({"2/wrist": 2}, "2/hand")
     assert ["2/hand", "post"] in data["excluded"]
     copies.joints["wrist"].set(limits=(0, 0))
     scene.shapes["2/palm"].set(radius=1)

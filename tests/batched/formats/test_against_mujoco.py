@@ -60,7 +60,7 @@ def test_flight_under_constant_controls_converges_to_mujoco(name):
 @pytest.mark.parametrize(("name", "count"), [("ant", 13), ("humanoid", 126), ("hopper", 7), ("half_cheetah", 8)])
 def test_the_same_pairs_can_collide(name, count):
     layout = convert(load(name)).build()._topology.layout
-    assert (layout.pair_joint < 0).sum() == count
+    assert (layout.pairs.listed.bond < 0).sum() == count
 
 
 def test_contacts_are_found_where_mujoco_finds_them():

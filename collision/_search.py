@@ -1,0 +1,174 @@
+"""The search among pairs of shapes for the points where they touch."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import Table, each, when
+from jointwise.spatial import dot, matmul, matvec, vecmat
+
+from ._boxes import box_on_box, box_on_plane
+from ._convex import Convex, Shared
+from ._cylinders import cylinder_on_plane, cylinder_on_solid
+from ._forms import Forms
+from ._geometry import PlacedShape, Report, Solid, half_extents
+from ._hulls import convex_on_hull, hull_on_plane
+from ._manifold import Manifolds
+from ._pairs import (
+    BOX_RANK,
+    CYLINDER_RANK,
+    HEIGHTFIELD_RANK,
+    HULL_RANK,
+    MESH_RANK,
+    MOST_POINTS,
+    PLANE_RANK,
+    RANK,
+    ROUNDED_RANK,
+    Pair,
+    Pairs,
+)
+from ._rounded import rounded_on_box, rounded_on_cylinder, rounded_on_plane, rounded_on_rounded
+from ._sweep import Sweep
+from ._terrain import Grid, Tree, convex_on_triangle
+
+Ranks = tuple[int, int]
+_FINDERS = {
+    (ROUNDED_RANK, ROUNDED_RANK): rounded_on_rounded,
+    (ROUNDED_RANK, CYLINDER_RANK): rounded_on_cylinder,
+    (ROUNDED_RANK, BOX_RANK): rounded_on_box,
+    (ROUNDED_RANK, PLANE_RANK): rounded_on_plane,
+    (CYLINDER_RANK, PLANE_RANK): cylinder_on_plane,
+    (BOX_RANK, PLANE_RANK): box_on_plane,
+}
+_FINDERS_WITH_REACH: dict[Ranks, Callable] = {
+    (CYLINDER_RANK, CYLINDER_RANK): partial(cylinder_on_solid, b_is_box=False),
+    (CYLINDER_RANK, BOX_RANK): partial(cylinder_on_solid, b_is_box=True),
+    (BOX_RANK, BOX_RANK): box_on_box,
+}
+
+
+class Search:
+    """Its methods call `report(pair, position, normal, gap)` for each point within reach, from A's centre."""
+
+    def __init__(
+        self, pairs: Pairs, forms: Forms, shapes: Table[PlacedShape], allowed: Callable[[Pair], Array]
+    ) -> None:
+        self.pairs, self._shapes, self._allowed = pairs, shapes, allowed
+        self._listed, self._shared = Table.constant(pairs.listed), Shared(pairs.filter.kind, forms)
+
+    def in_turn(self, report: Callable) -> None:
+        self._among_listed(lambda _, *point: report(*point), parallel=False)
+
+    def among_swept(self, sweep: Sweep, report: Callable) -> None:
+        ranks, manifolds = np.unique(RANK[self.pairs.filter.kind[self.pairs.swept]]).tolist(), self._manifolds(1)
+        for group in sorted({_group(a, b) for a in ranks for b in ranks if a <= b}):
+            sweep.each(
+                None if group[0] == HULL_RANK else group[0],
+                group[1],
+                partial(self._narrow, group, manifolds, np.int32(0), report),
+            )
+
+    def at_once(self) -> Callable[..., None]:
+        """Search all listed pairs side by side, and keep their points.
+
+        Returns a function that reports those to its first argument: all at once or, `only_if` something holds, in turn.
+        """
+        size, vector = (len(self._listed), int(self.pairs.listed.points.max())), Table.field(3)
+        points, found = Table.empty(size, (vector, vector, Table.field())), Table.zeros(size[0], Table.field(dtype=int))
+
+        def keep(i: Array, _: Pair, *point: Array) -> None:
+            points[i, found[i]] = point
+            found.add(i, 1)
+
+        def report_all(report: Callable, only_if: Array | None = None) -> None:
+            def report_pair(i: Array) -> None:
+                each(size[1], lambda k: report(self._listed[i], *points[i, k]), limit=found[i], parallel=together)
+
+            together = only_if is None
+            each(
+                size[0], report_pair, limit=None if only_if is None else only_if * np.int32(size[0]), parallel=together
+            )
+
+        self._among_listed(keep, parallel=True)
+        return report_all
+
+    def _manifolds(self, rows: int) -> Any:
+        return (
+            Manifolds(rows, int(MOST_POINTS[:, RANK >= HULL_RANK].max())) if len(self._shared.forms.vertices) else None
+        )
+
+    def _among_listed(self, report: Callable, parallel: bool) -> None:
+        """`report` gets the pair's number first."""
+        kind, listed = self.pairs.filter.kind, self.pairs.listed
+        groups = list(map(_group, RANK[kind[listed.shape_a]].tolist(), RANK[kind[listed.shape_b]].tolist()))
+        manifolds = self._manifolds(len(groups) if parallel else 1)
+
+        def search(group: Ranks, i: Array) -> None:
+            self._narrow(group, manifolds, i if parallel else np.int32(0), partial(report, i), self._listed[i])
+
+        for group in sorted(set(groups)):
+            each([i for i, own in enumerate(groups) if own == group], partial(search, group), parallel=parallel)
+
+    def _narrow(self, group: Ranks, manifolds: Manifolds, row: Any, report: Callable, pair: Pair) -> None:
+        a, b = self._shapes[pair.shape_a], self._shapes[pair.shape_b]
+        offset, reach = b.center - a.center, a.reach + b.reach
+        if group[1] == PLANE_RANK:
+            near = -dot(offset, b.axes[2]) < a.radius + reach
+        elif group[1] == HEIGHTFIELD_RANK:
+            near = -dot(offset, b.axes[2]) < a.radius + b.size[2] + reach
+        else:
+            near = dot(offset, offset) < jnp.square(a.radius + b.radius + reach)
+
+        def report_point(wanted: Array | bool, position: Array, normal: Array, gap: Array) -> None:
+            when(wanted & (gap < reach), lambda: report(pair, position, normal, gap))
+
+        def narrow() -> None:
+            a, b = self._shapes[pair.shape_a], self._shapes[pair.shape_b]
+            solids = Solid(jnp.zeros_like(offset), a.axes, a.size), Solid(offset, b.axes, b.size)
+            if group in _FINDERS:
+                _FINDERS[group](*solids, report_point)
+            elif group in _FINDERS_WITH_REACH:
+                _FINDERS_WITH_REACH[group](*solids, report_point, reach)
+            else:
+                size = jnp.minimum(a.radius, b.radius) if group[1] == HULL_RANK else a.radius
+                manifolds.collect(
+                    row, pair.points, size, reach, partial(self._by_forms, group[1], pair, *solids, reach)
+                )
+                manifolds.report(row, report_point)
+
+        when(near, lambda: when(self._allowed(pair), narrow))
+
+    def _by_forms(self, rank: int, pair: Pair, a: Solid, b: Solid, reach: Array, report: Report) -> None:
+        shared = self._shared
+        if rank == PLANE_RANK:
+            hull_on_plane(Convex(shared, pair.shape_a, a), b, report)
+        elif rank == HULL_RANK:
+            convex_on_hull(Convex(shared, pair.shape_a, a), Convex(shared, pair.shape_b, b), report, reach)
+        else:
+            center, axes = matvec(b.axes, -b.center), matmul(a.axes, b.axes.T)
+            convex = Convex(shared, pair.shape_a, a._replace(axes=axes))
+            extents = half_extents(shared.kind[pair.shape_a], axes, a.size) + reach
+
+            def turned_back(wanted: Array | bool, position: Array, normal: Array, gap: Array) -> None:
+                report(wanted, vecmat(position, b.axes), vecmat(normal, b.axes), gap)
+
+            def visit(corners: Array, far: Callable[[], Array]) -> None:
+                convex_on_triangle(
+                    convex, corners - center, lambda: far() - center, rank != MESH_RANK, turned_back, reach
+                )
+
+            terrain = (Tree if rank == MESH_RANK else Grid)(shared, pair.shape_b, b.size)
+            terrain.each_near(center - extents, center + extents, visit)
+
+
+def _group(first: int, second: int) -> Ranks:
+    """Pairs that share one finder. Where a hull or terrain is among them, that takes any first shape."""
+    return (
+        (first, second)
+        if (first, second) in _FINDERS or (first, second) in _FINDERS_WITH_REACH
+        else (HULL_RANK, second)
+    )
