@@ -8,7 +8,7 @@ import gymnasium
 
 from jointwise._errors import suggestion
 
-from . import _arms, _games, _handling, _walkers
+from . import _arms, _games, _handling, _terrain, _walkers
 from ._episodes import Episodes
 from ._gymnasium import SingleEnv, VectorEnv
 from ._randomization import Randomization
@@ -30,6 +30,7 @@ _CLASSES: tuple[type[Task], ...] = (
     _handling.Carry,
     _games.Platforms,
     _games.KnockDown,
+    _terrain.RoughTerrain,
 )
 TASKS = {re.sub("(?<=.)([A-Z])", r"_\1", kind.__name__).lower(): kind for kind in _CLASSES}
 

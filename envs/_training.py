@@ -45,6 +45,7 @@ DEFAULTS = {
     **dict.fromkeys(("hopper", "walker2d"), replace(_WALKING, discounting=0.995)),
     **dict.fromkeys(("half_cheetah", "humanoid"), _WALKING),
     "ant": replace(_WALKING, steps=4_000_000),
+    "rough_terrain": replace(_WALKING, steps=4_000_000, discounting=0.97, reward_scaling=1),
     "humanoid_standup": replace(_WALKING, reward_scaling=1e-3),
     **dict.fromkeys(("pick_and_place", "carry", "platforms", "knock_down"), Settings(2_000_000, 256)),
 }

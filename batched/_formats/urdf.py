@@ -44,7 +44,7 @@ def prepare(
     for joint in robot.iterfind("joint"):
         for mimic in joint.findall("mimic"):
             joint.remove(mimic)
-            mimics += [(joint.get("name"), mimic)] * (joint.get("type") != "fixed")
+            mimics += [(joint.get("name", ""), mimic)] * (joint.get("type") != "fixed")
     if names := [link.get("name", "") for link in robot.iterfind("link[contact]")]:
         omissions.add("Bullet's <contact> settings", names)
 

@@ -1,0 +1,130 @@
+import mujoco
+import numpy as np
+import pytest
+import trimesh
+from rigs import run
+
+import jointwise as jw
+
+ROBOT = """<?xml version="1.0"?>
+<!-- An arm -- with a hand. -->
+<robot name="arm" xmlns:xacro="http://www.ros.org/wiki/xacro">
+  <material name="red"><color rgba="1 0 0 1"/></material>
+  <link name="base"/>
+  <link name="bräu arm">
+    <visual><geometry><mesh filename="package://gone/visual.dae"/></geometry><material name="red"/></visual>
+    <collision><origin xyz="0.2 0 0"/><geometry><mesh filename="{mesh}" scale="2 1 1"/></geometry></collision>
+  </link>
+  <link name="weight"><inertial><origin xyz="0.1 0 0"/><mass value="2"/></inertial></link>
+  <link name="camera frame"/>
+  <joint name="shoulder" type="continuous">
+    <parent link="base"/><child link="bräu arm"/><origin xyz="0 0 1" rpy="0.1 0 0.3"/><axis xyz="0 1 0"/>
+  </joint>
+  <joint name="elbow" type="revolute">
+    <parent link="bräu arm"/><child link="weight"/><origin xyz="0.4 0 0"/><axis xyz="0 1 0"/>
+    <limit lower="-3" upper="3" effort="10" velocity="1"/><mimic joint="shoulder" multiplier="-0.5" offset="0.1"/>
+  </joint>
+  <joint name="pan" type="continuous"><parent link="weight"/><child link="camera frame"/></joint>
+  <gazebo><sensor:camera name="undeclared prefix"/></gazebo>{extra}
+</robot>
+"""
+BLOCK = trimesh.creation.box((0.2, 0.1, 0.1))
+
+
+def robot(folder, mesh="../meshes/block.stl", file="meshes/block.stl", kind="stl", extra="", encode=str.encode):
+    package = folder / "my röbot"
+    for path in (package / "urdf" / "ARM.URDF", package / file):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    content = BLOCK.export(file_type=kind)
+    (package / file).write_bytes(content if isinstance(content, bytes) else content.encode())
+    (package / "urdf" / "ARM.URDF").write_bytes(encode(ROBOT.format(mesh=mesh, extra=extra)))
+    return package / "urdf" / "ARM.URDF"
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        {},
+        {"mesh": "package://my röbot/meshes/block.stl"},
+        {"mesh": "package://renamed/meshes/block.stl"},
+        {"mesh": "$(find anything)/meshes/block.stl"},
+        {"mesh": "..\\Meshes\\BLOCK.STL"},
+        {"mesh": "../ä%20b/Block.STL", "file": "ä b/Block.STL"},
+        {"kind": "stl_ascii"},
+        *({"mesh": f"../block.{kind}", "file": f"block.{kind}", "kind": kind} for kind in ("obj", "ply", "dae")),
+        {"encode": lambda text: text.encode("utf-16")},
+        {"encode": lambda text: ("\n" + text + "\0").replace("\n", "\r\n").encode("utf-8-sig")},
+    ],
+)
+def test_a_robot_loads_the_same_however_it_was_saved(tmp_path, way):
+    arm = jw.Scene.from_file(robot(tmp_path, **way)).bodies["bräu arm"]
+    (hull,) = arm.shapes
+    assert arm.mass == pytest.approx(4, rel=1e-5)
+    np.testing.assert_allclose(arm.center_of_mass, (0.2, 0, 0), atol=1e-6)
+    np.testing.assert_allclose(np.sort(hull.size), (0.05, 0.05, 0.2), atol=1e-6)
+    np.testing.assert_allclose(hull.color, (1, 0, 0, 1))
+
+
+def test_a_package_elsewhere_is_found_in_package_dirs(tmp_path):
+    robot(tmp_path / "share")
+    path = robot(tmp_path / "work", mesh="package://my röbot/parts/../meshes/block.stl", file="other.stl")
+    with pytest.raises(jw.ModelError, match=r"block\.stl was not found.*'my röbot' in `package_dirs`"):
+        jw.Scene.from_file(path)
+    (tmp_path / "share" / "my röbot" / "parts").mkdir()
+    assert len(jw.Scene.from_file(path, package_dirs=str(tmp_path / "share")).shapes) == 1
+
+
+def test_a_mimic_joint_follows_and_links_without_inertia_stay_finite(tmp_path):
+    end = run(jw.Scene.from_file(robot(tmp_path)).build(1), 0.3)
+    shoulder, elbow, _ = end.qpos[0].tolist()
+    assert shoulder > 0.5
+    assert elbow == pytest.approx(0.1 - 0.5 * shoulder, abs=1e-3)
+    assert end.bodies["weight"].mass[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("way", "cause"),
+    [
+        ({"extra": '<xacro:include filename="hand.xacro"/>'}, "xacro file that was not expanded.*xacro FILE"),
+        ({"mesh": "${name}.stl"}, "xacro file that was not expanded"),
+        ({"mesh": "block.obj"}, r"mesh block\.obj was not found"),
+        ({"mesh": "../a.step", "file": "a.step"}, r"a\.step cannot be read.*STL"),
+        ({"encode": lambda text: text[:700].encode()}, "cut short.*line"),
+        ({"extra": '<joint name="x" type="fixed"><parent link="nobody"/><child link="base"/></joint>'}, "parent"),
+    ],
+)
+def test_a_bad_robot_is_refused_with_its_cause(tmp_path, way, cause):
+    with pytest.raises(jw.ModelError, match=cause):
+        jw.Scene.from_file(robot(tmp_path, **way))
+
+
+def test_an_impossible_inertia_is_mended_with_a_warning(tmp_path):
+    link = '<link name="l"><inertial><mass value="1"/><inertia ixx="1" iyy="1" izz="7"/></inertial></link>'
+    joint = '<joint name="j" type="continuous"><parent link="base"/><child link="l"/></joint>'
+    with pytest.warns(jw.UnsupportedFeatureWarning, match="an inertia that no solid has"):
+        scene = jw.Scene.from_file(robot(tmp_path, extra=link + joint))
+    np.testing.assert_allclose(scene.bodies["l"].inertia, 3 * np.eye(3), atol=1e-9)
+
+
+def test_an_mjcf_files_meshes_and_includes_load_however_they_were_saved(tmp_path):
+    folder = robot(tmp_path, file="Blöck 1.STL").parents[1]
+    (folder / "part.xml").write_text('<mujoco><asset><mesh name="m" file="Blöck 1.STL"/></asset></mujoco>', "utf-16")
+    text = '<mujoco><include file="part.xml"/><worldbody><body><geom type="mesh" mesh="m"/></body></worldbody></mujoco>'
+    (folder / "model.xml").write_text(text)
+    assert jw.Scene.from_file(folder / "model.xml").bodies["body1"].mass == pytest.approx(2, rel=1e-5)
+    (folder / "Blöck 1.STL").unlink()
+    with pytest.raises(jw.ModelError, match=r"Blöck 1\.STL"):
+        jw.Scene.from_file(folder / "model.xml")
+
+
+def test_a_mesh_geom_is_the_hull_that_mujoco_has():
+    points = " ".join(map(str, np.random.default_rng(0).normal(size=90)))
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><asset><mesh name="m" vertex="{points}" maxhullvert="9"/></asset><worldbody>'
+        '<geom type="mesh" mesh="m" pos="0.1 0.2 0.3" euler="10 20 30"/></worldbody></mujoco>'
+    )
+    (hull,) = jw.Scene.from_mujoco(model).shapes
+    assert len(hull.vertices) == 9
+    assert {tuple(vertex) for vertex in hull.vertices.tolist()} <= {
+        tuple(vertex) for vertex in model.mesh_vert.tolist()
+    }
