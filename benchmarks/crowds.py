@@ -42,7 +42,8 @@ def stance(rough: bool) -> dict:
     if rough:
         field = rough_ground(hills=0.12, bumps=0.012)
         heights, size = field.heights, numbers([*field.size[:2], np.ptp(field.heights), 1])
-        asset = f'<hfield name="h" nrow="{len(heights)}" ncol="{len(heights)}" size="{size}" elevation="{numbers(heights)}"/>'
+        rows = len(heights)
+        asset = f'<hfield name="h" nrow="{rows}" ncol="{rows}" size="{size}" elevation="{numbers(heights)}"/>'
         ground = f'type="hfield" hfield="h" pos="0 0 {heights.min()}"'
     xml = QUADRUPED.read_text().replace("<worldbody>", f'<asset>{asset}</asset><worldbody><geom contype="1" {ground}/>')
     model = mujoco.MjModel.from_xml_string(xml)
@@ -66,7 +67,8 @@ def boxes() -> dict:
     places = (np.stack(np.unravel_index(np.arange(100), (7, 4, 4))[::-1], 1) - (1.5, 1.5, -0.6)) * 0.24
     xml = "".join(
         [
-            '<mujoco><option timestep="0.005"/><size memory="200M"/><default><geom type="box" friction="0.5"/></default>',
+            '<mujoco><option timestep="0.005"/><size memory="200M"/>',
+            '<default><geom type="box" friction="0.5"/></default>',
             '<worldbody><geom type="plane" size="1 1 1"/>',
             *(f'<geom pos="{numbers(place)}" size="{numbers(size)}"/>' for place, size in walls),
             *(f'<body pos="{numbers(place)}"><freejoint/><geom size="0.08 0.06 0.05"/></body>' for place in places),

@@ -41,27 +41,39 @@ def convex_on_triangle(
     def beside(i: Array, best: Axis) -> Axis:
         return wider(best, along(a, b, direction(cross(row_of(b.edges, i), b.normal), up)[0]))
 
-    def near(guess: Axis, buried: Array) -> None:
-        def find(_: Any) -> tuple[Axis, Array]:
-            return separation(a, b, guess, reach)
+    def by_search(found: tuple[Axis, Array]) -> tuple[Axis, Array]:
+        guess = each(3, beside, flat)
+        return when(guess.gap < reach, lambda _: separation(a, b, guess, reach), (guess, found[1]))
 
-        def touching() -> None:
-            on_face = dot(axis.normal, up) > 1 - _LEVEL**2 / 2
-            on_edge = ~on_face & _is_ridge(corners, far(), up, axis.normal, margin_of(a, b))
-            on_edge &= ~(solid & (dot(axis.normal, up) < 0))
-            gap = jnp.where(on_face | on_edge, axis.gap, jnp.minimum(axis.gap, a.radius))
-            report_touching(a, b, Axis(gap, jnp.where(on_edge, axis.normal, up)), witness, report, on_face | on_edge)
+    def touching(axis: Axis, witness: Array) -> None:
+        on_face = dot(axis.normal, up) > 1 - _LEVEL**2 / 2
+        ridge = when(~on_face, lambda _: _is_ridge(corners, far(), up, axis.normal, margin_of(a, b)), jnp.bool(False))
+        on_edge = ridge & ~(solid & (dot(axis.normal, up) < 0))
+        gap = jnp.where(on_face | on_edge, axis.gap, jnp.minimum(axis.gap, a.radius))
+        report_touching(a, b, Axis(gap, jnp.where(on_edge, axis.normal, up)), witness, report, on_face | on_edge)
 
-        over = a.is_point & (matvec(cross(b.edges, lowest - corners), b.normal) >= 0).all()
-        axis, witness = when(~buried & ~over, find, (flat, lowest - up * flat.gap))
-        when(axis.gap < reach, touching)
+    def near() -> None:
+        sides = cross(b.edges, a.middle - corners)
+        buried = solid & (dot(a.middle - corners[0], up) < 0) & (sides[:, 2] * b.normal[2] >= 0).all()
+        over = (matvec(sides, b.normal) >= 0).all()
+        found = when(
+            ~buried & a.is_point & ~over, lambda _: _from_edges(a.middle, corners, up), (flat, lowest - up * flat.gap)
+        )
+        axis, witness = when(~buried & ~a.is_point, by_search, found)
+        when(axis.gap < reach, lambda: touching(axis, witness))
 
-    def above() -> None:
-        sides = cross(b.edges, a.middle - corners)[:, 2] * b.normal[2]
-        buried, guess = solid & (dot(a.middle - corners[0], up) < 0) & (sides >= 0).all(), each(3, beside, flat)
-        when(buried | (guess.gap < reach), lambda: near(guess, buried))
+    when((flat.gap < reach) & (b.twice_area > 1e-6 * b.extent**2), near)
 
-    when((flat.gap < reach) & (b.twice_area > 1e-6 * b.extent**2), above)
+
+@jax.jit
+def _from_edges(point: Array, corners: Array, up: Array) -> tuple[Axis, Array]:
+    """To a point that is not over the triangle, and the nearest point on that."""
+    edges, offsets = jnp.roll(corners, -1, 0) - corners, point - corners
+    offsets -= edges * jnp.clip(ratio(dot(offsets, edges), dot(edges, edges)), 0, 1)[:, None]
+    x, y, z = dot(offsets, offsets)
+    offset = jnp.where((x <= y) & (x <= z), offsets[0], jnp.where(y <= z, offsets[1], offsets[2]))
+    normal, distance = direction(offset, up)
+    return Axis(distance, normal), point - offset
 
 
 @jax.jit
