@@ -154,8 +154,12 @@ def _atan2(code: Emitter, type: str, y: Element, x: Element) -> Element:
 
 def _contract(code: Emitter, op: str, params: Any, type: str, shape: tuple[int, ...], inputs: Sequence[Any]) -> Any:
     def total(name: str, x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
-        terms = np.moveaxis(x, axes, range(len(axes))).reshape(-1, *shape)
-        return reduce(partial(elementwise, partial(code.binary, name, type)), map(boxed, terms))
+        terms: Any = np.moveaxis(x, axes, range(len(axes))).reshape(-1, *shape)
+        combine = partial(elementwise, partial(code.binary, name, type))
+        # Runs of three keep most products fused with their sums, and a long sum from being one chain of waits.
+        while len(terms) > 1:
+            terms = [reduce(combine, map(boxed, terms[i : i + 3])) for i in range(0, len(terms), 3)]
+        return boxed(terms[0])
 
     if op.startswith("reduce_") and op[7:] in _REDUCTIONS:
         return total(_REDUCTIONS[op[7:]], inputs[0], params["axes"])

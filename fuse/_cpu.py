@@ -1,13 +1,18 @@
 """A program as an LLVM module for this processor, with one world in each SIMD lane."""
 
-import llvmlite.binding as llvm
+from collections.abc import Callable
+from typing import Any
 
-from . import _transpose
+import llvmlite.binding as llvm
+import numpy as np
+
+from . import _reuse, _transpose
 from ._arrays import boxed
-from ._emit import Emitter, Value, llvm_type
+from ._emit import Element, Emitter, Value, llvm_type
 from ._host import Target
 from ._lower import Lowering, Module
 from ._memory import LaneMemory, words
+from ._prefetch import Prefetcher
 from ._primitives import Column
 from ._program import Program
 
@@ -21,11 +26,17 @@ def _has_fast_masked_stores(target: Target) -> bool:
 
 
 def kernel_text(program: Program, target: Target) -> str:
-    """A module with `group(scratch, frame, first world, worlds)`, and `needs`: its lanes and scratch bytes."""
+    """A module with `group(scratch, frame, first world, worlds, again)`, and `needs`: its lanes and scratch bytes."""
     lanes = target.vector_bytes // (8 if program.wide else 4)
-    module, code = Module(LaneMemory(lanes, target.vector_bytes, _has_fast_masked_stores(target))), Emitter(lanes)
+    memory, code = LaneMemory(lanes, target.vector_bytes, _has_fast_masked_stores(target)), Emitter(lanes)
+    prefetcher = Prefetcher(memory, len(program.inputs))
+    module = Module(memory, prefetcher.advance)
+    reuse = _reuse.Reuse(program, memory, code, Value("%again", "i1", True))
     movers: dict[str, Emitter] = {}
     last = code.emit(f"sub i64 {code.emit('sub i64 %worlds, %first')}, 1")
+
+    def only_if(needed: Element, emit: Callable[[], Any]) -> None:
+        code.branch(code.operand(needed, "i1", True), [], [], lambda: emit() or [])
 
     def data(buffers: int, position: int) -> str:
         pointer = "%frame"
@@ -43,28 +54,41 @@ def kernel_text(program: Program, target: Target) -> str:
             f"getelementptr {world}, ptr {data(_ARGUMENTS if inward else _RESULTS, position)}, i64 %first"
         )
         scratch = module.memory.base(code, column)
+        if inward:
+            prefetcher.plan(code, position, array, lanes * words(column) * column.dtype.itemsize)
         if words(column):
-            code.lines.append(f"call void @{name}(ptr {scratch}, ptr {array}, i64 {words(column)}, i64 {last})")
+            call = f"call void @{name}(ptr {scratch}, ptr {array}, i64 {words(column)}, i64 {last})"
+            only_if(not inward or reuse.must_load(column, array, last), lambda: code.lines.append(call))
 
-    # Inputs are placed and loaded in the same order, so each overwrites what the one before ran over.
+    def apply(equation: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        needed = reuse.must_run(equation, [x for array in inputs for x in array.flat], [x[()] for x in settings])
+        if needed is True:
+            return lowering.apply(equation, inputs)
+        only_if(needed, lambda: lowering.apply(equation, inputs))
+        return []
+
+    prefetcher.start(code)
     for position, column in enumerate(program.inputs):
+        memory.offset(column)
+        memory.offset(Column((-words(column) % lanes,), column.dtype))  # A mover writes whole blocks.
         move(column, position, inward=True)
     settings = []
     for position, type in enumerate(map(llvm_type, program.setting_types), len(program.inputs)):
         settings.append(boxed(Value(code.emit(f"load {type}, ptr {data(_ARGUMENTS, position)}"), type, True)))
-    Lowering(module, code).run(program.body, settings)
+    lowering = Lowering(module, code)
+    program.body.run(settings, boxed, apply)
     for position, column in enumerate(program.outputs):
         move(column, position, inward=False)
-    module.define("group", ["ptr %frame", "i64 %first", "i64 %worlds"], code)
+    module.define("group", ["ptr %frame", "i64 %first", "i64 %worlds", "i1 %again"], code)
     for name, mover in movers.items():
         module.define(name, _transpose.PARAMETERS, mover)
-    overrun = 8 * lanes * lanes
     return "\n".join(
         [
             # Writable, so that the linker reserves a page of data, which also holds the addresses of libc's functions.
-            f"@needs = global [2 x i64] [i64 {lanes}, i64 {module.memory.size + overrun}]",
+            f"@needs = global [2 x i64] [i64 {lanes}, i64 {memory.size}]",
             f'attributes #0 = {{ noinline nounwind "min-legal-vector-width"="{8 * target.vector_bytes}" }}',
             *module.memory.globals,
             *module.functions,
+            _reuse.FUNCTIONS,
         ]
     )

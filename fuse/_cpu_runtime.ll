@@ -1,7 +1,7 @@
 ; Runs a kernel over all worlds on XLA's thread pool. It follows _ffi.ll.
 
-; next group, finished, users, groups, worlds, frame, slot, bytes for a thread, bytes of those for its tape
-%Job = type { i64, i64, i64, i64, i64, ptr, ptr, i64, i64 }
+; next group, finished, users, groups, worlds, frame, slot, bytes for a thread, bytes of those for its tape, threads
+%Job = type { i64, i64, i64, i64, i64, ptr, ptr, i64, i64, i64 }
 
 @no_memory = private constant [46 x i8] c"jointwise ran out of memory for a step kernel\00"
 
@@ -23,7 +23,8 @@ end:
   ret i1 %granted
 }
 
-; Runs groups of worlds until none is left. A thread without scratch takes none.
+; Runs groups of worlds until none is left. A thread without scratch takes none. It takes a stretch of groups at a
+; time, since each prefetches the next, and the stretches shrink so that all threads end together.
 define internal void @drain(ptr %job, ptr %memory) {
 entry:
   %fields = load %Job, ptr %job
@@ -39,18 +40,31 @@ entry:
   %padded = getelementptr i8, ptr %after_tape, i64 63
   %scratch = call ptr @llvm.ptrmask.p0.i64(ptr %padded, i64 -64)
   %mode = call i64 @flush_denormals()
+  %threads = extractvalue %Job %fields, 9
+  %parts = mul i64 %threads, 4
   br label %take
 take:
-  %group = atomicrmw add ptr %job, i64 1 seq_cst
-  %more = icmp slt i64 %group, %groups
+  %used = phi i1 [ false, %entry ], [ true, %run ]
+  %taken = load atomic i64, ptr %job monotonic, align 8
+  %left = sub i64 %groups, %taken
+  %share = sdiv i64 %left, %parts
+  %stretch = call i64 @llvm.smax.i64(i64 %share, i64 1)
+  %start = atomicrmw add ptr %job, i64 %stretch seq_cst
+  %beyond = add i64 %start, %stretch
+  %stop = call i64 @llvm.smin.i64(i64 %beyond, i64 %groups)
+  %more = icmp slt i64 %start, %groups
   br i1 %more, label %run, label %end
 run:
+  %group = phi i64 [ %start, %take ], [ %next, %run ]
+  %again = phi i1 [ %used, %take ], [ true, %run ]
   %function = load ptr, ptr %function.p
   %lanes = load i64, ptr %lanes.p
   %first = mul i64 %group, %lanes
-  call void %function(ptr %scratch, ptr %frame, i64 %first, i64 %worlds)
+  call void %function(ptr %scratch, ptr %frame, i64 %first, i64 %worlds, i1 %again)
   atomicrmw add ptr %finished.p, i64 1 seq_cst
-  br label %take
+  %next = add i64 %group, 1
+  %within = icmp slt i64 %next, %stop
+  br i1 %within, label %run, label %take
 end:
   call void @set_float_mode(i64 %mode)
   call void @free(ptr %memory)
@@ -102,7 +116,7 @@ entry:
   %pool = load i64, ptr %pool.p
   %allowed = call i64 @llvm.smin.i64(i64 %pool, i64 %most_threads)
   %threads = call i64 @llvm.smin.i64(i64 %allowed, i64 %groups)
-  %job = call ptr @malloc(i64 72)
+  %job = call ptr @malloc(i64 80)
   %memory = call ptr @malloc(i64 %bytes)
   %no_job = icmp eq ptr %job, null
   %no_scratch = icmp eq ptr %memory, null
@@ -120,7 +134,8 @@ fill:
   %j4 = insertvalue %Job %j3, ptr %slot, 6
   %j5 = insertvalue %Job %j4, i64 %bytes, 7
   %j6 = insertvalue %Job %j5, i64 %tape, 8
-  store %Job %j6, ptr %job
+  %j7 = insertvalue %Job %j6, i64 %threads, 9
+  store %Job %j7, ptr %job
   %finished.p = getelementptr %Job, ptr %job, i64 0, i32 1
   %users.p = getelementptr %Job, ptr %job, i64 0, i32 2
   br label %recruit

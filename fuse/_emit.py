@@ -42,11 +42,12 @@ BINARY = {*_ARITHMETIC, *_COMPARISONS, "div", "rem", "max", "min"}
 class Value:
     """A value in a register: a vector with a lane for each world or, if `uniform`, one scalar for them all."""
 
-    __slots__ = ("bits", "name", "type", "uniform")
+    __slots__ = ("bits", "most", "name", "type", "uniform")
 
     def __init__(self, name: str, type: str, uniform: bool, bits: str | None = None) -> None:
         self.name, self.type, self.uniform = name, type, uniform
         self.bits = bits  # A boolean vector's lanes as one integer, where that is what it was made from.
+        self.most: int | None = None  # An integer that is known to lie between zero and this.
 
 
 Element = Any  # A Value or a Python number.

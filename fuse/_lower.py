@@ -27,11 +27,14 @@ from ._primitives import (
 )
 from ._tape import Tape
 
+_LONG_ITEM = 100  # Lines of text.
+
 
 class Module:
-    """What the functions of one kernel share."""
+    """What the functions of one kernel share. `meanwhile` emits background work, after each long item of a loop."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, meanwhile: Callable[[Emitter], None] = lambda _: None) -> None:
+        self.meanwhile = meanwhile
         self.lanes, self.memory, self.tape = memory.lanes, memory, Tape(memory)
         self.functions: list[str] = []
         self.routines: dict[Any, str] = {}
@@ -56,9 +59,9 @@ class Lowering:
         self.module, self.code, self.mask = module, code, mask
 
     def run(self, block: Block, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return block.run(arguments, boxed, self._apply)
+        return block.run(arguments, boxed, self.apply)
 
-    def _apply(self, equation: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    def apply(self, equation: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
         primitive, params, memory, tape = equation.primitive, equation.params, self.module.memory, self.module.tape
         if primitive is read_p:
             return memory.read(self.code, self.mask, params["columns"], [i[()] for i in inputs])
@@ -139,9 +142,12 @@ class Lowering:
             return code.binary("and", "i1", inside, values[-1]) if loop.flagged else inside
 
         def turn(values: Sequence[Value]) -> tuple[str, list[Element]]:
-            i, *carried = values
+            (i, *carried), before = values, len(code.lines)
+            i.most = count - 1 if isinstance(count, int) else None
             taking_part = code.binary("lt", "i32", item(i), end) if loop.reverse else wanted(i, carried)
             results = self._advance(self._narrowed(taking_part)[1], body, [*captured, boxed(item(i))], carry, carried)
+            if loop.parallel and len(code.lines) > before + _LONG_ITEM:
+                self.module.meanwhile(code)
             following = code.binary("add", "i32", i, 1)
             return self._narrowed(wanted(following, results))[0], [following, *results]
 

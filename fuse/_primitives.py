@@ -86,6 +86,14 @@ def touched(block: Block) -> tuple[dict[Column, None], dict[Column, None]]:
     return _touched[block]
 
 
+def written_by(equation: Any) -> set[Column]:
+    params = equation.params
+    if equation.primitive in CONTROL:
+        return set(touched(params["body"])[1])
+    clears = equation.primitive is allocate_p and params["zeroed"]
+    return set(params["columns"]) if clears or equation.primitive is write_p else set()
+
+
 def without_dead_code(block: Block) -> Block:
     """Drop unused arithmetic and unused fields of reads, so that code may read a whole row and use a part."""
     live, kept = set(variables(block.results)), []

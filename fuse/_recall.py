@@ -9,7 +9,7 @@ from typing import Any
 
 from ._jax_internals import Block
 from ._memory import words
-from ._primitives import CONTROL, Column, allocate_p, each_p, read_p, touched, write_p
+from ._primitives import CONTROL, Column, allocate_p, each_p, read_p, touched, write_p, written_by
 
 _TRIPS = 4  # A guess at how often a loop's body runs, and at how seldom a rare one does.
 
@@ -33,7 +33,7 @@ class Recall:
                 for variable, column in zip(equation.outvars, equation.params["columns"], strict=True):
                     if column in rest or (column in self._written_after[block] and column not in self.undone):
                         lost.add(variable)
-            rest.update(_written(equation))
+            rest.update(written_by(equation))
         return lost
 
     def needed_again(self, body: Block) -> list[Column]:
@@ -46,7 +46,7 @@ class Recall:
         self._written_after[block] |= after
         rest: set[Column] = set()
         for equation in reversed(block.equations):
-            primitive, params, own = equation.primitive, equation.params, _written(equation)
+            primitive, params, own = equation.primitive, equation.params, written_by(equation)
             if primitive is allocate_p:
                 self.allocated.update(dict.fromkeys(params["columns"]))
                 self._cleared.update(dict.fromkeys(own, 1 + looped))
@@ -62,11 +62,3 @@ class Recall:
                 share = 1 / _TRIPS if params.get("rare") else 1
                 self._survey(params["body"], after | rest, often * share, looped)
             rest |= own
-
-
-def _written(equation: Any) -> set[Column]:
-    params = equation.params
-    if equation.primitive in CONTROL:
-        return set(touched(params["body"])[1])
-    clears = equation.primitive is allocate_p and params["zeroed"]
-    return set(params["columns"]) if clears or equation.primitive is write_p else set()

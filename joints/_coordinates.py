@@ -79,6 +79,21 @@ def euler(a: Array, b: Array) -> Turning:
 
 
 @jax.jit
+def hinge_angle(a: Array, b: Array) -> Array:
+    """The twist about X from quaternion `b` to `a`. With no swing, that is the first of `euler`'s angles."""
+    w, x = jnp.unstack(multiply(conjugate(b), a)[:2])
+    return _angle(2 * w * x, w * w - x * x)
+
+
+@jax.jit
+def misalignment(a: Array, b: Array, hinged: Array) -> Array:
+    """The turn from quaternion `b` to `a` in world axes, less any hinge's twist. Its length is 2 sin(angle / 2)."""
+    w, x, y, z = jnp.unstack(multiply(conjugate(b), a))
+    c, s = jnp.unstack(direction(jnp.stack([w, jnp.where(hinged, x, 0)]), np.array([1, 0], w.dtype))[0])
+    return 2 * rotate(b, jnp.stack([jnp.where(hinged, 0, x * c), y * c - z * s, z * c + y * s]))
+
+
+@jax.jit
 def swing_and_twist(a: Array, b: Array) -> tuple[Array, Array]:
     """Split the rotation from quaternion `b` to `a` as swing · twist, the twist being about X.
 

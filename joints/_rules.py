@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jointwise.fuse import Table, each
+from jointwise.fuse import Table, each, routine
 
 from ._layout import Linkage
 
@@ -37,6 +37,8 @@ class LinkRule(NamedTuple):
     idle: Array  # All six rates are free and nothing acts on them.
     euler: Array  # Its angles are intrinsic XYZ.
     cone: Array  # Its angles are swing and twist. With neither, it turns freely about orthonormal axes.
+    beyond_x: Array  # Some rate is free besides the turn about X.
+    plain: Array  # A hinge or a weld: all other rates are locked at zero.
     most_force: Array
     most_torque: Array
 
@@ -44,7 +46,7 @@ class LinkRule(NamedTuple):
 def derive_rules(linkage: Linkage, joints: Table, h: Array) -> tuple[Table[LinkRule], Table[AxisRule]]:
     """`joints` has a field for each joint property."""
     count, flag, real = len(linkage.lead), Table.field(dtype=bool), Table.field()
-    links = Table.empty(count, LinkRule(flag, flag, flag, flag, flag, real, real))
+    links = Table.empty(count, LinkRule(*[flag] * 7, real, real))
     axes = Table.empty((count, 6), AxisRule(flag, flag, flag, *[real] * 9))
     shape = Table.constant(linkage)
 
@@ -63,6 +65,8 @@ def derive_rules(linkage: Linkage, joints: Table, h: Array) -> tuple[Table[LinkR
                 collide=link.collide | joint["enable_collision"],
                 idle=link.idle & loose & (rule.damping + rule.armature == 0),
                 euler=link.euler | ((k >= 3) & ~loose),
+                beyond_x=link.beyond_x | ((k != 3) & rule.free),
+                plain=link.plain & jnp.where(rule.free, k == 3, rule.lower == 0),
                 most_force=jnp.minimum(
                     link.most_force,
                     jnp.minimum(jnp.minimum(joint["break_impulse"], 1e30) / h, joint["break_force"]),
@@ -71,11 +75,13 @@ def derive_rules(linkage: Linkage, joints: Table, h: Array) -> tuple[Table[LinkR
             )
 
         never = jnp.full((), jnp.inf, h.dtype)
-        link = each(6, derive_axis, LinkRule(True, False, True, False, False, never, never))  # type: ignore[arg-type]
+        link = each(6, derive_axis, LinkRule(True, False, True, False, False, False, True, never, never))  # type: ignore[arg-type]
         ball = joints.type[lead] == BALL
-        links[j] = link._replace(euler=(link.euler | compound) & ~ball, cone=link.euler & ball)
+        links[j] = link._replace(
+            euler=(link.euler | compound) & ~ball, cone=link.euler & ball, plain=link.plain & ~ball
+        )
 
-    each(count, derive, parallel=True)
+    routine(lambda: each(count, derive, parallel=True), "derive_rules")()  # So that groups of worlds can share it.
     return links, axes
 
 

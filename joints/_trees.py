@@ -10,7 +10,7 @@ A body that is not linked to its parent is a root, with V = W f. An immovable bo
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +31,6 @@ from jointwise.spatial import (
     shift_response,
     shift_twist,
     shift_wrench,
-    vecmat,
 )
 
 from ._layout import Forest
@@ -75,12 +74,12 @@ class Trees:
         self.unsent = Table.zeros(rows, six)  # The part of f that has not gone up yet. A root keeps all of it.
         self.applied = Table.zeros(rows, six)  # Every impulse on the body but those of its tree's links.
         self._offset = Table.empty(rows, Table.field(3))  # From the parent's centre.
-        self._bias = Table.zeros(rows, six)
+        self._bias = Table.empty(rows, six)
         self._rates = Table.empty((rows, 6), _Rate(six, six, real, six, real))
-        self._own = Table.zeros((rows, 6), real)  # g / D
-        self._pending = Table.zeros((rows, 6), real)  # The part of τ that has not gone up yet.
+        self._own = Table.empty((rows, 6), real)  # g / D
+        self._pending = Table.empty((rows, 6), real)  # The part of τ that has not gone up yet.
         self.send_all, self.receive_all = routine(self._send_all), routine(self._receive_all)
-        self.update_bias = routine(self._update_bias)
+        self._update_bias = routine(self._follow_aim)
 
     def each_linked(self, body: Callable[[Array], None]) -> None:
         """In no order."""
@@ -94,15 +93,19 @@ class Trees:
         """Each linked body, before its parent."""
         self._in_order(self._jointed, lambda b: when(self.linked[b], lambda: body(b)), reverse=True)
 
+    def connect(self) -> None:
+        """Find which links are in the trees."""
+
+        def connect_body(b: Array) -> None:
+            assert self.links
+            j = self.link[b]
+            self.linked[b] = self.links.in_tree[j] = self.links.active[j] & self.frames.movable[b]
+
+        each(self._jointed, connect_body, parallel=True)
+
     def factor(self) -> None:
         """Work out the articulated inertias, and then how each body and rate answers an impulse."""
-        if links := self.links:
-
-            def connect(b: Array) -> None:
-                self.linked[b] = links.in_tree[self.link[b]] = links.active[self.link[b]] & self.frames.movable[b]
-
-            each(self._jointed, connect, parallel=True)
-            self.upwards(self._fold_into_parent)
+        self.upwards(self._fold_into_parent)
 
         def respond_as_root(b: Array) -> None:
             def invert() -> None:
@@ -124,17 +127,32 @@ class Trees:
     def push(self, body: Array, impulse: Array) -> None:
         Table.join(self.unsent, self.applied).add(body, (impulse, impulse))
 
+    def push_torque(self, body: Array, impulse: Array) -> None:
+        self.push(body, joined(jnp.zeros_like(impulse), impulse))
+
     def push_and_move(self, body: Array, impulse: Array, change: Array) -> None:
         """Also change the body's twist at once, ahead of the rest of its tree."""
         Table.join(self.unsent, self.applied, self.change).add(body, (impulse, impulse, change))
 
     def load_rates(self, b: Array) -> None:
-        """Apply the springs, actuators and warm starts of a body's link."""
+        """Apply the springs, actuators, warm starts and aim of a body's link."""
         assert self.links
-        j = self.link[b]
-        axes = self.links.axes[j]
-        warm = jnp.where(axes.iterated, self.links.state.impulse[j], 0)
-        self._pending[b] = axes.push - axes.lag * axes.spring * axes.rate + warm
+        links, j = self.links, self.link[b]
+
+        def load(k: Any) -> None:
+            axis = links.axes[j, k]
+            warm = jnp.where(axis.iterated, links.state.impulse[j, k], 0)
+            self._pending[b, k] = axis.push - axis.lag * axis.spring * axis.rate + warm
+
+        links.each_free(j, load)
+        self._update_bias(b)
+
+    def follow(self, j: Array) -> None:
+        """Take in a link's new `aim`."""
+        assert self.links
+        child = np.zeros(self.links.count, int)
+        child[self.forest.link[self._jointed]] = self._jointed
+        when(self.links.in_tree[j], lambda: self._update_bias(Table.constant(child)[j]))
 
     def descend(self, twist: Array, visit: Callable[[Array], None]) -> None:
         """The first half of a sweep by levels, in which a row sees those above it. `send_all` is the second."""
@@ -173,7 +191,7 @@ class Trees:
             on_child = momentum(b, self.change[b]) - self.applied[b]
             on_parent = -shift_wrench(on_child, self._offset[b])
             self.applied.add(self.parent[b], on_parent)
-            self.links.load.add(self.link[b], jnp.where(self.sign[b] > 0, on_child, on_parent))
+            self.links.load[self.link[b]] = jnp.where(self.sign[b] > 0, on_child, on_parent)
 
         self.upwards(add_load)
 
@@ -188,7 +206,8 @@ class Trees:
 
     def _in_order(self, bodies: np.ndarray, body: Callable[[Array], None], reverse: bool = False) -> None:
         if not self.by_levels or not len(bodies):
-            each(bodies, body, reverse=reverse)
+            # By depth, neighbours seldom depend on each other, so the processor overlaps them.
+            each(bodies[np.argsort(self.forest.depth[bodies], kind="stable")], body, reverse=reverse)
             return
         rows = self.forest.levels(bodies)
         levels = Table.constant(rows)
@@ -205,20 +224,9 @@ class Trees:
         """Bring every twist up to date with the impulses that were sent up."""
         self._in_order(self.forest.order, self._pull_down)
 
-    def _each_free(self, b: Array, body: Callable, carry: Array | None = None, reverse: bool = False) -> Array:
+    def _each_free(self, b: Array, body: Callable, carry: Array, reverse: bool = False) -> Array:
         assert self.links
-        free, j = self.links.axis_rules.free, self.link[b]
-
-        def if_free(k: Array, *carried: Array) -> Array:
-            return when(free[j, k], lambda *inner: body(k, *inner), *carried)
-
-        def three(sliding: Array, *carried: Array) -> Array:
-            return each(3, lambda i, *c: if_free(3 - 3 * sliding + i, *c), *carried, reverse=reverse, unroll=True)
-
-        if not self.by_levels:
-            return each(6, if_free, carry, reverse=reverse)
-        # One trip for the turning rates, and another only if some link of the level slides.
-        return each(2, three, carry, limit=1 + free[j][:3].any(), reverse=not reverse)
+        return self.links.in_turn(self.link[b], body, carry, reverse)
 
     def _at_center(self, b: Array, relative: Array) -> Array:
         """A relative twist of the link's A at the anchor, as a twist of body `b` at its centre."""
@@ -230,40 +238,37 @@ class Trees:
         assert self.links
         j, axes, geometry = self.link[b], self.links.axes, self.links.geometry
 
-        def release(k: Array) -> None:
-            inertia, motion = self.inertia[b], self._at_center(b, axis_of(geometry.slides[j], geometry.turns[j], k))
+        def release(k: Any, lower: Array) -> Array:
+            inertia, motion = _whole(lower), self._at_center(b, axis_of(geometry.slides[j], geometry.turns[j], k))
             momentum = matvec(inertia, motion)
             ease = ratio(1, dot(motion, momentum) + axes.soft[j, k])
             drag = momentum * ease
             self._rates.motion[b, k], self._rates.drag[b, k], self._rates.ease[b, k] = motion, drag, ease
-            self.inertia[b] = inertia - outer(drag, momentum)
-            axes.lag[j, k] = axes.spring[j, k] * ease
+            self._own[b, k], self._pending[b, k], axes.lag[j, k] = 0, 0, axes.spring[j, k] * ease
+            return inertia - outer(drag, momentum)
 
-        self._each_free(b, release, reverse=True)
+        inertia = self.inertia[b] = _whole(self._each_free(b, release, self.inertia[b], reverse=True))
         offset = self._offset[b] = (geometry.arm_b[j] - geometry.arm_a[j]) * self.sign[b]
-        self.inertia.add(self.parent[b], shift_inertia(self.inertia[b], offset))
+        self._bias[b] = 0
+        self.inertia.add(self.parent[b], shift_inertia(inertia, offset))
 
     def _respond(self, b: Array) -> None:
-        def release(k: Array) -> None:
-            above, rate = self.response[b], self._rates[b, k]
+        def release(k: Any, lower: Array) -> Array:
+            above, rate = _whole(lower), self._rates[b, k]
             recoil = matvec(above, rate.drag)
             response = rate.ease + dot(rate.drag, recoil)
             self._rates.recoil[b, k], self._rates.response[b, k] = recoil, response
-            self.response[b] = above + outer(rate.motion, response * rate.motion - recoil) - outer(recoil, rate.motion)
+            return above + outer(rate.motion, response * rate.motion - recoil) - outer(recoil, rate.motion)
 
         above = self.response[self.parent[b]]
         if self.by_levels:
             branches = np.bincount(self.forest.parent)[self.forest.parent]
             above = above * Table.constant(np.where(branches > 1, np.maximum(branches / 2, _LEAST_SPLIT), 1.0))[b]
-        self.response[b] = shift_response(above, self._offset[b])
-        self._each_free(b, release)
+        self.response[b] = self._each_free(b, release, shift_response(above, self._offset[b]))
 
-    def _update_bias(self, b: Array) -> None:
-        """Follow the `correction` of a body's link."""
+    def _follow_aim(self, b: Array) -> None:
         assert self.links
-        j = self.link[b]
-        geometry, (linear, angular) = self.links.geometry[j], jnp.split(self.links.correction[j], 2)
-        bias = self._at_center(b, joined(vecmat(linear, geometry.slides), vecmat(angular, geometry.turns)))
+        bias = self._at_center(b, self.links.aim[self.link[b]])
         self.unsent.add(self.parent[b], shift_wrench(matvec(self.inertia[b], self._bias[b] - bias), self._offset[b]))
         self._bias[b] = bias
 
@@ -301,7 +306,8 @@ class Trees:
                 return above - self._rates.recoil[b, k] * added, change + response * added
 
             above, solved = when(twist is not None and links.axes.iterated[j, k], bound, (above, change))
-            links.axes.change[j, k] = solved
+            if twist is None:
+                links.axes.change[j, k] = solved
             return above + rate.motion * solved
 
         def follow() -> None:
@@ -314,6 +320,12 @@ class Trees:
         if links:
             when(self.linked[b], follow)
         when(self.frames.movable[b] & ~self.linked[b], lead)
+
+
+@jax.jit
+def _whole(lower: Array) -> Array:
+    """A symmetric matrix from its lower triangle, so that the rest is never computed."""
+    return jnp.where(np.tri(len(lower), dtype=bool), lower, lower.T)
 
 
 @jax.jit

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise.fuse import Table, each, routine, when
+from jointwise.fuse import Table, each, when
 from jointwise.spatial import (
     Frame,
     Pose,
@@ -53,14 +53,13 @@ class Bodies:
         self.frames = Table.empty(count + 1, Frame(pose, vector, six, flag))
         self.enabled = Table.empty(count + 1, flag)
         self.spatial_inertia = Table.empty(count + 1, Table.field(6, 6, symmetric=True))
-        self.kept = Table.zeros(count + 1, six)  # The change of twist that lasts.
+        self.kept = Table.empty(count + 1, six)  # The change of twist that lasts.
         self.ahead = Table.empty(count + 1, pose)
         self._inertia = Table.empty(count, tensor)
         self._tension = Table.zeros(count + 1, tensor)
         self._steadied = Table.empty(count, tensor)
-        self._gyroscopic = Table.zeros(count, vector)
+        self._gyroscopic = Table.empty(count, vector)
         self._center_ahead, self._rounding_ahead = Table.empty(count, vector), Table.empty(count, vector)
-        self._move = routine(self._move_ahead)
 
     def each_movable(self, body: Callable[[Array], None]) -> None:
         each(self.count, lambda b: when(self.frames.movable[b], lambda: body(b)), parallel=True)
@@ -105,6 +104,7 @@ class Bodies:
         return own + matvec(self._fluid.resistance[b], twist) if self._fluid else own
 
     def external_impulse(self, b: Array, gravity: Array) -> Array:
+        """With a first estimate of the gyroscopic impulse."""
         body, twist, h = self.table[b], self.frames.twist[b], self.h
 
         def lost(rate: Array) -> Array:
@@ -115,20 +115,28 @@ class Bodies:
         linear = body["mass"] * (h * body["gravity_scale"] * gravity - lost(body["linear_damping"]) * twist[:3])
         angular = -lost(body["angular_damping"]) * matvec(self._inertia[b], twist[3:])
         angular -= _CALMING * matvec(self._steadied[b] - self._inertia[b], twist[3:])
+        gyroscopic = self._gyroscopic[b] = _gyroscopic_step(self._inertia[b], twist[3:], jnp.zeros_like(angular), h)
+        angular += gyroscopic
         impulse = joined(linear + h * body["force"], angular + h * body["torque"])
         return impulse + self._fluid.impulse(b, twist) if self._fluid else impulse
 
     def gyroscopic_impulse(self, b: Array, change: Array) -> Array:
         """What to add to the gyroscopic impulse so far, given the change of twist that came with it."""
-        added = _gyroscopic_step(
+        return _gyroscopic_step(
             self._inertia[b], self.frames.twist[b][3:] + change[3:] / 2, self._gyroscopic[b], self.h
         )
-        self._gyroscopic.add(b, added)
-        return joined(jnp.zeros_like(added), added)
 
-    def look_ahead(self, change: Table) -> None:
-        """Find the poses that the twists with this change lead to."""
-        each(self.count, lambda b: self._move(b, change[b]), parallel=True)
+    def look_ahead(self, change: Table, poses_only: bool = False) -> None:
+        """Find the poses that the twists with this change lead to, and else also what `integrate` needs."""
+
+        def move(b: Array) -> None:
+            frame = self.frames[b]
+            twist = self._capped(frame.twist + jnp.where(frame.movable, change[b], 0), frame.movable)
+            self.ahead[b], *rest = advance(frame.pose, frame.center, self.h * twist, self.table.rounding[b])
+            if not poses_only:
+                self._center_ahead[b], self._rounding_ahead[b] = rest
+
+        each(self.count, move, parallel=True)
 
     def integrate(self) -> None:
         """Take the poses ahead, and the kept twists."""
@@ -142,7 +150,7 @@ class Bodies:
             self.table.rounding[b] = self._rounding_ahead[b]
 
         def keep(b: Array) -> None:
-            twist = _capped(self.frames.twist[b] + self.kept[b], self.h)
+            twist = self._capped(self.frames.twist[b] + self.kept[b], True)
             self.table.linear_velocity[b] = point_velocity(twist, -self._center_ahead[b])
             self.table.angular_velocity[b] = twist[3:]
 
@@ -151,17 +159,9 @@ class Bodies:
         )
         self.each_movable(keep)
 
-    def _move_ahead(self, b: Array, change: Array) -> None:
-        frame = self.frames[b]
-        twist = jnp.where(frame.movable, _capped(frame.twist + change, self.h), frame.twist)
-        moved = advance(frame.pose, frame.center, self.h * twist, self.table.rounding[b])
-        self.ahead[b], self._center_ahead[b], self._rounding_ahead[b] = moved
-
-
-@jax.jit
-def _capped(twist: Array, h: Array) -> Array:
-    turn = h * norm(twist[3:])
-    return joined(twist[:3], twist[3:] * (MOST_TURN / jnp.maximum(turn, MOST_TURN)))
+    def _capped(self, twist: Array, movable: Array | bool) -> Array:
+        too_fast = movable & (self.h * self.h * dot(twist[3:], twist[3:]) > MOST_TURN**2)
+        return joined(twist[:3], when(too_fast, lambda spin: spin * ratio(MOST_TURN, self.h * norm(spin)), twist[3:]))
 
 
 @jax.jit

@@ -14,7 +14,7 @@ from jax import Array
 
 from jointwise.fuse import Kernel, Table, clear, each, repeat, routine, when
 from jointwise.joints._actuators import Actuators
-from jointwise.joints._links import Links
+from jointwise.joints._links import Links, follow_rules
 from jointwise.joints._loops import Loops
 from jointwise.joints._rules import derive_rules
 from jointwise.joints._tendons import Tendons
@@ -60,7 +60,6 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
     rules, bounds, driven = None, None, np.union1d(layout.characters, layout.cars)
     if len(layout.linkage.lead):
         rules = derive_rules(layout.linkage, data.joints, h)
-        clear(data.links.just_broke)
     if len(driven):
         bounds = find_bounds(layout, data.shapes, driven)
 
@@ -77,6 +76,9 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
 
     drivers = [group for group in ("characters", "cars") if len(getattr(layout, group))]
     _flag_non_finite(data, ("bodies", "shapes", "joints", "links", "actuators", "contacts", *drivers))
+    if rules:
+        clear(data.links.just_broke)
+        follow_rules(rules[1], data.links)
     if layout.bodies:
         each(physics_steps, step, checkpoint=True)
     _flag_non_finite(data, ("bodies",))
@@ -94,7 +96,9 @@ class _Step:
         self.bodies = bodies = Bodies(data.bodies, layout.bodies, h, gait, fluid)
         self.softness = data.world.softness[()] if layout.is_soft else None
         self.links = links = (
-            Links(layout.linkage, rules, data.links, bodies.frames, h, self.softness) if rules else None
+            Links(layout.linkage, rules, data.links, bodies.frames, h, self.softness, not layout.by_levels)
+            if rules
+            else None
         )
         self.trees = trees = Trees(
             layout.forest,
@@ -115,7 +119,6 @@ class _Step:
         self.actuators = Actuators(layout.transmissions, data.actuators, links, tendons) if links and driven else None
         self.rows = Rows(layout, contacts.new_buffer(layout), trees, gait, h) if layout.max_contacts else None
         self.unsettled = Table.zeros((), Table.field(dtype=bool))
-        self.follow_corrections, self.add_gyroscopic = routine(self._follow_corrections), routine(self._add_gyroscopic)
 
     def run(self, iterations: Array, most: Array) -> None:
         """The stages share one loop, and so one copy of the sweep's code."""
@@ -169,6 +172,7 @@ class _Step:
                 bodies.pull(b, force, geometry.arm_b)
 
             links.attach(bodies.enabled)
+            self.trees.connect()
             links.each_active(measure)
         if self.tendons:
             self.tendons.measure()
@@ -179,17 +183,10 @@ class _Step:
     def _load(self) -> None:
         """Apply everything but the contacts."""
         gravity = self.data.world.gravity[()]
-        clear(self.trees.change)
+        if self.loops:
+            self.loops.if_any(lambda: clear(self.trees.change))
         self.bodies.each_movable(lambda b: self.trees.push(b, self.bodies.external_impulse(b, gravity)))
-        self.add_gyroscopic()
         self.trees.each_linked(self.trees.load_rates)
-        self.follow_corrections()
-
-    def _add_gyroscopic(self) -> None:
-        self.bodies.each_movable(lambda b: self.trees.push(b, self.bodies.gyroscopic_impulse(b, self.trees.change[b])))
-
-    def _follow_corrections(self) -> None:
-        self.trees.each_linked(self.trees.update_bias)
 
     def _find_contacts(self) -> None:
         assert self.rows
@@ -239,10 +236,15 @@ class _Step:
 
     def _refine(self) -> None:
         """Take the terms that depend on velocity from the twists as solved so far."""
-        self.add_gyroscopic()
-        if links := self.links:
-            links.each_active(lambda j: links.refine(j, self.trees.change))
-            self.follow_corrections()
+        bodies, links, trees = self.bodies, self.links, self.trees
+        bodies.each_movable(lambda b: trees.push_torque(b, bodies.gyroscopic_impulse(b, trees.change[b])))
+        if links:
+
+            def refine_link(j: Array) -> None:
+                links.refine(j, trees.change)
+                trees.follow(j)
+
+            links.each_active(refine_link)
 
     def _keep(self) -> None:
         """Save the kept twist with its impulses and loads, and aim the links at closing their gaps."""
@@ -259,6 +261,7 @@ class _Step:
             def keep_link(j: Array) -> None:
                 links.record(j)
                 links.close_gap(j, bodies.ahead)
+                trees.follow(j)
 
             trees.add_loads(bodies.momentum)
             if self.loops:
@@ -268,10 +271,9 @@ class _Step:
                 self.tendons.record()
             if self.actuators:
                 self.actuators.record()
-            bodies.look_ahead(trees.change)
+            bodies.look_ahead(trees.change, poses_only=True)
             clear(Table.join(links.state.force, links.state.torque))
             links.each_active(keep_link)
-            self.follow_corrections()
 
     def _store_contacts(self, rows: Rows) -> None:
         stored, buffer = self.data.contacts, rows.buffer
@@ -317,12 +319,16 @@ def _flag_non_finite(data: Table, groups: tuple[str, ...]) -> None:
         numbers = jnp.concatenate([x.ravel() for x in jax.tree.leaves(row) if x.dtype.kind == "f"])
         return (~jnp.isfinite(numbers) if finite else jnp.isnan(numbers)).any()
 
-    def check(group: str, i: Array) -> None:
+    def has_bad(group: str) -> Array:
+        table, bad = getattr(data, group), Table.empty((), Table.field(dtype=bool))
         finite = group not in ("joints", "actuators")  # Their bounds may be infinite.
-        bad.add((), is_bad(getattr(data, group)[i], finite))
 
-    bad = Table.empty((), Table.field(dtype=bool))
-    bad[()] = is_bad(data.world.gravity[()], True)
-    for group in groups:
-        each(len(getattr(data, group)), partial(check, group), parallel=True)
-    _flag(data, bad[()], Error.DIVERGED)
+        def check() -> None:
+            bad[()] = False
+            each(len(table), lambda i: bad.add((), is_bad(table[i], finite)), parallel=True)
+
+        routine(check)()  # So that groups of worlds can share it.
+        return bad[()]
+
+    found = [is_bad(data.world.gravity[()], True), *map(has_bad, groups)]
+    _flag(data, jnp.stack(found).any(), Error.DIVERGED)

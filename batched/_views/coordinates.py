@@ -12,7 +12,7 @@ from jointwise.spatial import conjugate, direction, multiply, rotate
 
 from .._model.parts import COORDINATE_SIZES
 from .._model.topology import Topology
-from .kinematics import measure_links, place_bodies
+from .kinematics import measure_axes, place_bodies
 
 if TYPE_CHECKING:
     from .worlds import Worlds
@@ -54,11 +54,12 @@ def _gather(worlds: "Worlds", name: str) -> Array:
     """Lay the scalar joints' values, then the others', side by side, and pick them in order."""
     entries, bodies, links = _entries(worlds._topology), worlds._data["bodies"], worlds._data["links"]
     linkage, of_position = worlds._topology.layout.linkage, name == "position"
-    parts = [measure_links(worlds)[name].reshape(*worlds._batch, 6 * len(linkage.lead))]
+    slots = tuple(int(entry.slot) for entry in entries if entry.kind in ("hinge", "slide"))
+    parts = [measure_axes(worlds, name, slots)]
     picks, signs, references = [], [], []
     for entry in entries:
         if entry.kind in ("hinge", "slide"):
-            picks.append(entry.slot)
+            picks.append(slots.index(entry.slot))
             signs.append(entry.sign)
             references.append(entry.reference * of_position)
             continue

@@ -1,4 +1,4 @@
-"""Two small kernels: joint coordinates from the bodies' motion, and the bodies' motion from joint coordinates."""
+"""Small kernels: joint coordinates from the bodies' motion, and the bodies' motion from joint coordinates."""
 
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -38,6 +38,12 @@ def measure_links(worlds: "Worlds") -> dict[str, Array]:
     return worlds._run(_measuring(layout), readings)[1] if layout.bodies and zeros.shape[-2] else readings
 
 
+def measure_axes(worlds: "Worlds", name: str, slots: tuple[int, ...]) -> Array:
+    """Some of what `measure_links` gives under a name, by their places among all links' six. It reads much less."""
+    values = jnp.zeros((*worlds._batch, len(slots)), worlds._data["links"]["impulse"].dtype)
+    return worlds._run(_measuring_axes(worlds._topology.layout, name, slots), values)[1] if slots else values
+
+
 def place_bodies(worlds: "Worlds", given: dict[str, Array], links: tuple[int, ...]) -> dict[str, Array]:
     """Move the A of each of these links, in turn, to its coordinates. Returns the bodies' arrays.
 
@@ -61,23 +67,49 @@ def _measuring(layout: Layout) -> Kernel:
 
 
 def _measure(layout: Layout, data: Table, readings: Table) -> None:
-    linkage, links, ends = Table.constant(layout.linkage), data.links, link_ends(layout.linkage, data.links)
+    def measure(j: Array) -> None:
+        readings[j] = {name: joined(*parts) for name, parts in _reading(layout, data, j).items()}
+
+    each(len(data.links), measure, parallel=True)
+
+
+@lru_cache(maxsize=32)
+def _measuring_axes(layout: Layout, name: str, slots: tuple[int, ...]) -> Kernel:
+    return Kernel(partial(_measure_axes, layout, name, slots))
+
+
+def _measure_axes(layout: Layout, name: str, slots: tuple[int, ...], data: Table, values: Table) -> None:
+    links, axes = np.divmod(slots, 6)
+    measured, places = Table.empty((len(data.links), 6), Table.field()), Table.constant((links, axes))
 
     def measure(j: Array) -> None:
-        (a, velocity_a, spin_a), (b, velocity_b, spin_b) = (_end(layout, data, body) for body in ends[j])
-        on_a = mount(a, Pose(links.anchor_a[j], links.rotation_a[j]))
-        on_b = mount(b, Pose(links.anchor_b[j], links.rotation_b[j]))
-        arm_b, turning = a.position - b.position + on_a.arm, euler(on_a.axes, on_b.axes)
-        angles = when(
-            data.joints.type[linkage.lead[j]] == BALL,
-            lambda _: swing_and_twist(on_a.rotation, on_b.rotation)[0],
-            unwrap(turning.angles, links.angles[j]),
-        )
-        sliding = velocity_a + cross(spin_a, on_a.arm) - velocity_b - cross(spin_b, arm_b)
-        readings.position[j] = joined(matvec(on_b.axes, arm_b - on_b.arm), angles)
-        readings.velocity[j] = joined(matvec(on_b.axes, sliding), matvec(turning.duals, spin_a - spin_b))
+        linear, angular = _reading(layout, data, j)[name]
+        measured[j] = joined(linear if axes.min() < 3 else jnp.zeros_like(angular), angular)
 
-    each(len(links), measure, parallel=True)
+    def pick(i: Array) -> None:
+        values[i] = measured[places[i]]
+
+    each(np.unique(links), measure, parallel=True)
+    each(len(slots), pick, parallel=True)
+
+
+def _reading(layout: Layout, data: Table, j: Array) -> dict[str, tuple[Array, Array]]:
+    """Each has a linear and an angular part."""
+    links, ends = data.links, link_ends(layout.linkage, data.links)
+    (a, velocity_a, spin_a), (b, velocity_b, spin_b) = (_end(layout, data, body) for body in ends[j])
+    turned_a, turned_b = multiply(a.rotation, links.rotation_a[j]), multiply(b.rotation, links.rotation_b[j])
+    axes_b, arm_a = axes_of(turned_b), rotate(a.rotation, links.anchor_a[j])
+    arm_b, turning = a.position - b.position + arm_a, euler(axes_of(turned_a), axes_b)
+    angles = when(
+        data.joints.type[Table.constant(layout.linkage.lead)[j]] == BALL,
+        lambda _: swing_and_twist(turned_a, turned_b)[0],
+        unwrap(turning.angles, links.angles[j]),
+    )
+    sliding = velocity_a + cross(spin_a, arm_a) - velocity_b - cross(spin_b, arm_b)
+    return {
+        "position": (matvec(axes_b, arm_b - rotate(b.rotation, links.anchor_b[j])), angles),
+        "velocity": (matvec(axes_b, sliding), matvec(turning.duals, spin_a - spin_b)),
+    }
 
 
 @lru_cache(maxsize=32)
