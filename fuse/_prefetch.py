@@ -9,7 +9,7 @@ from ._emit import Emitter, Value
 from ._memory import CACHE_LINE, Memory, at_offset
 from ._primitives import Column
 
-_LINES = 6  # At a time. More would fill the processor's queue of misses, and stall it.
+_LINES = 3  # At a time. More would fill the processor's queue of misses, and stall it.
 
 
 class Prefetcher:
@@ -39,7 +39,7 @@ class Prefetcher:
             *lines, following = (
                 code.emit(f"getelementptr i8, ptr {first}, i64 {CACHE_LINE * line}") for line in range(_LINES + 1)
             )
-            code.lines.extend(f"call void @llvm.prefetch.p0(ptr {line}, i32 0, i32 2, i32 1)" for line in lines)
+            code.lines.extend(f"call void @llvm.prefetch.p0(ptr {line}, i32 0, i32 3, i32 1)" for line in lines)
             finished = Value(code.emit(f"icmp uge ptr {following}, {end}"), "i1", True)
             later = code.binary("add", "i64", run, code.convert("i1", "i64", finished))
             code.lines += [f"store ptr {following}, ptr {place}", f"store i64 {later.name}, ptr {state}"]
