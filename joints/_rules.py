@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jointwise.fuse import Table, each, routine
@@ -43,12 +44,14 @@ class LinkRule(NamedTuple):
     most_torque: Array
 
 
-def derive_rules(linkage: Linkage, joints: Table, h: Array) -> tuple[Table[LinkRule], Table[AxisRule]]:
-    """`joints` has a field for each joint property."""
+def derive_rules(
+    linkage: Linkage, joints: Table, h: Array, tied: np.ndarray
+) -> tuple[Table[LinkRule], Table[AxisRule]]:
+    """`joints` has a field for each joint property. Tendons read any rate of the `tied` links, so none is plain."""
     count, flag, real = len(linkage.lead), Table.field(dtype=bool), Table.field()
-    links = Table.empty(count, LinkRule(*[flag] * 7, real, real))
+    links = Table.empty(count, LinkRule(flag, flag, flag, flag, flag, flag, flag, real, real))
     axes = Table.empty((count, 6), AxisRule(flag, flag, flag, *[real] * 9))
-    shape = Table.constant(linkage)
+    shape, untied = Table.constant(linkage), Table.constant(~np.isin(np.arange(count), tied))
 
     def derive(j: Array) -> None:
         lead, compound = shape.lead[j], shape.compound[j]
@@ -78,7 +81,7 @@ def derive_rules(linkage: Linkage, joints: Table, h: Array) -> tuple[Table[LinkR
         link = each(6, derive_axis, LinkRule(True, False, True, False, False, False, True, never, never))  # type: ignore[arg-type]
         ball = joints.type[lead] == BALL
         links[j] = link._replace(
-            euler=(link.euler | compound) & ~ball, cone=link.euler & ball, plain=link.plain & ~ball
+            euler=(link.euler | compound) & ~ball, cone=link.euler & ball, plain=link.plain & ~ball & untied[j]
         )
 
     routine(lambda: each(count, derive, parallel=True), "derive_rules")()  # So that groups of worlds can share it.

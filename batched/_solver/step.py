@@ -59,7 +59,7 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
     *cues, steps, physics_steps, h, iterations, most = others
     rules, bounds, driven = None, None, np.union1d(layout.characters, layout.cars)
     if len(layout.linkage.lead):
-        rules = derive_rules(layout.linkage, data.joints, h)
+        rules = derive_rules(layout.linkage, data.joints, h, layout.terms.link)
     if len(driven):
         bounds = find_bounds(layout, data.shapes, driven)
 
