@@ -94,7 +94,7 @@ class Memory(ABC):
             def merge(one: Value, lanes: Value, so_far: Sequence[Element]) -> list[Element]:
                 return [code.select(t, lanes, old, new) for t, old, new in zip(types, so_far, load(one), strict=True)]
 
-            values = _each_distinct(code, mask, row, types, merge)
+            values = _each_distinct(code, mask, row, math.prod(columns[0].shape[: len(indices)]), types, merge)
         flat = np.array(values, object)
         starts = np.cumsum([0] + [words(column, len(indices)) for column in columns])
         return [boxed(flat[start + where]) for start, where in zip(starts, places, strict=False)]
@@ -118,7 +118,7 @@ class Memory(ABC):
                 store(one, code.both(mask, lanes))
                 return []
 
-            _each_distinct(code, mask, row, [], store_some)
+            _each_distinct(code, mask, row, math.prod(next(iter(rows)).shape[: len(indices)]), [], store_some)
 
     def _address(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> str:
         size, base = self.word_bytes(column), self.base(code, column)
@@ -136,7 +136,9 @@ class Memory(ABC):
                 return column.constant.flat[row * words(column, depth) + word].item()
             if (column.constant == column.constant.flat[0]).all():
                 return column.constant.flat[0].item()
-            return code.pure(f"load {type}, ptr {self._address(code, column, row, depth, word)}", type, True)
+            value = code.pure(f"load {type}, ptr {self._address(code, column, row, depth, word)}", type, True)
+            value.most = int(column.constant.max()) if type == "i32" and column.constant.min() >= 0 else None
+            return value
         return self.load(code, type, self._address(code, column, row, depth, word))
 
     def _gather(self, code: Emitter, column: Column, rows: Value, depth: int, word: int) -> Value:
@@ -239,7 +241,9 @@ def _row_number(code: Emitter, column: Column, indices: Sequence[Element]) -> El
     """The flat number of the row: an i64 if all lanes agree, else i32s. Clamping keeps every access in bounds."""
     row: Element = 0
     for i, size in zip(indices, column.shape, strict=False):
-        if isinstance(i, Value):
+        if isinstance(i, Value) and i.most is not None and i.most < size:
+            i = code.convert(i.type, "i32", i)
+        elif isinstance(i, Value):
             i = code.intrinsic("umin", "i32", code.convert(i.type, "i32", i), size - 1) if size > 1 else 0
         elif not 0 <= i < size:
             i = size - 1
@@ -247,11 +251,15 @@ def _row_number(code: Emitter, column: Column, indices: Sequence[Element]) -> El
     return code.convert("i32", "i64", row) if is_uniform(row) else row
 
 
-def _each_distinct(code: Emitter, mask: Value | None, row: Value, types: Sequence[str], visit: Callable) -> list[Any]:
+def _each_distinct(
+    code: Emitter, mask: Value | None, row: Value, rows: int, types: Sequence[str], visit: Callable
+) -> list[Any]:
     """Call `carry = visit(row, lanes, carry)` once for each distinct row among the active lanes.
 
     Whole vectors move under a mask. That beats gathering each number, above all when the worlds mostly agree.
     """
+    if rows <= 64:
+        return _each_present(code, mask, row, "i32" if rows <= 32 else "i64", types, visit)
     bits = code.bits_type
 
     def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
@@ -264,3 +272,21 @@ def _each_distinct(code: Emitter, mask: Value | None, row: Value, types: Sequenc
 
     active = -1 if mask is None else Value(code.to_bits(mask), bits, True)
     return code.repeat([(bits, True), *[(t, False) for t in types]], [active, *[0] * len(types)], turn)[1:]
+
+
+def _each_present(
+    code: Emitter, mask: Value | None, row: Value, bits: str, types: Sequence[str], visit: Callable
+) -> list[Any]:
+    """The same, where the set of rows fits in one integer. No trip then waits for the last to find its row."""
+    own = code.instruction("shl", bits, bits, 1, code.convert("i32", bits, row))
+    own = code.operand(own if mask is None else code.select(bits, mask, 0, own), bits)
+    present = code.pure(f"call {bits} @llvm.vector.reduce.or.v{code.lanes}{bits}({code.wide(bits)} {own})", bits, True)
+
+    def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
+        one = Value(code.emit(f"call {bits} @llvm.cttz.{bits}({bits} {carry[0].name}, i1 1)"), bits, True)
+        lanes = code.binary("eq", "i32", row, code.convert(bits, "i32", one))
+        results = visit(code.convert(bits, "i64", one), lanes, carry[1:])
+        left = code.binary("and", bits, carry[0], code.binary("sub", bits, carry[0], 1))
+        return code.binary("ne", bits, left, 0).name, [left, *results]
+
+    return code.repeat([(bits, True), *[(t, False) for t in types]], [present, *[0] * len(types)], turn)[1:]

@@ -50,7 +50,7 @@ class Reuse:
 
     def must_load(self, column: Column, array: str, last: str) -> Element:
         """`array` is the group's first world, and `last` the number of those after it."""
-        if column in self._program.outputs:
+        if column in self._writers:
             return True
         code, size = self._code, words(column) * column.dtype.itemsize
         held = self._memory.base(code, Column((), np.dtype(np.int64)))

@@ -10,6 +10,7 @@ A body that is not linked to its parent is a root, with V = W f. An immovable bo
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -35,6 +36,9 @@ from jointwise.spatial import (
 
 from ._layout import Forest
 from ._links import Links, axis_of
+
+# Solves a body's own rows, given its change of twist. Returns the new change, the impulse added, and whether any was.
+Visit = Callable[[Array, Array], tuple[Array, Array, Any]]
 
 # A parent is split by half its branches. That converges, since no row's response is all through the parent.
 _LEAST_SPLIT = 1.5
@@ -70,9 +74,10 @@ class Trees:
         self.parent, self.link, self.sign = map(Table.constant, (forest.parent, forest.link, forest.sign))
         self.linked = Table.zeros(rows, Table.field(dtype=bool))
         self.response = Table.empty(rows, Table.field(6, 6, symmetric=True))  # W: twist per impulse, tree and all.
-        self.change = Table.zeros(rows, six)  # V
-        self.unsent = Table.zeros(rows, six)  # The part of f that has not gone up yet. A root keeps all of it.
-        self.applied = Table.zeros(rows, six)  # Every impulse on the body but those of its tree's links.
+        self.change = Table.empty(rows, six)  # V
+        self.unsent = Table.empty(rows, six)  # The part of f that has not gone up yet. A root keeps all of it.
+        self.applied = Table.empty(rows, six)  # Every impulse on the body but those of its tree's links.
+        self.cleared = Table.zeros((), Table.field(dtype=bool))
         self._offset = Table.empty(rows, Table.field(3))  # From the parent's centre.
         self._bias = Table.empty(rows, six)
         self._rates = Table.empty((rows, 6), _Rate(six, six, real, six, real))
@@ -103,8 +108,15 @@ class Trees:
 
         each(self._jointed, connect_body, parallel=True)
 
+    def load(self, b: Array | int, impulse: Array | float) -> None:
+        """Set a body's first impulse. Every body needs one, and the world too, before `factor`."""
+        self.unsent[b], self.applied[b] = impulse, impulse
+
     def factor(self) -> None:
-        """Work out the articulated inertias, and then how each body and rate answers an impulse."""
+        """Work out the articulated inertias, and then how each body and rate answers an impulse.
+
+        On the way, it applies each link's springs, actuators, warm starts and aim.
+        """
         self.upwards(self._fold_into_parent)
 
         def respond_as_root(b: Array) -> None:
@@ -114,38 +126,33 @@ class Trees:
                     inertia = jnp.where(self._upright[b] & (np.maximum(*np.indices((6, 6))) >= 3), 0, inertia)
                 self.response[b] = invert_symmetric(inertia)
 
-            self.response[b] = 0
+            def hold() -> None:
+                self.response[b], self.change[b] = 0, 0
+
             when(self.frames.movable[b], invert)
+            when(~self.frames.movable[b], hold)
 
         each(len(self.linked), lambda b: when(~self.linked[b], lambda: respond_as_root(b)), parallel=True)
         self.downwards(self._respond)
 
     def clear(self) -> None:
-        """Forget all impulses."""
-        clear(Table.join(self.unsent, self.applied, self._own))
+        """Forget all impulses and aims. `reload_links` brings back those that `factor` applied."""
+        clear(Table.join(self.unsent, self.applied, self._own, self._pending, self._bias))
+        self.cleared[()] = True
+
+    def reload_links(self) -> None:
+        def reload(b: Array) -> None:
+            assert self.links
+            self.links.each_free(self.link[b], partial(self._load_rate, b))
+            self._update_bias(b)
+
+        self.each_linked(reload)
 
     def push(self, body: Array, impulse: Array) -> None:
         Table.join(self.unsent, self.applied).add(body, (impulse, impulse))
 
     def push_torque(self, body: Array, impulse: Array) -> None:
         self.push(body, joined(jnp.zeros_like(impulse), impulse))
-
-    def push_and_move(self, body: Array, impulse: Array, change: Array) -> None:
-        """Also change the body's twist at once, ahead of the rest of its tree."""
-        Table.join(self.unsent, self.applied, self.change).add(body, (impulse, impulse, change))
-
-    def load_rates(self, b: Array) -> None:
-        """Apply the springs, actuators, warm starts and aim of a body's link."""
-        assert self.links
-        links, j = self.links, self.link[b]
-
-        def load(k: Any) -> None:
-            axis = links.axes[j, k]
-            warm = jnp.where(axis.iterated, links.state.impulse[j, k], 0)
-            self._pending[b, k] = axis.push - axis.lag * axis.spring * axis.rate + warm
-
-        links.each_free(j, load)
-        self._update_bias(b)
 
     def follow(self, j: Array) -> None:
         """Take in a link's new `aim`."""
@@ -154,34 +161,51 @@ class Trees:
         child[self.forest.link[self._jointed]] = self._jointed
         when(self.links.in_tree[j], lambda: self._update_bias(Table.constant(child)[j]))
 
-    def descend(self, twist: Array, visit: Callable[[Array], None]) -> None:
+    def descend(self, twist: Array, visit: Visit) -> None:
         """The first half of a sweep by levels, in which a row sees those above it. `send_all` is the second."""
 
         def enter(b: Array) -> None:
-            self._pull_down(b, twist)
-            visit(b)
+            self.change[b], impulse, _ = visit(b, self._pulled_down(b, self.change[self.parent[b]], twist))
+            self.unsent.add(b, impulse)
 
         self._in_order(self.forest.order, enter)
 
-    def tour(self, twist: Array, visit: Callable[[Array], None]) -> None:
+    def tour(self, twist: Array, visit: Visit) -> None:
         """One Gauss-Seidel sweep, depth first, in which every row sees all that the earlier ones did.
 
-        It solves the rates' bounds, and calls `visit(body)` while that body's twist is up to date.
+        It solves the rates' bounds, and visits each body while its twist is up to date. Each stop waits for the last,
+        so it hands on the twist and the impulse in registers. `change` is stale afterwards, until `receive_all`.
         """
-        stops = Table.constant(self.forest.tour)
+        (bodies, entering, more), parents, world = self.forest.tour.T, self.forest.parent, len(self.forest.parent)
+        forks, handed = np.bincount(parents, minlength=world)[bodies] > 1, np.append(entering[1:] == 0, False)
+        stops = Table.constant((bodies, entering == 1, more == 1, parents[bodies] == world, forks, handed))
+        nothing = jnp.zeros(6, jnp.result_type(float))
 
-        def stop(i: Array) -> None:
-            b, entering, more = stops[i]
+        def stop(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            b, entering, more, top, forks, handed = stops[i]
+            parent = self.parent[b]
 
-            def enter() -> None:
-                self._pull_down(b, twist)
-                visit(b)
+            def enter(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                above = when(top, lambda _: nothing, carry[0])
+                change, impulse, pushed = visit(b, self._pulled_down(b, above, twist))
+                when(forks, lambda: self.change.__setitem__(b, change))
+                when(~handed, lambda: when(pushed, lambda: self.unsent.add(b, impulse)))
+                return change, impulse
 
-            when(entering == 1, enter)
-            if self.links:
-                when(entering == 0, lambda: self._send_up(b, more == 1))
+            def leave(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                def move_parent(_: Array) -> Array:
+                    change = self.change[parent] = self.change[parent] + matvec(self.response[parent], impulse)
+                    return change
 
-        each(len(stops), stop)
+                impulse = when(self.linked[b], lambda below: self._sent_up(b, below + self.unsent[b]), carry[1])
+                impulse = when(~self.linked[b], lambda below: self.unsent.add(b, below) or nothing, impulse)
+                when(~handed, lambda: self.unsent.add(parent, impulse))
+                return when(more, move_parent, carry[0]), impulse
+
+            carry = when(entering, enter, carry)
+            return when(~entering, leave, carry) if self.links else carry
+
+        each(len(stops), stop, (nothing, nothing))
 
     def add_loads(self, momentum: Callable[[Array, Array], Array]) -> None:
         """Find each tree link's impulse from its subtree's change of momentum. This uses up `applied`."""
@@ -218,11 +242,15 @@ class Trees:
         each(len(rows), level, reverse=reverse)
 
     def _send_all(self) -> None:
-        self._in_order(self._jointed, self._send_up, reverse=True)
+        self.upwards(lambda b: self.unsent.add(self.parent[b], self._sent_up(b, self.unsent[b])))
 
     def _receive_all(self) -> None:
         """Bring every twist up to date with the impulses that were sent up."""
-        self._in_order(self.forest.order, self._pull_down)
+
+        def receive(b: Array) -> None:
+            self.change[b] = self._pulled_down(b, self.change[self.parent[b]])
+
+        self._in_order(self.forest.order, receive)
 
     def _each_free(self, b: Array, body: Callable, carry: Array, reverse: bool = False) -> Array:
         assert self.links
@@ -244,13 +272,21 @@ class Trees:
             ease = ratio(1, dot(motion, momentum) + axes.soft[j, k])
             drag = momentum * ease
             self._rates.motion[b, k], self._rates.drag[b, k], self._rates.ease[b, k] = motion, drag, ease
-            self._own[b, k], self._pending[b, k], axes.lag[j, k] = 0, 0, axes.spring[j, k] * ease
+            self._own[b, k], axes.lag[j, k] = 0, axes.spring[j, k] * ease
+            self._load_rate(b, k)
             return inertia - outer(drag, momentum)
 
         inertia = self.inertia[b] = _whole(self._each_free(b, release, self.inertia[b], reverse=True))
         offset = self._offset[b] = (geometry.arm_b[j] - geometry.arm_a[j]) * self.sign[b]
-        self._bias[b] = 0
+        bias = self._bias[b] = self._at_center(b, self.links.aim[j])
+        self.unsent.add(self.parent[b], -shift_wrench(matvec(inertia, bias), offset))
         self.inertia.add(self.parent[b], shift_inertia(inertia, offset))
+
+    def _load_rate(self, b: Array, k: Any) -> None:
+        assert self.links
+        axis = self.links.axes[self.link[b], k]
+        warm = jnp.where(axis.iterated, self.links.state.impulse[self.link[b], k], 0)
+        self._pending[b, k] = axis.push - axis.lag * axis.spring * axis.rate + warm
 
     def _respond(self, b: Array) -> None:
         def release(k: Any, lower: Array) -> Array:
@@ -272,7 +308,9 @@ class Trees:
         self.unsent.add(self.parent[b], shift_wrench(matvec(self.inertia[b], self._bias[b] - bias), self._offset[b]))
         self._bias[b] = bias
 
-    def _send_up(self, b: Array, move_parent: Array | None = None) -> None:
+    def _sent_up(self, b: Array, impulse: Array) -> Array:
+        """What the parent gets of an impulse that includes all that was `unsent`."""
+
         def through(k: Array, impulse: Array) -> Array:
             rate = self._rates[b, k]
             taken = dot(rate.motion, impulse) + self._pending[b, k]
@@ -280,18 +318,11 @@ class Trees:
             self._pending[b, k] = 0
             return impulse - rate.drag * taken
 
-        def send() -> None:
-            parent = self.parent[b]
-            impulse = shift_wrench(self._each_free(b, through, self.unsent[b], reverse=True), self._offset[b])
-            self.unsent[b] = 0
-            self.unsent.add(parent, impulse)
-            if move_parent is not None:
-                when(move_parent, lambda: self.change.add(parent, matvec(self.response[parent], impulse)))
+        self.unsent[b] = 0
+        return shift_wrench(self._each_free(b, through, impulse, reverse=True), self._offset[b])
 
-        when(self.linked[b], send)
-
-    def _pull_down(self, b: Array, twist: Array | None = None) -> None:
-        """`twist` says whose bounds to solve on the way, if any: 0 the kept twist's, 1 the pose twist's."""
+    def _pulled_down(self, b: Array, of_parent: Array, twist: Array | None = None) -> Array:
+        """A body's change of twist. `twist` says whose bounds to solve on the way: 0 the kept twist's, 1 the pose's."""
         links, j = self.links, self.link[b]
 
         def through(k: Array, above: Array) -> Array:
@@ -310,16 +341,15 @@ class Trees:
                 links.axes.change[j, k] = solved
             return above + rate.motion * solved
 
-        def follow() -> None:
-            above = shift_twist(self.change[self.parent[b]], self._offset[b]) + self._bias[b]
-            self.change[b] = self._each_free(b, through, above)
+        def follow(above: Array) -> Array:
+            return self._each_free(b, through, shift_twist(above, self._offset[b]) + self._bias[b])
 
-        def lead() -> None:
-            self.change[b] = matvec(self.response[b], self.unsent[b])
+        def lead(above: Array) -> Array:
+            return when(
+                self.frames.movable[b], lambda _: matvec(self.response[b], self.unsent[b]), jnp.zeros_like(above)
+            )
 
-        if links:
-            when(self.linked[b], follow)
-        when(self.frames.movable[b] & ~self.linked[b], lead)
+        return when(~self.linked[b], lead, when(self.linked[b], follow, of_parent)) if links else lead(of_parent)
 
 
 @jax.jit

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 from jax import Array, lax
 
-from ._quaternions import from_rotation_vector, multiply, rotate
+from ._quaternions import multiply, rotate
 from ._vectors import dot
 
 
@@ -25,14 +24,12 @@ class Frame(NamedTuple):
 
 
 @jax.jit
-def advance(pose: Pose, center: Array, motion: Array, rounding: Array) -> tuple[Pose, Array, Array]:
-    """Move a body by a twist times a time, given at `center`. Also returns the turned `center`, and the new `rounding`.
+def advance(pose: Pose, center: Array, linear: Array, turn: Array, rounding: Array) -> tuple[Pose, Array, Array]:
+    """Move a body's `center`, and turn the body about it. Also returns the turned `center`, and the new `rounding`.
 
     That is what the position could not hold of earlier moves (Kahan's summation). Carried on, it neither wanders
     nor swallows slow motion far from the origin.
     """
-    linear, angular = jnp.split(motion, 2)
-    turn = from_rotation_vector(angular)
     rotation, turned = multiply(turn, pose.rotation), rotate(turn, center)
     shift = linear + (center - turned) + rounding
     position = pose.position + shift

@@ -61,11 +61,12 @@ def from_axes(axes: Array) -> Array:
     return best / jnp.sqrt(dot(best, best))[..., None]
 
 
-@jax.jit
-def from_rotation_vector(vector: Array) -> Array:
-    """By power series, which is smooth at zero and right to rounding for up to a whole turn."""
+@jax.jit(static_argnums=1)
+def from_rotation_vector(vector: Array, longest: float = math.tau) -> Array:
+    """By power series, which is smooth at zero and right to rounding up to the `longest` turn."""
     square = dot(vector, vector)[..., None] / 4
-    terms = reversed(range(10 if vector.dtype == np.float32 else 14))
+    rounding = jnp.finfo(vector.dtype).eps / 4
+    terms = [n for n in reversed(range(20)) if (longest / 2) ** (2 * n) / math.factorial(2 * n) > rounding]
     weights = [np.array([1, *[0.5 / (2 * n + 1)] * 3]) * (-1) ** n / math.factorial(2 * n) for n in terms]
     series = jnp.zeros(4, vector.dtype)
     for weight in weights:

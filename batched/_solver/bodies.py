@@ -16,6 +16,7 @@ from jointwise.spatial import (
     axes_of,
     cross,
     dot,
+    from_rotation_vector,
     joined,
     matmul,
     matvec,
@@ -85,19 +86,15 @@ class Bodies:
         """Note a joint's load. A pulled arm acts as a spring of stiffness |force| |arm| against turning."""
         self._tension.add(b, _turning_stiffness(force, arm))
 
-    def weigh(self) -> None:
-        """Set each body's inertia. Where the joints' tension would make it flutter, it gets enough more to stop that.
+    def weigh(self, b: Array) -> None:
+        """Set a body's inertia. Where the joints' tension would make it flutter, it gets enough more to stop that.
 
         This is geometric stiffness (Tournier et al., 2015), used only where it exceeds the body's inertia.
         """
-
-        def weigh_body(b: Array) -> None:
-            inertia = self._steadied[b] = _steadied(self._inertia[b], self.h * self.h * self._tension[b])
-            self.spatial_inertia[b] = _spatial(self.table.mass[b], inertia)
-            if self._fluid:
-                self.spatial_inertia.add(b, self._fluid.weigh(b, self.table[b], self.frames.twist[b]))
-
-        each(self.count, weigh_body, parallel=True)
+        inertia = self._steadied[b] = _steadied(self._inertia[b], self.h * self.h * self._tension[b])
+        self.spatial_inertia[b] = _spatial(self.table.mass[b], inertia)
+        if self._fluid:
+            self.spatial_inertia.add(b, self._fluid.weigh(b, self.table[b], self.frames.twist[b]))
 
     def momentum(self, b: Array, twist: Array) -> Array:
         own = joined(self.table.mass[b] * twist[:3], matvec(self._steadied[b], twist[3:]))
@@ -131,8 +128,13 @@ class Bodies:
 
         def move(b: Array) -> None:
             frame = self.frames[b]
-            twist = self._capped(frame.twist + jnp.where(frame.movable, change[b], 0), frame.movable)
-            self.ahead[b], *rest = advance(frame.pose, frame.center, self.h * twist, self.table.rounding[b])
+            linear, angular = jnp.split(self.h * (frame.twist + change[b]), 2)
+
+            def turn_far(_: Array) -> Array:
+                return from_rotation_vector(angular * jnp.where(frame.movable, ratio(MOST_TURN, norm(angular)), 1))
+
+            turn = when(dot(angular, angular) > MOST_TURN**2, turn_far, from_rotation_vector(angular, MOST_TURN))
+            self.ahead[b], *rest = advance(frame.pose, frame.center, linear, turn, self.table.rounding[b])
             if not poses_only:
                 self._center_ahead[b], self._rounding_ahead[b] = rest
 
@@ -150,7 +152,7 @@ class Bodies:
             self.table.rounding[b] = self._rounding_ahead[b]
 
         def keep(b: Array) -> None:
-            twist = self._capped(self.frames.twist[b] + self.kept[b], True)
+            twist = self._capped(self.frames.twist[b] + self.kept[b])
             self.table.linear_velocity[b] = point_velocity(twist, -self._center_ahead[b])
             self.table.angular_velocity[b] = twist[3:]
 
@@ -159,8 +161,8 @@ class Bodies:
         )
         self.each_movable(keep)
 
-    def _capped(self, twist: Array, movable: Array | bool) -> Array:
-        too_fast = movable & (self.h * self.h * dot(twist[3:], twist[3:]) > MOST_TURN**2)
+    def _capped(self, twist: Array) -> Array:
+        too_fast = self.h * self.h * dot(twist[3:], twist[3:]) > MOST_TURN**2
         return joined(twist[:3], when(too_fast, lambda spin: spin * ratio(MOST_TURN, self.h * norm(spin)), twist[3:]))
 
 

@@ -85,6 +85,7 @@ class Rows:
         self._shared = Table.empty(buffer.capacity, _Shared(index, Table.field(dtype=bool), *ends_row, point))
         self.shared_count = Table.zeros((), index)
         self._touched = Table.zeros(layout.bodies + 1, real)
+        self.account = routine(self._account)
 
     def prepare(self) -> None:
         """Sort the contacts into rows, and apply their warm starts."""
@@ -93,26 +94,26 @@ class Rows:
         if self.can_share:
             when(self.shared_count[()] > 0, self._prepare_shared, rare=True)
 
-    def solve_grounded(self, b: Array, twist: Array, unsettled: Table) -> None:
-        """A bounce counts as `unsettled`, since no later step can mend what its own leaves unsolved."""
+    def solve_grounded(self, twist: Array, unsettled: Table, b: Array, change: Array) -> tuple[Array, Array, Array]:
+        """A `Visit`. A bounce counts as `unsettled`, since no later step can mend what its own leaves unsolved."""
+        rows, count = self._grounded, self._grounded_count[b]
 
         def solve(k: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            rows, (change, total) = self._grounded, sums
-            row = rows[b, k]
-            push, grip, added = _solve_point(row.point, point_velocity(change, row.arm), twist)
-            rows.point.push[b, k], rows.point.grip[b, k] = push, grip
-            when(_bounces(row.point), lambda: unsettled.add((), _is_unsettled(rows.point[b, k], added)))
-            impulse = wrench_at(added, row.arm)
-            return change + matvec(self.trees.response[b], impulse), total + impulse
+            arm = rows.arm[b, k]
+            velocity = rows.point.velocity[b, k] + point_velocity(sums[0], arm)
+            push = _pushed(rows.point[b, k], velocity, twist)
 
-        def solve_all() -> None:
-            start = self.trees.change[b]
-            self.trees.change[b], total = each(
-                self._room, solve, (start, jnp.zeros_like(start)), limit=self._grounded_count[b], unroll=self.at_once
-            )
-            self.trees.push(b, total)
+            def apply(sums: tuple[Array, Array]) -> tuple[Array, Array]:
+                point = rows.point[b, k]
+                grip, added = _gripped(point, velocity, push, twist)
+                rows.point.push[b, k], rows.point.grip[b, k] = push, grip
+                when(_bounces(point), lambda: unsettled.add((), _is_unsettled(rows.point[b, k], added)))
+                impulse = wrench_at(added, arm)
+                return sums[0] + matvec(self.trees.response[b], impulse), sums[1] + impulse
 
-        when(self._grounded_count[b] > 0, solve_all)
+            return when((push > 0) | (rows.point.push[b, k] > 0), apply, sums)
+
+        return *each(self._room, solve, (change, jnp.zeros_like(change)), limit=count, unroll=self.at_once), count > 0
 
     def solve_shared(self, twist: Array, unsettled: Table, backwards: Array) -> None:
         """Rows between separate trees count as `unsettled`.
@@ -123,18 +124,21 @@ class Rows:
         def solve(i: Array) -> None:
             row, change = self._shared[i], self.trees.change
             (a, b), (arm_a, arm_b) = row.bodies, row.arms
-            velocity = point_velocity(change[a], arm_a) - point_velocity(change[b], arm_b)
-            push, grip, added = _solve_point(row.point, velocity, twist)
-            self._shared.point.push[i], self._shared.point.grip[i] = push, grip
+            velocity = row.point.velocity + point_velocity(change[a], arm_a) - point_velocity(change[b], arm_b)
+            push = _pushed(row.point, velocity, twist)
 
             def apply() -> None:
+                grip, added = _gripped(self._shared.point[i], velocity, push, twist)
+                self._shared.point.push[i], self._shared.point.grip[i] = push, grip
                 for end, (body, arm, impulse) in enumerate([(a, arm_a, added), (b, arm_b, -added)]):
                     if self.at_once:
-                        self.trees.push(body, wrench_at(impulse, arm))
+                        self.trees.unsent.add(body, wrench_at(impulse, arm))
                     else:
                         moved = vecmat(impulse, self._shared.responses[i, end])
-                        self.trees.push_and_move(body, wrench_at(impulse, arm), moved)
-                when(row.separate, lambda: unsettled.add((), _is_unsettled(row.point, added, _SETTLED_SHARE)))
+                        Table.join(self.trees.unsent, change).add(body, (wrench_at(impulse, arm), moved))
+                when(
+                    row.separate, lambda: unsettled.add((), _is_unsettled(self._shared.point[i], added, _SETTLED_SHARE))
+                )
 
             when((push > 0) | (row.point.push > 0), apply)
 
@@ -147,7 +151,7 @@ class Rows:
 
     def store_impulses(self, impulses: Table) -> None:
         def store(slot: Array, point: _Point, sign: Array | float) -> None:
-            impulses[slot] = (point.normal * point.push + point.grip) * sign
+            impulses[slot] = _impulse(point) * sign
 
         def store_grounded(b: Array, k: Array) -> None:
             row = self._grounded[b, k]
@@ -156,6 +160,22 @@ class Rows:
         self._each_grounded(store_grounded)
         if self.can_share:
             self._each_shared(lambda i: store(self._shared.slot[i], self._shared.point[i], 1))
+
+    def _account(self, sign: Array) -> None:
+        """Add the impulses as they stand to the trees' `applied`, or take them off. The sweeps leave that out."""
+
+        def add_grounded(b: Array, k: Array) -> None:
+            row = self._grounded[b, k]
+            self.trees.applied.add(b, wrench_at(_impulse(row.point) * sign, row.arm))
+
+        def add_shared(i: Array) -> None:
+            row = self._shared[i]
+            for body, arm, own in zip(row.bodies, row.arms, (sign, -sign), strict=True):
+                self.trees.applied.add(body, wrench_at(_impulse(row.point) * own, arm))
+
+        self._each_grounded(add_grounded)
+        if self.can_share:
+            self._each_shared(add_shared)
 
     def _each_grounded(self, body: Callable[[Array, Array], None]) -> None:
         def each_own(b: Array) -> None:
@@ -197,7 +217,7 @@ class Rows:
         contact = contact._replace(normal=contact.normal * sign, velocity=contact.velocity * sign)
         point = _make_point(contact, _point_response(response, arm)[1], trace(response), impulse * sign, False, self.h)
         self._grounded[b, k] = _Grounded(slot, sign, arm, point)
-        self.trees.push(b, wrench_at(point.normal * point.push + point.grip, arm))
+        self.trees.unsent.add(b, wrench_at(_impulse(point), arm))
 
     def _prepare_shared(self) -> None:
         trees, touched = self.trees, self._touched
@@ -237,14 +257,17 @@ class Rows:
             )
             point = self._shared.point[i] = _make_point(contact, at_point, scale, impulse, roots != 0, self.h)
             self._shared.separate[i] = roots != 0
-            impulse = point.normal * point.push + point.grip
-            trees.push(contact.body_a, wrench_at(impulse, contact.arm_a))
-            trees.push(contact.body_b, wrench_at(-impulse, contact.arm_b))
+            trees.unsent.add(contact.body_a, wrench_at(_impulse(point), contact.arm_a))
+            trees.unsent.add(contact.body_b, wrench_at(-_impulse(point), contact.arm_b))
 
         each(self.bodies, start, parallel=True)
         trees.upwards(within_tree(lambda b, parent: touched.add(parent, touched[b])))
         trees.downwards(within_tree(spread))
         self._each_shared(prepare)
+
+
+def _impulse(point: _Point) -> Array:
+    return point.normal * point.push + point.grip
 
 
 def _bounces(point: _Point) -> Array:
@@ -310,15 +333,23 @@ def _within(grip: Array, most: Array) -> Array:
 
 
 @jax.jit
-def _solve_point(point: _Point, change: Array, twist: Array) -> tuple[Array, Array, Array]:
-    """The new impulses along and across the normal, and the added impulse, given the change of velocity so far."""
-    normal, velocity = point.normal, point.velocity + change
-    least = jnp.where(twist == 0, *point.least_speeds)
+def _pushed(point: _Point, velocity: Array, twist: Array) -> Array:
+    """The new impulse along the normal."""
+    least, opening = jnp.where(twist == 0, *point.least_speeds), dot(point.normal, velocity)
     if point.lift is not None:
-        least += point.lift * norm(velocity - normal * dot(normal, velocity))
-    push = jnp.maximum(point.push + point.normal_mass * (least - dot(normal, velocity)), 0)
-    velocity = velocity + point.coupling * (push - point.push)
+        least += point.lift * norm(velocity - point.normal * opening)
+    return jnp.maximum(point.push + point.normal_mass * (least - opening), 0)
+
+
+@jax.jit
+def _gripped(point: _Point, velocity: Array, push: Array, twist: Array) -> tuple[Array, Array]:
+    """The new impulse across the normal, and all that was added. `velocity` is from before the new `push`."""
+
+    def across(vector: Array) -> Array:
+        return vector - point.normal * dot(point.normal, vector)
+
     free_slip = point.velocity * jnp.where(twist == 0, 0, point.delay)  # Until it hits, nothing holds the pose back.
-    grip = point.grip - point.tangent_mass * (velocity - free_slip)
-    grip = _within(grip - normal * dot(normal, grip), point.friction * push)
-    return push, grip, normal * (push - point.push) + (grip - point.grip)
+    # The push comes in last, so that the rest need not wait for it.
+    grip, more = across(point.grip - point.tangent_mass * (velocity - free_slip)), push - point.push
+    grip = _within(grip - across(point.coupling) * (point.tangent_mass * more), point.friction * push)
+    return grip, grip + (point.normal * more - point.grip)

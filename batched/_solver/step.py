@@ -151,14 +151,14 @@ class _Step:
         if self.loops:
             routine(self.loops.prepare)()
             _flag(self.data, self.loops.overflow[()], Error.JOINT_OVERFLOW)
-        routine(self._load)()
+            when(self.trees.cleared[()], routine(self._load_again), rare=True)
         each(range(_FREE if self.rows or self.cars else _ROUGH, _POSE + 1), solve)
         routine(self._integrate)()
         if self.characters:
             self.characters.finish()
 
     def _measure(self) -> None:
-        """Place the bodies, and read the links."""
+        """Place the bodies, read the links, and apply the forces on the bodies."""
         bodies, links = self.bodies, self.links
         bodies.place()
         if links:
@@ -178,15 +178,22 @@ class _Step:
             self.tendons.measure()
         if self.actuators:
             self.actuators.apply()
-        bodies.weigh()
 
-    def _load(self) -> None:
-        """Apply everything but the contacts."""
-        gravity = self.data.world.gravity[()]
-        if self.loops:
-            self.loops.if_any(lambda: clear(self.trees.change))
-        self.bodies.each_movable(lambda b: self.trees.push(b, self.bodies.external_impulse(b, gravity)))
-        self.trees.each_linked(self.trees.load_rates)
+        def load(b: Array) -> None:
+            bodies.weigh(b)
+            impulse = when(bodies.frames.movable[b], lambda _: self._external_impulse(b), jnp.zeros(6, bodies.h.dtype))
+            self.trees.load(b, impulse)
+
+        each(bodies.count, load, parallel=True)
+        self.trees.load(bodies.count, 0)
+
+    def _external_impulse(self, b: Array) -> Array:
+        return self.bodies.external_impulse(b, self.data.world.gravity[()])
+
+    def _load_again(self) -> None:
+        """The loops needed the trees empty, to find their responses."""
+        self.bodies.each_movable(lambda b: self.trees.push(b, self._external_impulse(b)))
+        self.trees.reload_links()
 
     def _find_contacts(self) -> None:
         assert self.rows
@@ -211,9 +218,12 @@ class _Step:
             solve_shared()
             trees.send_all()
 
-        def visit(b: Array) -> None:
-            if rows:
-                rows.solve_grounded(b, twist, self.unsettled)
+        def visit(b: Array, change: Array) -> tuple[Array, Array, Any]:
+            return (
+                rows.solve_grounded(twist, self.unsettled, b, change)
+                if rows
+                else (change, jnp.zeros_like(change), False)
+            )
 
         def solve_trees() -> None:
             (trees.descend if trees.by_levels else trees.tour)(twist, visit)
@@ -263,10 +273,11 @@ class _Step:
                 links.close_gap(j, bodies.ahead)
                 trees.follow(j)
 
+            self._account_contacts(1)
             trees.add_loads(bodies.momentum)
             if self.loops:
                 self.loops.if_any(self.loops.add_loads)
-                self.loops.if_any(lambda: clear(trees.applied))
+                self.loops.if_any(self._start_drag)
             if self.tendons:
                 self.tendons.record()
             if self.actuators:
@@ -288,11 +299,21 @@ class _Step:
         buffer.each(store)
         self.data.world.contacts[()] = buffer.count[()]
 
+    def _account_contacts(self, sign: int) -> None:
+        if self.rows:
+            self.rows.account(sign)
+
+    def _start_drag(self) -> None:
+        """From here on, `applied` counts only what the pose twist adds."""
+        clear(self.trees.applied)
+        self._account_contacts(-1)
+
     def _record_drag(self) -> None:
         """Find what the pose twist added to the links' loads. A body that is placed anew in each step drags hard."""
         bodies, links, loops = self.bodies, self.links, self.loops
         assert links and loops
         clear(links.load)
+        self._account_contacts(1)
         self.trees.add_loads(lambda b, change: bodies.momentum(b, change - bodies.kept[b]))
         loops.add_loads()
         links.each_active(links.record_drag)
