@@ -21,7 +21,7 @@ from jointwise.fuse import _host
 
 WORLDS = 1024
 STAGES = {
-    "Moving and checking arrays": r"load_\d+$|store_|differs|check|derive_rules",
+    "Moving and checking arrays": r"load_\d|store_|differs|check|derive_rules",
     "Placing bodies, reading joints": "_measure",
     "Factoring trees": "factor|prepare",
     "Forces and velocity terms": "_load|_refine",

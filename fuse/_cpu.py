@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 
 from . import _reuse, _transpose
 from ._arrays import boxed
 from ._emit import Element, Emitter, Value, llvm_type
-from ._host import Target
+from ._host import Target, processor
 from ._lower import Lowering, Module
 from ._memory import LaneMemory, words
 from ._prefetch import Prefetcher
@@ -22,7 +21,7 @@ _ARGUMENTS, _RESULTS, _DATA = 72, 112, 24
 
 def _has_fast_masked_stores(target: Target) -> bool:
     """On AMD's processors, AVX's masked stores are microcode, and would take half of a step's time."""
-    return target.name == "avx512" or not llvm.get_host_cpu_name().startswith(("znver", "bdver"))
+    return target.name == "avx512" or not processor().startswith(("znver", "bdver"))
 
 
 def kernel_text(program: Program, target: Target) -> str:
@@ -45,10 +44,10 @@ def kernel_text(program: Program, target: Target) -> str:
         return pointer
 
     def move(column: Column, position: int, inward: bool) -> None:
-        type = llvm_type(column.dtype)
-        name = f"{'load' if inward else 'store'}_{8 * column.dtype.itemsize}"
+        type, short = llvm_type(column.dtype), words(column) < lanes
+        name = f"{'load' if inward else 'store'}_{8 * column.dtype.itemsize}{'_short' * short}"
         if name not in movers:
-            movers[name] = _transpose.mover(lanes, type, inward)
+            movers[name] = _transpose.mover(lanes, type, inward, short)
         world = f"[{words(column) * column.dtype.itemsize} x i8]"
         array = code.emit(
             f"getelementptr {world}, ptr {data(_ARGUMENTS if inward else _RESULTS, position)}, i64 %first"
@@ -70,7 +69,7 @@ def kernel_text(program: Program, target: Target) -> str:
     prefetcher.start(code)
     for position, column in enumerate(program.inputs):
         memory.offset(column)
-        memory.offset(Column((-words(column) % lanes,), column.dtype))  # A mover writes whole blocks.
+        memory.offset(Column((max(lanes - words(column), 0),), column.dtype))  # A mover writes a whole block.
         move(column, position, inward=True)
     settings = []
     for position, type in enumerate(map(llvm_type, program.setting_types), len(program.inputs)):

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import _cpu, _ffi, _host
+from . import _cache, _cpu, _ffi, _host
 from ._program import Program, once_for_each_program
 
 _NAME = "jointwise_kernel"
@@ -63,7 +63,10 @@ def handler() -> _ffi.Handler:
 
 @once_for_each_program
 def _compiled(program: Program) -> tuple[int, bytes]:
-    return _ffi.hashed(_host.compile_text(_cpu.kernel_text(program, _host.host()), _host.host()))
+    target = _host.host()
+    text = cache(lambda: _cpu.kernel_text(program, target))
+    key = program.key or text(), target, _host.processor()
+    return _ffi.hashed(_cache.remembered(key, lambda: _host.compile_text(text(), target)))
 
 
 def _most_threads() -> int:

@@ -160,6 +160,10 @@ class Emitter:
                     return b if op == "or" else a
             elif op == "sub" and known_a and a == 0 and real:
                 return self.pure(f"fneg nsz {self.wide(type, b.uniform)} {b.name}", type, b.uniform)
+            if type == "i1" and a.bits and (known_b or b.bits):
+                return self.from_bits(
+                    self.pure(f"{op} {self.bits_type} {a.bits}, {-1 if known_b else b.bits}", "bits", True).name
+                )
             return self.instruction(real_code if real else integer_code, type, type, a, b)
         if op in _COMPARISONS:
             if known_a and known_b:
@@ -239,6 +243,32 @@ class Emitter:
         """The lanes of `mask` (None for all) that want something. It is kept as bits, which are cheap to test."""
         bits = self.to_bits(wanted)
         return self.from_bits(bits if mask is None else self.emit(f"and {self.bits_type} {bits}, {self.to_bits(mask)}"))
+
+    def by_fullness(
+        self, mask: Value, types: Sequence[str], body: Callable[[Value | None], Sequence[Element]]
+    ) -> list[Element]:
+        """`body(mask)`, for moves and blends. Where masks cost instructions, a full one branches to `body(None)`."""
+        if self.lanes >= _MASK_REGISTER_LANES:
+            return list(body(mask))
+        sources: list[list[str]] = []
+        bits, labels, after = self.to_bits(mask), (self.fresh(), self.fresh()), self.fresh()
+        full = self.emit(f"icmp eq {self.bits_type} {bits}, -1")
+        self.lines.append(
+            f'br i1 {full}, label %{labels[0]}, label %{labels[1]}, !prof !{{!"branch_weights", i32 9, i32 1}}'
+        )
+        for label in labels:
+            self.start(label)
+            with self.region():
+                # A copy of the bits, so that their vector is made only in this branch.
+                own = self.from_bits(self.emit(f"freeze {self.bits_type} {bits}")) if sources else None
+                sources.append(
+                    [f"[{self.operand(x, t)}, %{self.block}]" for x, t in zip(body(own), types, strict=True)]
+                )
+            self.lines.append(f"br label %{after}")
+        self.start(after)
+        return [
+            self.varying(self.emit(f"phi {self.wide(t)} {a}, {b}"), t) for t, a, b in zip(types, *sources, strict=True)
+        ]
 
     def any_lane(self, mask: Value) -> str:
         return self.emit(f"icmp ne {self.bits_type} {self.to_bits(mask)}, 0")

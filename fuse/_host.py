@@ -45,6 +45,11 @@ def host() -> Target:
     )
 
 
+def processor() -> str:
+    """Its model, by LLVM's name. A lesser instruction set's target does not tell."""
+    return llvm.get_host_cpu_name()
+
+
 def instruction_set() -> str:
     """The SIMD instruction set that fused kernels use here, such as "avx512" or "avx2"."""
     return host().name

@@ -24,10 +24,13 @@ class Kernel:
     order. On the fused backend, first derivatives are fused kernels too, and higher ones go through XLA.
 
     On the fused backend a product with a constant zero is zero, and `maximum` and `minimum` may drop a NaN.
+
+    An `identity` must cover all that the function's code depends on. With one, a later process finds the machine code
+    on disk without tracing.
     """
 
-    def __init__(self, function: Callable[..., None]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., None], identity: bytes | None = None) -> None:
+        self._function, self._identity = function, identity
         self._programs: dict[Any, tuple[Program, list[Column]]] = {}
 
     def __call__(
@@ -54,7 +57,7 @@ class Kernel:
         kinds = tuple(float if isinstance(setting, float) else int for setting in settings)
         if (key := (structure, rows, kinds)) not in self._programs:
             columns = [Column(*row) for row in rows]
-            self._programs[key] = trace_program(self._function, structure, columns, kinds), columns
+            self._programs[key] = trace_program(self._function, self._identity, structure, columns, kinds), columns
         program, columns = self._programs[key]
         arrays = dict(zip(columns, leaves, strict=True))
         if program.outputs:

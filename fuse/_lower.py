@@ -110,7 +110,16 @@ class Lowering:
         results = _flatten(inner.run(body, [*leading, *_unflatten(carry, specs)]))
         if inner is self:
             return results
-        return [self.code.select(t, inner.mask, *pair) for t, *pair in zip(_types(specs), carry, results, strict=True)]
+        types = _types(specs)
+
+        def blend(mask: Value | None) -> list[Element]:
+            return (
+                results
+                if mask is None
+                else [self.code.select(t, mask, *pair) for t, *pair in zip(types, carry, results, strict=True)]
+            )
+
+        return self.code.by_fullness(inner.mask, types, blend) if inner.mask and len(types) > 1 else blend(inner.mask)
 
     def _when(self, wanted: Element, operands: Sequence[np.ndarray], body: Block, specs: Any) -> list[np.ndarray]:
         captured = operands[: len(operands) - len(specs)]

@@ -102,21 +102,23 @@ class Memory(ABC):
     def write(
         self, code: Emitter, mask: Value | None, rows: dict[Column, np.ndarray], indices: Sequence[Any], add: bool
     ) -> None:
-        def store(row: Element, lanes: Value | None) -> None:
+        def store(row: Element, lanes: Value | None) -> list[Element]:
             for column, array in rows.items():
                 array = np.broadcast_to(array, column.shape[len(indices) :])
                 kept = array[(..., *np.tril_indices(array.shape[-1]))] if column.symmetric else array
                 for word, value in enumerate(kept.flat):
                     self._store(code, column, (row, len(indices), word), value, lanes, add)
+            return []
 
         row = _row_number(code, next(iter(rows)), indices)
-        if is_uniform(row):
-            store(row, mask)
+        if is_uniform(row) and mask:
+            code.by_fullness(mask, [], lambda lanes: store(row, lanes))
+        elif is_uniform(row):
+            store(row, None)
         else:
 
             def store_some(one: Value, lanes: Value, _: Sequence[Element]) -> list[Element]:
-                store(one, code.both(mask, lanes))
-                return []
+                return store(one, code.both(mask, lanes))
 
             _each_distinct(code, mask, row, math.prod(next(iter(rows)).shape[: len(indices)]), [], store_some)
 
@@ -279,8 +281,10 @@ def _each_present(
 ) -> list[Any]:
     """The same, where the set of rows fits in one integer. No trip then waits for the last to find its row."""
     own = code.instruction("shl", bits, bits, 1, code.convert("i32", bits, row))
-    own = code.operand(own if mask is None else code.select(bits, mask, 0, own), bits)
-    present = code.pure(f"call {bits} @llvm.vector.reduce.or.v{code.lanes}{bits}({code.wide(bits)} {own})", bits, True)
+    lanes = code.operand(own if mask is None else code.select(bits, mask, 0, own), bits)
+    present = code.pure(
+        f"call {bits} @llvm.vector.reduce.or.v{code.lanes}{bits}({code.wide(bits)} {lanes})", bits, True
+    )
 
     def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
         one = Value(code.emit(f"call {bits} @llvm.cttz.{bits}({bits} {carry[0].name}, i1 1)"), bits, True)

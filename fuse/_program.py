@@ -3,42 +3,60 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
 
+from ._cache import digest, remembered
 from ._jax_internals import Block, trace
 from ._primitives import Column, touched, without_dead_code
 from ._table import Table
 
 Made = TypeVar("Made")
+_WRITTEN = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    body: Block  # Takes the settings.
+    trace: Callable[[], Block]  # It traces at most once. A program whose machine code is on disk may never need to.
     inputs: tuple[Column, ...]
     outputs: tuple[Column, ...]  # The inputs that it writes.
     setting_types: tuple[np.dtype, ...]
     wide: bool  # Traced with 64-bit types.
+    key: bytes | None = None  # The same in every process that would trace the same body.
+
+    @property
+    def body(self) -> Block:
+        """It takes the settings."""
+        return self.trace()
 
     def __repr__(self) -> str:
         return f"Program({len(self.inputs)} inputs, {len(self.outputs)} outputs)"
 
 
-def trace_program(function: Callable, structure: Any, columns: Sequence[Column], kinds: Sequence[type]) -> Program:
+def trace_program(
+    function: Callable, identity: bytes | None, structure: Any, columns: Sequence[Column], kinds: Sequence[type]
+) -> Program:
     """Trace `function(*tables, *settings)`. Columns that it never touches are left out of the program."""
     wide = any(column.dtype.itemsize == 8 for column in columns)
     real = np.float64 if wide else np.float32
     types = tuple(np.dtype(real if kind is float else np.int32) for kind in kinds)
 
-    body = trace_body(lambda *settings: function(*map(Table, structure.unflatten(columns)), *settings), types, wide)
-    read, written = touched(body)
-    inputs = tuple(column for column in columns if column in read or column in written)
-    return Program(body, inputs, tuple(column for column in columns if column in written), types, wide)
+    @cache
+    def body() -> Block:
+        return trace_body(lambda *settings: function(*map(Table, structure.unflatten(columns)), *settings), types, wide)
+
+    def find_uses() -> bytes:
+        read, written = touched(body())
+        return bytes(_WRITTEN if column in written else column in read for column in columns)
+
+    key = identity and digest(identity, str(structure), [(column.shape, column.dtype) for column in columns], types)
+    uses = dict(zip(columns, remembered(("uses", key), find_uses) if key else find_uses(), strict=True))
+    inputs = tuple(column for column in columns if uses[column])
+    return Program(body, inputs, tuple(column for column in inputs if uses[column] == _WRITTEN), types, wide, key)
 
 
 def trace_body(function: Callable, setting_types: Sequence[np.dtype], wide: bool) -> Block:
@@ -59,10 +77,10 @@ def once_for_each_program(make: Callable[[Program], Made]) -> Callable[[Program]
     lock = threading.Lock()
 
     @wraps(make)
-    def remembered(program: Program) -> Made:
+    def once(program: Program) -> Made:
         with lock:
             if program not in results:
                 results[program] = make(program)
             return results[program]
 
-    return remembered
+    return once

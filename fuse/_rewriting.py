@@ -64,4 +64,4 @@ def derived(program: Program, function: Callable, extra: Sequence[Column], setti
     body = trace_body(function, types, program.wide)
     read, written = touched(body)
     inputs = tuple(column for column in (*program.inputs, *extra) if column in read or column in written)
-    return Program(body, inputs, tuple(column for column in extra if column in written), types, program.wide)
+    return Program(lambda: body, inputs, tuple(column for column in extra if column in written), types, program.wide)

@@ -12,8 +12,11 @@ from ._memory import CACHE_LINE
 PARAMETERS = ["ptr %array", "i64 %words", "i64 %last"]
 
 
-def mover(lanes: int, type: str, inward: bool) -> Emitter:
-    """The body of such a function. It may touch up to `lanes - 1` words of scratch beyond the column's end."""
+def mover(lanes: int, type: str, inward: bool, short: bool) -> Emitter:
+    """The body of such a function. For a `short` column, of under `lanes` words, it still touches that many of scratch.
+
+    Any other needs no masks, which are slow on some processors: its last block overlaps the one before.
+    """
     code = Emitter(lanes)
     # Numbers move as floats, whose masked loads are much faster than integers' on some processors.
     stored, held = ("i8", "i32") if type == "i1" else ("float" if BYTES[type] == 4 else "double",) * 2
@@ -24,9 +27,9 @@ def mover(lanes: int, type: str, inward: bool) -> Emitter:
     ramp = Value("<" + ", ".join(f"i32 {lane}" for lane in range(lanes)) + ">", "i32", False)
 
     def block(carry: Sequence[Value]) -> tuple[str, list[Value]]:
-        word = carry[0]
+        word = carry[0] if short else code.binary("min", "i64", carry[0], code.binary("sub", "i64", words, lanes))
         inside = code.binary("lt", "i32", ramp, code.convert("i64", "i32", code.binary("sub", "i64", words, word)))
-        mask = f"{code.wide('i1')} {inside.name}"
+        mask = f"{code.wide('i1')} {inside.name if short else 'splat (i1 1)'}"
         offsets = [code.binary("add", "i64", start, word).name for start in starts]
         worlds = [code.emit(f"getelementptr {stored}, ptr %array, i64 {offset}") for offset in offsets]
         cell = code.bits_type if type == "i1" else in_register

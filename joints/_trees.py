@@ -193,12 +193,16 @@ class Trees:
                 return change, impulse
 
             def leave(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                def keep(below: Array) -> Array:
+                    self.unsent.add(b, below)
+                    return nothing
+
                 def move_parent(_: Array) -> Array:
                     change = self.change[parent] = self.change[parent] + matvec(self.response[parent], impulse)
                     return change
 
                 impulse = when(self.linked[b], lambda below: self._sent_up(b, below + self.unsent[b]), carry[1])
-                impulse = when(~self.linked[b], lambda below: self.unsent.add(b, below) or nothing, impulse)
+                impulse = when(~self.linked[b], keep, impulse)
                 when(~handed, lambda: self.unsent.add(parent, impulse))
                 return when(more, move_parent, carry[0]), impulse
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jointwise.fuse import cuda_driver_version
+from jointwise.fuse._cache import cache_folder
 
 NO_DEVICE = 3  # The child's exit status when it cannot get at the device, which says nothing about the kernel.
 _MOST_SECONDS = 600
@@ -47,29 +48,29 @@ def driver_of(device: Any) -> str:
 
 def problem_on(device: Any) -> str:
     """Why the fused backend is not to be trusted on a device, if it is not. The check runs only the first time."""
-    path = _path(device)
-    if str(path) not in _problems:
+    name, folder = _name(device), cache_folder()
+    if name not in _problems:
         try:
-            problem = json.loads(path.read_text(encoding="utf-8"))["problem"]
+            problem = folder and json.loads((folder / name).read_text(encoding="utf-8"))["problem"]
         except (OSError, ValueError, KeyError, TypeError):
             problem = None
         if not isinstance(problem, str):
             print(f"jointwise: checking the fused backend on {device.device_kind}, once.", file=sys.stderr, flush=True)
             problem = check(device).problem
-        _problems[str(path)] = problem
-    return _problems[str(path)]
+        _problems[name] = problem
+    return _problems[name]
 
 
 def check(device: Any) -> Verdict:
     """Run the check now, whatever is remembered."""
-    verdict, path = _ask_child(device), _path(device)
-    _problems[str(path)] = verdict.problem
-    if verdict.lasting:
+    verdict, name, folder = _ask_child(device), _name(device), cache_folder()
+    _problems[name] = verdict.problem
+    if verdict.lasting and folder:
         with contextlib.suppress(OSError):  # With nowhere to write, each process checks for itself.
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as file:
                 json.dump(_setting(device) | {"problem": verdict.problem}, file, indent=2)
-            os.replace(file.name, path)
+            os.replace(file.name, folder / name)
     return verdict
 
 
@@ -115,7 +116,5 @@ def _setting(device: Any) -> dict[str, str]:
     return hardware | packages | {"source": source.hexdigest()}
 
 
-def _path(device: Any) -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    name = hashlib.blake2b(json.dumps(_setting(device)).encode(), digest_size=8).hexdigest()
-    return Path(os.environ.get("JOINTWISE_CACHE") or home / "jointwise") / f"self-check-{name}.json"
+def _name(device: Any) -> str:
+    return f"self-check-{hashlib.blake2b(json.dumps(_setting(device)).encode(), digest_size=8).hexdigest()}.json"

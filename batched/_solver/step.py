@@ -4,7 +4,7 @@ Two twists come out of one run of sweeps. The *kept* twist is the bodies' veloci
 the *pose* twist, which also closes joint gaps and overlaps, moves the poses, and is forgotten.
 """
 
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -29,6 +29,7 @@ from .cars import Cars
 from .characters import Characters
 from .fluid import Fluid
 from .footing import Footing
+from .kernels import kernel_of
 from .layout import Layout
 from .rows import Rows
 from .script import Script
@@ -49,9 +50,8 @@ def settings(layout: Layout, steps: int, substeps: int, dt: float, iterations: i
     return steps, steps * substeps, float(dt / substeps), iterations, most + 1
 
 
-@lru_cache(maxsize=32)
 def kernel(layout: Layout) -> Kernel:
-    return Kernel(partial(_run, layout))
+    return kernel_of(_run, layout)
 
 
 def _run(layout: Layout, data: Table, *others: Any) -> None:

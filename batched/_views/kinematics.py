@@ -1,13 +1,12 @@
 """Small kernels: joint coordinates from the bodies' motion, and the bodies' motion from joint coordinates."""
 
-from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.fuse import Kernel, Table, each, when
+from jointwise.fuse import Table, each, when
 from jointwise.joints._coordinates import euler, mount, swing_and_twist, unwrap
 from jointwise.joints._links import link_ends
 from jointwise.joints._rules import BALL
@@ -24,6 +23,7 @@ from jointwise.spatial import (
     vecmat,
 )
 
+from .._solver.kernels import kernel_of
 from .._solver.layout import STATIC, Layout
 
 if TYPE_CHECKING:
@@ -35,13 +35,13 @@ def measure_links(worlds: "Worlds") -> dict[str, Array]:
     zeros = jnp.zeros_like(worlds._data["links"]["impulse"])
     readings = {"position": zeros, "velocity": zeros}
     layout = worlds._topology.layout
-    return worlds._run(_measuring(layout), readings)[1] if layout.bodies and zeros.shape[-2] else readings
+    return worlds._run(kernel_of(_measure, layout), readings)[1] if layout.bodies and zeros.shape[-2] else readings
 
 
 def measure_axes(worlds: "Worlds", name: str, slots: tuple[int, ...]) -> Array:
     """Some of what `measure_links` gives under a name, by their places among all links' six. It reads much less."""
     values = jnp.zeros((*worlds._batch, len(slots)), worlds._data["links"]["impulse"].dtype)
-    return worlds._run(_measuring_axes(worlds._topology.layout, name, slots), values)[1] if slots else values
+    return worlds._run(kernel_of(_measure_axes, worlds._topology.layout, name, slots), values)[1] if slots else values
 
 
 def place_bodies(worlds: "Worlds", given: dict[str, Array], links: tuple[int, ...]) -> dict[str, Array]:
@@ -50,7 +50,7 @@ def place_bodies(worlds: "Worlds", given: dict[str, Array], links: tuple[int, ..
     `given` has each link's "position" and "velocity" (6), and a "rotation" and "spin" (in A's copy of the frame)
     that follow its angles.
     """
-    return worlds._run(_placing(worlds._topology.layout, links), given)[0]["bodies"]
+    return worlds._run(kernel_of(_place, worlds._topology.layout, links), given)[0]["bodies"]
 
 
 def _end(layout: Layout, data: Table, body: Array) -> tuple[Pose, Array, Array]:
@@ -61,21 +61,11 @@ def _end(layout: Layout, data: Table, body: Array) -> tuple[Pose, Array, Array]:
     return pose, jnp.where(moving, row["linear_velocity"], 0), jnp.where(moving, row["angular_velocity"], 0)
 
 
-@lru_cache(maxsize=32)
-def _measuring(layout: Layout) -> Kernel:
-    return Kernel(partial(_measure, layout))
-
-
 def _measure(layout: Layout, data: Table, readings: Table) -> None:
     def measure(j: Array) -> None:
         readings[j] = {name: joined(*parts) for name, parts in _reading(layout, data, j).items()}
 
     each(len(data.links), measure, parallel=True)
-
-
-@lru_cache(maxsize=32)
-def _measuring_axes(layout: Layout, name: str, slots: tuple[int, ...]) -> Kernel:
-    return Kernel(partial(_measure_axes, layout, name, slots))
 
 
 def _measure_axes(layout: Layout, name: str, slots: tuple[int, ...], data: Table, values: Table) -> None:
@@ -110,11 +100,6 @@ def _reading(layout: Layout, data: Table, j: Array) -> dict[str, tuple[Array, Ar
         "position": (matvec(axes_b, arm_b - rotate(b.rotation, links.anchor_b[j])), angles),
         "velocity": (matvec(axes_b, sliding), matvec(turning.duals, spin_a - spin_b)),
     }
-
-
-@lru_cache(maxsize=32)
-def _placing(layout: Layout, order: tuple[int, ...]) -> Kernel:
-    return Kernel(partial(_place, layout, order))
 
 
 def _place(layout: Layout, order: tuple[int, ...], data: Table, given: Table) -> None:
