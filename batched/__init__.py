@@ -19,6 +19,7 @@ from ._sharding import shard
 from ._solver.layout import BODY_TYPES
 from ._stepping import check, rollout, step
 from ._sync import apply_sync, sync_message
+from ._viewer import frame, to_html
 from ._views.selection import NO_BODY
 from ._views.worlds import Worlds
 from .joints._rules import JOINT_TYPES, MOTIONS
@@ -76,6 +77,7 @@ __all__ = [
     "apply_sync",
     "check",
     "describe",
+    "frame",
     "height_scan",
     "load",
     "model_names",
@@ -89,4 +91,5 @@ __all__ = [
     "step",
     "sync_message",
     "testing",
+    "to_html",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -31,18 +31,33 @@ def draw_curve(path: Path, curve: list[dict[str, float]], title: str) -> None:
     figure.savefig(path, dpi=150)
 
 
-def draw_replay(path: Path, episodes: Episodes, policy: Callable[[Array], Array]) -> None:
-    """The start of one episode, as an animated GIF in real time."""
+class Played(NamedTuple):
+    worlds: Worlds  # With the axes (time, episodes). One that has ended stays as it was then.
+    lengths: np.ndarray
+
+
+def play(episodes: Episodes, policy: Callable[[Array], Array], count: int) -> Played:
+    """The start of some episodes."""
     steps = min(episodes.task.episode_length, max(round(_MOST_SECONDS / episodes.dt), 1))
-    every = max(round(_FRAME_SECONDS / episodes.dt), 1)
 
     def advance(moment: Moment, _: None) -> tuple[Moment, Any]:
         after, outcome = episodes.advance(moment, policy(moment.observation))
         return after, (moment.worlds, outcome.terminated)
 
-    play = jax.jit(lambda key: lax.scan(advance, episodes.begin(episodes.start, key), length=steps)[1])
-    worlds, ended = play(np.zeros(2, np.uint32))
-    shown = range(0, int(np.argmax(ended)) + 1 if ended.any() else steps, every)
+    def play_one(key: Array) -> Any:
+        return lax.scan(advance, episodes.begin(episodes.start, key), length=steps + 1)[1]
+
+    keys = np.outer(np.arange(count), (0, 1)).astype(np.uint32)
+    worlds, ended = jax.device_get(jax.jit(jax.vmap(play_one, out_axes=1))(keys))
+    last = np.where(ended[:-1].any(0), ended.argmax(0) + 1, steps)
+    held = np.minimum(np.arange(last.max() + 1)[:, None], last)
+    return Played(jax.tree.map(lambda x: x[held, np.arange(count)], worlds), last)
+
+
+def draw_replay(path: Path, episodes: Episodes, played: Played) -> None:
+    """The first episode, as an animated GIF in real time."""
+    worlds, every = jax.tree.map(lambda x: x[:, 0], played.worlds), max(round(_FRAME_SECONDS / episodes.dt), 1)
+    shown = range(0, int(played.lengths[0]), every)
     camera = episodes.task.camera or _overview(worlds, shown.stop)
     first, *others = (Image.fromarray(render(worlds, camera, world=i, width=400, height=300)) for i in shown)
     first.save(path, save_all=True, append_images=others, duration=max(round(1e3 * every * episodes.dt), 20), loop=0)

@@ -3,6 +3,7 @@
 import sys
 from collections import OrderedDict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,10 +11,12 @@ import numpy as np
 from jax import Array
 
 from .._demos import DEMOS, FITS
+from .._demos.demo import Demo
 from .._errors import suggestion
 from .._events import Events
 from .._stepping import rollout
 from .._views.worlds import Worlds
+from . import replay
 from .progress import Progress
 from .run import count_steps, flag_lines, flags
 
@@ -29,10 +32,14 @@ def listing_as_text(summaries: dict[str, str]) -> str:
     return "\n".join(["Run one with `jointwise demo NAME`:", *lines])
 
 
-def run(name: str, count: int, seconds: float | None, backend: str) -> dict[str, Any]:
+def named(name: str) -> Demo:
     if name not in DEMOS:
         raise ValueError(f"There is no demo named {name!r}. {suggestion(name, listing())}")
-    demo = DEMOS[name]
+    return DEMOS[name]
+
+
+def run(name: str, count: int, seconds: float | None, backend: str, html: Path | None) -> dict[str, Any]:
+    demo = named(name)
     scene = demo.scene()
     steps = count_steps(demo.seconds if seconds is None else seconds, scene.dt)
     between = max(round(_SAMPLE_SECONDS / scene.dt), -(-steps // _MOST_SAMPLES))
@@ -49,7 +56,7 @@ def run(name: str, count: int, seconds: float | None, backend: str) -> dict[str,
         if world == 0:
             breaks.append({"by": samples[-1]["time, s"], "joint": joint})
 
-    worlds = demo.start(worlds, strength)
+    worlds = start = demo.start(worlds, strength)
     samples: list[dict[str, float]] = []
     breaks: list[dict[str, Any]] = []
     events, progress, total_breaks = Events(), Progress(steps), 0
@@ -61,6 +68,10 @@ def run(name: str, count: int, seconds: float | None, backend: str) -> dict[str,
         samples.append({"time, s": (done + size) * scene.dt} | {label: x[0].item() for label, x in values.items()})
         total_breaks += events.dispatch(worlds)
         progress.update(done + size)
+    if html:
+        chosen = replay.spread(count)
+        frames = replay.film(start, chosen, steps, lambda worlds, _: demo.control(worlds, strength[chosen]))
+        replay.write(html, start, frames, f"{name}: {demo.summary}", [f"World {n}" for n in chosen], demo.camera)
     return {
         "demo": name,
         "summary": demo.summary,

@@ -11,6 +11,8 @@ import numpy as np
 from jax import Array
 
 from .._demos import FITS
+from .._viewer.frames import MOST_WORLDS
+from . import replay
 from .demo import table_row
 
 _MOST_TRIES, _GOOD_ENOUGH = 60, 1e-8
@@ -18,7 +20,7 @@ _PICTURES = (".png", ".svg", ".pdf")
 _BAR = 30
 
 
-def run(name: str, backend: str, plot: Path | None) -> dict[str, Any]:
+def run(name: str, backend: str, plot: Path | None, html: Path | None) -> dict[str, Any]:
     from scipy.optimize import minimize  # Importing it would slow every other command.
 
     if plot is not None:
@@ -48,7 +50,20 @@ def run(name: str, backend: str, plot: Path | None) -> dict[str, Any]:
     report = {"demo": name, "summary": fit.summary, "tries": tries, "best": min(tries, key=lambda one: one["loss"])}
     if plot is not None:
         _draw(report, plot)
+    if html is not None:
+        _write_replay(report, backend, html)
     return report
+
+
+def _write_replay(report: dict[str, Any], backend: str, path: Path) -> None:
+    """The best try comes first, and then others in their order."""
+    fit, tries = FITS[report["demo"]], report["tries"]
+    best = tries.index(report["best"])
+    numbers = [best, *(n for n in replay.spread(len(tries), MOST_WORLDS - 1).tolist() if n != best)]
+    attempts = fit.replay({label: np.array([tries[n][label] for n in numbers]) for label in fit.first_guess}, backend)
+    frames = replay.film(attempts.worlds, np.arange(len(numbers)), attempts.steps, attempts.control)
+    labels = [f"Try {n + 1}{', the best' * (n == best)}" for n in numbers]
+    replay.write(path, attempts.worlds, frames, f"{fit.name}: {fit.summary}", labels, attempts.camera)
 
 
 def _losses(report: dict[str, Any]) -> np.ndarray:

@@ -18,7 +18,9 @@ from .._errors import CAUSES, Error, ModelError
 from .._formats.named import model_path
 from .._model.scene import Scene
 from .._stepping import step
+from .._viewer.frames import MOST_WORLDS
 from .._views.worlds import Worlds
+from . import replay
 from .progress import Progress
 
 CONTROL_EVERY = 5
@@ -87,7 +89,7 @@ def flag_lines(report: dict[str, Any]) -> list[str]:
     return [f"  {name} in {n:,}: {CAUSES[Error[name]]}." for name, n in report["flags"].items()]
 
 
-def run(model: str, count: int, seconds: float, backend: str, seed: int) -> dict[str, Any]:
+def run(model: str, count: int, seconds: float, backend: str, seed: int, html: Path | None) -> dict[str, Any]:
     path = find_model(model)
     scene = Scene.from_file(path)
     steps = count_steps(seconds, scene.dt)
@@ -98,6 +100,10 @@ def run(model: str, count: int, seconds: float, backend: str, seed: int) -> dict
     def draw() -> np.ndarray:
         return lower + (upper - lower) * random.random((count, len(lower)), np.float32)
 
+    # The replay steps these again afterwards, under the same controls, so that it costs the measured run nothing.
+    filmed, controls = np.arange(min(count, MOST_WORLDS) if html else 0), []
+    start = jax.tree.map(lambda x: np.asarray(x)[filmed], worlds)
+
     began = time.perf_counter()
     sizes = {min(CONTROL_EVERY, steps), steps % CONTROL_EVERY} - {0}
     compiled = {size: _advance.lower(worlds, draw(), size).compile() for size in sizes}
@@ -107,11 +113,18 @@ def run(model: str, count: int, seconds: float, backend: str, seed: int) -> dict
     began = time.perf_counter()
     for done in range(0, steps, CONTROL_EVERY):
         size = min(CONTROL_EVERY, steps - done)
-        worlds, (gap, depth) = compiled[size](worlds, draw())
+        control = draw()
+        if html and done * scene.dt < replay.MOST_SECONDS:
+            controls.append(control[filmed])
+        worlds, (gap, depth) = compiled[size](worlds, control)
         gaps.add(np.asarray(gap))
         depths.add(np.asarray(depth))
         progress.update(done + size)
     wall_seconds = time.perf_counter() - began
+    if html:
+        drawn = jnp.asarray(np.stack(controls))
+        frames = replay.film(start, filmed, steps, lambda w, n: w.actuators.set(control=drawn[n // CONTROL_EVERY]))
+        replay.write(html, start, frames, path.name)
     platform = platform_of(default_device())
     return {
         "model": str(path),

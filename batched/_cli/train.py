@@ -7,11 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from .._errors import suggestion
+from .._viewer.frames import MOST_WORLDS, frame
+from . import replay
 from .progress import Progress
 
 
-def run(task: str, out: Path | None, backend: str, **given: Any) -> dict[str, Any]:
+def run(task: str, out: Path | None, backend: str, html: Path | None, **given: Any) -> dict[str, Any]:
     """`given` are settings, each of which None leaves as the checkpoint or the task has it."""
     from jointwise import envs
     from jointwise.envs._registry import known_name
@@ -22,6 +26,8 @@ def run(task: str, out: Path | None, backend: str, **given: Any) -> dict[str, An
         raise ValueError(f"{name!r} is the name of a built-in task. Call yours something else.")
     kind = _task_in_file(Path(file).expanduser(), own) if file else name
     folder = (out or Path("runs") / name).expanduser()
+    if html is None or html.expanduser().parent.resolve() != folder.resolve() or folder.is_dir():
+        html = replay.writable(html)  # The run's own folder may not be there yet.
     with contextlib.redirect_stdout(None):  # Importing Brax prints which of its optional engines are missing.
         from jointwise.envs import _pictures, _training
 
@@ -45,7 +51,12 @@ def run(task: str, out: Path | None, backend: str, **given: Any) -> dict[str, An
 
         checkpoint = _training.train(env, name, settings, folder, last, report)
         _pictures.draw_curve(folder / "curve.png", curve, name)
-        _pictures.draw_replay(folder / "replay.gif", env._episodes, envs.Policy(checkpoint.arrays))
+        played = _pictures.play(env._episodes, envs.Policy(checkpoint.arrays), MOST_WORLDS if html else 1)
+        _pictures.draw_replay(folder / "replay.gif", env._episodes, played)
+        if html:
+            labels = [f"Episode {n}" for n in range(MOST_WORLDS)]
+            frames = jax.vmap(frame)(played.worlds)
+            replay.write(html.expanduser(), env._episodes.start, frames, name, labels, env._episodes.task.camera)
     except OSError as error:
         raise ValueError(
             f"{error.filename or folder} cannot be used: {error.strerror}. Choose another --out."

@@ -11,6 +11,7 @@ from jax import Array
 from .._model.parts import Body
 from .._model.scene import Scene
 from .._model.shapes import Box, Sphere
+from .._picture import Camera
 from .._views.worlds import Worlds
 
 
@@ -29,6 +30,8 @@ class Demo:
     observe: Callable[[Worlds], dict[str, Array]]  # By label, a number for each world.
     start: Callable[[Worlds, np.ndarray], Worlds] = _unchanged
     control: Callable[[Worlds, Array], Worlds] = _unchanged  # Runs before each step, under `jit`.
+    camera: Camera | None = None
+    shot_speed: float | None = None  # Of its projectiles, in m/s. Live, a demo that has any is played by hand.
 
 
 def add_box(scene: Scene, name: str, size: Sequence[float], position: Sequence[float], **properties: Any) -> Body:

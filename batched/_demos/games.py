@@ -11,6 +11,7 @@ from jointwise.spatial import norm
 from .. import paths
 from .._model.scene import Scene
 from .._model.shapes import Box, Capsule, Plane
+from .._picture import Camera
 from .._views.worlds import Worlds
 from .demo import Demo, add_box, at
 
@@ -129,6 +130,7 @@ DEMOS = (
         _observe_enemy,
         start=lambda worlds, _: patrol(worlds),
         control=_meet_the_enemy,
+        camera=Camera(follow="enemy", distance=8, azimuth=-1.2),
     ),
     Demo(
         "platforms",

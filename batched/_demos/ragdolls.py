@@ -7,13 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.spatial import direction
-
 from .._model.scene import Scene
-from .._model.shapes import Sphere
-from .._raycast import raycast
+from .._picture import Camera
 from .._views.worlds import Worlds
-from .demo import Demo, add_box, add_projectiles, at, fire
+from .demo import Demo, add_box, add_projectiles, at
+from .pointer import add_pointer, drag, press, release
 
 _X, _Y, _Z = np.eye(3, dtype=np.float32)
 _STARTS = {"left/": ((-2.2, 0, 0.8), 35), "middle/": ((0, 0, 1.5), 0), "right/": ((2.2, 0, 1.0), -40)}  # With yaws.
@@ -58,8 +56,7 @@ def ragdolls() -> Scene:
     add_box(scene, "block", (1.4, 0.9, 0.7), (0, 0, 0.35))
     for prefix, (position, yaw) in _STARTS.items():
         scene.add_scene(ragdoll, prefix, position, (cos(radians(yaw / 2)), 0, 0, sin(radians(yaw / 2))))
-    scene.add_body("pointer", Sphere(0.05), type="kinematic", masks=0, enabled=False)
-    scene.add_joint("grab", "ball")
+    add_pointer(scene)
     add_projectiles(scene, 1, radius=0.2, mass=10)
     return scene
 
@@ -68,25 +65,6 @@ def spin(worlds: Worlds, seed: int = 0) -> Worlds:
     pelvises = worlds.bodies[[prefix + "pelvis" for prefix in _STARTS]]
     spins = np.random.default_rng(seed).uniform(-1, 1, pelvises.angular_velocity.shape) * (1.5, 1.5, 1)
     return pelvises.set(angular_velocity=spins)
-
-
-def press(worlds: Worlds, origin: Any, heading: Any, where: Any = True) -> tuple[Worlds, Array]:
-    """Grab the dynamic body that a ray hits first, or else fire along it. Also returns the distance of the hit."""
-    hit = raycast(worlds, origin, heading, exclude="pointer")
-    grabs = worlds.bodies[hit.body].is_dynamic
-    worlds = worlds.bodies["pointer"].set(enabled=True, position=hit.position, linear_velocity=0, where=where & grabs)
-    worlds = worlds.joints["grab"].attach(hit.body, "pointer", anchor=hit.position, where=where & grabs)
-    return fire(worlds, origin, 30 * direction(jnp.asarray(heading, float), _X)[0], where & ~grabs), hit.distance
-
-
-def drag(worlds: Worlds, target: Any, steps: int = 1) -> Worlds:
-    """Give the pointer the velocity that takes it to `target` in so many steps, so that a body can be thrown."""
-    pointer = worlds.bodies["pointer"]
-    return pointer.set(linear_velocity=(target - pointer.position) / (steps * worlds.dt), where=pointer.enabled)
-
-
-def release(worlds: Worlds, where: Any = None) -> Worlds:
-    return worlds.joints["grab"].detach(where=where).bodies["pointer"].set(enabled=False, where=where)
 
 
 def _lift_by_a_forearm(worlds: Worlds, strength: Array) -> Worlds:
@@ -114,4 +92,6 @@ DEMO = Demo(
     _observe,
     start=lambda worlds, _: spin(worlds),
     control=_lift_by_a_forearm,
+    camera=Camera(target=(0, 0, 1.1), distance=6.5, azimuth=-1.4, elevation=0.3),
+    shot_speed=30,
 )

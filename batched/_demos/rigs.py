@@ -9,6 +9,7 @@ from jax import Array
 from jointwise.spatial import norm
 
 from .._model.scene import Scene
+from .._picture import Camera
 from .._views.worlds import Worlds
 from .demo import Demo, add_box, add_projectiles, at, fire
 
@@ -121,6 +122,7 @@ DEMOS = (
         5,
         lambda worlds: _observe_axis(worlds, "rad"),
         control=_push_door,
+        camera=Camera(target=(-10, 0.3, 1.4), distance=6.5, azimuth=-0.7, elevation=0.45),
     ),
     Demo(
         "windmill",
@@ -129,6 +131,7 @@ DEMOS = (
         5,
         lambda worlds: _observe_axis(worlds, "rad"),
         start=lambda worlds, strength: worlds.joints["axle"].set(motor_speed=strength * pi / 2),
+        camera=Camera(target=(-5.5, 0, 2.6), distance=9, azimuth=-1.2, elevation=0.15),
     ),
     Demo(
         "chain",
@@ -154,5 +157,14 @@ DEMOS = (
         lambda worlds: {"offset, m": worlds.joints.linear_offset[:, 0, 2], "force, N": worlds.joints.force[:, 0, 2]},
         start=lambda worlds, strength: worlds.bodies["crate"].set(mass=5 * strength),
     ),
-    Demo("wall", "fixed joints that a projectile breaks", wall, 4, _observe_wall, control=_shoot_wall),
+    Demo(
+        "wall",
+        "fixed joints that a projectile breaks",
+        wall,
+        4,
+        _observe_wall,
+        control=_shoot_wall,
+        camera=Camera(target=(8.5, 0.6, 1.3), distance=7, azimuth=-0.9, elevation=0.2),
+        shot_speed=35,
+    ),
 )

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pages
 import pytest
 import tasks
 from PIL import Image
@@ -28,7 +29,7 @@ def test_an_interrupted_run_goes_on_and_leaves_a_policy_a_curve_and_a_replay(tmp
         patch.setattr(_checkpoints, "write", interrupt)
         assert main([*command, "--steps", "61440", "--worlds", "64", "--learning-rate", "0.005"]) == 130
     assert "goes on from the last checkpoint" in capsys.readouterr().err
-    assert main(command) == 0
+    assert main([*command, "--html", str(tmp_path / "slide.html")]) == 0
     report = json.loads(capsys.readouterr().out)
     assert [point["steps"] for point in report["curve"]] == list(range(0, 61441, 3072))
     returns = [point["return"] for point in report["curve"]]
@@ -37,6 +38,9 @@ def test_an_interrupted_run_goes_on_and_leaves_a_policy_a_curve_and_a_replay(tmp
     assert "61,440 steps" in train.as_text(report)
     assert Image.open(tmp_path / "my run" / "replay.gif").n_frames > 1
     assert Image.open(tmp_path / "my run" / "curve.png").format == "PNG"
+    page, drawn = pages.read(tmp_path / "slide.html")
+    assert (page["title"], len(page["labels"])) == ("Slide", 16)
+    assert np.ptp(drawn["bodyPosition"], axis=0).max((1, 2)).min() > 0.01
 
     env, policy = envs.to_gymnasium(tasks.Slide, 256), envs.load_policy(tmp_path / "my run")
     observation, total = env.reset(seed=0)[0], 0
@@ -62,12 +66,13 @@ def test_the_version_1_sample_still_balances_the_pendulum():
         (["aunt"], None, "Did you mean 'ant'"),
         ([SLIDE + "r"], None, "Did you mean 'Slide'"),
         (["nowhere.py:Task"], None, "no file nowhere.py"),
+        (["ant", "--html", "nowhere/ant.html"], None, "there is no folder nowhere"),
         ([SLIDE, "--worlds", "10"], None, "multiple of 16"),
         (["ant"], SAMPLE.read_bytes, "holds a run of the task 'inverted_pendulum'"),
         (["inverted_pendulum"], lambda: SAMPLE.read_bytes()[:3000], "is damaged"),
         (["inverted_pendulum"], lambda: b"", "is damaged"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_request_is_explained_and_touches_no_checkpoint(tmp_path, capsys, arguments, content, cause):
     if content:

@@ -1,0 +1,88 @@
+"""The shapes that a page draws: the scene's own, and its cars' wheels."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jointwise.collision._geometry import BOX, CAPSULE, CYLINDER, PLANE, SPHERE
+
+from .._model.surfaces import triangles
+from .._model.topology import Topology
+from .._solver import cars
+from .._solver.bounds import Bounds
+from .frames import Frames
+
+_PRIMITIVES = {PLANE: "plane", SPHERE: "sphere", CAPSULE: "capsule", BOX: "box", CYLINDER: "cylinder"}
+
+
+def listed(topology: Topology) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
+    """What never changes of each shape and then each wheel, and the arrays of the distinct meshes."""
+    layout, colors = topology.layout, np.reshape(dict(topology.shape_constants)["color"], (-1, 4))
+    shapes, arrays = [], {}
+    meshes: dict[tuple[int, ...], int] = {}
+    for s, (body, kind) in enumerate(zip(layout.shape_body.tolist(), layout.shape_kind.tolist(), strict=True)):
+        shapes.append({"body": body, "kind": _PRIMITIVES.get(kind, "mesh"), "color": colors[s].round(3).tolist()})
+        if (surface := triangles(topology, s)) is not None:
+            # `arrays` keeps them alive, so no id is used twice.
+            shapes[-1]["mesh"] = number = meshes.setdefault(tuple(map(id, surface)), len(meshes))
+            arrays[f"vertices{number}"], arrays[f"faces{number}"] = surface
+    wheel = {"kind": "cylinder", "color": [0.2, 0.21, 0.24, 1], "isWheel": True}
+    return shapes + [wheel | {"body": body} for body in np.repeat(layout.cars, 4).tolist()], arrays
+
+
+def placed(topology: Topology, frames: Frames) -> dict[str, np.ndarray]:
+    """The `position`, `rotation` and `size` of each shape and then each wheel, relative to its body."""
+    shapes = frames["shapes"]
+    if "cars" not in frames:
+        return shapes
+    wheels = _wheels(topology, frames)
+    return {name: np.concatenate([shapes[name], wheels[name]], 2) for name in shapes}
+
+
+def bounds(topology: Topology, shapes: dict[str, np.ndarray], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and upper corners of a box around each of these shapes, in its body's axes."""
+    position, rotation, size = (shapes[name][..., numbers, :] for name in ("position", "rotation", "size"))
+    kind = topology.layout.shape_kind[numbers, None]
+    is_round, middle = (kind == SPHERE) | (kind == CAPSULE), np.zeros((len(numbers), 3))
+    half = np.where(kind == BOX, size, size[..., [0, 0, 1]] * np.where(is_round, (0, 0, 1), 1))
+    for i, s in enumerate(numbers.tolist()):
+        if (surface := triangles(topology, s)) is not None:
+            middle[i], half[..., i, :] = (surface[0].min(0) + surface[0].max(0)) / 2, np.ptp(surface[0], axis=0) / 2
+    reach = is_round * size[..., :1] + sum(abs(rotated(rotation, half * axis)) for axis in np.eye(3))
+    center = position + rotated(rotation, middle)
+    return center - reach, center + reach
+
+
+def rotated(quaternion: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """On the host, where each new shape of array would otherwise be compiled."""
+    twice = 2 * np.cross(quaternion[..., 1:], vector)
+    return vector + quaternion[..., :1] * twice + np.cross(quaternion[..., 1:], twice)
+
+
+def _wheels(topology: Topology, frames: Frames) -> dict[str, np.ndarray]:
+    layout, own, chassis = topology.layout, frames["cars"], []
+    for body in layout.cars:
+        lower, upper = bounds(
+            topology, frames["shapes"], np.flatnonzero((layout.shape_body == body) & layout.shape_solid)
+        )
+        chassis.append((lower.min(2), upper.max(2)))
+    around = Bounds(*(np.stack(corners, 2) for corners in zip(*chassis, strict=True)))  # type: ignore[arg-type]
+    position, heading = map(np.array, _mounts(own, around))
+    radius, travel = own["wheel_radius"][..., None], own["suspension_range"]
+    position[..., 2] -= np.clip(own["suspension_lengths"], radius * travel[..., :1], radius * travel[..., 1:])
+    # A quarter turn about X lays the cylinder across the car, and a turn about Z steers it.
+    turn = np.arctan2(heading[..., 1], heading[..., 0]) / 2
+    rotation = np.stack([np.cos(turn), np.cos(turn), np.sin(turn), np.sin(turn)], -1) / np.sqrt(2)
+    # A little wider, or its face would flicker in that of a chassis that it is flush with.
+    size = np.stack([radius, own["wheel_width"][..., None] / 2 + radius / 50, 0 * radius], -1)
+    wheels = {"position": position, "rotation": rotation, "size": np.broadcast_to(size, position.shape)}
+    return {name: x.reshape(*x.shape[:2], -1, x.shape[-1]) for name, x in wheels.items()}
+
+
+@jax.jit
+@jax.vmap  # Over frames,
+@jax.vmap  # worlds
+@jax.vmap  # and cars.
+def _mounts(own: dict[str, Any], around: Bounds) -> tuple[jax.Array, jax.Array]:
+    return jax.vmap(cars._mount, (None, None, 0))(own, around, cars.WHEELS.astype(np.float32))

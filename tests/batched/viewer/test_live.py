@@ -1,0 +1,241 @@
+import functools
+import http.client
+import http.server
+import json
+import re
+import signal
+import subprocess
+import sys
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pages import Picture, until
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+import jointwise as jw
+from jointwise._cli.main import main
+from jointwise._demos import DEMOS, rigs
+from jointwise._viewer import server
+from jointwise._viewer.playground import Playground
+
+NAME = "</script><b>"
+
+
+def _windmill():
+    scene = rigs.windmill()
+    scene.add_body(NAME, jw.Sphere(0.3), position=(-3, 0, 0.3))
+    return scene
+
+
+@functools.cache
+def _playground(name):
+    return Playground(replace(DEMOS[name], scene=_windmill) if name == "windmill" else DEMOS[name])
+
+
+@pytest.fixture
+def served(request):
+    playground = _playground(request.param)
+    for message in ({"do": "reset"}, {"do": "pause", "paused": False}):
+        playground.answer(None, json.dumps(message))
+    with server.listen(0) as listener, server.serving(listener, playground) as address:
+        assert listener.getsockname()[0] == "127.0.0.1"
+        yield playground, address
+
+
+def live(name):
+    return pytest.mark.parametrize("served", [name], indirect=True)
+
+
+def wait(playground, page, seconds):
+    """In the simulation's own time."""
+    end = playground.worlds.time[0] + seconds
+    until(lambda: playground.worlds.time[0] >= end, page)
+
+
+def enter(page, label, text):
+    page.get_by_label(label, exact=True).click()  # Which waits for the panel's values.
+    page.get_by_label(label, exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+@live("ragdolls")
+@pytest.mark.parametrize("by", ["mouse", "touch"])
+def test_a_drag_lifts_a_ragdoll_and_letting_go_drops_it(served, visit, by):
+    playground, page = served[0], visit(served[1], has_touch=by == "touch")
+    wait(playground, page, 2.5)
+    picture, session = Picture(page), page.context.new_cdp_session(page)
+    x, y = picture.deepest(picture.orange & (np.arange(picture.orange.shape[1]) < 150))
+
+    def touch(kind, *points):
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y} for y in points]})
+
+    if by == "mouse":
+        page.mouse.move(x, y)
+        page.mouse.down()
+        page.mouse.move(x, y - 180, steps=4)
+    else:
+        touch("touchStart", y)
+        for rise in (45, 90, 135, 180):
+            touch("touchMove", y - rise)
+    until(lambda: playground.worlds.joints["grab"].anchor[0, 2] > 1.8, page)
+    wait(playground, page, 0.5)
+    grab = playground.worlds.joints["grab"]
+    held = playground.worlds.bodies.names[int(grab.body_a[0])]
+    assert held.startswith("left/") and jw.JOINT_TYPES[int(grab.type[0])] == "ball" and grab.gap[0] < 0.01
+    assert playground.worlds.bodies["left/pelvis"].position[0, 2] > 0.7
+    assert page.get_by_label("Item").evaluate("menu => menu.selectedOptions[0].text") == held
+    assert Picture(page).orange[:, :150].nonzero()[0].min() < picture.orange[:, :150].nonzero()[0].min() - 80
+
+    page.mouse.up() if by == "mouse" else touch("touchEnd")
+    until(lambda: playground.worlds.bodies["left/pelvis"].position[0, 2] < 0.6, page)
+    assert not playground.worlds.joints["grab"].is_attached[0] and not playground.worlds.errors[0]
+    assert not playground.worlds.bodies["projectile0"].enabled[0]
+
+
+@live("wall")
+def test_a_click_breaks_the_wall_and_the_panel_mends_a_joint(served, visit):
+    playground, page = served[0], visit(served[1])
+    wait(playground, page, 0.2)
+    picture = Picture(page)
+    page.mouse.click(*picture.deepest(picture.orange))
+    until(lambda: playground.worlds.joints.is_broken.any(), page)
+    name = playground.worlds.joints.names[int(playground.worlds.joints.is_broken[0].argmax())]
+    page.get_by_label("Item").select_option(label=name)
+    page.get_by_text("Broken", exact=True).wait_for()
+    enter(page, "Break impulse", "inf")
+    page.get_by_role("button", name="Re-arm").click()
+    page.get_by_text("Attached, under").wait_for()
+    assert playground.worlds.joints[name].break_impulse[0] == np.inf
+    page.get_by_role("button", name="Reset").click()
+    until(lambda: playground.worlds.joints[name].break_impulse[0] == 60, page)
+
+
+@live("windmill")
+def test_edits_in_the_panel_change_the_simulation(served, visit):
+    playground, page = served[0], visit(served[1])
+    wait(playground, page, 0.1)
+    page.get_by_label("Item").select_option(label="axle")
+    assert page.locator("aside h2").all_inner_texts() == [section["title"] for section in jw.describe("joint")[1:]]
+    enter(page, "Motor speed", "-3")
+    until(lambda: abs(playground.worlds.joints["axle"].velocity[0] + 3) < 0.01, page)
+    enter(page, "Limits 1", "2")
+    page.get_by_text("Joint 'axle': `limits` must be finite, with lower <= upper").wait_for()
+    until(lambda: page.get_by_label("Limits 1", exact=True).input_value() == "-0.7854", page)
+    enter(page, "Break force", "10")
+    until(lambda: playground.worlds.joints["axle"].is_broken[0], page)
+
+    page.get_by_label("Item").select_option(label=NAME)
+    assert page.locator("aside h3").all_inner_texts() == ["If static", "If dynamic or kinematic"]
+    page.get_by_label("Layers 5 to 8: 6").check()
+    page.get_by_label("Masks (collides with): 1").uncheck()
+    until(lambda: playground.worlds.bodies[NAME].position[0, 2] < -1, page)
+    page.get_by_label("Type").select_option("static")
+    until(lambda: playground.worlds.bodies[NAME].is_static[0], page)
+    assert (playground.worlds.bodies[NAME].layers[0], playground.worlds.bodies[NAME].masks[0]) == (0b110001, 0b10000)
+    assert page.locator("b").count() == 0
+
+
+@live("windmill")
+def test_a_hinged_body_is_pulled_gently_and_let_go_when_its_page_closes(served):
+    playground, address = served
+    with connect(address.replace("http", "ws") + "socket", origin=address.rstrip("/"), proxy=None) as socket:
+        socket.send(json.dumps({"do": "grab", "body": playground.worlds.bodies.index("rotor"), "point": [1.5, 0, 0]}))
+        socket.send(json.dumps({"do": "drag", "target": [-5.5, -3, 9]}))  # Which the rotor's tip cannot reach.
+        while playground.worlds.time[0] < 1.5:
+            socket.send('{"do": "look", "kind": "body", "item": 0}')
+            socket.recv()
+        axle = playground.worlds.joints["axle"]
+        assert abs(axle.position[0] - np.pi / 2) < 0.05 and axle.gap[0] < 1e-3
+    for _ in range(500):
+        if playground.worlds.joints["grab"].is_attached[0]:
+            threading.Event().wait(0.02)
+    assert not playground.worlds.joints["grab"].is_attached[0]
+
+
+@live("windmill")
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ("{", "Expecting"),
+        ("[]", "must be an object"),
+        ({"do": "rest"}, "Did you mean 'reset'?"),
+        ({"do": "grab", "body": 0, "point": [0, 0, 0]}, "Only a dynamic body"),
+        ({"do": "fire", "origin": [0, 0, np.nan], "target": [0, 0, 0]}, "`origin` must be three numbers"),
+        ({"do": "look", "kind": "car", "item": 0}, "no kind of item 'car'"),
+        ({"do": "set", "kind": "body", "item": 99, "name": "mass", "place": 0, "value": 1}, "`item` must be from 0"),
+        ({"do": "set", "kind": "body", "item": 2, "name": "mass", "place": 0, "value": "a lot"}, "must be a number"),
+        ({"do": "set", "kind": "joint", "item": 0, "name": "body_a", "place": 0, "value": 0}, "not rewirable"),
+    ],
+)
+def test_a_bad_message_is_explained_and_changes_nothing(served, message, cause):
+    playground, before = served[0], served[0].worlds
+    assert cause in playground.answer(None, message if isinstance(message, str) else json.dumps(message))["problem"]
+    assert playground.worlds is before
+
+
+@live("windmill")
+def test_another_origin_can_neither_drive_it_nor_frame_it(served, browser, tmp_path):
+    playground, address = served
+    (tmp_path / "index.html").write_text(f'<iframe src="{address}"></iframe>')
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    drive = """(address) => new Promise((done) => {
+        const socket = new WebSocket(address.replace("http", "ws") + "socket");
+        socket.onopen = () => socket.send('{"do": "look", "kind": "body", "item": 0}');
+        socket.onmessage = () => done("driven");
+        socket.onerror = () => done("refused");
+    })"""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as other, browser.new_page() as page:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{other.server_port}/")
+        other.shutdown()
+        assert page.evaluate(drive, address) == "refused"
+        assert page.frames[1].locator("#data").count() == 0 and playground.worlds.time[0] == 0
+        page.goto(address)
+        assert page.evaluate(drive, address) == "driven"
+
+
+@live("windmill")
+def test_only_its_own_host_and_origin_are_served(served):
+    port = int(re.search(r":(\d+)/", served[1])[1])
+
+    def status(host, path="/"):
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        connection.request("GET", path, headers={"Host": f"{host}:{port}"})
+        return connection.getresponse().status
+
+    assert [status("localhost"), status("rebound.example"), status("localhost", "/page.py")] == [200, 403, 404]
+    for origin in (None, "null", f"http://rebound.example:{port}", f"http://127.0.0.1:{port}0"):
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(f"ws://127.0.0.1:{port}/socket", origin=origin, proxy=None)
+
+
+def test_a_port_in_use_gets_a_clear_message(capsys):
+    with server.listen(0) as taken:
+        port = taken.getsockname()[1]
+        assert main(["demo", "door", "--live", "--port", str(port)]) == 1
+    wanted = f"error: Port {port} is in use. Choose another with --port, or any free one with --port 0.\n"
+    assert capsys.readouterr().err == wanted
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGINT to send.")
+def test_the_command_serves_a_scripted_demo_until_it_is_interrupted(visit):
+    # A shell leaves SIGINT ignored in what it runs in the background.
+    start = "import runpy, signal; signal.signal(2, signal.default_int_handler)\n"
+    start += "runpy.run_module('jointwise', run_name='__main__')"
+    command = [sys.executable, "-c", start, "demo", "door", "--live", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            page = visit(re.search(r"http://\S+", process.stdout.readline())[0])
+            until(lambda: page.get_by_label("Torque 3").input_value() in ("40", "-40"), page)
+            enter(page, "Torque 3", "5")
+            until(lambda: not page.get_by_label("Script").is_checked(), page)
+            assert page.get_by_label("Torque 3").input_value() == "5"
+            process.send_signal(signal.SIGINT)
+            page.get_by_text("The simulation has stopped").wait_for()
+            assert process.wait(30) == 130
+            assert process.stderr.read() == "door: compiling\n\ninterrupted\n"
+        finally:
+            process.kill()

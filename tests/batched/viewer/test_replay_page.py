@@ -1,0 +1,134 @@
+import jax
+import numpy as np
+import pytest
+from pages import Picture, until
+
+import jointwise as jw
+
+NAME = "</script><b>"
+FRONT = jw.Camera(target=(0, 0, 1), distance=7, elevation=0.25)
+
+
+@pytest.fixture(scope="module")
+def recording():
+    """A crate hangs from a joint that breaks at once in world 1, beside a limited arm and a kinematic post."""
+    scene = jw.Scene(dt=1 / 60)
+    scene.add_body("ground", jw.Plane(), type="static")
+    scene.add_body(NAME, jw.Box((0.3, 0.3, 0.3), color=(0, 1, 0)), position=(0, 0, 2.2), mass=10)
+    scene.add_joint(f"{NAME}<!--", "hinge", NAME, axis=(0, 1, 0), enable_limits=True)
+    scene.add_body("ball", jw.Sphere(0.4), position=(-2, 0, 2.4))
+    scene.add_body("post", jw.Capsule(0.2, 0.5), type="kinematic", position=(2, 0, 0.7))
+    worlds = scene.build(3).joints.set(break_force=[[1000], [50], [1000]])
+    return jw.rollout(worlds, 60, record=jw.frame)
+
+
+@pytest.fixture
+def page(recording, visit, tmp_path):
+    jw.to_html(tmp_path / "a.html", *recording, title=f"</title>{NAME}", labels=[NAME, "weak", "strong"], camera=FRONT)
+    return visit((tmp_path / "a.html").as_uri(), offline=True)
+
+
+def test_it_draws_offline_and_scrubbing_moves_the_bodies(page):
+    page.get_by_label("Time").fill("0")
+    before = Picture(page)
+    page.get_by_label("Time").fill("59")
+    after = Picture(page)
+    (x0, y0), (x1, y1) = (one.deepest(one.orange & (np.arange(900) < 380)) for one in (before, after))
+    assert abs(x1 - x0) < 20 and y1 > y0 + 100
+    assert before.blue.sum() > 500 and before.deepest(before.blue) == after.deepest(after.blue)
+    assert page.locator("output").inner_text() == "1.00 / 1.00 s"
+    assert ((np.ptp(after.pixels, axis=-1) < 25) & (after.pixels.max(-1) < 160)).sum() > 500  # Shadows.
+
+
+def test_it_plays_pauses_steps_and_orbits(page):
+    time = page.get_by_label("Time")
+    page.get_by_label("Speed").select_option(label="0.1×")  # noqa: RUF001
+    page.get_by_role("button", name="Play").click()
+    until(lambda: int(time.input_value()) > 1, page)
+    page.get_by_role("button", name="Pause").click()
+    still, frame = Picture(page), int(time.input_value())
+    np.testing.assert_array_equal(Picture(page).pixels, still.pixels)
+    page.mouse.move(100, 200)
+    page.mouse.down()
+    page.mouse.move(280, 200, steps=2)
+    page.mouse.up()
+    page.keyboard.press("ArrowLeft")
+    turned = Picture(page)
+    assert turned.deepest(turned.blue)[0] < 450 < still.deepest(still.blue)[0]
+    assert int(time.input_value()) == frame - 1
+
+
+def test_each_world_has_its_breaks_and_the_grid_has_all(page):
+    marks, world = page.locator(".breaks button"), page.get_by_label("World", exact=True)
+    page.get_by_label("Time").fill("30")
+    assert marks.count() == 0 and not Picture(page).red.any()
+    world.select_option(label="weak")
+    assert Picture(page).red.sum() > 500
+    assert marks.get_attribute("title") == f"{NAME}<!-- broke by 0.0167 s (weak)"
+    marks.click()
+    world.select_option(label="Grid of all 3")
+    grid = Picture(page)
+    assert page.get_by_label("Time").input_value() == "0"
+    assert [third.sum() > 100 for third in np.split(grid.red, 3, 1)] == [False, True, False]
+    assert all(third.sum() > 100 for third in np.split(grid.blue, 3, 1))
+
+
+@pytest.mark.parametrize(
+    ("option", "color"), [("Joint frames", "red"), ("Limits", "violet"), ("Contacts", "teal"), ("Own colours", "green")]
+)
+def test_an_option_shows_its_marks(page, option, color):
+    page.get_by_label("Time").fill("59")
+    assert not getattr(Picture(page), color).any()
+    page.get_by_label(option).check()
+    assert getattr(Picture(page), color).sum() > 10
+
+
+def test_names_stay_text(page):
+    assert NAME in page.get_by_label("Follow").inner_text()
+    assert page.title() == page.locator("h1").inner_text() == f"</title>{NAME}"
+    until(lambda: page.locator(".cells").inner_text().strip() == NAME, page)
+    assert page.locator("b").count() == 0 and page.locator("script").count() == 2
+
+
+def test_it_draws_inline_in_a_notebook(recording, visit, tmp_path):
+    inline = jw.to_html(None, *recording, title='"><b>', camera=FRONT)._repr_html_()
+    (tmp_path / "notebook.html").write_text(f"<!doctype html><meta charset=utf-8>{inline * 2}", encoding="utf-8")
+    page = visit((tmp_path / "notebook.html").as_uri(), offline=True)
+    assert page.locator("iframe").count() == 2 and page.locator("b").count() == 0
+    frame = page.frames[1]
+    frame.screenshot = page.screenshot
+    assert Picture(frame).orange.sum() > 1000
+
+
+def test_a_diverged_world_is_named_and_the_others_are_drawn(recording, visit, tmp_path):
+    worlds = recording[0]
+    ruined = jax.tree.map(lambda x: x.at[0].set(np.nan) if x.dtype == np.float32 else x, worlds)
+    jw.to_html(tmp_path / "a.html", *jw.rollout(ruined, 60, record=jw.frame))
+    page = visit((tmp_path / "a.html").as_uri())
+    page.get_by_label("World", exact=True).select_option(index=0)
+    assert [third.any() for third in np.split(Picture(page).orange, 3, 1)] == [False, True, True]
+    assert page.locator(".flag").all_inner_texts() == ["DIVERGED", "", ""]
+
+
+def test_every_kind_of_shape_is_drawn_at_each_world_s_size_and_place(visit, tmp_path):
+    shapes = [jw.Sphere(0.3), jw.Capsule(0.15, 0.3), jw.Cylinder(0.3, 0.15), jw.Box((0.3, 0.3, 0.3))]
+    areas = [np.pi * 0.09, 0.18 + np.pi * 0.0225, 0.18, 0.36]
+    scene = jw.Scene()
+    for i, shape in enumerate(shapes):
+        scene.add_body(f"body{i}", shape, position=(i - (len(shapes) - 1) / 2, 0, 0))
+    worlds = scene.build(2)
+    worlds = worlds.shapes[:4].set(size=worlds.shapes[:4].size / 2, where=np.array([False, True]))
+    worlds = worlds.shapes.set(position=(0, 0, 1), where=np.array([False, True]))
+    jw.to_html(
+        tmp_path / "a.html", worlds, jw.frame(worlds), camera=jw.Camera(distance=9, target=(0, 0, 0), elevation=0)
+    )
+    page = visit((tmp_path / "a.html").as_uri(), viewport={"width": 900, "height": 800})
+    for world, share in enumerate((1, 0.25)):
+        page.get_by_label("World", exact=True).select_option(label=f"World {world}")
+        drawn = Picture(page).orange
+        per_metre = len(drawn) / (2 * 9 * np.tan(np.radians(20)))
+        rows, columns = np.nonzero(drawn)
+        counts = np.bincount(((columns - 450) / per_metre + len(shapes) / 2).astype(int))
+        wanted = np.multiply(areas, [share] * 4 + [1] * (len(shapes) - 4))
+        np.testing.assert_allclose(counts / per_metre**2, wanted, rtol=0.35)
+        assert (len(drawn) / 2 - rows.mean()) / per_metre == pytest.approx(world, abs=0.1)
