@@ -54,7 +54,7 @@ class Playground:
         self._target, self._paused = np.zeros(3, np.float32), False
         self._do_reset(None)
         # The view takes in the demo's own motion. This also compiles all that a page would otherwise wait for.
-        frames = []
+        frames = [jax.device_get(_read(self.worlds)[0])]
         for _ in range(20):
             self.worlds = self._advance(self.worlds, round(demo.seconds / 20 / scene.dt), self._target, self._scripted)
             frames.append(jax.device_get(_read(self.worlds)[0]))

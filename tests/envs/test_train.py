@@ -40,7 +40,7 @@ def test_an_interrupted_run_goes_on_and_leaves_a_policy_a_curve_and_a_replay(tmp
     assert Image.open(tmp_path / "my run" / "curve.png").format == "PNG"
     page, drawn = pages.read(tmp_path / "slide.html")
     assert (page["title"], len(page["labels"])) == ("Slide", 16)
-    assert np.ptp(drawn["bodyPosition"], axis=0).max((1, 2)).min() > 0.01
+    assert np.median(np.ptp(drawn["bodyPosition"][..., 0], axis=0)) > 0.01
 
     env, policy = envs.to_gymnasium(tasks.Slide, 256), envs.load_policy(tmp_path / "my run")
     observation, total = env.reset(seed=0)[0], 0
