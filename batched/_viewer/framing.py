@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointwise.collision._geometry import PLANE
+from jointwise.collision._geometry import HEIGHTFIELD, PLANE
 
 from .._errors import Error
 from .._picture import Camera
@@ -15,8 +15,8 @@ from .frames import Frames
 
 _MOST_SAMPLES = 50  # Of the frames.
 _FIT = 3.2  # The distance that fits a ball of radius 1 in the page's field of view.
-# What covers this many times its own size is followed. With no plane, no tiles would show that the camera moves.
-_ROAMING_ON_PLANE, _ROAMING = 2, 6
+# What covers this many times its own size is followed. Without tiled ground, little would show that the camera moves.
+_ROAMING_ON_TILES, _ROAMING = 2, 6
 _DEFAULT = Camera(azimuth=-1.1, elevation=0.35)
 
 
@@ -52,7 +52,7 @@ def framing(worlds: Worlds, frames: Frames, camera: Camera | None) -> Framing:
         upper = np.where(framed[..., None], centers + radii[..., None], -np.inf).max(2)[framed.any(2)]
         own = np.percentile(np.linalg.norm(upper - lower, axis=-1), 75) / 2
         target, radius = (lower.min(0) + upper.max(0)) / 2, np.linalg.norm(upper.max(0) - lower.min(0)) / 2
-        roaming = _ROAMING_ON_PLANE if PLANE in layout.shape_kind else _ROAMING
+        roaming = _ROAMING_ON_TILES if np.isin(layout.shape_kind, (PLANE, HEIGHTFIELD)).any() else _ROAMING
         if follow is None and camera.target is None and radius > roaming * own and moves.any():
             follow = int(np.argmax(mass + moves * bodies["enabled"][0, 0] * (mass.max() + 1)))
         radius = 0.8 * radius if follow is None else 1.3 * own

@@ -7,13 +7,11 @@ import json
 from importlib.resources import files
 from typing import Any
 
-import numpy as np
-
 from .._errors import CAUSES
 from .._model.topology import Topology
 from . import solids
 from .framing import Framing
-from .packing import Channel, pack
+from .packing import pack
 
 _SHARED = ("elements", "recording", "shapes", "marks", "stage", "options")
 
@@ -48,13 +46,10 @@ def page(title: str, scripts: tuple[str, ...], data: dict[str, Any], connects: b
 def scenery(topology: Topology, framing: Framing) -> dict[str, Any]:
     """What is the same in every frame and world."""
     shapes, meshes = solids.listed(topology)
-    steps = {
-        name: 1 if name.startswith("faces") else 1e-5 * float(np.ptp(x, 0).max()) or 1 for name, x in meshes.items()
-    }
     return {
         "bodies": topology.bodies,
         "shapes": shapes,
-        "meshes": pack({name: Channel(x, steps[name]) for name, x in meshes.items()}),
+        "meshes": pack(meshes),
         "causes": [{"bit": error.value, "name": error.name, "text": text} for error, text in CAUSES.items()],
         "length": framing.length,
         "view": framing.view,

@@ -5,28 +5,35 @@ from typing import Any
 import jax
 import numpy as np
 
-from jointwise.collision._geometry import BOX, CAPSULE, CYLINDER, PLANE, SPHERE
+from jointwise.collision._geometry import BOX, CAPSULE, CYLINDER, HEIGHTFIELD, HULL, MESH, PLANE, ROUND, SPHERE
 
 from .._model.surfaces import triangles
 from .._model.topology import Topology
 from .._solver import cars
 from .._solver.bounds import Bounds
 from .frames import Frames
+from .packing import Channel
 
-_PRIMITIVES = {PLANE: "plane", SPHERE: "sphere", CAPSULE: "capsule", BOX: "box", CYLINDER: "cylinder"}
+_NAMES = {PLANE: "plane", SPHERE: "sphere", CAPSULE: "capsule", BOX: "box", CYLINDER: "cylinder"}
+_NAMES |= {HULL: "hull", MESH: "mesh", HEIGHTFIELD: "heightfield"}
 
 
-def listed(topology: Topology) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
-    """What never changes of each shape and then each wheel, and the arrays of the distinct meshes."""
+def listed(topology: Topology) -> tuple[list[dict[str, Any]], dict[str, Channel]]:
+    """What never changes of each shape and then each wheel, and the distinct meshes, for a `size` of 1."""
     layout, colors = topology.layout, np.reshape(dict(topology.shape_constants)["color"], (-1, 4))
+    surfaces = [triangles(topology, s) for s in range(len(colors))]
     shapes, arrays = [], {}
     meshes: dict[tuple[int, ...], int] = {}
-    for s, (body, kind) in enumerate(zip(layout.shape_body.tolist(), layout.shape_kind.tolist(), strict=True)):
-        shapes.append({"body": body, "kind": _PRIMITIVES.get(kind, "mesh"), "color": colors[s].round(3).tolist()})
-        if (surface := triangles(topology, s)) is not None:
-            # `arrays` keeps them alive, so no id is used twice.
-            shapes[-1]["mesh"] = number = meshes.setdefault(tuple(map(id, surface)), len(meshes))
-            arrays[f"vertices{number}"], arrays[f"faces{number}"] = surface
+    for body, kind, color, surface in zip(layout.shape_body, layout.shape_kind, colors, surfaces, strict=True):
+        shapes.append({"body": int(body), "kind": _NAMES[kind], "color": color.round(3).tolist()})
+        if surface is None:
+            continue
+        if (key := tuple(map(id, surface))) not in meshes:
+            number, size = meshes.setdefault(key, len(meshes)), abs(surface[0]).max(0)
+            vertices = surface[0] / np.where(size > 0, size, 1)
+            arrays[f"vertices{number}"] = Channel(vertices, 1e-5 * float(np.ptp(vertices, axis=0).max()) or 1)
+            arrays[f"faces{number}"] = Channel(surface[1])
+        shapes[-1]["mesh"] = meshes[key]
     wheel = {"kind": "cylinder", "color": [0.2, 0.21, 0.24, 1], "isWheel": True}
     return shapes + [wheel | {"body": body} for body in np.repeat(layout.cars, 4).tolist()], arrays
 
@@ -44,14 +51,10 @@ def bounds(topology: Topology, shapes: dict[str, np.ndarray], numbers: np.ndarra
     """The lower and upper corners of a box around each of these shapes, in its body's axes."""
     position, rotation, size = (shapes[name][..., numbers, :] for name in ("position", "rotation", "size"))
     kind = topology.layout.shape_kind[numbers, None]
-    is_round, middle = (kind == SPHERE) | (kind == CAPSULE), np.zeros((len(numbers), 3))
-    half = np.where(kind == BOX, size, size[..., [0, 0, 1]] * np.where(is_round, (0, 0, 1), 1))
-    for i, s in enumerate(numbers.tolist()):
-        if (surface := triangles(topology, s)) is not None:
-            middle[i], half[..., i, :] = (surface[0].min(0) + surface[0].max(0)) / 2, np.ptp(surface[0], axis=0) / 2
-    reach = is_round * size[..., :1] + sum(abs(rotated(rotation, half * axis)) for axis in np.eye(3))
-    center = position + rotated(rotation, middle)
-    return center - reach, center + reach
+    has_round_ends = (kind == SPHERE) | (kind == CAPSULE)
+    half = np.where(np.isin(kind, ROUND), size[..., [0, 0, 1]] * np.where(has_round_ends, (0, 0, 1), 1), size)
+    reach = has_round_ends * size[..., :1] + sum(abs(rotated(rotation, half * axis)) for axis in np.eye(3))
+    return position - reach, position + reach
 
 
 def rotated(quaternion: np.ndarray, vector: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ const [STATIC, DYNAMIC, KINEMATIC, HIDDEN] = [0, 1, 2, 3];
 const [ATTACHED, BROKEN] = [1, 2];
 const COLORS = { static: "#98a2b0", dynamic: "#f09a36", kinematic: "#3d8be0", "broken off": "#dc3c32" };
 const GROUND_COLOR = "#c4cbd4";
+const TILED = ["plane", "heightfield"];
 const TILES = 200; // Along a plane's side. It moves with the view, and its edge is lost in the fog.
 
 function checkered() {
@@ -29,12 +30,13 @@ class Bodies extends THREE.Group {
     const map = checkered(), shaped = new Set(scenery.shapes.map((shape) => shape.body));
     // A body with no shape gets a small mark, or nothing would show where it is.
     const marks = scenery.bodies.map((_, body) => ({ body, kind: "mark", color: [0.7, 0.7, 0.7, 1] }));
-    this.hasPlane = scenery.shapes.some(({ kind }) => kind === "plane");
+    this.hasTiles = scenery.shapes.some(({ kind }) => TILED.includes(kind));
     this.markSize = scenery.length / 8;
     this.shapes = [...scenery.shapes, ...marks.filter(({ body }) => !shaped.has(body))].map((shape) => {
-      const material = new THREE.MeshLambertMaterial({ flatShading: shape.kind === "mesh" });
+      const material = new THREE.MeshLambertMaterial({ flatShading: "mesh" in shape });
       if (shape.kind === "plane") material.map = map;
-      if (shape.kind === "mesh") material.side = THREE.DoubleSide;
+      if (shape.kind === "heightfield") material.map = map.clone();
+      if (shape.kind === "mesh" || shape.kind === "heightfield") material.side = THREE.DoubleSide;
       material.transparent = shape.color[3] < 1;
       material.depthWrite = !material.transparent;
       const mesh = Object.assign(new THREE.Mesh(undefined, material), { userData: shape, receiveShadow: true });
@@ -63,15 +65,18 @@ class Bodies extends THREE.Group {
       if (kind === "mark") return mesh.scale.setScalar(this.markSize);
       vectorAt(moment.shapePosition, s, mesh.position);
       quaternionAt(moment.shapeRotation, s, mesh.quaternion);
-      if (kind === "box") mesh.scale.set(a, b, c);
+      if (kind === "box" || "mesh" in mesh.userData) mesh.scale.set(a || 1, b || 1, c || 1); // A flat mesh has a 0.
       else if (kind === "cylinder") mesh.scale.set(a, a, b);
       else if (kind === "sphere" || kind === "capsule") mesh.scale.setScalar(a);
     });
   }
 
-  /** Slide each plane under the point in view, by whole pairs of tiles so that it seems to stay. */
-  spreadPlanes(focus, distance) {
+  /** Size the tiles, and slide each plane under the point in view, by whole pairs of them so that it seems to stay. */
+  layTiles(focus, distance) {
     const tile = 2 ** Math.round(Math.log2(distance / 6));
+    for (const { material, scale } of this.shapes.filter((one) => one.userData.kind === "heightfield")) {
+      material.map.repeat.set(scale.x / tile / 2, scale.y / tile / 2);
+    }
     for (const mesh of this.shapes.filter((one) => one.userData.kind === "plane")) {
       mesh.scale.set(1, 1, 1);
       const { x, y } = mesh.worldToLocal(focus.clone()).divideScalar(2 * tile).round();
@@ -85,7 +90,7 @@ class Bodies extends THREE.Group {
       if (state === BROKEN) broken.add(moment.jointBodies[2 * j]).add(moment.jointBodies[2 * j + 1]);
     });
     for (const [s, { material, userData: { body, color, kind, isWheel } }] of this.shapes.entries()) {
-      const state = moment.bodyState[body], isGround = this.hasPlane ? kind === "plane" : s === 0;
+      const state = moment.bodyState[body], isGround = this.hasTiles ? TILED.includes(kind) : s === 0;
       if (ownColors || isWheel) material.color.setRGB(color[0], color[1], color[2], THREE.SRGBColorSpace);
       else if (isGround && state === STATIC) material.color.set(GROUND_COLOR);
       else {
@@ -97,7 +102,7 @@ class Bodies extends THREE.Group {
     }
   }
 
-  /** Of unit size, but for a mesh. A capsule cannot be stretched, so there is one for each ratio of length to radius. */
+  /** Of unit size. A capsule cannot be stretched, so there is one for each ratio of length to radius. */
   geometry({ kind, mesh }, ratio) {
     const slender = kind === "capsule" ? Number((Number.isFinite(ratio) ? ratio : 0).toPrecision(3)) : 0;
     const key = `${kind} ${mesh} ${slender}`;
@@ -110,14 +115,16 @@ class Bodies extends THREE.Group {
         cylinder: () => new THREE.CylinderGeometry(1, 1, 2, 36).rotateX(Math.PI / 2),
         mark: () => new THREE.OctahedronGeometry(1),
         mesh: () => {
+          const vertices = new THREE.BufferAttribute(this.meshes[`vertices${mesh}`].values, 3);
           const geometry = new THREE.BufferGeometry()
-            .setAttribute("position", new THREE.BufferAttribute(this.meshes[`vertices${mesh}`].values, 3))
+            .setAttribute("position", vertices)
+            .setAttribute("uv", new THREE.BufferAttribute(vertices.array.filter((_, i) => i % 3 < 2), 2))
             .setIndex(new THREE.BufferAttribute(Uint32Array.from(this.meshes[`faces${mesh}`].values), 1));
           geometry.computeVertexNormals(); // Shadows are offset along them.
           return geometry;
         },
       };
-      this.geometries.set(key, make[kind]());
+      this.geometries.set(key, make[mesh === undefined ? kind : "mesh"]());
     }
     return this.geometries.get(key);
   }

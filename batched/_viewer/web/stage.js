@@ -83,7 +83,7 @@ class Stage {
     if (this.follow === null) this.offset.set(0, 0, 0);
     else if (!this.isHeld) this.offset.copy(bodies.bodies[this.follow].position);
     const focus = this.controls.target.clone().add(this.offset);
-    bodies.spreadPlanes(focus, distance);
+    bodies.layTiles(focus, distance);
 
     // The field of view spans the shorter side.
     const pixel = (2 * distance * Math.tan((FIELD_OF_VIEW * Math.PI) / 360)) / Math.min(width, height);

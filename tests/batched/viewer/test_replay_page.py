@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from pages import Picture, until
+from pages import Picture, read, until
 
 import jointwise as jw
 
@@ -112,23 +112,35 @@ def test_a_diverged_world_is_named_and_the_others_are_drawn(recording, visit, tm
 
 def test_every_kind_of_shape_is_drawn_at_each_world_s_size_and_place(visit, tmp_path):
     shapes = [jw.Sphere(0.3), jw.Capsule(0.15, 0.3), jw.Cylinder(0.3, 0.15), jw.Box((0.3, 0.3, 0.3))]
-    areas = [np.pi * 0.09, 0.18 + np.pi * 0.0225, 0.18, 0.36]
+    diamond = 0.4 * np.concatenate([np.eye(3), -np.eye(3)])
+    triangle = jw.Mesh([(-0.4, 0, -0.2), (0, 0, 0.4), (0.4, 0, -0.2)], [(0, 1, 2)])  # It faces away.
+    shapes += [
+        jw.ConvexHull(diamond),
+        jw.ConvexHull(diamond),
+        triangle,
+        jw.Heightfield([[-0.3] * 2, [0.3] * 2], (0.3, 0.1)),
+    ]
+    areas = [np.pi * 0.09, 0.18 + np.pi * 0.0225, 0.18, 0.36, 0.32, 0.32, 0.24, 0.36]
     scene = jw.Scene()
     for i, shape in enumerate(shapes):
-        scene.add_body(f"body{i}", shape, position=(i - (len(shapes) - 1) / 2, 0, 0))
+        scene.add_body(
+            f"body{i}", shape.set(color=(0, 1, 0)), type="static", position=(i - (len(shapes) - 1) / 2, 0, 0)
+        )
     worlds = scene.build(2)
-    worlds = worlds.shapes[:4].set(size=worlds.shapes[:4].size / 2, where=np.array([False, True]))
+    worlds = worlds.shapes.set(size=worlds.shapes.size / 2, where=np.array([False, True]))
     worlds = worlds.shapes.set(position=(0, 0, 1), where=np.array([False, True]))
     jw.to_html(
-        tmp_path / "a.html", worlds, jw.frame(worlds), camera=jw.Camera(distance=9, target=(0, 0, 0), elevation=0)
+        tmp_path / "a.html", worlds, jw.frame(worlds), camera=jw.Camera(distance=14, target=(0, 0, 0), elevation=0)
     )
+    assert len(read(tmp_path / "a.html")[0]["scenery"]["meshes"]["layout"]) == 2 * 3  # The hulls share theirs.
     page = visit((tmp_path / "a.html").as_uri(), viewport={"width": 900, "height": 800})
+    page.get_by_label("Own colours").check()
     for world, share in enumerate((1, 0.25)):
         page.get_by_label("World", exact=True).select_option(label=f"World {world}")
-        drawn = Picture(page).orange
-        per_metre = len(drawn) / (2 * 9 * np.tan(np.radians(20)))
+        drawn = Picture(page).green
+        per_metre = len(drawn) / (2 * 14 * np.tan(np.radians(20)))
         rows, columns = np.nonzero(drawn)
         counts = np.bincount(((columns - 450) / per_metre + len(shapes) / 2).astype(int))
-        wanted = np.multiply(areas, [share] * 4 + [1] * (len(shapes) - 4))
-        np.testing.assert_allclose(counts / per_metre**2, wanted, rtol=0.35)
+        wanted = np.multiply(areas, share)
+        np.testing.assert_allclose(counts / per_metre**2, wanted, rtol=0.3)
         assert (len(drawn) / 2 - rows.mean()) / per_metre == pytest.approx(world, abs=0.1)
