@@ -14,10 +14,12 @@ SOLVERS = {"Newton": ("NEWTON", None), "PGS": ("PGS", None), "PGS, 4 iterations"
 Run = tuple[Callable[[], object], int]  # It, and the steps that it takes in all its worlds together.
 
 
-def mujoco_runs(xml: Callable[[], str], controls: np.ndarray, spins: dict | None = None) -> dict:
+def mujoco_runs(
+    xml: Callable[[], str], controls: np.ndarray, spins: dict | None = None, qpos: np.ndarray | None = None
+) -> dict:
     """A run for each solver, if MuJoCo is installed. `controls` has shape (worlds, steps, controls).
 
-    `spins` has a start for some free bodies, by name, in their own axes.
+    `spins` has a start for some free bodies, by name, in their own axes, and `qpos` one for each world.
     """
     if not HAS_MUJOCO:
         return {}
@@ -34,6 +36,7 @@ def mujoco_runs(xml: Callable[[], str], controls: np.ndarray, spins: dict | None
         datas, whole = [mujoco.MjData(model) for _ in range(CORES)], mujoco.mjtState.mjSTATE_FULLPHYSICS
         starts = np.zeros((len(controls), mujoco.mj_stateSize(model, whole)))
         for i, start in enumerate(starts):
+            datas[0].qpos = model.qpos0 if qpos is None else qpos[i]
             for name, spin in (spins or {}).items():
                 datas[0].qvel[model.body(name).dofadr[0] + np.arange(3, 6)] = spin[i]
             mujoco.mj_getState(model, datas[0], start, whole)
