@@ -61,7 +61,7 @@ def stance(rough: bool) -> dict:
     return result | {"height_mm": np.percentile(misses, [50, 95, 100]).tolist()}
 
 
-def boxes() -> dict:
+def bin_of_boxes() -> tuple[str, jw.Worlds]:
     """100 boxes fall into a bin, each world's turned in their own ways."""
     walls = [((x * 0.55, y * 0.55, 0.5), (0.05 + 0.55 * abs(y), 0.05 + 0.55 * abs(x), 0.5)) for x, y in SIDES]
     places = (np.stack(np.unravel_index(np.arange(100), (7, 4, 4))[::-1], 1) - (1.5, 1.5, -0.6)) * 0.24
@@ -77,7 +77,11 @@ def boxes() -> dict:
     )
     worlds = jw.Scene.from_mujoco(mujoco.MjModel.from_xml_string(xml)).build(BOX_WORLDS)
     turns = Rotation.random(BOX_WORLDS * 100, rng=0).as_quat(scalar_first=True).reshape(-1, 100, 4)
-    return beside_mujoco(xml, worlds.bodies[1:].set(rotation=turns), BOX_STEPS, CORES)[0]
+    return xml, worlds.bodies[1:].set(rotation=turns)
+
+
+def boxes() -> dict:
+    return beside_mujoco(*bin_of_boxes(), BOX_STEPS, CORES)[0]
 
 
 def chain(links: int) -> jw.Worlds:

@@ -46,14 +46,14 @@ def mujoco_runs(
     return {f"MuJoCo ({label})": run_with(*solver) for label, solver in SOLVERS.items()}
 
 
+def rate(run: Callable[[], object], steps: int) -> float:
+    began = time.perf_counter()
+    jax.block_until_ready(run())
+    return steps / (time.perf_counter() - began)
+
+
 def race(runs: dict[str, Run], ours: str = "jointwise") -> dict:
     """Each run's median steps per second, and each round's ratio of `ours` to the fastest of the others."""
-
-    def rate(run: Callable[[], object], steps: int) -> float:
-        began = time.perf_counter()
-        jax.block_until_ready(run())
-        return steps / (time.perf_counter() - began)
-
     jax.block_until_ready(runs[ours][0]())
     others = runs.keys() - {ours}
     rounds = [{label: rate(*run) for label, run in runs.items()} for _ in range(ROUNDS)]

@@ -11,7 +11,7 @@ from jointwise.fuse._cache import digest, source_digest
 
 from .layout import Layout
 
-_FOLDERS = *spatial.__path__, *joints.__path__, *collision.__path__, Path(__file__).parents[1]
+_FOLDERS: tuple[str | Path, ...] = *spatial.__path__, *joints.__path__, *collision.__path__, Path(__file__).parents[1]
 _SOURCE = source_digest(_FOLDERS)
 
 
