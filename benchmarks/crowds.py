@@ -52,13 +52,17 @@ def stance(rough: bool) -> dict:
     feet = [(x, y) for x in (-0.18, 0.18) for y in (-0.13, 0.13)]
     qpos[:, 2] += 0.02 + jw.height_scan(worlds.set_state(qpos), "trunk", feet).max(-1)
     result, end = beside_mujoco(xml, worlds.set_keyframe("stand").set_state(qpos), STANCE_STEPS, PEER_WORLDS)
-    data, misses = mujoco.MjData(model), []
-    for start, height in zip(qpos[:PEER_WORLDS], np.asarray(end.qpos[:, 2]), strict=False):
+    data, heights = mujoco.MjData(model), np.asarray(end.qpos[:, 2])
+
+    def miss(world: int, noslip: int) -> float:
+        model.opt.noslip_iterations = noslip
         mujoco.mj_resetDataKeyframe(model, data, 0)
-        data.qpos = start
+        data.qpos = qpos[world]
         mujoco.mj_step(model, data, STANCE_STEPS)
-        misses.append(1e3 * abs(height - data.qpos[2]))
-    return result | {"height_mm": np.percentile(misses, [50, 95, 100]).tolist()}
+        return 1e3 * abs(heights[world] - data.qpos[2])
+
+    misses = [[miss(world, noslip) for world in range(PEER_WORLDS)] for noslip in (0, 10)]
+    return result | {"height_mm": np.percentile(misses, [50, 95, 100], axis=1).T.tolist()}
 
 
 def bin_of_boxes() -> tuple[str, jw.Worlds]:

@@ -30,6 +30,7 @@ from ._layout import Linkage
 from ._rules import AxisRule, LinkRule
 
 _LIMIT_SLOP = 1e-4  # m or rad
+_OVERRUN = 0.02  # m or rad past a limit, which shows that the sweeps do not carry its load.
 _SURPRISE_RATE = 0.25  # m/s or rad/s
 _JOLT = 0.1  # rad: a change of spin, times the step, at which the step no longer resolves the motion.
 _STRAINED = 0.1  # Of the widest gap that one step can close.
@@ -97,6 +98,7 @@ class Links:
         self.active = Table.empty(self.count, flag)
         self.in_tree = Table.zeros(self.count, flag)
         self.strained = Table.zeros((), flag)  # Some gap is too wide for the pose twist to close well.
+        self.overrun = Table.zeros((), flag)  # Some rigid limit is giving way.
         self.geometry = Table.empty(self.count, geometry)
         self.axes = Table.empty((self.count, 6), Axis(real, real, real, real, real, real, real, flag))
         # The change of relative twist at the anchor that keeps the link's free rates and stops its locked ones.
@@ -181,6 +183,8 @@ class Links:
                 else soft_speeds(gap, sign * self.axes.rate[j, k], self._softness, h)
                 for gap, sign in zip(gaps, (1, -1), strict=True)
             )
+            if self._softness is None:
+                self.overrun.add((), jnp.minimum(*gaps) < -_OVERRUN)
             for twist in (0, 1):
                 self._speeds[twist, j, k] = least[twist], -most[twist]
 

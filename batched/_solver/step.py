@@ -37,6 +37,7 @@ from .sites import Accelerometers
 
 # Sweeps go on, up to this many times their usual number, while piles, loops or bounces still change their speeds.
 _PATIENCE, _PILE_PATIENCE = 8, 32
+_OVERRUN_EFFORT = 4  # Times the usual sweeps, while a limit gives way, as when a light head bears a whole body.
 
 # The stages of a step. Each sweeps, and then prepares the next.
 _FREE = 0  # No contacts yet: where would the bodies go?
@@ -129,6 +130,8 @@ class _Step:
             usual = jnp.where(stage == _KEPT, iterations - half, jnp.where(stage == _POSE, closing, half)) * (
                 stage != _FREE
             )
+            if self.links:
+                usual *= jnp.where(self.links.overrun[()], _OVERRUN_EFFORT, 1)
             patience = jnp.where(stage == _KEPT, most - 1, jnp.where(stage == _POSE, most // 4, usual))
 
             def sweep(i: Array) -> Array:

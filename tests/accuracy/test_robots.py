@@ -46,14 +46,18 @@ def test_a_gripper_lifts_a_box_by_friction_and_holds_it_unless_it_grips_too_ligh
     np.testing.assert_allclose(end.bodies["box"].contact_force_from("left")[:2, 1], -forces[:2] / 2, rtol=0.05)
 
 
-@pytest.mark.parametrize("roughness", [0, 0.04])
-def test_a_quadruped_stands_at_mujocos_height(roughness):
+@pytest.mark.parametrize(
+    ("roughness", "noslip", "bar"), [(0, 0, 0.005), (0.02, 0, 0.005), (0, 10, 0.002), (0.04, 10, 0.002)]
+)
+def test_a_quadruped_stands_at_mujocos_height(roughness, noslip, bar):
+    """Without its no-slip pass, MuJoCo's feet creep apart, and faster on slopes."""
     spec, random = mujoco.MjSpec.from_file(str(QUADRUPED)), np.random.default_rng(0)
     if roughness:
         spec.add_hfield(name="h", nrow=40, ncol=40, size=(4, 4, roughness, 1), userdata=random.random(1600))
         spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_HFIELD, contype=1, hfieldname="h", pos=(0, 0, -roughness))
     else:
         spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, contype=1, size=(1, 1, 1))
+    spec.option.noslip_iterations = noslip
     model = spec.compile()
     data, starts = mujoco.MjData(model), np.tile(model.key_qpos, (8, 1))
     starts[:, :2] = random.uniform(-3, 3, (8, 2))
@@ -63,4 +67,4 @@ def test_a_quadruped_stands_at_mujocos_height(roughness):
         mujoco.mj_resetDataKeyframe(model, data, 0)
         data.qpos = start
         mujoco.mj_step(model, data, 600)
-        assert height == pytest.approx(data.qpos[2], abs=0.005)
+        assert height == pytest.approx(data.qpos[2], abs=bar)
