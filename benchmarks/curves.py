@@ -45,7 +45,9 @@ def by_step_size(name: str, flying: bool) -> dict:
     controls = random_controls(model.actuator_ctrlrange, HOLDS * EVERY, FEWER_WORLDS) * (0.25 if flying else 1)
     start = np.tile(model.qpos0, (FEWER_WORLDS, 1))
     if not flying:  # Half a second in, every robot is on the floor and within its limits.
-        start = np.asarray(jw.step(jw.Scene.from_mujoco(model).build(FEWER_WORLDS), round(0.5 / model.opt.timestep)).qpos)
+        start = np.asarray(
+            jw.step(jw.Scene.from_mujoco(model).build(FEWER_WORLDS), round(0.5 / model.opt.timestep)).qpos
+        )
 
     def places(qpos: np.ndarray) -> np.ndarray:
         data, found = mujoco.MjData(model), []

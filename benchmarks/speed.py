@@ -1,6 +1,6 @@
 """python speed.py JOB: jointwise beside a peer in alternating rounds, and jointwise's errors, as JSON.
 
-JOB is `robot MODEL`, `alone MODEL`, `levels MODEL`, or another of `JOBS`.
+JOB is `robot MODEL`, `levels MODEL`, or another of `JOBS`.
 """
 
 import json
@@ -59,11 +59,6 @@ def measure_robot(name: str) -> dict:
     runs = mujoco_runs(lambda: Path(model_file(name)).read_text(), peer_controls)
     runs["jointwise"] = lambda: driven(worlds, controls), WORLDS * STEPS
     return race(runs) | errors(*driven(worlds, controls, read_errors))
-
-
-def measure_alone(name: str) -> dict:
-    worlds, controls = robots(name)
-    return race({"jointwise": (lambda: driven(worlds, controls), WORLDS * STEPS)})
 
 
 def measure_levels(name: str) -> dict:
@@ -140,7 +135,6 @@ def measure_ragdolls() -> dict:
 
 JOBS = {
     "robot": measure_robot,
-    "alone": measure_alone,
     "levels": measure_levels,
     "lost_limbs": measure_lost_limbs,
     "hanging": measure_hanging,

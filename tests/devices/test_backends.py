@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import jax
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from stand_in import through_cuda
@@ -12,6 +13,7 @@ from stand_in import through_cuda
 import jointwise as jw
 from jointwise._devices.self_check import leg, varied
 from jointwise._stepping import step_once
+from jointwise.fuse import _cpu, _host
 
 
 def humanoids():
@@ -99,3 +101,16 @@ def test_the_xla_step_exports_for_accelerators_with_no_callback_and_no_matrix_pr
     exported = jax.export.export(function, platforms=("cuda", "tpu"))(leaves)
     assert exported.platforms == ("cuda", "tpu")
     assert not re.search("custom_call|dot_general|convolution", exported.mlir_module())
+
+
+@pytest.mark.parametrize(
+    ("make", "triple", "cpu"),
+    [(humanoids, "aarch64-unknown-linux-gnu", "neoverse-n1"), (boxes_and_balls, "arm64-apple-darwin", "apple-m1")],
+)
+def test_the_kernel_compiles_for_arm_neon(make, triple, cpu):
+    worlds, target = make().with_backend("fused"), _host.Target("neon", 16, triple, cpu, "")
+    (program,) = (one.params["call"].program for one in jax.make_jaxpr(jw.step)(worlds).eqns if "call" in one.params)
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    assembly = _host.translate(_cpu.kernel_text(program, target), _host.machine(target), assembly=True)
+    assert len(re.findall(r"fmla(\.4s\s|\s+v\d+\.4s)", assembly)) > 500

@@ -74,7 +74,8 @@ def test_each_world_has_its_breaks_and_the_grid_has_all(page):
 
 
 @pytest.mark.parametrize(
-    ("option", "color"), [("Joint frames", "green"), ("Limits", "violet"), ("Contacts", "teal"), ("Own colours", "green")]
+    ("option", "color"),
+    [("Joint frames", "green"), ("Limits", "violet"), ("Contacts", "teal"), ("Own colours", "green")],
 )
 def test_an_option_shows_its_marks(page, option, color):
     page.get_by_label("Time").fill("59")

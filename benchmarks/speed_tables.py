@@ -1,0 +1,172 @@
+"""The tables of docs/performance.md. Each function measures one, and may draw its picture."""
+
+import argparse
+from tempfile import TemporaryDirectory
+
+from report import DOCS, PEERS, accelerator, beside, child, error_rows, peer, raced, spread, table
+from workload import CORES, MODELS, WORLDS, scene_of
+
+MILLION = 1_000_000
+
+
+def robots(_: argparse.Namespace) -> str:
+    return raced({model.capitalize(): child("speed.py", "robot", model) for model in MODELS})
+
+
+def peers(arguments: argparse.Namespace) -> str:
+    results = {model: child("speed.py", "robot", model) for model in MODELS}
+    ours = {model: result["rates"]["jointwise"] for model, result in results.items()}
+    if accelerator():
+        ours = {model: child("jax_peers.py", "fused", model)["rate"] for model in MODELS}
+    steps = {model: scene_of(model).dt for model in MODELS}
+    rows = [["jointwise, fused", *(f"{ours[model]:,.0f} at {1e3 * steps[model]:.3g} ms" for model in MODELS)]]
+    for label in results[MODELS[0]]["rates"]:
+        theirs = {model: {"rate": results[model]["rates"][label], "dt": steps[model]} for model in MODELS}
+        rows += [[label, *(beside(ours[model], theirs[model]) for model in MODELS)]] * (label != "jointwise")
+    engines = {"xla": "jointwise, xla"} | ({"warp": "MuJoCo Warp"} if accelerator() else {}) | PEERS
+    for engine, label in engines.items():
+        rows.append([label, *(beside(ours[model], peer(arguments, "jax_peers.py", engine, model)) for model in MODELS)])
+    rows.append(["**Times the fastest MuJoCo** (range over rounds)", *(spread(one, 1) for one in results.values())])
+    header = ["Steps/s at its time step; times that fused is faster", *map(str.capitalize, MODELS)]
+    return table(header, rows + error_rows(results))
+
+
+def worlds(arguments: argparse.Namespace) -> str:
+    from curves import draw_worlds
+
+    results = {model.capitalize(): child("curves.py", "worlds", model) for model in MODELS}
+    if arguments.write:
+        draw_worlds(results, DOCS / "worlds.png")
+    rows = [
+        [f"Times the fastest MuJoCo, {int(count):,} at once", *(spread(one[count], 1) for one in results.values())]
+        for count in ("1", "16", "64", "65536")
+    ]
+    if CORES > 1 and not accelerator():
+        rows.append(["Two cores, times one", *(spread(child("scaling.py", "cores", model), 2) for model in MODELS)])
+    return table(["", *results], rows)
+
+
+def step_sizes(arguments: argparse.Namespace) -> str:
+    from curves import draw
+
+    results = {model.capitalize(): child("curves.py", "steps", model) for model in MODELS}
+    panels = {f"{model} {place}": one[place] for place in results["Ant"] for model, one in results.items()}
+    if arguments.write:
+        draw(panels, "Milliseconds for a simulated second", "Error, mm", DOCS / "step_sizes.png")
+    return "![Error against cost, at steps from 16 ms to 0.5 ms](step_sizes.png)"
+
+
+def arithmetic(_: argparse.Namespace) -> str:
+    results = {model.capitalize(): child("arithmetic.py", model) for model in MODELS}
+
+    def cell(result: dict, *stages: str) -> str:
+        seconds, done = (sum(result["stages"][one][key] for one in stages) for key in ("seconds", "operations"))
+        return f"{1e6 * seconds:.2f}; {done / seconds / result['peak']:.0%}"
+
+    stages = list(results["Ant"]["stages"])
+    rows = [[stage, *(cell(result, stage) for result in results.values())] for stage in stages]
+    rows.append(["**All**", *(cell(result, *stages) for result in results.values())])
+    return table(["µs for a world's step on one core; share of its peak rate", *results], rows)
+
+
+def levels(_: argparse.Namespace) -> str:
+    results = {model.capitalize(): child("speed.py", "levels", model) for model in MODELS}
+    stages = ["Serial stages in a step", *(str(result["stages"]) for result in results.values())]
+    return table(["", *results], [stages, *error_rows(results)])
+
+
+def gradients(arguments: argparse.Namespace) -> str:
+    cost, memory = (child("gradients.py", job) for job in ("cost", "memory"))
+    ours = cost["rates"]["gradient"]
+    rows = {
+        "Forward, steps/s": f"{cost['rates']['forward']:,.0f}",
+        "Value and gradient, steps/s": f"{ours:,.0f}",
+        "**Times the cost of forward** (range over rounds)": spread(cost, 1),
+        "Compiling, s": f"{cost['compile_seconds']:.0f}",
+        "1,000 steps: XLA's arrays, MB": f"{memory['array_bytes'] / 1e6:,.0f}",
+        "1,000 steps: peak memory, MB": f"{memory['peak_bytes'] / 1e6:,.0f}",
+    }
+    for engine, label in PEERS.items():
+        theirs = peer(arguments, "jax_peers.py", engine, "ant", "gradient")
+        rows[f"{label}: steps/s; times that jointwise is faster"] = beside(ours, theirs)
+    return table(["", "Ant"], [list(row) for row in rows.items()])
+
+
+def environments(arguments: argparse.Namespace) -> str:
+    vector, brax = (child("environments.py", job) for job in ("vector", "brax"))
+    rows = {f"{label}, steps/s": f"{rate:,.0f}" for label, rate in vector["rates"].items() if label != "jointwise"}
+    rows["jointwise's `VectorEnv`, steps/s"] = f"{vector['rates']['jointwise']:,.0f}"
+    rows["**Times Gymnasium's fastest** (range over rounds)"] = spread(vector, 1)
+    rows["Times the cost of its physics"] = spread(vector["cost"], 2)
+    rows["jointwise in `envs.wrap`, steps/s"] = f"{brax['rates']['jointwise']:,.0f}"
+    rows["Times the cost of its physics, in `envs.wrap`"] = spread(brax, 2)
+    for engine, label in PEERS.items():
+        theirs = peer(arguments, "jax_peers.py", engine, "ant", "env")
+        rows[f"{label}: steps/s; times that jointwise is faster"] = beside(brax["rates"]["jointwise"], theirs)
+    return table(["", "Ant"], [list(row) for row in rows.items()])
+
+
+def ragdolls(_: argparse.Namespace) -> str:
+    return raced({"Three ragdolls": child("speed.py", "ragdolls")})
+
+
+def changes(_: argparse.Namespace) -> str:
+    jobs = {"Half have lost a limb": "lost_limbs", "Half hang from a kinematic forearm": "hanging"}
+    jobs["All have a scripted body"] = "scripted"
+    return raced({label: child("speed.py", job) for label, job in jobs.items()}, "Times the cost of plain", digits=2)
+
+
+def crowds(_: argparse.Namespace) -> str:
+    jobs = {"plane": "Quadruped on a plane", "heightfield": "On a heightfield", "boxes": "100 boxes in a bin"}
+    results = {label: child("crowds.py", job) for job, label in jobs.items()}
+    lines = [raced(results)]
+    for i, label in enumerate(("Height from MuJoCo's, mm: median; 95th percentile; most", "With its no-slip pass")):
+        misses = (one["height_mm"][i] if "height_mm" in one else () for one in results.values())
+        lines.append(f"| {label} | {' | '.join('; '.join(f'{x:.1f}' for x in own) for own in misses)} |")
+    chains = child("crowds.py", "chains", cache="off")
+    lines += ["", raced({"Chains": chains}, "Times the cost of 20 links")]
+    return "\n".join([*lines, f"| Building 200 links and compiling, s | {chains['first_step_seconds']:.1f} |"])
+
+
+def scaling(_: argparse.Namespace) -> str:
+    def row(model: str, count: int) -> list[str]:
+        result = child("scaling.py", "memory", model, count)
+        speed, peak = f"{1e6 * result['step_seconds'] / count:.2f}", f"{result['peak_bytes'] / 1e6:,.0f}"
+        return [f"{count:,} {model.capitalize()}s", speed, peak, str(result["flagged"])]
+
+    sizes = ("humanoid", WORLDS), ("humanoid", 10 * WORLDS), ("ant", WORLDS), ("ant", MILLION)
+    return table(["Worlds", "µs a world step", "Peak memory, MB", "Flagged"], [row(*size) for size in sizes])
+
+
+def starting(_: argparse.Namespace) -> str:
+    with TemporaryDirectory() as folder:
+        cold, *warm = (child("scaling.py", "first_step", "humanoid", WORLDS, cache=folder) for _ in range(4))
+    middle = sorted(warm, key=lambda result: result["seconds"])[1]
+    rows = [
+        [label, f"{result['seconds']:.1f}", f"{result['import_seconds']:.1f}"]
+        for label, result in (("Empty", cold), ("Warm", middle))
+    ]
+    return table(["Cache of kernels", "Seconds to Humanoid's first step", "Of those, importing"], rows)
+
+
+def scenes(_: argparse.Namespace) -> str:
+    growth = child("scaling.py", "scenes", cache="off", seconds=3600)["growth_bytes"]
+    return f"Building, stepping and dropping 200 different scenes adds {growth / 1e6:.0f} MB of resident memory."
+
+
+SECTIONS = (
+    robots,
+    peers,
+    worlds,
+    step_sizes,
+    arithmetic,
+    levels,
+    gradients,
+    environments,
+    ragdolls,
+    crowds,
+    changes,
+    scaling,
+    starting,
+    scenes,
+)
