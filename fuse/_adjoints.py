@@ -59,15 +59,16 @@ class Adjoint(NamedTuple):
 
 
 def reversed_program(program: Program) -> Adjoint:
-    rules, still = _Rules(program.body), (False,) * len(program.setting_types)
+    body = program.body
+    rules, still = _Rules(body), (False,) * len(program.setting_types)
 
     def traced(function: Callable) -> Block:
         return trace_body(function, program.setting_types, program.wide)
 
     # The way back comes first, because what it turns out to need is what the way there must keep.
-    back = traced(lambda *settings: rules.backward(program.body, settings, still, []))
+    back = traced(lambda *settings: rules.backward(body, settings, still, []))
     rules.note_pops(back)
-    there = traced(lambda *settings: rules.forward(program.body, settings, still))
+    there = traced(lambda *settings: rules.forward(body, settings, still))
 
     def run(*settings: Any) -> None:
         # A row that is read before it is written has no effect, but NaN in it would get into a derivative.

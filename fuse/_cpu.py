@@ -30,7 +30,8 @@ def kernel_text(program: Program, target: Target) -> str:
     memory, code = LaneMemory(lanes, target.vector_bytes, _has_fast_masked_stores(target)), Emitter(lanes)
     prefetcher = Prefetcher(memory, len(program.inputs))
     module = Module(memory, prefetcher.advance)
-    reuse = _reuse.Reuse(program, memory, code, Value("%again", "i1", True))
+    body = program.body
+    reuse = _reuse.Reuse(program, body, memory, code, Value("%again", "i1", True))
     movers: dict[str, Emitter] = {}
     last = code.emit(f"sub i64 {code.emit('sub i64 %worlds, %first')}, 1")
 
@@ -75,7 +76,7 @@ def kernel_text(program: Program, target: Target) -> str:
     for position, type in enumerate(map(llvm_type, program.setting_types), len(program.inputs)):
         settings.append(boxed(Value(code.emit(f"load {type}, ptr {data(_ARGUMENTS, position)}"), type, True)))
     lowering = Lowering(module, code)
-    program.body.run(settings, boxed, apply)
+    body.run(settings, boxed, apply)
     for position, column in enumerate(program.outputs):
         move(column, position, inward=False)
     module.define("group", ["ptr %frame", "i64 %first", "i64 %worlds", "i1 %again"], code)

@@ -104,7 +104,7 @@ def define_primitive(name: str, abstract: Callable) -> Primitive:
 def define_rules(primitive: Primitive, *, native: dict[str, Callable], portable: Callable) -> None:
     """Lower a primitive to `native` on its platforms, and else to `portable`. `vmap` adds a first axis to all."""
 
-    @lru_cache(maxsize=32)
+    @lru_cache(maxsize=12)  # An executable holds about 4 MB.
     def compiled(**params: Any) -> Callable:
         return jax.jit(partial(primitive.bind, **params))
 

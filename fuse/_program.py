@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import lru_cache, wraps
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -21,7 +21,7 @@ _WRITTEN = 2
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    trace: Callable[[], Block]  # It traces at most once. A program whose machine code is on disk may never need to.
+    trace: Callable[[], Block]  # A program whose machine code is on disk may never need it.
     inputs: tuple[Column, ...]
     outputs: tuple[Column, ...]  # The inputs that it writes.
     setting_types: tuple[np.dtype, ...]
@@ -30,11 +30,17 @@ class Program:
 
     @property
     def body(self) -> Block:
-        """It takes the settings."""
-        return self.trace()
+        """It takes the settings. A later look may trace it anew, with other scratch columns."""
+        return _recent(self.trace)
 
     def __repr__(self) -> str:
         return f"Program({len(self.inputs)} inputs, {len(self.outputs)} outputs)"
+
+
+@lru_cache(maxsize=4)
+def _recent(trace: Callable[[], Block]) -> Block:
+    """A traced step takes megabytes, and is seldom needed once it is compiled."""
+    return trace()
 
 
 def trace_program(
@@ -45,18 +51,17 @@ def trace_program(
     real = np.float64 if wide else np.float32
     types = tuple(np.dtype(real if kind is float else np.int32) for kind in kinds)
 
-    @cache
-    def body() -> Block:
+    def traced() -> Block:
         return trace_body(lambda *settings: function(*map(Table, structure.unflatten(columns)), *settings), types, wide)
 
     def find_uses() -> bytes:
-        read, written = touched(body())
+        read, written = touched(_recent(traced))
         return bytes(_WRITTEN if column in written else column in read for column in columns)
 
     key = identity and digest(identity, str(structure), [(column.shape, column.dtype) for column in columns], types)
     uses = dict(zip(columns, remembered(("uses", key), find_uses) if key else find_uses(), strict=True))
     inputs = tuple(column for column in columns if uses[column])
-    return Program(body, inputs, tuple(column for column in inputs if uses[column] == _WRITTEN), types, wide, key)
+    return Program(traced, inputs, tuple(column for column in inputs if uses[column] == _WRITTEN), types, wide, key)
 
 
 def trace_body(function: Callable, setting_types: Sequence[np.dtype], wide: bool) -> Block:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ._emit import Element, Emitter, Value
+from ._jax_internals import Block
 from ._memory import Memory, words
 from ._primitives import Column, routine_p, touched, written_by
 from ._program import Program
@@ -43,10 +44,10 @@ new:
 class Reuse:
     """`again` is whether this scratch has served a group of this call."""
 
-    def __init__(self, program: Program, memory: Memory, code: Emitter, again: Value) -> None:
+    def __init__(self, program: Program, body: Block, memory: Memory, code: Emitter, again: Value) -> None:
         self._program, self._memory, self._code, self._again = program, memory, code, again
         self._changed: dict[Column, Element] = {}
-        self._writers = Counter(column for equation in program.body.equations for column in written_by(equation))
+        self._writers = Counter(column for equation in body.equations for column in written_by(equation))
 
     def must_load(self, column: Column, array: str, last: str) -> Element:
         """`array` is the group's first world, and `last` the number of those after it."""
