@@ -15,7 +15,7 @@ from workload import CORES, EVERY
 import jointwise as jw
 from jointwise.envs._terrain import QUADRUPED, rough_ground
 
-STANCE_STEPS, BOX_STEPS, BOX_WORLDS, CHAIN_STEPS, CHAIN_WORLDS = 400, 600, 32 * CORES, 200, 64 * CORES
+STANCE_STEPS, BOX_STEPS, BOX_WORLDS, CHAIN_STEPS, CHAIN_WORLDS = 400, 600, 16 * CORES, 200, 64 * CORES
 SIDES = (1, 0), (-1, 0), (0, 1), (0, -1)
 
 
@@ -23,10 +23,11 @@ def numbers(values: object) -> str:
     return " ".join(f"{x:.7g}" for x in np.ravel(values))
 
 
-def beside_mujoco(xml: str, worlds: jw.Worlds, steps: int, peers: int) -> tuple[dict, jw.Worlds]:
+def beside_mujoco(xml: str, worlds: jw.Worlds, steps: int, peers: int, without: str = "") -> tuple[dict, jw.Worlds]:
     """MuJoCo starts as the first worlds do, and holds their controls."""
     controls = np.repeat(np.asarray(worlds.actuators.control[:peers, None]), steps, 1)
     runs = mujoco_runs(lambda: xml, controls, qpos=np.asarray(worlds.qpos))
+    runs.pop(without, None)
 
     def fall(record: object) -> tuple:
         return jw.rollout(worlds, steps, record=record, every=EVERY)
@@ -40,7 +41,7 @@ def stance(rough: bool) -> dict:
     """The quadruped drops 2 cm onto its own part of the ground, and stands."""
     asset, ground = "", 'type="plane" size="1 1 1"'
     if rough:
-        field = rough_ground(hills=0.12, bumps=0.012)
+        field = rough_ground(hills=0.04, bumps=0.006)
         heights, size = field.heights, numbers([*field.size[:2], np.ptp(field.heights), 1])
         rows = len(heights)
         asset = f'<hfield name="h" nrow="{rows}" ncol="{rows}" size="{size}" elevation="{numbers(heights)}"/>'
@@ -85,7 +86,7 @@ def bin_of_boxes() -> tuple[str, jw.Worlds]:
 
 
 def boxes() -> dict:
-    return beside_mujoco(*bin_of_boxes(), BOX_STEPS, CORES)[0]
+    return beside_mujoco(*bin_of_boxes(), BOX_STEPS, CORES, without="MuJoCo (PGS)")[0]  # That takes minutes.
 
 
 def chain(links: int) -> jw.Worlds:

@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from workload import CORES
@@ -85,11 +85,14 @@ def raced(results: dict[str, dict], ratio: str = "Times the fastest MuJoCo", dig
     def row(label: str, cell: Callable[[dict], str]) -> list[str]:
         return [label, *map(cell, results.values())]
 
+    def rate(label: str, result: dict) -> str:
+        return f"{result['rates'][label]:,.0f}" if label in result["rates"] else ""
+
     labels = next(iter(results.values()))["rates"]
     return table(
         ["", *results],
         [
-            *(row(f"{label}, steps/s", lambda r, label=label: f"{r['rates'][label]:,.0f}") for label in labels),
+            *(row(f"{label}, steps/s", partial(rate, label)) for label in labels),
             row(f"**{ratio}** (range over rounds)", lambda result: spread(result, digits)),
             *error_rows(results),
         ],

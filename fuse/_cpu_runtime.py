@@ -13,7 +13,7 @@ from . import _cache, _cpu, _ffi, _host
 from ._program import Program, once_for_each_program
 
 _NAME = "jointwise_kernel"
-_SLOTS = 64
+_SLOTS = 32
 
 # Threads may differ in how they treat denormal numbers, and a world's result must not depend on its thread.
 _FLOAT_MODES = {

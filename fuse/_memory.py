@@ -269,17 +269,28 @@ def _each_distinct(
         one = Value(code.emit(f"extractelement {code.wide('i32')} {row.name}, {bits} {lane}"), "i32", True)
         lanes = code.binary("eq", "i32", row, one)
         results = visit(code.convert("i32", "i64", one), lanes, carry[1:])
-        left = code.emit(f"and {bits} {carry[0].name}, {code.emit(f'xor {bits} {code.to_bits(lanes)}, -1')}")
+        left = code.emit(f"and {bits} {carry[0].name}, {code.emit(f'sub {bits} {carry[0].name}, 1')}")
         return code.emit(f"icmp ne {bits} {left}, 0"), [Value(left, bits, True), *results]
 
-    active = -1 if mask is None else Value(code.to_bits(mask), bits, True)
-    return code.repeat([(bits, True), *[(t, False) for t in types]], [active, *[0] * len(types)], turn)[1:]
+    firsts = Value(code.to_bits(_first_of_each(code, mask, row)), bits, True)
+    return code.repeat([(bits, True), *[(t, False) for t in types]], [firsts, *[0] * len(types)], turn)[1:]
+
+
+def _first_of_each(code: Emitter, mask: Value | None, row: Value) -> Value:
+    """The active lanes whose row no earlier one has. With these known ahead, no trip waits for the last."""
+    own, wide = row if mask is None else code.select("i32", mask, -1, row), code.wide("i32")
+    first = code.binary("ge", "i32", own, 0)
+    for shift in range(1, code.lanes):
+        picks = ", ".join(f"i32 {lane - shift if lane >= shift else code.lanes}" for lane in range(code.lanes))
+        earlier = code.pure(f"shufflevector {wide} {own.name}, {wide} splat (i32 -1), {wide} <{picks}>", "i32", False)
+        first = code.binary("and", "i1", first, code.binary("ne", "i32", own, earlier))
+    return first
 
 
 def _each_present(
     code: Emitter, mask: Value | None, row: Value, bits: str, types: Sequence[str], visit: Callable
 ) -> list[Any]:
-    """The same, where the set of rows fits in one integer. No trip then waits for the last to find its row."""
+    """The same, where the set of rows fits in one integer."""
     own = code.instruction("shl", bits, bits, 1, code.convert("i32", bits, row))
     lanes = code.operand(own if mask is None else code.select(bits, mask, 0, own), bits)
     present = code.pure(

@@ -30,7 +30,7 @@ from ._layout import Linkage
 from ._rules import AxisRule, LinkRule
 
 _LIMIT_SLOP = 1e-4  # m or rad
-_OVERRUN = 0.02  # m or rad past a limit, which shows that the sweeps do not carry its load.
+_OVERRUN = 0.03  # m or rad past a limit, which shows that the sweeps do not carry its load.
 _SURPRISE_RATE = 0.25  # m/s or rad/s
 _JOLT = 0.1  # rad: a change of spin, times the step, at which the step no longer resolves the motion.
 _STRAINED = 0.1  # Of the widest gap that one step can close.

@@ -17,6 +17,7 @@ from .unsupported import Omissions
 
 _MOST_MESH_BYTES = 256 << 20
 _LEAST_MASS, _POINT_INERTIA = 1e-12, 1e-6  # kg, and m²: a ball of 1.6 mm.
+_VECTORS = ("xyz", "rpy", "size", "scale")
 _MOMENTS = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz")
 
 
@@ -67,8 +68,17 @@ def prepare(
 def _tree(text: str) -> ElementTree.Element:
     """Without namespaces, since robots' files often use prefixes that they never declare."""
     builder, parser = ElementTree.TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
-    parser.CharacterDataHandler = builder.data
+    line = 1
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal line
+        # Each tag keeps its line, for the compiler's messages. Some exporters write "1, 2, 3".
+        if tag != "robot":
+            builder.data("\n" * (parser.CurrentLineNumber - line))
+            line = parser.CurrentLineNumber
+        builder.start(tag, {k: v.replace(", ", " ") if k in _VECTORS else v for k, v in attributes.items()})
+
+    parser.StartElementHandler, parser.EndElementHandler = start, builder.end
     end = re.search(r"</robot\s*>(?![\s\S]*</robot)", text)
     try:
         parser.Parse(re.sub(r"<\?xml[^>]*>", "", text[: end.end() if end else None]), True)
@@ -84,7 +94,10 @@ def _refuse_xacro(robot: ElementTree.Element) -> None:
         )
         for part in (*robot.findall("link"), *robot.findall("joint")):
             yield from (
-                value for one in part.iter() for value in one.attrib.values() if re.search(r"\$\{|\$\(arg", value)
+                value
+                for one in part.iter()
+                for value in one.attrib.values()
+                if re.search(r"\$\{|\$\((arg|env|optenv|eval)", value)
             )
 
     if sign := next(unexpanded(), None):

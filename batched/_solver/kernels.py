@@ -15,7 +15,7 @@ _FOLDERS: tuple[str | Path, ...] = *spatial.__path__, *joints.__path__, *collisi
 _SOURCE = source_digest(_FOLDERS)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def kernel_of(function: Callable[..., None], layout: Layout, *options: Any) -> Kernel:
     """`function(layout, *options, *tables, *settings)`, where the options are plain numbers, strings and tuples."""
     identity = _SOURCE and digest(_SOURCE, function.__module__, function.__qualname__, layout.digest, options)

@@ -8,7 +8,8 @@ In a sweep by levels, shared rows are solved all at once, with the mass split am
 slow to settle a pile, so in a scene that can pile up they still take turns.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from .contacts import Contact
 from .layout import Layout
 
 _MOST_GROUNDED, _MOST_UNROLLED = 8, 4  # For each body. Any more are solved as shared rows.
+_CROWD = 32  # Loose bodies.
 _SETTLED_SHARE = 0.01  # Of a moving contact's speed. Only what is at rest needs solving to the last digit.
 _SPLIT = 0.6  # Of a tree's touched bodies. Anything over a half converges.
 
@@ -75,6 +77,9 @@ class Rows:
         self.at_once = layout.by_levels and not layout.can_pile
         room = _MOST_UNROLLED if self.at_once and solid else _MOST_GROUNDED
         self._room, self.can_share = min(most, room, buffer.capacity), solid or most > room
+        is_loose = layout.forest.loose
+        crowded = not layout.by_levels and is_loose.sum() >= _CROWD
+        self._loose, self._jointed = np.flatnonzero(is_loose & crowded), np.append(~is_loose, False)
 
         index, vector, real = Table.field(dtype=int), Table.field(3), Table.field()
         lift = real if layout.is_soft else None
@@ -83,6 +88,7 @@ class Rows:
         self._grounded_count = Table.zeros(layout.bodies, index)
         ends_row = Table.field(2, dtype=int), Table.field(2, 3), Table.field(2, 3, 6)
         self._shared = Table.empty(buffer.capacity, _Shared(index, Table.field(dtype=bool), *ends_row, point))
+        self._in_tree = Table.empty((buffer.capacity, 2), Table.field(dtype=bool))
         self.shared_count = Table.zeros((), index)
         self._touched = Table.zeros(layout.bodies + 1, real)
         self.account = routine(self._account)
@@ -134,8 +140,7 @@ class Rows:
                     if self.at_once:
                         self.trees.unsent.add(body, wrench_at(impulse, arm))
                     else:
-                        moved = vecmat(impulse, self._shared.responses[i, end])
-                        Table.join(self.trees.unsent, change).add(body, (wrench_at(impulse, arm), moved))
+                        self._move(i, end, body, impulse, arm)
                 when(
                     row.separate, lambda: unsettled.add((), _is_unsettled(self._shared.point[i], added, _SETTLED_SHARE))
                 )
@@ -146,8 +151,9 @@ class Rows:
             self._each_shared(solve)
             return
         in_turn = partial(each, self.buffer.capacity, routine(solve), limit=self.shared_count[()])
-        when(backwards, partial(in_turn, reverse=True), rare=True)
-        when(~backwards, in_turn, rare=True)
+        with self._loose_impulses():
+            when(backwards, partial(in_turn, reverse=True), rare=True)
+            when(~backwards, in_turn, rare=True)
 
     def store_impulses(self, impulses: Table) -> None:
         def store(slot: Array, point: _Point, sign: Array | float) -> None:
@@ -160,6 +166,27 @@ class Rows:
         self._each_grounded(store_grounded)
         if self.can_share:
             self._each_shared(lambda i: store(self._shared.slot[i], self._shared.point[i], 1))
+
+    def _move(self, i: Array, end: int, body: Array, impulse: Array, arm: Array) -> None:
+        trees, moved = self.trees, vecmat(impulse, self._shared.responses[i, end])
+        if not len(self._loose):
+            Table.join(trees.unsent, trees.change).add(body, (wrench_at(impulse, arm), moved))
+            return
+        trees.change.add(body, moved)
+        if self._jointed.any():
+            when(self._in_tree[i, end], lambda: trees.unsent.add(body, wrench_at(impulse, arm)))
+
+    @contextmanager
+    def _loose_impulses(self) -> Iterator[None]:
+        """Take each loose body's impulse from its change of twist over a sweep, which spares every row half its writes."""
+        trees = self.trees
+        if not len(self._loose):
+            yield
+            return
+        before = Table.empty(self.bodies, Table.field(6))
+        each(self._loose, lambda b: before.__setitem__(b, trees.change[b]))
+        yield
+        each(self._loose, lambda b: trees.unsent.add(b, matvec(trees.inertia[b], trees.change[b] - before[b])))
 
     def _account(self, sign: Array) -> None:
         """Add the impulses as they stand to the trees' `applied`, or take them off. The sweeps leave that out."""
@@ -249,6 +276,8 @@ class Rows:
                 response = response * jnp.maximum(_SPLIT * count, 1)
                 self._shared.responses[i, end], at_point = _point_response(response, arm)
                 self._shared.bodies[i, end], self._shared.arms[i, end] = body, arm
+                if len(self._loose) and self._jointed.any():
+                    self._in_tree[i, end] = Table.constant(self._jointed)[body]
                 return sums[0] + at_point, sums[1] + trace(response), own_root - sums[2]
 
             zero = jnp.zeros_like(contact.gap)

@@ -37,6 +37,7 @@ from .sites import Accelerometers
 
 # Sweeps go on, up to this many times their usual number, while piles, loops or bounces still change their speeds.
 _PATIENCE, _PILE_PATIENCE = 8, 32
+_PATIENT_ROWS = 100  # A pile with more contacts gets fewer sweeps in proportion, down to the lesser patience.
 _OVERRUN_EFFORT = 4  # Times the usual sweeps, while a limit gives way, as when a light head bears a whole body.
 
 # The stages of a step. Each sweeps, and then prepares the next.
@@ -132,7 +133,11 @@ class _Step:
             )
             if self.links:
                 usual *= jnp.where(self.links.overrun[()], _OVERRUN_EFFORT, 1)
-            patience = jnp.where(stage == _KEPT, most - 1, jnp.where(stage == _POSE, most // 4, usual))
+            longest = most - 1
+            if self.rows and self.rows.can_share:
+                afforded = iterations * _PILE_PATIENCE * _PATIENT_ROWS // jnp.maximum(self.rows.shared_count[()], 1)
+                longest = jnp.clip(afforded, iterations * _PATIENCE, longest)
+            patience = jnp.where(stage == _KEPT, longest, jnp.where(stage == _POSE, longest // 4, usual))
 
             def sweep(i: Array) -> Array:
                 self._sweep(i, stage // _POSE)

@@ -191,3 +191,14 @@ def test_functions_of_the_c_library():
     values = numbers(20, 4)
     wanted = np.stack([f(x) for f, x in zip((np.sin, np.cos, np.exp, np.tanh), values.T, strict=True)], 1)
     np.testing.assert_allclose(Kernel(apply)(jax.device_put(values, jax.devices("cpu")[0]))[0], wanted, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [5, 40, 100])
+def test_each_world_reads_and_adds_at_its_own_row_whichever_neighbours_share_it_or_sit_out(rows):
+    def double(table, row, wanted):
+        when(wanted[()], lambda: table.add(row[()], table[row[()]]))
+
+    random, values = np.random.default_rng(0), numbers(2000, rows)
+    row, wanted = rows - 1 - random.integers(5, size=2000, dtype=np.int32), random.random(2000) < 0.8
+    doubled = wanted[:, None] & (np.arange(rows) == row[:, None])
+    np.testing.assert_array_equal(Kernel(double)(values, row, wanted)[0], values * (1 + doubled))

@@ -21,7 +21,7 @@ ROBOT = """<?xml version="1.0"?>
     <parent link="base"/><child link="bräu arm"/><origin xyz="0 0 1" rpy="0.1 0 0.3"/><axis xyz="0 1 0"/>
   </joint>
   <joint name="elbow" type="revolute">
-    <parent link="bräu arm"/><child link="weight"/><origin xyz="0.4 0 0"/><axis xyz="0 1 0"/>
+    <parent link="bräu arm"/><child link="weight"/><origin xyz="0.4, 0, 0"/><axis xyz="0 1 0"/>
     <limit lower="-3" upper="3" effort="10" velocity="1"/><mimic joint="shoulder" multiplier="-0.5" offset="0.1"/>
   </joint>
   <joint name="pan" type="continuous"><parent link="weight"/><child link="camera frame"/></joint>
@@ -87,6 +87,8 @@ def test_a_mimic_joint_follows_and_links_without_inertia_stay_finite(tmp_path):
     [
         ({"extra": '<xacro:include filename="hand.xacro"/>'}, "xacro file that was not expanded.*xacro FILE"),
         ({"mesh": "${name}.stl"}, "xacro file that was not expanded"),
+        ({"mesh": "$(optenv HAND hand).stl"}, "xacro file that was not expanded"),
+        ({"extra": '<link\nname="l"><inertial>\n<origin xyz="1 x 0"/></inertial></link>'}, "'xyz'.*line 22"),
         ({"mesh": "block.obj"}, r"mesh block\.obj was not found"),
         ({"mesh": "../a.step", "file": "a.step"}, r"a\.step cannot be read.*STL"),
         ({"encode": lambda text: text[:700].encode()}, "cut short.*line"),
