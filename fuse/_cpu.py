@@ -82,11 +82,13 @@ def kernel_text(program: Program, target: Target) -> str:
     module.define("group", ["ptr %frame", "i64 %first", "i64 %worlds", "i1 %again"], code)
     for name, mover in movers.items():
         module.define(name, _transpose.PARAMETERS, mover)
+    stack = f"alignstack={target.vector_bytes}"  # Otherwise spilled vectors straddle cache lines.
+    width = f'"min-legal-vector-width"="{8 * target.vector_bytes}"'
     return "\n".join(
         [
             # Writable, so that the linker reserves a page of data, which also holds the addresses of libc's functions.
             f"@needs = global [2 x i64] [i64 {lanes}, i64 {memory.size}]",
-            f'attributes #0 = {{ noinline nounwind "min-legal-vector-width"="{8 * target.vector_bytes}" }}',
+            f"attributes #0 = {{ noinline nounwind {stack} {width} }}",
             *module.memory.globals,
             *module.functions,
             _reuse.FUNCTIONS,

@@ -181,35 +181,35 @@ class Trees:
         stops = Table.constant((bodies, entering == 1, more == 1, parents[bodies] == world, forks, handed))
         nothing = jnp.zeros(6, jnp.result_type(float))
 
-        def stop(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        def stop(i: Array, carry: Array) -> Array:
+            """The carry is a twist on the way into a body, and an impulse on the way out."""
             b, entering, more, top, forks, handed = stops[i]
             parent = self.parent[b]
 
-            def enter(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-                above = when(top, lambda _: nothing, carry[0])
-                change, impulse, pushed = visit(b, self._pulled_down(b, above, twist))
+            def enter(above: Array) -> Array:
+                change, impulse, pushed = visit(b, self._pulled_down(b, when(top, lambda _: nothing, above), twist))
                 when(forks, lambda: self.change.__setitem__(b, change))
                 when(~handed, lambda: when(pushed, lambda: self.unsent.add(b, impulse)))
-                return change, impulse
+                return when(handed, lambda _: impulse, change)
 
-            def leave(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            def leave(below: Array) -> Array:
                 def keep(below: Array) -> Array:
                     self.unsent.add(b, below)
                     return nothing
 
-                def move_parent(_: Array) -> Array:
+                def move_parent(impulse: Array) -> Array:
                     change = self.change[parent] = self.change[parent] + matvec(self.response[parent], impulse)
                     return change
 
-                impulse = when(self.linked[b], lambda below: self._sent_up(b, below + self.unsent[b]), carry[1])
+                impulse = when(self.linked[b], lambda below: self._sent_up(b, below + self.unsent[b]), below)
                 impulse = when(~self.linked[b], keep, impulse)
                 when(~handed, lambda: self.unsent.add(parent, impulse))
-                return when(more, move_parent, carry[0]), impulse
+                return when(more, move_parent, impulse)
 
             carry = when(entering, enter, carry)
             return when(~entering, leave, carry) if self.links else carry
 
-        each(len(stops), stop, (nothing, nothing))
+        each(len(stops), stop, nothing)
 
     def add_loads(self, momentum: Callable[[Array, Array], Array]) -> None:
         """Find each tree link's impulse from its subtree's change of momentum. This uses up `applied`."""

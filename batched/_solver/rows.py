@@ -178,7 +178,7 @@ class Rows:
 
     @contextmanager
     def _loose_impulses(self) -> Iterator[None]:
-        """Take each loose body's impulse from its change of twist over a sweep, which spares every row half its writes."""
+        """Take each loose body's impulse from its change of twist over a sweep. That halves a row's writes."""
         trees = self.trees
         if not len(self._loose):
             yield
