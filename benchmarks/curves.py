@@ -105,7 +105,10 @@ def draw(panels: dict[str, dict], across: str, up: str, path: Path) -> None:
         for label, points in sorted(curves.items(), key=lambda curve: curve[0] != "jointwise"):
             axes.loglog(*np.transpose(points), "o-", label=label)
         axes.grid(alpha=0.3)
-        axes.legend()
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:,.10g}")
+            axis.set_minor_formatter("")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     figure.savefig(path, dpi=80)
 
 

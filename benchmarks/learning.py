@@ -57,10 +57,12 @@ def measure(name: str, folder: str) -> dict:
     ours, run = envs.to_gymnasium(name, EPISODES), Path(folder, name)
     ours.action_space.seed(0)
     result = {"random": mean_return(ours, lambda _: ours.action_space.sample())}
+    if name == "rough_terrain":
+        result["still"] = mean_return(ours, lambda _: np.zeros(ours.action_space.shape, np.float32))
     if name == "reacher":
         curve = by_apg(name)
         return result | {"trainer": "APG", "curve": curve, "trained": curve[-1]["return"]}
-    curve, policy = train.run(name, run, "auto")["curve"], envs.load_policy(run)
+    curve, policy = train.run(name, run, "auto", None)["curve"], envs.load_policy(run)
     result |= {"trainer": "PPO", "curve": curve, "trained": mean_return(ours, policy)}
     if (original := f"{type(ours.task).__name__}-v5") in gymnasium.registry:
         result["mujoco"] = mean_return(gymnasium.make_vec(original, EPISODES), policy)

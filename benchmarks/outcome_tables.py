@@ -67,11 +67,12 @@ def learning(arguments: argparse.Namespace) -> str:
         passed = [
             f"{bar:,} after {point['seconds']:.0f} s" for point in result["curve"] if bar and point["return"] > bar
         ]
-        returns = (f"{result[key]:,.1f}" if key in result else "" for key in ("random", "trained", "mujoco"))
+        returns = (f"{result[key]:,.1f}" if key in result else "" for key in ("random", "still", "trained", "mujoco"))
         spent = f"{last['steps'] / 1e6:.1f}", f"{last['seconds']:.0f}"
         return [f"`{name}`", result["trainer"], *spent, *returns, *(passed[:1] or [""])]
 
-    header = ["Task", "Trainer", "Million steps", "Seconds", "Random policy", "Trained", "In MuJoCo", "Passes"]
+    policies = "Random policy", "Standing still", "Trained", "In MuJoCo"
+    header = ["Task", "Trainer", "Million steps", "Seconds", *policies, "Passes"]
     return table(header, [row(*one) for one in results.items()])
 
 
