@@ -79,3 +79,17 @@ def test_an_explicit_pair_has_its_own_friction_and_margin():
     worlds = jw.Scene.from_dict(jw.Scene.from_mujoco(model).to_dict()).build(1)
     end = run(worlds.set_state(qvel=(1, 0, 0, 0, 0, 0)), 1)
     np.testing.assert_allclose(end.qpos[0, :3], (1 / (2 * 0.2 * 9.81), 0, 0.15), atol=2e-3)
+
+
+def test_a_crowd_that_rains_on_a_jointed_pair_keeps_its_momentum():
+    scene, random = jw.Scene(dt=0.004, gravity=(0, 0, 0)), np.random.default_rng(0)
+    for side in (-1, 1):
+        scene.add_body(f"flap{side}", jw.Box((0.5, 1, 0.05)), position=(0.55 * side, 0, 0), mass=10)
+    scene.add_joint("spine", "hinge", "flap1", "flap-1", anchor=(0, 0, 0), axis=(0, 1, 0))
+    for i, place in enumerate(np.ndindex(4, 3, 3)):
+        position = (np.array(place) - (1.5, 1, -1)) * 0.3 + random.uniform(-0.03, 0.03, 3)
+        scene.add_body(f"ball{i}", jw.Sphere(0.1), position=position, mass=1, linear_velocity=(0, 0, -2))
+    start = scene.build(2)
+    end = jw.step(start, 150)
+    assert end.bodies[:2].linear_velocity[..., 2].max() < -0.5
+    jw.testing.assert_momentum_conserved(start, end, tolerance=2e-3)
