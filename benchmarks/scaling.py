@@ -81,7 +81,7 @@ def scenes(count: str = str(SCENES)) -> dict:
         build_and_drop(number)
         sizes.append(resident_bytes())
         print(number, sizes[-1] // 10**6, "MB", file=sys.stderr, flush=True)
-    return {"growth_bytes": sizes[-1] - sizes[WARMING_SCENES - 1]}
+    return {"growth_bytes": max(sizes) - sizes[WARMING_SCENES - 1]}
 
 
 JOBS = {job.__name__: job for job in (first_step, memory, cores, scenes)}
