@@ -57,6 +57,7 @@ class Lowering:
 
     def __init__(self, module: Module, code: Emitter, mask: Value | None = None) -> None:
         self.module, self.code, self.mask = module, code, mask
+        self._elsewhere: dict[Value, Element] = {}  # What a value is known to equal in the lanes outside the mask.
 
     def run(self, block: Block, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         return block.run(arguments, boxed, self.apply)
@@ -110,16 +111,28 @@ class Lowering:
         results = _flatten(inner.run(body, [*leading, *_unflatten(carry, specs)]))
         if inner is self:
             return results
-        types = _types(specs)
+        unblended = [i for i, kept in enumerate(inner._agree(carry, results)) if not kept]
+        types = [type for i, type in enumerate(_types(specs)) if i in unblended]
 
         def blend(mask: Value | None) -> list[Element]:
-            return (
-                results
-                if mask is None
-                else [self.code.select(t, mask, *pair) for t, *pair in zip(types, carry, results, strict=True)]
-            )
+            which = True if mask is None else mask
+            return [self.code.select(t, which, carry[i], results[i]) for t, i in zip(types, unblended, strict=True)]
 
-        return self.code.by_fullness(inner.mask, types, blend) if inner.mask and len(types) > 1 else blend(inner.mask)
+        mask = inner.mask
+        blended = self.code.by_fullness(mask, types, blend) if mask and len(types) > 1 else blend(mask)
+        for i, value in zip(unblended, blended, strict=True):
+            results[i] = value
+        return results
+
+    def _agree(self, firsts: Sequence[Element], seconds: Sequence[Element]) -> list[bool]:
+        """Whether each pair is known to be equal outside the mask. Nested conditions then blend only once."""
+        known = self._elsewhere
+        return [known.get(a, a) == known.get(b, b) for a, b in zip(firsts, seconds, strict=True)]
+
+    def _note(self, carry: Sequence[Element], results: Sequence[Element], agree: Sequence[bool]) -> None:
+        for old, new, same in zip(carry, results, agree, strict=True):
+            if same:
+                self._elsewhere[new] = self._elsewhere.get(old, old)
 
     def _when(self, wanted: Element, operands: Sequence[np.ndarray], body: Block, specs: Any) -> list[np.ndarray]:
         captured = operands[: len(operands) - len(specs)]
@@ -127,9 +140,16 @@ class Lowering:
         if not isinstance(wanted, Value):
             return _unflatten(self._advance(self, body, captured, specs, carry) if wanted else carry, specs)
         test, inner = self._narrowed(wanted)
-        results = self.code.branch(
-            test, _types(specs), carry, lambda: self._advance(inner, body, captured, specs, carry)
-        )
+        agree = [True] * len(carry)
+
+        def run() -> list[Element]:
+            results = self._advance(inner, body, captured, specs, carry)
+            if inner is self:
+                agree[:] = self._agree(carry, results)
+            return results
+
+        results = self.code.branch(test, _types(specs), carry, run)
+        self._note(carry, results, agree)
         return _unflatten(results, specs)
 
     def _each(
@@ -141,7 +161,7 @@ class Lowering:
         if not is_uniform(count):
             raise TypeError("A loop's count must be an int or a setting itself. Give a computed count as `limit`.")
         end = code.binary("min", "i32", limit, count) if loop.limited else count
-        trips = code.greatest(self.mask, end) if loop.reverse else end
+        trips, agree = code.greatest(self.mask, end) if loop.reverse else end, [True] * len(start)
 
         def item(i: Element) -> Element:
             return code.binary("sub", "i32", code.binary("sub", "i32", trips, 1), i) if loop.reverse else i
@@ -154,7 +174,10 @@ class Lowering:
             (i, *carried), before = values, len(code.lines)
             i.most = count - 1 if isinstance(count, int) else None
             taking_part = code.binary("lt", "i32", item(i), end) if loop.reverse else wanted(i, carried)
-            results = self._advance(self._narrowed(taking_part)[1], body, [*captured, boxed(item(i))], carry, carried)
+            inner = self._narrowed(taking_part)[1]
+            results = self._advance(inner, body, [*captured, boxed(item(i))], carry, carried)
+            if inner is self:
+                agree[:] = self._agree(carried, results)
             if loop.parallel and len(code.lines) > before + _LONG_ITEM:
                 self.module.meanwhile(code)
             following = code.binary("add", "i32", i, 1)
@@ -163,7 +186,9 @@ class Lowering:
         def run() -> list[Element]:
             return code.repeat([("i32", True), *[(t, False) for t in types]], [0, *start], turn)[1:]
 
-        return _unflatten(code.branch(self._narrowed(wanted(0, start))[0], types, start, run), carry)
+        results = code.branch(self._narrowed(wanted(0, start))[0], types, start, run)
+        self._note(start, results, agree)
+        return _unflatten(results, carry)
 
     def _call(self, inputs: Sequence[np.ndarray], specs: Sequence[Any], body: Block, name: str) -> list[np.ndarray]:
         module, code, values = self.module, self.code, _flatten(inputs)
