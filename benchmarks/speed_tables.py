@@ -151,7 +151,9 @@ def starting(_: argparse.Namespace) -> str:
 
 def scenes(_: argparse.Namespace) -> str:
     growth = child("scaling.py", "scenes", cache="off", seconds=3600)["growth_bytes"]
-    return f"Building, stepping and dropping 200 different scenes adds at most {growth / 1e6:.0f} MB of resident memory."
+    return (
+        f"Building, stepping and dropping 200 different scenes adds at most {growth / 1e6:.0f} MB of resident memory."
+    )
 
 
 SECTIONS = (

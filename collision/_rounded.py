@@ -10,7 +10,7 @@ from jax import Array
 from jointwise.fuse import each, when
 from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, vecmat
 
-from ._geometry import Report, Solid
+from ._geometry import PlacedShape, Report, Solid
 
 _PARALLEL = 0.02  # The squared sine below which two capsules may rest on each other along a line.
 _BISECTIONS = 12
@@ -25,6 +25,14 @@ def rounded_on_plane(a: Solid, plane: Solid, report: Report) -> None:
         report((i == 0) | (half_length > 0), center - normal * (radius + gap / 2), normal, gap)
 
     each(2, end)
+
+
+@jax.jit
+def may_touch(offset: Array, a: PlacedShape, b: PlacedShape, reach: Array) -> Array:
+    """False if two capsules are out of reach along the line between their centres. For limbs, spheres cull too few."""
+    square = dot(offset, offset)
+    apart = square - jnp.abs(dot(offset, a.axes[2])) * a.size[1] - jnp.abs(dot(offset, b.axes[2])) * b.size[1]
+    return apart * jnp.abs(apart) <= square * jnp.square(a.size[0] + b.size[0] + reach)
 
 
 def rounded_on_rounded(a: Solid, b: Solid, report: Report) -> None:

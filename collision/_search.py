@@ -31,7 +31,7 @@ from ._pairs import (
     Pair,
     Pairs,
 )
-from ._rounded import rounded_on_box, rounded_on_cylinder, rounded_on_plane, rounded_on_rounded
+from ._rounded import may_touch, rounded_on_box, rounded_on_cylinder, rounded_on_plane, rounded_on_rounded
 from ._sweep import Sweep
 from ._terrain import Grid, Tree, convex_on_triangle
 
@@ -120,6 +120,8 @@ class Search:
             near = -dot(offset, b.axes[2]) < a.radius + reach
         elif group[1] == HEIGHTFIELD_RANK:
             near = -dot(offset, b.axes[2]) < a.radius + b.size[2] + reach
+        elif group == (ROUNDED_RANK, ROUNDED_RANK):
+            near = may_touch(offset, a, b, reach)
         else:
             near = dot(offset, offset) < jnp.square(a.radius + b.radius + reach)
 

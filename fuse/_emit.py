@@ -10,6 +10,7 @@ import operator
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,14 @@ BINARY = {*_ARITHMETIC, *_COMPARISONS, "div", "rem", "max", "min"}
 class Value:
     """A value in a register: a vector with a lane for each world or, if `uniform`, one scalar for them all."""
 
-    __slots__ = ("bits", "most", "name", "type", "uniform")
+    __slots__ = ("bits", "most", "name", "picks", "remake", "type", "uniform")
 
     def __init__(self, name: str, type: str, uniform: bool, bits: str | None = None) -> None:
         self.name, self.type, self.uniform = name, type, uniform
         self.bits = bits  # A boolean vector's lanes as one integer, where that is what it was made from.
         self.most: int | None = None  # An integer that is known to lie between zero and this.
+        self.picks: tuple[Value, Element, Element] | None = None  # The operands of the `select` that made it.
+        self.remake: tuple[Callable[[Value], Element], Value] | None = None  # See `Emitter._unguarded`.
 
 
 Element = Any  # A Value or a Python number.
@@ -143,7 +146,10 @@ class Emitter:
         uniform = all(map(is_uniform, xs))
         wide, suffix = self.wide(type, uniform), ("" if uniform else f"v{self.lanes}") + REALS.get(type, type)
         arguments = ", ".join(f"{wide} {self.operand(x, type, uniform)}" for x in xs)
-        return self.pure(f"call {wide} @llvm.{name}.{suffix}({arguments})", type, uniform)
+        value = self.pure(f"call {wide} @llvm.{name}.{suffix}({arguments})", type, uniform)
+        if name == "sqrt" and isinstance(xs[0], Value):
+            value.remake = partial(self.intrinsic, name, type), xs[0]
+        return value
 
     def binary(self, op: str, type: str, a: Element, b: Element) -> Element:
         known_a, known_b, real = not isinstance(a, Value), not isinstance(b, Value), type in REALS
@@ -176,7 +182,10 @@ class Emitter:
             return self._divide_integers(op, type, a, b)
         if op == "div" and known_b and b != 0:
             return a / b if known_a else self.binary("mul", type, a, 1 / b)
-        return self.instruction("fdiv nsz" if op == "div" else "frem", type, type, a, b)
+        value = self.instruction("fdiv nsz" if op == "div" else "frem", type, type, a, b)
+        if not known_b:
+            value.remake = partial(self.binary, op, type, a), b
+        return value
 
     def _divide_integers(self, op: str, type: str, a: Element, b: Element) -> Element:
         # The processor traps on x / 0 and on MIN / -1, even in a masked lane. The results here are XLA's.
@@ -192,15 +201,26 @@ class Emitter:
             return if_true if which else if_false
         if if_false == if_true:
             return if_true
+        if_false, if_true = self._unguarded(if_false, which, False), self._unguarded(if_true, which, True)
         uniform = which.uniform and is_uniform(if_false) and is_uniform(if_true)
         wide, yes, no = (
             self.wide(type, uniform),
             self.operand(if_true, type, uniform),
             self.operand(if_false, type, uniform),
         )
-        return self.pure(
+        value = self.pure(
             f"select {self.wide('i1', which.uniform)} {which.name}, {wide} {yes}, {wide} {no}", type, uniform
         )
+        value.picks = which, if_false, if_true
+        return value
+
+    def _unguarded(self, x: Element, which: Value, holds: bool) -> Element:
+        """A quotient or root that counts only where `which` holds, or fails, without the guard on its operand."""
+        if isinstance(x, Value) and x.remake:
+            make, operand = x.remake
+            if operand.picks and operand.picks[0] is which:
+                return make(operand.picks[1 + holds])
+        return x
 
     def convert(self, source: str, target: str, x: Element) -> Element:
         if source == target:

@@ -78,6 +78,22 @@ def test_a_new_setting_needs_no_new_program():
     assert len(kernel._programs) == 1
 
 
+def test_a_guard_on_a_quotient_or_root_holds_wherever_its_result_is_used():
+    def results(x):
+        positive = x > 0
+        guarded, flipped = jnp.where(positive, x, 4.0), jnp.where(positive, 4.0, -x)
+        made = [2 / guarded, jnp.sqrt(guarded), 2 / (flipped + 1), jnp.sqrt(flipped)]
+        picked = [(jnp.where(positive, one, 7.0), jnp.where(positive, 7.0, one), one) for one in made]
+        return jnp.array(picked).ravel()
+
+    def fill(row):
+        row[0] = results(row[0][0])
+
+    rows = np.zeros((33, 1, 12), np.float32)
+    rows[:, 0, 0] = np.arange(-16, 17)
+    np.testing.assert_allclose(Kernel(fill)(rows)[0][:, 0], jax.vmap(results)(rows[:, 0, 0]), rtol=1e-6)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_atan2_is_right_to_rounding(dtype):
     def angle(point):
