@@ -101,10 +101,11 @@ class Playground:
     def _do_look(self, _: object, kind: str, item: int) -> dict[str, Any]:
         now, dt = time.monotonic(), self.worlds.dt
         owed = 0 if self._paused else min(now - self._clock, _MOST_CATCHING_UP)
-        self._clock = now - owed % dt
-        if steps := int(owed / dt):
-            self.worlds = self._advance(self.worlds, steps, self._target, self._scripted)
-        recorded, values = jax.device_get(_read(self.worlds))
+        steps = int(owed / dt)
+        worlds = self._advance(self.worlds, steps, self._target, self._scripted) if steps else self.worlds
+        recorded, values = jax.device_get(_read(worlds))
+        shown = panel.shown(values, kind, item)  # This may refuse the message, so nothing is kept before it.
+        self.worlds, self._clock = worlds, now - owed % dt
         frames = jax.tree.map(lambda x: x[None], recorded)
         return {
             "channels": pack(channels(self.worlds._topology, frames, self._framing)),
@@ -113,7 +114,7 @@ class Playground:
             "scripted": self._scripted,
             "kind": kind,
             "item": item,
-            "values": panel.shown(values, kind, item),
+            "values": shown,
         }
 
     def _do_set(self, _: object, kind: str, item: int, name: str, place: int, value: Any) -> None:

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -172,6 +173,7 @@ def test_a_hinged_body_is_pulled_gently_and_let_go_when_its_page_closes(served):
 )
 def test_a_bad_message_is_explained_and_changes_nothing(served, message, cause):
     playground, before = served[0], served[0].worlds
+    time.sleep(2 * before.dt)  # So that a step is due.
     assert cause in playground.answer(None, message if isinstance(message, str) else json.dumps(message))["problem"]
     assert playground.worlds is before
 
