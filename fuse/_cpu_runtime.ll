@@ -1,12 +1,10 @@
-; Runs a kernel over all worlds on XLA's thread pool. It follows _ffi.ll.
+; Runs a kernel over all worlds on XLA's thread pool. It follows _ffi.ll and _cpu_blocks.ll.
 
 ; next group, finished, users, groups, worlds, frame, slot, bytes for a thread, bytes of those for its tape, threads
 %Job = type { i64, i64, i64, i64, i64, ptr, ptr, i64, i64, i64 }
 
 @no_memory = private constant [46 x i8] c"jointwise ran out of memory for a step kernel\00"
 
-declare ptr @malloc(i64)
-declare void @free(ptr)
 declare i32 @sched_yield()
 
 ; Asks the thread pool (11: schedule, 12: size). There may be no pool, which is no error for us.
@@ -25,7 +23,7 @@ end:
 
 ; Runs groups of worlds until none is left. A thread without scratch takes none. It takes a stretch of groups at a
 ; time, since each prefetches the next, and the stretches shrink so that all threads end together.
-define internal void @drain(ptr %job, ptr %memory) {
+define internal void @drain(ptr %job, ptr %block) {
 entry:
   %fields = load %Job, ptr %job
   %groups = extractvalue %Job %fields, 3
@@ -35,7 +33,10 @@ entry:
   %finished.p = getelementptr %Job, ptr %job, i64 0, i32 1
   %function.p = getelementptr %Slot, ptr %slot, i64 0, i32 2
   %lanes.p = getelementptr %Slot, ptr %slot, i64 0, i32 3
+  %bytes = extractvalue %Job %fields, 7
   %tape = extractvalue %Job %fields, 8
+  %scratch_bytes = sub i64 %bytes, %tape
+  %memory = call ptr @last_bytes(ptr %block, i64 %bytes)
   %after_tape = getelementptr i8, ptr %memory, i64 %tape
   %padded = getelementptr i8, ptr %after_tape, i64 63
   %scratch = call ptr @llvm.ptrmask.p0.i64(ptr %padded, i64 -64)
@@ -67,7 +68,7 @@ run:
   br i1 %within, label %run, label %take
 end:
   call void @set_float_mode(i64 %mode)
-  call void @free(ptr %memory)
+  call void @give_back(ptr %block, i64 %scratch_bytes)
   ret void
 }
 
@@ -85,11 +86,11 @@ define internal void @leave(ptr %job) {
 define internal void @task(ptr %job) {
   %bytes.p = getelementptr %Job, ptr %job, i64 0, i32 7
   %bytes = load i64, ptr %bytes.p
-  %memory = call ptr @malloc(i64 %bytes)
-  %refused = icmp eq ptr %memory, null
+  %block = call ptr @borrow(i64 %bytes)
+  %refused = icmp eq ptr %block, null
   br i1 %refused, label %end, label %work
 work:
-  call void @drain(ptr %job, ptr %memory)
+  call void @drain(ptr %job, ptr %block)
   br label %end
 end:
   call void @leave(ptr %job)
@@ -117,14 +118,14 @@ entry:
   %allowed = call i64 @llvm.smin.i64(i64 %pool, i64 %most_threads)
   %threads = call i64 @llvm.smin.i64(i64 %allowed, i64 %groups)
   %job = call ptr @malloc(i64 80)
-  %memory = call ptr @malloc(i64 %bytes)
+  %block = call ptr @borrow(i64 %bytes)
   %no_job = icmp eq ptr %job, null
-  %no_scratch = icmp eq ptr %memory, null
+  %no_scratch = icmp eq ptr %block, null
   %refused = or i1 %no_job, %no_scratch
   br i1 %refused, label %fail, label %fill
 fail:
   call void @free(ptr %job)
-  call void @free(ptr %memory)
+  call void @free(ptr %block)
   ret i1 false
 fill:
   %j0 = insertvalue %Job zeroinitializer, i64 1, 2
@@ -152,7 +153,7 @@ alone:
   call void @leave(ptr %job)
   br label %work
 work:
-  call void @drain(ptr %job, ptr %memory)
+  call void @drain(ptr %job, ptr %block)
   br label %wait
 wait:
   %finished = load atomic i64, ptr %finished.p seq_cst, align 8

@@ -58,7 +58,8 @@ def handler() -> _ffi.Handler:
     processor = _host.host().triple.split("-")[0].replace("arm64", "aarch64")
     if processor not in _FLOAT_MODES:
         raise _ffi.UnavailableError(f"it has no code for {processor} processors")
-    return _ffi.Handler(_NAME, "cpu", _ffi.source("_cpu_runtime.ll") + _FLOAT_MODES[processor], _load, _SLOTS)
+    text = _ffi.source("_cpu_blocks.ll") + _ffi.source("_cpu_runtime.ll") + _FLOAT_MODES[processor]
+    return _ffi.Handler(_NAME, "cpu", text, _load, _SLOTS)
 
 
 @once_for_each_program
