@@ -24,6 +24,7 @@ def test_twenty_steps_of_ant_match_central_differences():
         assert_gradient(end, random.uniform(-1, 1, (4, 8)), worlds.qvel, 0.4, 0.9)
 
 
+@pytest.mark.slow
 def test_gradients_reach_a_kinematic_target_a_character_and_a_car():
     with jax.enable_x64():
         scene = jw.Scene(dt=1 / 60)

@@ -32,7 +32,7 @@ def crowd(backend="fused", max_contacts=None):
     return worlds, np.triu(allowed)
 
 
-@pytest.mark.parametrize("backend", ["fused", "xla"])
+@pytest.mark.parametrize("backend", ["fused", pytest.param("xla", marks=pytest.mark.slow)])
 def test_a_sweep_finds_just_the_pairs_that_overlap(backend):
     worlds, allowed = crowd(backend)
     spreads = np.array([(1, 1, 1), (4, 0.5, 0.5), (0.5, 4, 0.5), (0.5, 0.5, 4), (2, 2, 0), (9, 9, 9)])[:, None]

@@ -87,6 +87,7 @@ def test_its_mass_is_a_solid_cylinders_and_it_needs_a_length():
         jw.Cylinder(1, 0)
 
 
+@pytest.mark.slow
 def test_soft_cylinders_in_a_fluid_step_alike_on_both_backends_and_have_the_right_gradient():
     scene = on("box")
     scene.softness, scene.fluid_density = 0.02, 500

@@ -144,6 +144,7 @@ def test_a_hull_slides_to_a_stop_with_the_gradient_of_the_closed_form():
     np.testing.assert_allclose(jax.value_and_grad(distance)(1.0), (1 / G, 2 / G), rtol=0.02)
 
 
+@pytest.mark.slow
 def test_the_backends_agree():
     scene = pile(jw.Plane())
     scene.bodies["rock"].position = 1, 0, 0.15

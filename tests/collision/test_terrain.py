@@ -181,6 +181,7 @@ def test_terrain_is_stored_once_and_survives_json_and_mujoco():
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_ball_on_a_slope_has_the_same_path_and_gradient_as_on_a_plane(kind):
     def rolled(shape, backend):
         scene = jw.Scene(dt=0.005, gravity=(2, 0.5, -9))

@@ -54,7 +54,9 @@ def assert_same_step(found, expected):
     np.testing.assert_allclose(found.bodies.contact_force, expected.bodies.contact_force, rtol=1e-3, atol=0.1)
 
 
-@pytest.mark.parametrize(("make", "schedule"), [(boxes_and_balls, "levels"), (drivers, "tour")])
+@pytest.mark.parametrize(
+    ("make", "schedule"), [(boxes_and_balls, "levels"), pytest.param(drivers, "tour", marks=pytest.mark.slow)]
+)
 def test_the_backends_agree_to_rounding_over_a_step(make, schedule):
     worlds = make().with_backend("fused", schedule)
     plain = step_once(worlds.with_backend("xla"))

@@ -145,6 +145,7 @@ def test_the_self_check_notices_a_wrong_kernel(monkeypatch, capsys):
     assert self_check.main("nothing", "0") == verdicts.NO_DEVICE
 
 
+@pytest.mark.slow
 def test_doctor_runs_the_real_check(monkeypatch, capsys):
     timed = doctor._timed
     monkeypatch.setattr(doctor, "_timed", lambda _, count: timed("fused", count))  # xla would compile for a minute.

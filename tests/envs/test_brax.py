@@ -132,6 +132,7 @@ def learned_by_ppo():
     return learned(ppo.train, num_timesteps=40_000, randomization_fn=heavier, **options)
 
 
+@pytest.mark.slow
 def test_ppo_learns_on_two_devices():
     code = "import test_brax; first, last = test_brax.learned_by_ppo(); assert last > first + 1, (first, last)"
     flags, here = os.environ.get("XLA_FLAGS", "") + " --xla_force_host_platform_device_count=2", Path(__file__).parent
@@ -153,7 +154,9 @@ def test_sac_learns():
     assert last > first + 1
 
 
-@pytest.mark.parametrize(("name", "change"), [("carry", "crates_lost"), ("knock_down", "reward_knocked")])
+@pytest.mark.parametrize(
+    ("name", "change"), [("carry", "crates_lost"), pytest.param("knock_down", "reward_knocked", marks=pytest.mark.slow)]
+)
 def test_a_reset_restores_joints_types_commands_and_warm_starts(name, change):
     env = envs.make(name)
     wrapped = envs.wrap(env, 20)

@@ -119,6 +119,7 @@ def test_each_world_grasps_what_it_touches():
     assert same(jax.vmap(grasp_and_lift)(worlds).joints.body_a, end.joints.body_a)
 
 
+@pytest.mark.slow
 def test_the_backends_agree_on_grasping_and_breaking():
     scene = table_scene()
     worlds = grasp_and_lift(over_each_ball(scene)).joints["grasp"].set(break_force=[np.inf, 3, np.inf, np.inf])

@@ -86,7 +86,7 @@ def pulley(**tendon):
     return scene
 
 
-@pytest.mark.parametrize("backend", ["fused", "xla"])
+@pytest.mark.parametrize("backend", ["fused", pytest.param("xla", marks=pytest.mark.slow)])
 def test_atwoods_machine_has_its_tension_until_the_rope_is_cut(backend):
     worlds = pulley(limits=(0, 0)).build(3, backend).tendons.set(enabled=False, where=np.array([False, True, False]))
     end = jw.step(worlds.tendons.set(limits=(0, 5), where=np.array([False, False, True])), 100)

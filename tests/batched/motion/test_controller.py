@@ -104,7 +104,7 @@ def test_a_move(rig):
     assert (state(rig.step(1)), rig.body.position.tolist()) == ((1, False, False), [10, 0, 0])
 
 
-@pytest.mark.parametrize("dt", [1 / 60, 1 / 120, 0.01])
+@pytest.mark.parametrize("dt", [1 / 60, *(pytest.param(dt, marks=pytest.mark.slow) for dt in (1 / 120, 0.01))])
 def test_a_command_of_n_steps_ends_on_step_n_exactly_on_its_target(dt):
     lengths, ends = (
         [0, 0.3, 1, 2.5, 3, 7, 60, 120, 36_000, 99_999, 100_000],
