@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jointwise.fuse import Table, each, when
@@ -15,10 +16,11 @@ _LONGEST_CHAIN = 24
 class ContactBuffer:
     """`row` describes a contact. It has at least `pair`, `gap`, `arm_a`, and `closing`: it would touch in this step."""
 
-    def __init__(self, capacity: int, row: Any, can_overflow: bool) -> None:
+    def __init__(self, capacity: int, row: Any, can_overflow: bool, usual_count: int) -> None:
         self.capacity, self.can_overflow = capacity, can_overflow
-        self.contacts = Table.empty(capacity, row)
-        self.impulse = Table.empty(capacity, Table.field(3))  # On A, in world axes.
+        usual = np.arange(capacity) < usual_count
+        self.contacts = Table.empty(capacity, row, usual)
+        self.impulse = Table.empty(capacity, Table.field(3), usual)  # On A, in world axes.
         self.count = Table.zeros((), Table.field(dtype=int))
         self.overflow = Table.zeros((), Table.field(dtype=bool))
 

@@ -82,7 +82,7 @@ class Search:
 
         def keep(i: Array, _: Pair, *point: Array) -> None:
             points[i, found[i]] = point
-            found.add(i, 1)
+            found.add(i, 1, alone=True)
 
         def report_all(report: Callable, only_if: Array | None = None) -> None:
             def report_pair(i: Array) -> None:

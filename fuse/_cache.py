@@ -54,24 +54,35 @@ def cache_folder() -> Path | None:
 
 def remembered(key: Any, make: Callable[[], bytes]) -> bytes:
     """What `make` gave for this key in any process with the same versions, or else what it gives now."""
-    folder = _private_folder()
-    if folder is None:
-        return make()
-    path = folder / digest(key, _VERSIONS, _SOURCE).hex()
-    with contextlib.suppress(OSError):
-        entry = path.read_bytes()
-        if entry[:_DIGEST_BYTES] == _checksum(path, content := entry[_DIGEST_BYTES:]):
-            with contextlib.suppress(OSError):
-                os.utime(path)
-            return content
-    content = make()
-    with contextlib.suppress(OSError):  # A full or read-only disk costs only time.
-        descriptor, partial = tempfile.mkstemp(".part", path.name + ".", folder)
-        with open(descriptor, "wb") as file:
-            file.write(_checksum(path, content) + content)
-        os.replace(partial, path)
-    _trim(folder)
+    if (content := recall(key)) is None:
+        keep(key, content := make())
     return content
+
+
+def recall(key: Any) -> bytes | None:
+    if path := _path(key):
+        with contextlib.suppress(OSError):
+            entry = path.read_bytes()
+            if entry[:_DIGEST_BYTES] == _checksum(path, content := entry[_DIGEST_BYTES:]):
+                with contextlib.suppress(OSError):
+                    os.utime(path)
+                return content
+    return None
+
+
+def keep(key: Any, content: bytes) -> None:
+    if path := _path(key):
+        with contextlib.suppress(OSError):  # A full or read-only disk costs only time.
+            descriptor, partial = tempfile.mkstemp(".part", path.name + ".", path.parent)
+            with open(descriptor, "wb") as file:
+                file.write(_checksum(path, content) + content)
+            os.replace(partial, path)
+        _trim(path.parent)
+
+
+def _path(key: Any) -> Path | None:
+    folder = _private_folder()
+    return folder and folder / digest(key, _VERSIONS, _SOURCE).hex()
 
 
 def _checksum(path: Path, content: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """Loops, conditions and shared code inside a kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -23,6 +23,7 @@ def each(
     parallel: bool = False,
     unroll: bool = False,
     checkpoint: bool = False,
+    groups: Sequence[int] = (),
 ) -> Any:
     """Call `body(item)` for each item in turn, or `carry = body(item, carry)` if there is a carry.
 
@@ -32,15 +33,19 @@ def each(
     XLA takes `parallel` items all at once: none of them may read what another writes, except through `fetch_add` and
     `exchange`, but several may `add` to one row. XLA copies an `unroll`ed body for each item. With `checkpoint`, a
     reverse derivative keeps only the tables between trips, and runs each trip again.
+
+    `groups` are the sizes of runs of items, each of which could be `parallel`. Only a GPU's threads make use of that.
     """
-    if parallel and carry is not None:
+    if groups and limit is not None:
+        raise ValueError("A loop with `groups` cannot have a `limit`.")
+    if (parallel or groups) and carry is not None:
         raise ValueError("A parallel loop cannot have a carry. Let its items `add` to a table instead.")
     if checkpoint and (carry is not None or limit is not None or reverse):
         raise ValueError("A loop with `checkpoint` cannot have a carry, a `limit` or `reverse`.")
     if isinstance(items, range | list | tuple | np.ndarray):
         order, visit = Table.constant(np.asarray(items, np.int32)), body
         items, body = len(order), lambda i, *rest: visit(order[i], *rest)
-    loop = Loop(limit is not None, reverse, parallel, unroll, checkpoint=checkpoint)
+    loop = Loop(limit is not None, reverse, parallel, unroll, checkpoint=checkpoint, groups=tuple(groups))
     return bind_loop(items, 0 if limit is None else limit, body, carry, loop)
 
 

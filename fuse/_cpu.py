@@ -1,14 +1,14 @@
 """A program as an LLVM module for this processor, with one world in each SIMD lane."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from . import _reuse, _transpose
 from ._arrays import boxed
-from ._emit import Element, Emitter, Value, llvm_type
+from ._emit import Emitter, Value, llvm_type
 from ._host import Target, processor
+from ._lifetimes import lifetimes
 from ._lower import Lowering, Module
 from ._memory import LaneMemory, words
 from ._prefetch import Prefetcher
@@ -31,12 +31,11 @@ def kernel_text(program: Program, target: Target) -> str:
     prefetcher = Prefetcher(memory, len(program.inputs))
     module = Module(memory, prefetcher.advance)
     body = program.body
+    lasting = _reuse.lasting(body)
+    memory.share({column: life for column, life in lifetimes(body).items() if column not in lasting})
     reuse = _reuse.Reuse(program, body, memory, code, Value("%again", "i1", True))
     movers: dict[str, Emitter] = {}
     last = code.emit(f"sub i64 {code.emit('sub i64 %worlds, %first')}, 1")
-
-    def only_if(needed: Element, emit: Callable[[], Any]) -> None:
-        code.branch(code.operand(needed, "i1", True), [], [], lambda: emit() or [])
 
     def data(buffers: int, position: int) -> str:
         pointer = "%frame"
@@ -58,13 +57,13 @@ def kernel_text(program: Program, target: Target) -> str:
             prefetcher.plan(code, position, array, lanes * words(column) * column.dtype.itemsize)
         if words(column):
             call = f"call void @{name}(ptr {scratch}, ptr {array}, i64 {words(column)}, i64 {last})"
-            only_if(not inward or reuse.must_load(column, array, last), lambda: code.lines.append(call))
+            code.only_if(not inward or reuse.must_load(column, array, last), lambda: code.lines.append(call))
 
     def apply(equation: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
         needed = reuse.must_run(equation, [x for array in inputs for x in array.flat], [x[()] for x in settings])
         if needed is True:
             return lowering.apply(equation, inputs)
-        only_if(needed, lambda: lowering.apply(equation, inputs))
+        code.only_if(needed, lambda: lowering.apply(equation, inputs))
         return []
 
     prefetcher.start(code)

@@ -2,11 +2,15 @@
 
 ; Python fills these in from the driver library, or leaves them null if there is none.
 @cuStreamGetCtx = global ptr null
+@cuStreamIsCapturing = global ptr null
 @cuCtxPushCurrent_v2 = global ptr null
 @cuCtxPopCurrent_v2 = global ptr null
 @cuLaunchKernel = global ptr null
 @report_failure = global ptr null                       ; void (name, result, message), in Python
 
+@captured = global i8 0                                 ; Some launch has gone into a CUDA graph.
+
+@capture_name = private constant [20 x i8] c"cuStreamIsCapturing\00"
 @get_name = private constant [15 x i8] c"cuStreamGetCtx\00"
 @push_name = private constant [17 x i8] c"cuCtxPushCurrent\00"
 @pop_name = private constant [16 x i8] c"cuCtxPopCurrent\00"
@@ -67,6 +71,7 @@ run:
 define internal ptr @execute(ptr %frame, ptr %message) {
 entry:
   %context.p = alloca ptr
+  %capture.p = alloca i32
   %request = alloca %Request
   %fields = load %Frame, ptr %frame
   %api = extractvalue %Frame %fields, 2
@@ -98,7 +103,18 @@ enter:
   %push = load ptr, ptr @cuCtxPushCurrent_v2
   %pushed = call i32 %push(ptr %context)
   %entered = call i1 @succeeded(ptr @push_name, i32 %pushed, ptr %message)
-  br i1 %entered, label %look, label %fail
+  br i1 %entered, label %ask_capture, label %fail
+ask_capture:
+  %is_capturing = load ptr, ptr @cuStreamIsCapturing
+  %asked = call i32 %is_capturing(ptr %stream, ptr %capture.p)
+  %answered = call i1 @succeeded(ptr @capture_name, i32 %asked, ptr %message)
+  br i1 %answered, label %note_capture, label %leave
+note_capture:
+  %capture = load i32, ptr %capture.p
+  %capturing = icmp ne i32 %capture, 0
+  %raised = zext i1 %capturing to i8
+  atomicrmw or ptr @captured, i8 %raised seq_cst
+  br label %look
 look:
   %hash = call i64 @integer_attribute(ptr %frame, i64 1)
   %number = ptrtoint ptr %context to i64
@@ -111,7 +127,7 @@ run:
   call void @release(ptr %slot)
   br label %leave
 leave:
-  %done = phi i1 [ false, %look ], [ %launched, %run ]
+  %done = phi i1 [ false, %ask_capture ], [ false, %look ], [ %launched, %run ]
   %pop = load ptr, ptr @cuCtxPopCurrent_v2
   %popped = call i32 %pop(ptr %context.p)
   br i1 %done, label %check_leaving, label %fail

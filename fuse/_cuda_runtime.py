@@ -1,16 +1,19 @@
 """Load PTX through the CUDA driver, and launch it from XLA through the handler in _cuda_runtime.ll."""
 
 import ctypes
+import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import byref, c_char_p, c_int, c_void_p
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
 
-from . import _cuda, _ffi
+from . import _cache, _cuda, _cuda_layouts, _ffi
+from ._cuda import CudaLayout
 from ._memory import WARP
 from ._program import Program, once_for_each_program
 
@@ -18,10 +21,12 @@ NAME = "jointwise_cuda_kernel"
 LIBRARY = "libcuda.so.1"
 _SLOTS = 512  # A kernel takes one on each device.
 _MOST_WARPS = 2048  # Twice what an H100 holds at once of a kernel that uses all its registers.
+_MOST_TEAM_WARPS = 8192  # Many more than run at once, so that a slow world holds up only its own warp.
 _MOST_SCRATCH_BYTES = 4 << 30
 _TAPES = (1 << 17, 1 << 20, 1 << 24)
 _JIT_ERROR_LOG_BUFFER, _JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 5, 6
-_NATIVE = ("cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuLaunchKernel", "cuStreamGetCtx")
+_CAPTURE_MODE_RELAXED = 2
+_NATIVE = ("cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuLaunchKernel", "cuStreamGetCtx", "cuStreamIsCapturing")
 
 
 class Driver:
@@ -37,15 +42,25 @@ class Driver:
         self._call("cuDriverGetVersion", byref(number))
         return f"{number.value // 1000}.{number.value % 1000 // 10}"
 
-    def load(self, packed: bytes) -> _ffi.Loaded:
-        """Into the current context, which the handler has made that of XLA's stream."""
+    def load(self, packed: bytes, captured: ctypes.c_bool) -> _ffi.Loaded:
+        """Into the current context, which the handler has made that of XLA's stream.
+
+        Once any launch has been `captured`, nothing is unloaded any more: a graph may launch it at any time.
+        """
         context, module, function, log = c_void_p(), c_void_p(), c_void_p(), ctypes.create_string_buffer(600)
         options = (c_int * 2)(_JIT_ERROR_LOG_BUFFER, _JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
         values = (c_void_p * 2)(ctypes.addressof(log), len(log))
         self._call("cuCtxGetCurrent", byref(context))
-        self._call("cuModuleLoadDataEx", byref(module), zlib.decompress(packed), 2, options, values, log=log)
+        mode = c_int(_CAPTURE_MODE_RELAXED)  # Loading allocates memory, which a capture would otherwise forbid.
+        self._call("cuThreadExchangeStreamCaptureMode", byref(mode))
+        try:
+            self._call("cuModuleLoadDataEx", byref(module), zlib.decompress(packed), 2, options, values, log=log)
+        finally:
+            self._call("cuThreadExchangeStreamCaptureMode", byref(mode))
 
         def unload() -> None:
+            if captured.value:
+                return
             self._call("cuCtxPushCurrent_v2", context)
             try:
                 self._call("cuCtxSynchronize")  # A launch may still be queued.
@@ -92,10 +107,11 @@ def handler() -> _ffi.Handler:
         cause = missing or driver().failure(function.decode(), result)
         _ffi.write_message(message, f"jointwise could not launch a kernel: {cause}. Try backend='xla'.")
 
-    made, missing = (
-        _ffi.Handler(NAME, "CUDA", _ffi.source("_cuda_runtime.ll"), lambda code: driver().load(code), _SLOTS),
-        "",
-    )
+    def load(code: bytes) -> _ffi.Loaded:
+        return driver().load(code, made.flag("captured"))
+
+    in_graphs = os.environ.get("JOINTWISE_CUDA_GRAPHS", "").lower() != "off"
+    made, missing = _ffi.Handler(NAME, "CUDA", _ffi.source("_cuda_runtime.ll"), load, _SLOTS, in_graphs), ""
     made.provide("report_failure", ctypes.CFUNCTYPE(None, c_char_p, c_int, c_void_p)(report_failure))
     try:
         for name, function in driver().native.items():
@@ -106,9 +122,22 @@ def handler() -> _ffi.Handler:
 
 
 @once_for_each_program
-def _compiled(program: Program) -> tuple[int, bytes, int]:
-    text = _cuda.kernel_text(program)
-    return *_ffi.hashed(zlib.compress(_cuda.ptx(text.module).encode())), text.scratch_bytes
+def _compiler(program: Program) -> Callable[[CudaLayout], tuple[int, bytes, int]]:
+    """For each layout: the hash, the packed PTX, and a warp's bytes of scratch."""
+    same = replace(program)  # The table that holds this function must not keep its own key alive.
+
+    def translated(layout: CudaLayout) -> bytes:
+        text = _cuda.kernel_text(same, layout)
+        return text.scratch_bytes.to_bytes(8) + zlib.compress(_cuda.ptx(text.module).encode())
+
+    @cache
+    def compiled(layout: CudaLayout) -> tuple[int, bytes, int]:
+        entry = (
+            _cache.remembered(("ptx", same.key, layout), lambda: translated(layout)) if same.key else translated(layout)
+        )
+        return *_ffi.hashed(entry[8:]), int.from_bytes(entry[:8])
+
+    return compiled
 
 
 def tapes(most: int) -> list[int]:
@@ -116,11 +145,20 @@ def tapes(most: int) -> list[int]:
     return sorted({min(most, cells) for cells in _TAPES})
 
 
-def run(program: Program, arrays: Sequence[jax.Array], settings: Sequence[Any], tape: int = 0) -> Sequence[jax.Array]:
+def run(
+    program: Program,
+    arrays: Sequence[jax.Array],
+    settings: Sequence[Any],
+    tape: int = 0,
+    layout: CudaLayout | None = None,
+) -> Sequence[jax.Array]:
     """`tape` is the numbers that each world may push. Where scratch would be too large, warps take several turns."""
     handler()
-    hash, code, table_bytes = _compiled(program)
+    # A tape is one stack, which a team cannot share.
+    layout = layout or (CudaLayout() if tape else _cuda_layouts.chosen(program, len(arrays[0])))
+    hash, code, table_bytes = _compiler(program)(layout)
     row_bytes = table_bytes + tape * WARP * (8 if program.wide else 4)
-    warps = min(-(-len(arrays[0]) // WARP), _MOST_WARPS, max(_MOST_SCRATCH_BYTES // row_bytes, 1))
+    most = min(_MOST_WARPS if layout.threads == 1 else _MOST_TEAM_WARPS, max(_MOST_SCRATCH_BYTES // row_bytes, 1))
+    warps = min(-(-len(arrays[0]) * layout.threads // WARP), most)
     scratch = jax.ShapeDtypeStruct((warps, row_bytes // _cuda.SCRATCH_WORD), np.uint32)
     return _ffi.call(NAME, program, arrays, settings, scratch, code=code, hash=np.int64(hash))

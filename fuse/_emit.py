@@ -19,12 +19,15 @@ TYPES = {"bool": "i1", "int32": "i32", "int64": "i64", "float32": "float", "floa
 BYTES = {"i32": 4, "i64": 8, "float": 4, "double": 8}
 REALS = {"float": "f32", "double": "f64"}
 
+# For a GPU's module. Its assembler would unroll loops until the code overflowed the instruction cache many times.
+NO_UNROLLING = '!0 = distinct !{!0, !1}\n!1 = !{!"llvm.loop.unroll.disable"}'
+
 _MASK_REGISTER_LANES = 16
 
 _ARITHMETIC: dict[str, tuple[str, str, Callable]] = {
-    "add": ("fadd contract nsz", "add", operator.add),
-    "sub": ("fsub contract nsz", "sub", operator.sub),
-    "mul": ("fmul contract nsz", "mul", operator.mul),
+    "add": ("fadd nsz", "add", operator.add),
+    "sub": ("fsub nsz", "sub", operator.sub),
+    "mul": ("fmul nsz", "mul", operator.mul),
     "and": ("", "and", operator.and_),
     "or": ("", "or", operator.or_),
     "xor": ("", "xor", operator.xor),
@@ -43,11 +46,12 @@ BINARY = {*_ARITHMETIC, *_COMPARISONS, "div", "rem", "max", "min"}
 class Value:
     """A value in a register: a vector with a lane for each world or, if `uniform`, one scalar for them all."""
 
-    __slots__ = ("bits", "most", "name", "picks", "remake", "type", "uniform")
+    __slots__ = ("bits", "factors", "most", "name", "picks", "remake", "type", "uniform")
 
     def __init__(self, name: str, type: str, uniform: bool, bits: str | None = None) -> None:
         self.name, self.type, self.uniform = name, type, uniform
         self.bits = bits  # A boolean vector's lanes as one integer, where that is what it was made from.
+        self.factors: tuple[Element, Element] | None = None  # Of a real product, for a sum to fuse with.
         self.most: int | None = None  # An integer that is known to lie between zero and this.
         self.picks: tuple[Value, Element, Element] | None = None  # The operands of the `select` that made it.
         self.remake: tuple[Callable[[Value], Element], Value] | None = None  # See `Emitter._unguarded`.
@@ -146,7 +150,8 @@ class Emitter:
         uniform = all(map(is_uniform, xs))
         wide, suffix = self.wide(type, uniform), ("" if uniform else f"v{self.lanes}") + REALS.get(type, type)
         arguments = ", ".join(f"{wide} {self.operand(x, type, uniform)}" for x in xs)
-        value = self.pure(f"call {wide} @llvm.{name}.{suffix}({arguments})", type, uniform)
+        flags = self._approximate(type) if name == "sqrt" else ""
+        value = self.pure(f"call{flags} {wide} @llvm.{name}.{suffix}({arguments})", type, uniform)
         if name == "sqrt" and isinstance(xs[0], Value):
             value.remake = partial(self.intrinsic, name, type), xs[0]
         return value
@@ -157,6 +162,9 @@ class Emitter:
             real_code, integer_code, fold = _ARITHMETIC[op]
             if known_a and known_b:
                 return _wrapped(fold(a, b), type)
+            if real and op != "mul" and a != 0 and b != 0 and a is not b and (fused := self._fused(op, type, a, b)):
+                return fused
+            factors = (a, b) if real and op == "mul" else None
             if op != "sub" and (known_a or (not known_b and a.name > b.name)):
                 a, b, known_b = b, a, known_a
             if known_b:
@@ -165,12 +173,14 @@ class Emitter:
                 if b == 1 and (op == "mul" or (type == "i1" and op != "xor")):
                     return b if op == "or" else a
             elif op == "sub" and known_a and a == 0 and real:
-                return self.pure(f"fneg nsz {self.wide(type, b.uniform)} {b.name}", type, b.uniform)
+                return self._negated(type, b)
             if type == "i1" and a.bits and (known_b or b.bits):
                 return self.from_bits(
                     self.pure(f"{op} {self.bits_type} {a.bits}, {-1 if known_b else b.bits}", "bits", True).name
                 )
-            return self.instruction(real_code if real else integer_code, type, type, a, b)
+            value = self.instruction(real_code if real else integer_code, type, type, a, b)
+            value.factors = factors
+            return value
         if op in _COMPARISONS:
             if known_a and known_b:
                 return getattr(operator, op)(a, b)
@@ -182,10 +192,31 @@ class Emitter:
             return self._divide_integers(op, type, a, b)
         if op == "div" and known_b and b != 0:
             return a / b if known_a else self.binary("mul", type, a, 1 / b)
-        value = self.instruction("fdiv nsz" if op == "div" else "frem", type, type, a, b)
+        value = self.instruction("fdiv nsz" + self._approximate(type) if op == "div" else "frem", type, type, a, b)
         if not known_b:
             value.remake = partial(self.binary, op, type, a), b
         return value
+
+    def _approximate(self, type: str) -> str:
+        """A GPU's own quotients and roots are right to two units in the last place. Exact ones are subroutines."""
+        return " afn" if self.scalar and type == "float" else ""
+
+    def _fused(self, op: str, type: str, a: Element, b: Element) -> Value | None:
+        """A sum or difference with a product in it, as one multiply-add.
+
+        Left to LLVM, which product is fused would depend on the code around it, and so would the last bit.
+        """
+        if isinstance(b, Value) and b.factors:
+            (x, y), rest = b.factors, a
+            return self.intrinsic("fmuladd", type, self._negated(type, x) if op == "sub" else x, y, rest)
+        if isinstance(a, Value) and a.factors:
+            return self.intrinsic("fmuladd", type, *a.factors, self._negated(type, b) if op == "sub" else b)
+        return None
+
+    def _negated(self, type: str, x: Element) -> Element:
+        if not isinstance(x, Value):
+            return -x
+        return self.pure(f"fneg nsz {self.wide(type, x.uniform)} {x.name}", type, x.uniform)
 
     def _divide_integers(self, op: str, type: str, a: Element, b: Element) -> Element:
         # The processor traps on x / 0 and on MIN / -1, even in a masked lane. The results here are XLA's.
@@ -315,6 +346,32 @@ class Emitter:
             for t, old, new in zip(types, skipped, results, strict=True)
         ]
 
+    def only_if(self, wanted: Element, body: Callable[[], Any]) -> None:
+        """`wanted` is the same in all lanes."""
+
+        def run() -> list[Element]:
+            body()
+            return []
+
+        if isinstance(wanted, Value):
+            self.branch(wanted.name, [], [], run)
+        elif wanted:
+            body()
+
+    def count_up(self, first: Element, end: Element, step: Element, body: Callable, type: str = "i32") -> None:
+        """`for i in range(first, end, step): body(i)`, the same in all lanes."""
+
+        def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
+            body(carry[0])
+            following = self.binary("add", type, carry[0], step)
+            return self.binary("lt", type, following, end).name, [following]
+
+        once = not any(isinstance(x, Value) for x in (first, end, step)) and first + step >= end
+        self.only_if(
+            self.binary("lt", type, first, end),
+            lambda: body(first) if once else self.repeat([(type, True)], [first], turn),
+        )
+
     def repeat(self, kinds: Sequence[tuple[str, bool]], carry: Sequence[Element], body: Callable) -> list[Element]:
         """Run `more, carry = body(carry)` once, and again while `more`. `kinds` are (type, uniform) pairs."""
         head, after = self.fresh(), self.fresh()
@@ -332,6 +389,6 @@ class Emitter:
             f"{value.name} = phi {self.wide(*kind)} [{old}, %{before}], [{new}, %{self.block}]"
             for value, kind, old, new in zip(values, kinds, first, again, strict=True)
         )
-        self.lines.append(f"br i1 {more}, label %{head}, label %{after}")
+        self.lines.append(f"br i1 {more}, label %{head}, label %{after}" + ", !llvm.loop !0" * self.scalar)
         self.start(after)
         return [Value(name, *kind) for name, kind in zip(again, kinds, strict=True)]

@@ -1,4 +1,4 @@
-; What the CPU's and CUDA's FFI handlers share. Each adds `execute`, and _ffi.py adds the slots and the version.
+; What the CPU's and CUDA's FFI handlers share. Each adds `execute`, and _ffi.py adds the slots, version and traits.
 ; Structs follow XLA's c_api.h, against which _ffi.py checks them.
 
 %List = type { i64, ptr, i64, ptr, ptr }                ; size, extension, count, types, items
@@ -156,7 +156,9 @@ describe:
   %version.p = getelementptr i8, ptr %metadata, i64 8
   %minor = load i32, ptr @minor_version
   %version = insertvalue { i64, ptr, i32, i32, i32 } { i64 24, ptr null, i32 0, i32 0, i32 0 }, i32 %minor, 3
-  store { i64, ptr, i32, i32, i32 } %version, ptr %version.p  ; The last field is the traits: none.
+  %traits = load i32, ptr @traits
+  %described = insertvalue { i64, ptr, i32, i32, i32 } %version, i32 %traits, 4
+  store { i64, ptr, i32, i32, i32 } %described, ptr %version.p
   ret ptr null
 start:
   %error = call ptr @execute(ptr %frame, ptr %message)

@@ -20,6 +20,7 @@ from . import _host
 from ._program import Program
 
 _MESSAGE_BYTES = 1024
+_COMMAND_BUFFER_COMPATIBLE = 1  # The trait that lets XLA capture a call in a CUDA graph.
 _handlers: list["Handler"] = []  # XLA keeps their addresses for good.
 
 # The fields that the handlers rely on, after each struct's size. A dot is any one field; more may follow the last.
@@ -80,11 +81,14 @@ class _Slot(ctypes.Structure):
 class Handler:
     """A registered FFI target. `text` defines its `execute`, and `load` makes a kernel's code ready to run."""
 
-    def __init__(self, name: str, platform: str, text: str, load: Callable[[bytes], Loaded], slots: int) -> None:
+    def __init__(
+        self, name: str, platform: str, text: str, load: Callable[[bytes], Loaded], slots: int, in_graphs: bool = False
+    ) -> None:
         sized = f"""
             @slots = global [{slots} x %Slot] zeroinitializer
             @slot_count = constant i64 {slots}
             @minor_version = constant i32 {known_version()[1]}
+            @traits = constant i32 {_COMMAND_BUFFER_COMPATIBLE * in_graphs}
         """
         self._engine = _host.link(_host.compile_text(source("_ffi.ll") + sized + text, _host.host(), optimise=False))
         address = self._engine.get_global_value_address
@@ -107,6 +111,9 @@ class Handler:
         self._linked.append(function)
         place = ctypes.c_void_p.from_address(self._engine.get_global_value_address(name))
         place.value = ctypes.cast(function, ctypes.c_void_p).value
+
+    def flag(self, name: str) -> ctypes.c_bool:
+        return ctypes.c_bool.from_address(self._engine.get_global_value_address(name))
 
     def load(self, key: int, code: bytes) -> None:
         """Put a kernel in place of the oldest one that is not running."""

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh, PartitionSpec
 
+from . import _cuda_layouts, _cuda_trials
+from ._cuda_trials import Timing
 from ._jax_internals import flatten
 from ._operations import Call, kernel_p
 from ._primitives import Column
@@ -48,6 +50,29 @@ class Kernel:
         """
         if backend not in BACKENDS:
             raise ValueError(f"The backend must be one of {BACKENDS}, not {backend!r}.")
+        program, arrays, structure = self._program(trees, batch_ndim, settings)
+        if program.outputs:
+            inputs = [arrays[column] for column in program.inputs]
+            call = Call(program, tuple(settings), backend == "fused")
+            outputs = kernel_p.bind(*inputs, call=call) if mesh is None else _sharded(mesh, call)(*inputs)
+            arrays.update(zip(program.outputs, outputs, strict=True))
+        return structure.unflatten(arrays.values())
+
+    def try_layouts(self, *trees: Any, settings: Sequence[int | float] = (), thorough: bool = False) -> list[Timing]:
+        """Time this call on a GPU with one thread for each world, and with a team, or with every team if `thorough`.
+
+        The fastest is used from then on for about as many worlds, by later processes too. The kernel needs an identity.
+        """
+        program, arrays, _ = self._program(trees, 1, settings)
+        return _cuda_trials.trial(program, [arrays[column] for column in program.inputs], settings, thorough)
+
+    def tried_layout(self, *trees: Any, worlds: int, settings: Sequence[int | float] = ()) -> str | None:
+        """What a trial chose for about that many worlds, if there has been one. The arrays are those of one world."""
+        layout = _cuda_layouts.winner(self._program(trees, 0, settings)[0], worlds)
+        return None if layout is None else str(layout)
+
+    def _program(self, trees: Any, batch_ndim: int, settings: Sequence[Any]) -> tuple[Program, dict[Column, Any], Any]:
+        """Also gives every array by its column, and the trees' structure."""
         leaves, structure = flatten(trees)
         leaves = [leaf if isinstance(leaf, jax.Array) else jnp.asarray(leaf) for leaf in leaves]
         batches = {leaf.shape[:batch_ndim] for leaf in leaves}
@@ -59,13 +84,7 @@ class Kernel:
             columns = [Column(*row) for row in rows]
             self._programs[key] = trace_program(self._function, self._identity, structure, columns, kinds), columns
         program, columns = self._programs[key]
-        arrays = dict(zip(columns, leaves, strict=True))
-        if program.outputs:
-            inputs = [arrays[column] for column in program.inputs]
-            call = Call(program, tuple(settings), backend == "fused")
-            outputs = kernel_p.bind(*inputs, call=call) if mesh is None else _sharded(mesh, call)(*inputs)
-            arrays.update(zip(program.outputs, outputs, strict=True))
-        return structure.unflatten(arrays.values())
+        return program, dict(zip(columns, leaves, strict=True)), structure
 
 
 def by_world(mesh: Mesh) -> PartitionSpec:

@@ -38,18 +38,15 @@ class Module:
         self.lanes, self.memory, self.tape = memory.lanes, memory, Tape(memory)
         self.functions: list[str] = []
         self.routines: dict[Any, str] = {}
-        # A GPU's scratch is in global memory. LLVM follows that through a cast, but not through a call.
-        self.scratch = "ptr addrspace(1) %global" if self.lanes == 1 else "ptr %scratch"
 
     def define(self, name: str, parameters: Sequence[str], code: Emitter, result: str = "void") -> None:
         """`result` is the type and the value that it returns."""
         kind, (entry, *lines) = result.rpartition(" ")[0] or result, code.lines
         if code.scalar:
-            header = f"define internal {kind} @{name}({', '.join([self.scratch, *parameters])}) #0"
-            lines.insert(0, f"%scratch = addrspacecast {self.scratch} to ptr")
+            header = f"define internal {kind} @{name}({', '.join([self.memory.parameters, *parameters])}) #0"
         else:
             header = f"define {kind} @{name}({', '.join(['ptr noalias align 64 %scratch', *parameters])}) #0"
-        self.functions.append("\n".join([header + " {", entry, *lines, f"ret {result}", "}"]))
+        self.functions.append("\n".join([header + " {", entry, *self.memory.prologue, *lines, f"ret {result}", "}"]))
 
 
 class Lowering:
@@ -74,10 +71,7 @@ class Lowering:
             for column in params["columns"] if params["zeroed"] else ():
                 memory.clear(self.code, column)
         elif primitive is each_p:
-            count, limit = (
-                converted(self.code, inputs[i], equation.invars[i].aval.dtype, np.int32)[()] for i in (0, 1)
-            )
-            return self._each(count, limit, inputs[2:], **params)
+            return self._each(*loop_bounds(self.code, equation, inputs), inputs[2:], **params)
         elif primitive is when_p:
             return self._when(inputs[0][()], inputs[1:], params["body"], params["carry"])
         elif primitive is routine_p:
@@ -153,14 +147,11 @@ class Lowering:
         return _unflatten(results, specs)
 
     def _each(
-        self, count: Element, limit: Element, operands: Sequence[Any], body: Block, carry: Any, loop: Loop
+        self, count: Element, end: Element, operands: Sequence[Any], body: Block, carry: Any, loop: Loop
     ) -> list[np.ndarray]:
         code, types = self.code, _types(carry)
         captured = operands[: len(operands) - len(carry)]
         start = _flatten(operands[len(captured) :])
-        if not is_uniform(count):
-            raise TypeError("A loop's count must be an int or a setting itself. Give a computed count as `limit`.")
-        end = code.binary("min", "i32", limit, count) if loop.limited else count
         trips, agree = code.greatest(self.mask, end) if loop.reverse else end, [True] * len(start)
 
         def item(i: Element) -> Element:
@@ -196,10 +187,10 @@ class Lowering:
         returned = [atom.aval for atom in body.results]
         types = _types(returned)
         struct = "{" + ", ".join(map(code.wide, types)) + "}" if types else "void"
-        if (body, kinds) not in module.routines:
-            symbol = module.routines[body, kinds] = f"{re.sub('[^A-Za-z_]', '', name)}_{len(module.routines)}"
+        if (key := (body, kinds, type(self))) not in module.routines:
+            symbol = module.routines[key] = f"{re.sub('[^A-Za-z_]', '', name)}_{len(module.routines)}"
             inner, parameters = Emitter(module.lanes), [Value(f"%a{i}", *kind) for i, kind in enumerate(kinds)]
-            lowering, packed = Lowering(module, inner, None if code.scalar else inner.from_bits("%mask")), "poison"
+            lowering, packed = type(self)(module, inner, None if code.scalar else inner.from_bits("%mask")), "poison"
             for i, x in enumerate(_flatten(lowering.run(body, _unflatten(parameters, specs)))):
                 packed = inner.emit(
                     f"insertvalue {struct} {packed}, {code.wide(types[i])} {inner.operand(x, types[i])}, {i}"
@@ -209,13 +200,21 @@ class Lowering:
             module.define(symbol, [*masks, *declared], inner, f"{struct} {packed}" if types else struct)
         masks = [] if code.scalar else [f"{code.bits_type} {-1 if self.mask is None else code.to_bits(self.mask)}"]
         given = [f"{code.wide(*kind)} {code.operand(x, *kind)}" for x, kind in zip(values, kinds, strict=True)]
-        call = f"call {struct} @{module.routines[body, kinds]}({', '.join([module.scratch, *masks, *given])})"
+        call = f"call {struct} @{module.routines[key]}({', '.join([module.memory.parameters, *masks, *given])})"
         if not types:
             code.lines.append(call)
             return _unflatten([], returned)
         packed = code.emit(call)
         results = [code.varying(code.emit(f"extractvalue {struct} {packed}, {i}"), t) for i, t in enumerate(types)]
         return _unflatten(results, returned)
+
+
+def loop_bounds(code: Emitter, equation: Any, inputs: Sequence[np.ndarray]) -> tuple[Element, Element]:
+    """A loop's count, and where each world's items end."""
+    count, limit = (converted(code, inputs[i], equation.invars[i].aval.dtype, np.int32)[()] for i in (0, 1))
+    if not is_uniform(count):
+        raise TypeError("A loop's count must be an int or a setting itself. Give a computed count as `limit`.")
+    return count, code.binary("min", "i32", limit, count) if equation.params["loop"].limited else count
 
 
 def _flatten(arrays: Sequence[np.ndarray]) -> list[Element]:

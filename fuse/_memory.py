@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from ._arrays import boxed, elementwise
 from ._emit import BYTES, REALS, Element, Emitter, Value, is_uniform, llvm_type
+from ._lifetimes import Span, pack
 from ._primitives import Column
 
 CACHE_LINE = 64
@@ -35,7 +36,10 @@ def words(column: Column, indices: int = 0) -> int:
 
 
 class Memory(ABC):
-    """The place of every column."""
+    """The place of every column. Each function takes the `parameters` first, and starts with the `prologue`."""
+
+    parameters = "ptr %scratch"
+    prologue: tuple[str, ...] = ()
 
     def __init__(self, lanes: int, widest_cell: int) -> None:
         self.lanes, self.widest_cell, self.size = lanes, widest_cell, 0
@@ -73,8 +77,18 @@ class Memory(ABC):
     def offset(self, column: Column) -> int:
         if column not in self._offsets:
             self._offsets[column] = self.size
-            self.size += -(-words(column) * self.word_bytes(column) // CACHE_LINE) * CACHE_LINE
+            self.size += self._bytes(column)
         return self._offsets[column]
+
+    def share(self, lives: Mapping[Column, Span]) -> None:
+        """Place these columns, each of which needs its memory only for a time."""
+        sizes = {column: self._bytes(column) for column in sorted(lives, key=lambda c: lives[c].first - lives[c].last)}
+        offsets = {column: self.size + offset for column, offset in pack(sizes, lives).items()}
+        self._offsets |= offsets
+        self.size = max((offset + sizes[column] for column, offset in offsets.items()), default=self.size)
+
+    def _bytes(self, column: Column) -> int:
+        return -(-words(column) * self.word_bytes(column) // CACHE_LINE) * CACHE_LINE
 
     def read(self, code: Emitter, mask: Value | None, columns: Sequence[Column], indices: Sequence[Any]) -> list[Any]:
         places = [_places(column.shape[len(indices) :], column.symmetric) for column in columns]
@@ -195,6 +209,10 @@ class LaneMemory(Memory):
 class ThreadMemory(Memory):
     """For a GPU: a warp's threads take turns in cells of one size, so its accesses coalesce and offsets are fixed."""
 
+    # Scratch is in global memory. LLVM follows that through a cast, but not through a call.
+    parameters = "ptr addrspace(1) %global"
+    prologue = ("%scratch = addrspacecast ptr addrspace(1) %global to ptr",)
+
     def __init__(self, number_bytes: int) -> None:
         super().__init__(1, WARP * number_bytes)
         self.number_bytes = number_bytes
@@ -209,21 +227,13 @@ class ThreadMemory(Memory):
         code.lines.append(f"store {type} {code.operand(value, type)}, ptr {address}")
 
     def clear(self, code: Emitter, column: Column) -> None:
-        def zero(_: Value, address: str) -> None:
-            self.store(code, llvm_type(column.dtype), 0, address)
+        def zero(word: Element) -> None:
+            self.store(code, llvm_type(column.dtype), 0, self.cell(code, self.base(code, column), word))
 
-        if words(column):
-            self.each_word(code, self.base(code, column), words(column), zero)
+        code.count_up(0, words(column), 1, zero, "i64")
 
-    def each_word(self, code: Emitter, start: str, count: Element, visit: Callable[[Value, str], None]) -> None:
-        """A loop that calls `visit(number, address)` at least once."""
-
-        def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
-            visit(carry[0], code.emit(f"getelementptr [{self.widest_cell} x i8], ptr {start}, i64 {carry[0].name}"))
-            following = code.binary("add", "i64", carry[0], 1)
-            return code.binary("lt", "i64", following, count).name, [following]
-
-        code.repeat([("i64", True)], [0], turn)
+    def cell(self, code: Emitter, start: str, word: Element) -> str:
+        return code.emit(f"getelementptr [{self.widest_cell} x i8], ptr {start}, i64 {code.operand(word, 'i64')}")
 
 
 def _is_large_constant(column: Column) -> bool:

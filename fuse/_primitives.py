@@ -1,6 +1,8 @@
 """The equations that `Table`, `each`, `when` and `routine` leave in a trace. Each backend interprets them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from itertools import compress, groupby
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -18,6 +20,15 @@ class Column:
     dtype: np.dtype
     symmetric: bool = False
     constant: np.ndarray | None = None
+    usual: np.ndarray | None = None  # For each row, whether most steps use it. A hint, which changes no result.
+
+
+class Store(IntEnum):
+    """What a write does to a row."""
+
+    SET = 0
+    ADD = 1
+    ADD_ALONE = 2  # No other item of the outermost parallel loop adds to it.
 
 
 class Loop(NamedTuple):
@@ -29,6 +40,7 @@ class Loop(NamedTuple):
     unroll: bool = False
     flagged: bool = False  # A world leaves once its last carry is False.
     checkpoint: bool = False
+    groups: tuple[int, ...] = ()  # The sizes of runs of items, each of which is parallel.
 
 
 def _rows(*indices: Any, columns: tuple[Column, ...]) -> list[ShapedArray]:
@@ -84,6 +96,19 @@ def touched(block: Block) -> tuple[dict[Column, None], dict[Column, None]]:
                 written.update(inner_written)
         _touched[block] = read, written
     return _touched[block]
+
+
+def nested(equation: Any) -> Iterator[Any]:
+    """All the equations within a loop, a branch or a call."""
+    for inner in equation.params["body"].equations if equation.primitive in CONTROL else ():
+        yield inner
+        yield from nested(inner)
+
+
+def read_by(equation: Any) -> set[Column]:
+    if equation.primitive in CONTROL:
+        return set(touched(equation.params["body"])[0])
+    return set(equation.params["columns"]) if equation.primitive is read_p else set()
 
 
 def written_by(equation: Any) -> set[Column]:

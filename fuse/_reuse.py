@@ -41,6 +41,11 @@ new:
 }"""
 
 
+def lasting(body: Block) -> set[Column]:
+    """The columns that may be handed on to the next group, and so cannot share their memory."""
+    return {column for equation in body.equations if equation.primitive is routine_p for column in written_by(equation)}
+
+
 class Reuse:
     """`again` is whether this scratch has served a group of this call."""
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ._jax_internals import flatten
-from ._primitives import Column, allocate_p, in_turn_p, read_p, write_p
+from ._primitives import Column, Store, allocate_p, in_turn_p, read_p, write_p
 
 Row = TypeVar("Row")
 _ARRAYS = {bool: np.bool_, int: np.int32}
@@ -34,14 +34,17 @@ class Table(Generic[Row]):
         return Column(shape, jax.dtypes.canonicalize_dtype(_ARRAYS.get(dtype, dtype)), symmetric)
 
     @classmethod
-    def empty(cls, rows: int | tuple[int, ...], row: Any) -> "Table[Any]":
-        """A table of `field`s, each of which must be written before its value is used."""
-        return cls._allocate(rows, row, zeroed=False)
+    def empty(cls, rows: int | tuple[int, ...], row: Any, usual: np.ndarray | None = None) -> "Table[Any]":
+        """A table of `field`s, each of which must be written before its value is used.
+
+        `usual` says, for each row, whether most steps use it. A GPU keeps only those in its scarce shared memory.
+        """
+        return cls._allocate(rows, row, False, usual)
 
     @classmethod
     def zeros(cls, rows: int | tuple[int, ...], row: Any) -> "Table[Any]":
         """A table of `field`s, filled with zeros."""
-        return cls._allocate(rows, row, zeroed=True)
+        return cls._allocate(rows, row, True, None)
 
     @classmethod
     def constant(cls, arrays: Any) -> "Table[Any]":
@@ -59,9 +62,9 @@ class Table(Generic[Row]):
         return cls(tuple(table._columns for table in tables))
 
     @classmethod
-    def _allocate(cls, rows: int | tuple[int, ...], row: Any, zeroed: bool) -> "Table[Any]":
+    def _allocate(cls, rows: int | tuple[int, ...], row: Any, zeroed: bool, usual: np.ndarray | None) -> "Table[Any]":
         leading = rows if isinstance(rows, tuple) else (rows,)
-        table = cls(jax.tree.map(lambda f: Column((*leading, *f.shape), f.dtype, f.symmetric), row))
+        table = cls(jax.tree.map(lambda f: Column((*leading, *f.shape), f.dtype, f.symmetric, usual=usual), row))
         allocate_p.bind(columns=table._leaves, zeroed=zeroed)
         return table
 
@@ -77,11 +80,14 @@ class Table(Generic[Row]):
         return self._structure.unflatten(read_p.bind(*self._indices(index), columns=self._leaves))
 
     def __setitem__(self, index: Any, row: Row | Any) -> None:
-        self._write(index, row, add=False)
+        self._write(index, row, Store.SET)
 
-    def add(self, index: Any, row: Row | Any) -> None:
-        """`table[index] += row`, in one access. For booleans that is `|=`."""
-        self._write(index, row, add=True)
+    def add(self, index: Any, row: Row | Any, alone: bool = False) -> None:
+        """`table[index] += row`, in one access. For booleans that is `|=`.
+
+        A GPU's threads take turns to add, unless each item of the outermost parallel loop is `alone` on its rows.
+        """
+        self._write(index, row, Store.ADD_ALONE if alone else Store.ADD)
 
     def fetch_add(self, index: Any, amount: Any) -> Any:
         """Add to an integer, and return what it was. The items of a parallel loop take their turns in order."""
@@ -101,7 +107,7 @@ class Table(Generic[Row]):
             raise TypeError("Only one 32-bit integer at a time can be changed in turn.")
         return in_turn_p.bind(old, jnp.asarray(value, np.int32), *self._indices(index), add=add)[0]
 
-    def _write(self, index: Any, row: Any, add: bool) -> None:
+    def _write(self, index: Any, row: Any, add: Store) -> None:
         if any(column.constant is not None for column in self._leaves):
             raise TypeError("A constant table cannot be written. Make one with Table.zeros instead.")
         indices, values = self._indices(index), self._structure.flatten_up_to(row)

@@ -27,6 +27,10 @@ class Linkage(NamedTuple):
     compound: np.ndarray
     actuated: np.ndarray  # (links, 6)
 
+    def usual_axes(self) -> np.ndarray:
+        """(links, 6): those that are likely to be free. Any can be, since a joint's type can change."""
+        return np.where(self.compound[:, None], self.member >= 0, np.arange(6) == 3) | self.actuated
+
 
 class Forest(NamedTuple):
     order: np.ndarray  # Bodies, depth first.
@@ -34,7 +38,8 @@ class Forest(NamedTuple):
     link: np.ndarray  # To the parent, or -1.
     sign: np.ndarray  # 1 where the body is its link's A, -1 where it is B.
     tour: np.ndarray  # (stops, 3): body; whether it is being entered; whether its parent has children to come.
-    loop_rows: int  # Room for the rates that the trees leave out.
+    loop_rows: int  # Room for the rates that the trees leave out,
+    usual_loop_rows: int  # and how much of it the scene needs as it was built.
 
     @property
     def loose(self) -> np.ndarray:
@@ -114,9 +119,8 @@ def span(
     spare = min(
         _SPARE_ROWS_PER_BODY * int((parent != world).sum()) + 6 * len(chosen) * bool(loops + tendons), _MOST_SPARE_ROWS
     )
-    return Forest(
-        tour[tour[:, 1] == 1, 0], parent, link, sign, tour, _ROWS_PER_LOOP * loops + _ROWS_PER_TENDON * tendons + spare
-    )
+    rows = _ROWS_PER_LOOP * loops + _ROWS_PER_TENDON * tendons
+    return Forest(tour[tour[:, 1] == 1, 0], parent, link, sign, tour, rows + spare, rows)
 
 
 def _spanning_links(ends: Sequence[Sequence[int]], fixed: Sequence[bool], preferred: Sequence[bool]) -> set[int]:

@@ -94,20 +94,22 @@ class Links:
         self.state, self.frames, self.h, self.ends = state, frames, h, link_ends(linkage, state)
         (self.rules, self.axis_rules), self._softness, self._short_paths = rules, softness, short_paths
         vector, matrix, real, flag = Table.field(3), Table.field(3, 3), Table.field(), Table.field(dtype=bool)
-        geometry = Geometry(vector, vector, matrix, matrix, matrix)
+        geometry, usual = Geometry(vector, vector, matrix, matrix, matrix), linkage.usual_axes()
+        self.usual_axes = usual
         self.active = Table.empty(self.count, flag)
         self.in_tree = Table.zeros(self.count, flag)
         self.strained = Table.zeros((), flag)  # Some gap is too wide for the pose twist to close well.
         self.overrun = Table.zeros((), flag)  # Some rigid limit is giving way.
         self.geometry = Table.empty(self.count, geometry)
-        self.axes = Table.empty((self.count, 6), Axis(real, real, real, real, real, real, real, flag))
+        self.axes = Table.empty((self.count, 6), Axis(real, real, real, real, real, real, real, flag), usual)
         # The change of relative twist at the anchor that keeps the link's free rates and stops its locked ones.
         self.aim = Table.empty(self.count, Table.field(6))
         self.correction = _Rates(self.aim, self.geometry)
         self.load = Table.empty(self.count, Table.field(6))  # The impulse on A, about its centre.
-        self._kept_impulse = Table.empty((self.count, 6), real)
+        self._kept_impulse = Table.empty((self.count, 6), real, usual)
         self._bend = Table.empty(self.count, Table.field(6))
-        self._speeds = Table.empty((2, self.count, 6), (real, real))  # Least and most, for each of the two twists.
+        pair = Table.field(2)
+        self._speeds = Table.empty((self.count, 6), (pair, pair), usual)  # Least and most, for each of the two twists.
         self._any_gap = routine(self._gap_of_any)
 
     def attach(self, enabled: Table) -> None:
@@ -186,12 +188,12 @@ class Links:
             if self._softness is None:
                 self.overrun.add((), jnp.minimum(*gaps) < -_OVERRUN)
             for twist in (0, 1):
-                self._speeds[twist, j, k] = least[twist], -most[twist]
+                self._speeds[j, k, twist] = least[twist], -most[twist]
 
         def steady_cone() -> None:
             """Pressed into the tip of a narrow cone, a body would rattle from side to side unless that is implicit."""
             added = h * jnp.abs(self.state.impulse[j, 4]) * sharpness(self.axis_rules.upper[j][4:], swing_bounds[0])
-            Table.join(self.axes.soft, self.axes.spring).add((j, 5), (added, added))
+            Table.join(self.axes.soft, self.axes.spring).add((j, 5), (added, added), alone=True)
 
         when(short, lambda: self._measure_plain(j))
         swing_bounds = when(~short, lambda _: self._measure_any(j), jnp.zeros(2, h.dtype))
@@ -209,7 +211,7 @@ class Links:
             lambda own: own + _euler_bend(geometry.turns[j], geometry.duals[j], relative[3:]),
             bend,
         )
-        self.aim.add(j, bend * (scale * _trust(change[a], change[b], self.h)) - self._bend[j])
+        self.aim.add(j, bend * (scale * _trust(change[a], change[b], self.h)) - self._bend[j], alone=True)
 
     def close_gap(self, j: Array, ahead: Table[Pose]) -> None:
         """Aim the locked rates at the gap that the kept twist would leave, with the bodies at `ahead`."""
@@ -225,7 +227,7 @@ class Links:
 
         calm = (_STRAINED * _MOST_CLOSING_TURN) ** 2 * (dot(arm_a, arm_a) + dot(arm_b, arm_b) + 1e-4)
         wide = (dot(gaps[0], gaps[0]) > calm) | (dot(gaps[1], gaps[1]) > _MOST_CLOSING_TURN**2)
-        self.aim.add(j, when(wide, held_back, joined(*gaps)) * (-1 / self.h))
+        self.aim.add(j, when(wide, held_back, joined(*gaps)) * (-1 / self.h), alone=True)
 
     def gap(self, j: Array, poses: Table[Pose]) -> tuple[Array, Array]:
         """How far A is off its locked axes, along and about the world's, with the bodies at `poses`."""
@@ -240,12 +242,12 @@ class Links:
 
     def near_limit(self, j: Array, k: Array) -> Array:
         """Whether a rate pushed on a limit in the last step, or may well reach one in this."""
-        (least, most), rate = self._speeds[0, j, k], 2 * self.axes.rate[j, k]
+        (least, most), rate = self._speeds[j, k, 0], 2 * self.axes.rate[j, k]
         return (self.state.impulse[j, k] != 0) | (rate - _SURPRISE_RATE < least) | (rate + _SURPRISE_RATE > most)
 
     def bounded_impulse(self, j: Array, k: Array, change: Array, response: Array, twist: Array) -> Array:
         """Solve one rate's limits, motor and friction, and return the added impulse. A limit wins."""
-        old, (least, most), mass = self.state.impulse[j, k], self._speeds[twist, j, k], ratio(1, response)
+        old, (least, most), mass = self.state.impulse[j, k], self._speeds[j, k, twist], ratio(1, response)
         unforced = (self.axes.rate[j, k] - response * old) + change
 
         def drive(rate: Array) -> Array:

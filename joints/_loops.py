@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jointwise.fuse import Table, each, routine, when
@@ -50,9 +51,10 @@ class Loops:
         self.capacity, self.links, self.trees, self.tendons = capacity, links, trees, tendons
         index, six, real, flag = Table.field(dtype=int), Table.field(6), Table.field(), Table.field(dtype=bool)
         self.count, self.overflow = Table.zeros((), index), Table.zeros((), flag)
-        self._rows = Table.empty(capacity, _Row(index, index, index, index, six, six, flag, flag, *[real] * 5))
-        self._matrix = Table.empty((capacity, capacity), real)
-        self._measured, self._answer, self._added = (Table.empty(capacity, real) for _ in range(3))
+        usual = np.arange(capacity) < trees.forest.usual_loop_rows
+        self._rows = Table.empty(capacity, _Row(index, index, index, index, six, six, flag, flag, *[real] * 5), usual)
+        self._matrix = Table.empty((capacity, capacity), real, np.outer(usual, usual))
+        self._measured, self._answer, self._added = (Table.empty(capacity, real, usual) for _ in range(3))
         self._apply, self._measure = routine(self._apply_row), routine(self._measure_rows)
 
     def if_any(self, body: Callable[[], None]) -> None:
@@ -116,10 +118,10 @@ class Loops:
 
         def start(i: Array) -> None:
             self._answer[i], self._added[i] = 0, 0
-            self._measured.add(i, -self._correction(i))
+            self._measured.add(i, -self._correction(i), alone=True)
             if tendons:
                 locked = (rows.axis[i] == _OF_TENDON) & tendons.locked[rows.link[i]]
-                when(locked, lambda: self._measured.add(i, tendons.excess_rate(rows.link[i], twist)))
+                when(locked, lambda: self._measured.add(i, tendons.excess_rate(rows.link[i], twist), alone=True))
 
         def visit(stage: Array, i: Array) -> None:
             row = rows[i]
@@ -145,12 +147,14 @@ class Loops:
             amount = when((stage > 0) & movable, bound, amount)
             when(
                 jnp.where(stage == 0, row.exact, movable),
-                lambda: self._each_row(lambda other: self._answer.add(other, self._matrix[other, i] * amount)),
+                lambda: self._each_row(
+                    lambda other: self._answer.add(other, self._matrix[other, i] * amount, alone=True)
+                ),
             )
 
         def finish(i: Array) -> None:
             added = jnp.where(rows.exact[i], self._answer[i], self._added[i])
-            rows.impulse.add(i, added)
+            rows.impulse.add(i, added, alone=True)
             self._apply(i, added)
 
         self._measure()
@@ -298,7 +302,7 @@ class Loops:
 
             def eliminate(i: Array) -> None:
                 factor = matrix[i, k] * inverse
-                self._each_row(lambda j: matrix.add((i, j), -factor * matrix[k, j]))
+                self._each_row(lambda j: matrix.add((i, j), -factor * matrix[k, j], alone=True))
                 matrix[i, k] = factor
 
             def scale(j: Array) -> None:

@@ -50,7 +50,7 @@ def derive_rules(
     """`joints` has a field for each joint property. Tendons read any rate of the `tied` links, so none is plain."""
     count, flag, real = len(linkage.lead), Table.field(dtype=bool), Table.field()
     links = Table.empty(count, LinkRule(flag, flag, flag, flag, flag, flag, flag, real, real))
-    axes = Table.empty((count, 6), AxisRule(flag, flag, flag, *[real] * 9))
+    axes = Table.empty((count, 6), AxisRule(flag, flag, flag, *[real] * 9), linkage.usual_axes())
     shape, untied = Table.constant(linkage), Table.constant(~np.isin(np.arange(count), tied))
 
     def derive(j: Array) -> None:

@@ -80,9 +80,12 @@ class Trees:
         self.cleared = Table.zeros((), Table.field(dtype=bool))
         self._offset = Table.empty(rows, Table.field(3))  # From the parent's centre.
         self._bias = Table.empty(rows, six)
-        self._rates = Table.empty((rows, 6), _Rate(six, six, real, six, real))
-        self._own = Table.empty((rows, 6), real)  # g / D
-        self._pending = Table.empty((rows, 6), real)  # The part of τ that has not gone up yet.
+        usual = np.zeros((rows, 6), bool)
+        if links:
+            usual[self._jointed] = links.usual_axes[forest.link[self._jointed]]
+        self._rates = Table.empty((rows, 6), _Rate(six, six, real, six, real), usual)
+        self._own = Table.empty((rows, 6), real, usual)  # g / D
+        self._pending = Table.empty((rows, 6), real, usual)  # The part of τ that has not gone up yet.
         self.send_all, self.receive_all = routine(self._send_all), routine(self._receive_all)
         self._update_bias = routine(self._follow_aim)
 
@@ -152,7 +155,9 @@ class Trees:
         Table.join(self.unsent, self.applied).add(body, (impulse, impulse))
 
     def push_torque(self, body: Array, impulse: Array) -> None:
-        self.push(body, joined(jnp.zeros_like(impulse), impulse))
+        """From a loop over the bodies."""
+        wrench = joined(jnp.zeros_like(impulse), impulse)
+        Table.join(self.unsent, self.applied).add(body, (wrench, wrench), alone=True)
 
     def follow(self, j: Array) -> None:
         """Take in a link's new `aim`."""
@@ -166,7 +171,7 @@ class Trees:
 
         def enter(b: Array) -> None:
             self.change[b], impulse, _ = visit(b, self._pulled_down(b, self.change[self.parent[b]], twist))
-            self.unsent.add(b, impulse)
+            self.unsent.add(b, impulse, alone=True)
 
         self._in_order(self.forest.order, enter)
 
@@ -228,14 +233,16 @@ class Trees:
 
         def reseat_body(b: Array) -> None:
             assert self.links
-            poses.position.add(b, -self.sign[b] * self.links.gap(self.link[b], poses)[0])
+            poses.position.add(b, -self.sign[b] * self.links.gap(self.link[b], poses)[0], alone=True)
 
         self.downwards(reseat_body)
 
     def _in_order(self, bodies: np.ndarray, body: Callable[[Array], None], reverse: bool = False) -> None:
         if not self.by_levels or not len(bodies):
-            # By depth, neighbours seldom depend on each other, so the processor overlaps them.
-            each(bodies[np.argsort(self.forest.depth[bodies], kind="stable")], body, reverse=reverse)
+            # Bodies of one depth do not depend on each other, so a processor overlaps them, and a GPU shares them out.
+            depths = self.forest.depth[bodies]
+            sizes = np.unique(depths, return_counts=True)[1].tolist()
+            each(bodies[np.argsort(depths, kind="stable")], body, reverse=reverse, groups=sizes)
             return
         rows = self.forest.levels(bodies)
         levels = Table.constant(rows)
@@ -318,7 +325,7 @@ class Trees:
         def through(k: Array, impulse: Array) -> Array:
             rate = self._rates[b, k]
             taken = dot(rate.motion, impulse) + self._pending[b, k]
-            self._own.add((b, k), taken * rate.ease)
+            self._own.add((b, k), taken * rate.ease, alone=True)
             self._pending[b, k] = 0
             return impulse - rate.drag * taken
 

@@ -94,7 +94,7 @@ class Bodies:
         inertia = self._steadied[b] = _steadied(self._inertia[b], self.h * self.h * self._tension[b])
         self.spatial_inertia[b] = _spatial(self.table.mass[b], inertia)
         if self._fluid:
-            self.spatial_inertia.add(b, self._fluid.weigh(b, self.table[b], self.frames.twist[b]))
+            self.spatial_inertia.add(b, self._fluid.weigh(b, self.table[b], self.frames.twist[b]), alone=True)
 
     def momentum(self, b: Array, twist: Array) -> Array:
         own = joined(self.table.mass[b] * twist[:3], matvec(self._steadied[b], twist[3:]))

@@ -51,7 +51,9 @@ def new_buffer(layout: Layout) -> ContactBuffer:
     index, flag, vector, real = Table.field(dtype=int), Table.field(dtype=bool), Table.field(3), Table.field()
     lift = real if layout.is_soft else None
     row = Contact(index, index, index, flag, vector, vector, vector, vector, real, real, Table.field(2), real, lift)
-    return ContactBuffer(layout.max_contacts, row, can_overflow=layout.max_contacts < layout.pairs.most_points)
+    return ContactBuffer(
+        layout.max_contacts, row, layout.max_contacts < layout.pairs.most_points, layout.usual_contacts
+    )
 
 
 def find(

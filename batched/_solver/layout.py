@@ -74,6 +74,18 @@ class Layout:
         return int(np.bincount(ends, np.concatenate([listed.points, listed.points[solid]])).max())
 
     @property
+    def usual_contacts(self) -> int:
+        """A guess at how many a step seldom exceeds. Like the next, it only steers where a GPU keeps things."""
+        return self.max_contacts // 2 if self.can_pile else min(self.max_contacts, 12)
+
+    @cached_property
+    def usual_body_contacts(self) -> np.ndarray:
+        """For each body, with the ground. A foot, which is the end of a limb, may well use all that it can have."""
+        listed, on_ground = self.pairs.listed, ~self._of_solids
+        most = np.bincount(self.shape_body[listed.shape_a[on_ground]], listed.points[on_ground], self.bodies)
+        return np.where(np.isin(np.arange(self.bodies), self.forest.parent), np.minimum(most, 1), most)
+
+    @property
     def _of_solids(self) -> np.ndarray:
         return ~np.isin(self.shape_kind[self.pairs.listed.shape_b], GROUNDS)
 

@@ -29,6 +29,7 @@ from .contacts import Contact
 from .layout import Layout
 
 _MOST_GROUNDED, _MOST_UNROLLED = 8, 4  # For each body. Any more are solved as shared rows.
+_USUALLY_SHARED = 4  # Rows between the limbs of one robot.
 _CROWD = 32  # Loose bodies.
 _SETTLED_SHARE = 0.01  # Of a moving contact's speed. Only what is at rest needs solving to the last digit.
 _SPLIT = 0.6  # Of a tree's touched bodies. Anything over a half converges.
@@ -84,10 +85,12 @@ class Rows:
         index, vector, real = Table.field(dtype=int), Table.field(3), Table.field()
         lift = real if layout.is_soft else None
         point = _Point(vector, vector, Table.field(2), real, lift, real, real, real, vector, real, vector)
-        self._grounded = Table.empty((layout.bodies, self._room), _Grounded(index, real, vector, point))
+        usual = np.arange(self._room) < layout.usual_body_contacts[:, None]
+        self._grounded = Table.empty((layout.bodies, self._room), _Grounded(index, real, vector, point), usual)
         self._grounded_count = Table.zeros(layout.bodies, index)
         ends_row = Table.field(2, dtype=int), Table.field(2, 3), Table.field(2, 3, 6)
-        self._shared = Table.empty(buffer.capacity, _Shared(index, Table.field(dtype=bool), *ends_row, point))
+        few = np.arange(buffer.capacity) < (layout.usual_contacts if layout.can_pile else _USUALLY_SHARED)
+        self._shared = Table.empty(buffer.capacity, _Shared(index, Table.field(dtype=bool), *ends_row, point), few)
         self._in_tree = Table.empty((buffer.capacity, 2), Table.field(dtype=bool))
         self.shared_count = Table.zeros((), index)
         self._touched = Table.zeros(layout.bodies + 1, real)
@@ -193,7 +196,7 @@ class Rows:
 
         def add_grounded(b: Array, k: Array) -> None:
             row = self._grounded[b, k]
-            self.trees.applied.add(b, wrench_at(_impulse(row.point) * sign, row.arm))
+            self.trees.applied.add(b, wrench_at(_impulse(row.point) * sign, row.arm), alone=True)
 
         def add_shared(i: Array) -> None:
             row = self._shared[i]
@@ -244,7 +247,7 @@ class Rows:
         contact = contact._replace(normal=contact.normal * sign, velocity=contact.velocity * sign)
         point = _make_point(contact, _point_response(response, arm)[1], trace(response), impulse * sign, False, self.h)
         self._grounded[b, k] = _Grounded(slot, sign, arm, point)
-        self.trees.unsent.add(b, wrench_at(_impulse(point), arm))
+        self.trees.unsent.add(b, wrench_at(_impulse(point), arm), alone=True)
 
     def _prepare_shared(self) -> None:
         trees, touched = self.trees, self._touched

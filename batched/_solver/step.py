@@ -344,20 +344,25 @@ def _flag(data: Table, happened: Array, error: Error) -> None:
 def _flag_non_finite(data: Table, groups: tuple[str, ...]) -> None:
     """Limits, friction and masks can swallow a NaN, so the inputs are checked as well as the results."""
 
-    def is_bad(row: Any, finite: bool) -> Array:
-        numbers = jnp.concatenate([x.ravel() for x in jax.tree.leaves(row) if x.dtype.kind == "f"])
-        return (~jnp.isfinite(numbers) if finite else jnp.isnan(numbers)).any()
+    def size(row: Any) -> Array:
+        """NaN or infinite if any number is. One sum costs far less than a test of each."""
+        return jnp.abs(jnp.concatenate([x.ravel() for x in jax.tree.leaves(row) if x.dtype.kind == "f"])).sum()
 
     def has_bad(group: str) -> Array:
         table, bad = getattr(data, group), Table.empty((), Table.field(dtype=bool))
+
         finite = group not in ("joints", "actuators")  # Their bounds may be infinite.
+
+        def check_row(i: Array) -> None:
+            bad.add((), ~jnp.isfinite(size(table[i])) if finite else jnp.isnan(size(table[i])))
 
         def check() -> None:
             bad[()] = False
-            each(len(table), lambda i: bad.add((), is_bad(table[i], finite)), parallel=True)
+            used = jnp.maximum(data.world.contacts[()], 1) if group == "contacts" else None
+            each(len(table), check_row, limit=used, parallel=True)
 
         routine(check)()  # So that groups of worlds can share it.
         return bad[()]
 
-    found = [is_bad(data.world.gravity[()], True), *map(has_bad, groups)]
+    found = [~jnp.isfinite(size(data.world.gravity[()])), *map(has_bad, groups)]
     _flag(data, jnp.stack(found).any(), Error.DIVERGED)

@@ -10,24 +10,25 @@
 #if __has_include("cuda.h")
 #include "cuda.h"
 #else
-typedef int CUresult, CUjit_option;
+typedef int CUresult, CUjit_option, CUstreamCaptureStatus, CUstreamCaptureMode;
 typedef void *CUcontext, *CUstream, *CUmodule, *CUfunction;
 enum { CU_JIT_ERROR_LOG_BUFFER = 5, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6 };
 #define cuCtxPushCurrent cuCtxPushCurrent_v2
 #define cuCtxPopCurrent cuCtxPopCurrent_v2
 #endif
 
-enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500 };
+enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500, CAPTURE_UNSUPPORTED = 900 };
 typedef struct { CUcontext context; char *image; } Module;
 
 // The test sets these, and reads the counts.
 char failing[64];
-int failure, device, depth, loads, unloads, launches, queued;
+int failure, device, depth, loads, unloads, launches, queued, capturing, traits;
 int (*run)(const char *image, unsigned blocks, unsigned threads, void **parameters);
 XLA_FFI_Handler *handler;
 
 static _Alignas(16) char streams[2][16], contexts[2][16];
 static CUcontext stack[8];
+static CUstreamCaptureMode capture_mode;
 
 #define MAY_FAIL(name) if (!strcmp(failing, name)) return failure
 
@@ -64,10 +65,27 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
   return 0;
 }
 
-CUresult cuCtxSynchronize(void) { queued = 0; return 0; }
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+  MAY_FAIL("cuStreamIsCapturing");
+  *status = capturing;
+  return stream == (CUstream)streams[device] ? 0 : INVALID_HANDLE;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  CUstreamCaptureMode old = capture_mode;
+  capture_mode = *mode, *mode = old;
+  return 0;
+}
+
+CUresult cuCtxSynchronize(void) {
+  if (capturing) return CAPTURE_UNSUPPORTED;
+  queued = 0;
+  return 0;
+}
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options, void **values) {
   if (!depth) return INVALID_CONTEXT;
+  if (capturing && capture_mode != 2) return CAPTURE_UNSUPPORTED;
   if (count != 2 || options[0] != CU_JIT_ERROR_LOG_BUFFER || options[1] != CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
     return INVALID_VALUE;
   if (!strcmp(failing, "cuModuleLoadDataEx")) snprintf(values[0], (uintptr_t)values[1], "line 7: 100%% wrong");
@@ -102,7 +120,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
   if (!depth || stack[depth - 1] != module->context || module->context != (CUcontext)contexts[device])
     return INVALID_CONTEXT;
   if (stream != (CUstream)streams[device]) return INVALID_HANDLE;
-  if (!blocks || grid_y * grid_z * block_y * block_z != 1 || shared || extra) return INVALID_VALUE;
+  if (capture_mode || !blocks || grid_y * grid_z * block_y * block_z != 1 || shared || extra) return INVALID_VALUE;
   launches++, queued++;
   return run(module->image, blocks, threads, parameters);
 }
@@ -114,7 +132,12 @@ static XLA_FFI_Error *give_stream(XLA_FFI_Stream_Get_Args *arguments) {
 
 // The CPU's XLA calls this, and the handler gets its real frame, but an API that has a stream.
 XLA_FFI_Error *as_on_a_gpu(XLA_FFI_CallFrame *frame) {
-  if (frame->extension_start || !strcmp(failing, "stream")) return handler(frame);
+  if (frame->extension_start) {
+    XLA_FFI_Error *error = handler(frame);
+    traits = ((XLA_FFI_Metadata_Extension *)frame->extension_start)->metadata->traits;
+    return error;
+  }
+  if (!strcmp(failing, "stream")) return handler(frame);
   XLA_FFI_Api api = *frame->api;
   XLA_FFI_CallFrame changed = *frame;
   api.XLA_FFI_Stream_Get = give_stream;
