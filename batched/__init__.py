@@ -19,6 +19,7 @@ from ._sharding import shard
 from ._solver.layout import BODY_TYPES
 from ._stepping import check, rollout, step
 from ._sync import apply_sync, sync_message
+from ._tuning import tune
 from ._viewer import frame, to_html
 from ._views.selection import NO_BODY
 from ._views.worlds import Worlds
@@ -92,4 +93,5 @@ __all__ = [
     "sync_message",
     "testing",
     "to_html",
+    "tune",
 ]

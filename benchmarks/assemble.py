@@ -31,10 +31,16 @@ def kernels(function: Callable, worlds: jw.Worlds) -> list[str]:
 def assembled(ptx: str, gpu: str) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.ptx").write_text(ptx)
-        command = ["ptxas", "--verbose", "--warning-as-error", "-arch", gpu, "kernel.ptx"]
+        command = ["ptxas", "--verbose", "--warning-as-error", "-arch", gpu, "kernel.ptx", "-o", "elf.o"]
         log = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stderr
+        code = subprocess.check_output(["size", "-A", "elf.o"], cwd=folder, text=True)
     stack = re.search(r"(\d+) bytes cumulative stack", log)
-    return {"registers": int(re.search(r"Used (\d+) registers", log)[1]), "stack": int(stack[1]) if stack else 0}
+    return {
+        "registers": int(re.search(r"Used (\d+) registers", log)[1]),
+        "stack": int(stack[1]) if stack else 0,
+        "spilled": sum(map(int, re.findall(r"(\d+) bytes spill stores", log))),
+        "instructions": sum(map(int, re.findall(r"\.text\S* +(\d+)", code))) // 16,
+    }
 
 
 def readings(worlds: jw.Worlds) -> tuple:

@@ -4,20 +4,18 @@ import argparse
 import json
 import sys
 
+import gpu_tables
 import outcome_tables
 import speed_tables
 from report import DOCS, accelerator, machine
 from workload import MODELS, SAVED, scene_of
 
-from jointwise.fuse import instruction_set
-
-SECTIONS = {section.__name__: section for section in (*speed_tables.SECTIONS, *outcome_tables.SECTIONS)}
+SECTIONS = {one.__name__: one for tables in (speed_tables, outcome_tables, gpu_tables) for one in tables.SECTIONS}
 
 
 def write(section: str, text: str) -> None:
-    """A GPU's tables have their own places, and so has each instruction set's table of the robots."""
-    kind = " gpu" if accelerator() else f" {instruction_set()}" if section == "robots" else ""
-    mark = f"<!-- {section}{kind} -->\n"
+    """Tables that were measured on a GPU have their own places."""
+    mark = f"<!-- {section}{' on a gpu' if accelerator() and section != 'gpu' else ''} -->\n"
     for page in DOCS.glob("*.md"):
         before, found, rest = page.read_text(encoding="utf-8").partition(mark)
         if found:
@@ -42,7 +40,7 @@ def main() -> None:
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()!r}; choose from {', '.join(SECTIONS)}")
     failures = []
-    for section in arguments.sections or SECTIONS:
+    for section in arguments.sections or [name for name in SECTIONS if name != "gpu" or accelerator()]:
         try:
             text = f"{machine()}\n\n{SECTIONS[section](arguments)}"
         except RuntimeError as error:

@@ -47,7 +47,7 @@ class Arrays:
             values = _masked(metrics, valid)
         return self.give(values | {"_" + name: valid for name in metrics})
 
-    def final_info(self, observation: Any, metrics: dict[str, Any], ended: np.ndarray) -> dict[str, Any]:
+    def final_info(self, observation: Any, metrics: dict[str, Any], ended: Any) -> dict[str, Any]:
         """For NumPy, Gymnasium's array of objects. For the others a whole batch, which can stay on its device."""
         final = self.give(observation)
         if self._is_numpy:

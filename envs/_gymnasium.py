@@ -15,6 +15,7 @@ from jax import Array
 from jointwise import Worlds, render
 from jointwise._errors import suggestion
 from jointwise._model.scene import whole_number
+from jointwise._tuning import tune_once, usual_batch
 from jointwise._views.worlds import require_memory
 from jointwise._views.writes import choose
 
@@ -36,9 +37,15 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     """World `i` takes the seed `seed + i`, and gives what a single `Env` with that seed gives."""
 
     def __init__(
-        self, episodes: Episodes, count: int, mode: Any, array: str, most_steps: int | None, render_mode: str | None
+        self,
+        episodes: Episodes,
+        count: int | None,
+        mode: Any,
+        array: str,
+        most_steps: int | None,
+        render_mode: str | None,
     ) -> None:
-        self.num_envs = whole_number("num_envs", count, 1, 2**31 - 1)
+        self.num_envs = count = usual_batch() if count is None else whole_number("num_envs", count, 1, 2**31 - 1)
         require_memory(self.num_envs, episodes.start)
         if not isinstance(mode, AutoresetMode) and str(mode).lower() not in _MODES:
             names = [one.name.lower() for one in AutoresetMode]
@@ -49,6 +56,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._most_steps = most_steps and whole_number("max_episode_steps", most_steps, 1, 2**31 - 1)
         self._episodes, self._arrays = episodes, Arrays(array)
         self._batch: Any = None
+        tune_once(episodes.start, self.num_envs)
         self.task, self.dt, self.render_mode = episodes.task, episodes.dt, render_mode
         self.metadata = {"autoreset_mode": self._mode, "render_modes": ["rgb_array"], "render_fps": round(1 / self.dt)}
         boxes = jax.tree.map(lambda x: spaces.Box(-np.inf, np.inf, x.shape, x.dtype), episodes.observation)
@@ -103,15 +111,16 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         if actions.shape != self.action_space.shape or actions.dtype.kind not in "fiub":
             shape = self.action_space.shape
             raise ValueError(f"The actions must be numbers with shape {shape}, not {actions.dtype} {actions.shape}.")
-        if self._mode is AutoresetMode.DISABLED and len(ended := np.flatnonzero(batch.ended)):
+        if self._mode is AutoresetMode.DISABLED and batch.ended.any():
+            first = int(batch.ended.argmax())
             raise gymnasium.error.ResetNeeded(
-                f"The episode of world {ended[0]} has ended. Call `reset(options={{'reset_mask': ended}})` first."
+                f"The episode of world {first} has ended. Call `reset(options={{'reset_mask': ended}})` first."
             )
         self._batch, results, metrics, valid, final = self._stepped(batch, actions.astype(self._episodes.dtype))
         observation, reward, terminated, truncated = arrays.give(results)
         info = arrays.info(metrics, valid)
-        if self._mode is AutoresetMode.SAME_STEP and not (live := np.asarray(valid)).all():
-            info |= arrays.final_info(final, metrics, ~live)
+        if self._mode is AutoresetMode.SAME_STEP and not valid.all():
+            info |= arrays.final_info(final, metrics, ~valid)
         return observation, arrays.as_reward(reward), terminated, truncated, info
 
     def render(self) -> tuple[np.ndarray, ...] | None:

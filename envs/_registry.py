@@ -66,7 +66,7 @@ def episodes_of(task: Any, randomization: Randomization | None, backend: str, op
 
 def to_gymnasium(
     task: Any,
-    num_envs: int,
+    num_envs: int | None = None,
     autoreset_mode: Any = "next_step",
     array: str = "numpy",
     *,
@@ -78,8 +78,8 @@ def to_gymnasium(
 ) -> VectorEnv:
     """A Gymnasium `VectorEnv` of a task, its class or its name. `options` go to the task's class.
 
-    `autoreset_mode` is an `AutoresetMode`, "next_step", "same_step" or "disabled".
-    `array` is "numpy", "jax" or "torch".
+    With no `num_envs`, it has as many as keep the device busy. `autoreset_mode` is an `AutoresetMode`, "next_step",
+    "same_step" or "disabled". `array` is "numpy", "jax" or "torch".
     """
     episodes = episodes_of(task, randomization, backend, options)
     most = episodes.task.episode_length if max_episode_steps is None else max_episode_steps

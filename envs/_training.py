@@ -16,6 +16,8 @@ from brax.training.agents.ppo import networks
 from brax.training.agents.ppo import train as ppo
 from brax.training.types import UInt64
 
+from jointwise._tuning import tune_once, usual_batch
+
 from . import _checkpoints
 from ._brax import BraxEnv, wrap
 from ._checkpoints import Checkpoint
@@ -51,6 +53,13 @@ DEFAULTS = {
 }
 
 
+def default_settings(name: str) -> Settings:
+    """The task's own, which suit a CPU. An accelerator gets a larger batch, and more steps to have enough updates."""
+    own = DEFAULTS.get(name, Settings())
+    times = usual_batch() // Settings.worlds
+    return replace(own, worlds=own.worlds * times, steps=own.steps * math.isqrt(times))
+
+
 def saved(folder: Path, name: str) -> Checkpoint | None:
     if not (folder / _checkpoints.FILE).exists():
         return None
@@ -79,6 +88,7 @@ def train(
     done, spent = (curve[-1]["steps"], curve[-1]["seconds"]) if curve else (0, 0)
     if last and done >= settings.steps:
         return last
+    tune_once(env.sys, settings.worlds // jax.local_device_count())
     update = settings.worlds * _UNROLL
     stretch = update * math.ceil(settings.steps / (_POINTS * update))
     points = math.ceil((settings.steps - done) / stretch)

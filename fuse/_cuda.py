@@ -23,6 +23,8 @@ ENTRY = "worlds"
 SCRATCH_WORD = 4  # Bytes.
 TEAM_SIZES = (8, 16, 32)
 MOST_SHARED_BYTES = 48 << 10  # That a block may declare.
+_CHIP_BYTES = 228 << 10  # An H100 multiprocessor's shared memory, of which each block wastes 1 KB.
+_MOST_RESIDENTS = 16  # Warps. With more, each would have under 128 registers, and would spill.
 _MOST_PARAMETERS = 4096 // 8
 _IN_FLIGHT = 16  # Loads from global memory that a copy starts before it waits for the first.
 _MOVER_PARAMETERS = ["i64 %offset", "ptr addrspace(1) %row", "i64 %words"]
@@ -80,6 +82,8 @@ def kernel_text(program: Program, layout: CudaLayout) -> Text:
         apart = -(-max(module.memory.size, 1) // 128) * 128
         size = teams * apart
     parameters = ", ".join([*buffers, "ptr addrspace(1) %rows", "i64 %worlds", "i64 %row_words"])
+    # Shared memory decides how many warps a multiprocessor holds, and their registers should not lower that.
+    residents = f' "nvvm.minctasm"="{min(_CHIP_BYTES // (teams * shared + 1024), _MOST_RESIDENTS)}"' * bool(shared)
     lines = [
         # Denormal floats are flushed, as on the CPU.
         'attributes #0 = { noinline nounwind convergent "denormal-fp-math-f32"="preserve-sign" }',
@@ -87,7 +91,7 @@ def kernel_text(program: Program, layout: CudaLayout) -> Text:
         *[f"@shared = addrspace(3) global [{teams * shared} x i8] undef, align 8"] * bool(shared),
         *module.memory.globals,
         *module.functions,
-        f'define ptx_kernel void @{ENTRY}({parameters}) #0 "nvvm.maxntid"="{WARP}" {{',
+        f'define ptx_kernel void @{ENTRY}({parameters}) #0 "nvvm.maxntid"="{WARP}"{residents} {{',
         *_over_worlds(buffers, layout.threads, size, apart, shared),
         "ret void\n}",
     ]

@@ -1,4 +1,4 @@
-"""Which layout a CUDA kernel gets: the one that JOINTWISE_CUDA_LAYOUT names, or the fastest in a trial, or the plain one."""
+"""Which layout a CUDA kernel gets: the one in JOINTWISE_CUDA_LAYOUT, or a trial's winner, or one thread a world."""
 
 import json
 import math
@@ -14,6 +14,7 @@ from ._program import Program
 from ._team_memory import TeamMemory
 
 _NEAR = 4  # A trial speaks for numbers of worlds within this factor of its own.
+_USUAL_KILOBYTES = 24  # Nine worlds then fit on one of an H100's multiprocessors.
 _winners: dict[Any, dict[str, str]] = {}  # By kernel and device, and then by the number of worlds.
 
 
@@ -40,11 +41,11 @@ def note_winner(program: Program, worlds: int, layout: CudaLayout) -> None:
 
 
 def candidates(program: Program) -> list[CudaLayout]:
-    """The plain layout first, and then the likeliest team: a warp, with all that the step usually touches on the chip."""
+    """The plain layout first, and then the likeliest team: a warp, with what the step usually touches on the chip."""
     needed = -(-TeamMemory(program, program.body, WARP, 1 << 30).shared_bytes >> 10) + 1
     teams = [
         CudaLayout(threads, max(min(kilobytes, (MOST_SHARED_BYTES >> 10) * threads // WARP), 4))
-        for kilobytes in (needed, 2 * needed // 3, needed // 2)
+        for kilobytes in (min(needed, _USUAL_KILOBYTES), needed, needed // 2)
         for threads in TEAM_SIZES[::-1]
     ]
     return list(dict.fromkeys([CudaLayout(), *teams]))

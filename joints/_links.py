@@ -100,6 +100,7 @@ class Links:
         self.in_tree = Table.zeros(self.count, flag)
         self.strained = Table.zeros((), flag)  # Some gap is too wide for the pose twist to close well.
         self.overrun = Table.zeros((), flag)  # Some rigid limit is giving way.
+        self.limits_unsettled = Table.zeros((), flag)  # Then: whether the last sweep moved any by more than its slop.
         self.geometry = Table.empty(self.count, geometry)
         self.axes = Table.empty((self.count, 6), Axis(real, real, real, real, real, real, real, flag), usual)
         # The change of relative twist at the anchor that keeps the link's free rates and stops its locked ones.
@@ -256,6 +257,11 @@ class Links:
 
         rate = jnp.clip(when(self.axis_rules.driven[j, k], drive, unforced), least, most)
         new = self.state.impulse[j, k] = (rate - unforced) * mass
+
+        def note_progress() -> None:
+            self.limits_unsettled.add((), jnp.abs(new - old) * response * self.h > _LIMIT_SLOP)
+
+        when(self._softness is None and self.overrun[()], note_progress)
         return new - old
 
     def record(self, j: Array) -> None:

@@ -22,7 +22,7 @@ def run(count: int) -> dict[str, Any]:
     problem = fusing_problem(platform) if platform in ("cpu", "cuda") else f"it does not run on {platform}"
     can_fuse = not problem
     if can_fuse:
-        print("checking the fused backend against xla", file=sys.stderr, flush=True)
+        print("checking the fused backend", file=sys.stderr, flush=True)
         problem = verdicts.check(device).problem
     return {
         "versions": verdicts.versions(),
@@ -51,12 +51,15 @@ def _timed(backend: str, count: int) -> dict[str, float]:
 
 def as_text(report: dict[str, Any]) -> str:
     devices = ", ".join(f"{count} x {kind}" for kind, count in report["devices"].items())
+    reference = "the CPU" if report["platform"] == "cuda" else "xla"
     rows = {
         "versions": ", ".join(f"{name} {version}" for name, version in report["versions"].items()),
         "devices": f"{devices} ({report['platform']})" + f", on {report['hosts']} hosts" * (report["hosts"] > 1),
         "instruction set": report["instruction_set"],
         "CUDA driver": report["driver"],
-        "fused backend": f"not fit: {report['fused_problem']}" if report["fused_problem"] else "agrees with xla",
+        "fused backend": f"not fit: {report['fused_problem']}"
+        if report["fused_problem"]
+        else f"agrees with {reference}",
         "auto chooses": report["auto"],
     }
     for backend, timing in report["timings"].items():

@@ -16,7 +16,7 @@ from .. import __version__
 from .._demos import DEMOS, FITS
 from .._describe import KINDS
 from .._devices.choice import BACKENDS
-from . import demo, describe, doctor, fit, live, replay, run, train
+from . import demo, describe, doctor, fit, live, replay, run, train, tune
 
 Report = tuple[Any, Callable[[Any], str]]  # JSON-ready data, and how to say it in text.
 _DEMO_WORLDS = 64
@@ -79,11 +79,17 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("task", metavar="TASK", help="a task's name such as ant, or FILE.py:CLASS for your own")
     command.add_argument("--out", type=Path, metavar="FOLDER", help="for the run's files (default: runs/TASK)")
     command.add_argument("--steps", type=count, metavar="N", help="in all worlds together (default: the task's own)")
-    command.add_argument("--worlds", type=count, metavar="N", help="a multiple of 16 (default: the task's own)")
+    command.add_argument(
+        "--worlds", type=count, metavar="N", help="a multiple of 16 (default: by the task and the device)"
+    )
     command.add_argument("--learning-rate", type=positive, metavar="RATE", help="(default: the task's own)")
     command.add_argument("--seed", type=seed, help="(default: 0)")
     command.add_argument("--backend", choices=BACKENDS, default="auto")
     add_html(command, "16 episodes of the trained policy")
+
+    command = add_command("tune", "time every layout of a model's worlds on this GPU, and keep the fastest", _tune)
+    command.add_argument("model", metavar="MODEL", help="a model file, or a Gymnasium model's name such as humanoid")
+    command.add_argument("--worlds", type=count, default=4096, metavar="N", help="how many (default: 4096)")
 
     command = add_command("describe", "list the properties of bodies, joints and the rest", _describe)
     command.add_argument("kind", metavar="KIND", nargs="?", help=", ".join(KINDS) + " (default: all)")
@@ -132,6 +138,10 @@ def _live(arguments: Any) -> NoReturn:
 def _train(arguments: Any) -> Report:
     given = {name: getattr(arguments, name) for name in ("steps", "worlds", "learning_rate", "seed")}
     return train.run(arguments.task, arguments.out, arguments.backend, arguments.html, **given), train.as_text
+
+
+def _tune(arguments: Any) -> Report:
+    return tune.run(arguments.model, arguments.worlds), tune.as_text
 
 
 def _describe(arguments: Any) -> Report:

@@ -33,9 +33,7 @@ def run(task: str, out: Path | None, backend: str, html: Path | None, **given: A
 
     try:
         last = _training.saved(folder, name)
-        settings = (
-            _training.Settings(**last.run["settings"]) if last else _training.DEFAULTS.get(name, _training.Settings())
-        )
+        settings = _training.Settings(**last.run["settings"]) if last else _training.default_settings(name)
         settings = replace(settings, **{key: value for key, value in given.items() if value is not None})
         env, curve = envs.to_brax(kind, backend=backend), list(last.run["curve"]) if last else []
         done = curve[-1]["steps"] if curve else 0

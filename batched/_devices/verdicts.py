@@ -46,24 +46,25 @@ def driver_of(device: Any) -> str:
     return release + cuda_driver_version()
 
 
-def problem_on(device: Any) -> str:
-    """Why the fused backend is not to be trusted on a device, if it is not. The check runs only the first time."""
-    name, folder = _name(device), cache_folder()
+def problem_on(device: Any, layout: str = "") -> str:
+    """Why the fused backend, or a CUDA layout of it, is not to be trusted on a device. It is checked only once."""
+    name, folder = _name(device, layout), cache_folder()
     if name not in _problems:
         try:
             problem = folder and json.loads((folder / name).read_text(encoding="utf-8"))["problem"]
         except (OSError, ValueError, KeyError, TypeError):
             problem = None
         if not isinstance(problem, str):
-            print(f"jointwise: checking the fused backend on {device.device_kind}, once.", file=sys.stderr, flush=True)
-            problem = check(device).problem
+            subject = f"the layout {layout}" if layout else "the fused backend"
+            print(f"jointwise: checking {subject} on {device.device_kind}, once.", file=sys.stderr, flush=True)
+            problem = check(device, layout).problem
         _problems[name] = problem
     return _problems[name]
 
 
-def check(device: Any) -> Verdict:
+def check(device: Any, layout: str = "") -> Verdict:
     """Run the check now, whatever is remembered."""
-    verdict, name, folder = _ask_child(device), _name(device), cache_folder()
+    verdict, name, folder = _ask_child(device, layout), _name(device, layout), cache_folder()
     _problems[name] = verdict.problem
     if verdict.lasting and folder:
         with contextlib.suppress(OSError):  # With nowhere to write, each process checks for itself.
@@ -74,12 +75,12 @@ def check(device: Any) -> Verdict:
     return verdict
 
 
-def _ask_child(device: Any) -> Verdict:
+def _ask_child(device: Any, layout: str) -> Verdict:
     # This process may hold most of the device's memory already, so the child takes only what it uses.
     environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     try:
         child = subprocess.run(
-            [*_COMMAND, device.platform, str(device.local_hardware_id or 0)],
+            [*_COMMAND, device.platform, str(device.local_hardware_id or 0), *layout.split()],
             env=os.environ | environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -116,5 +117,6 @@ def _setting(device: Any) -> dict[str, str]:
     return hardware | packages | {"source": source.hexdigest()}
 
 
-def _name(device: Any) -> str:
-    return f"self-check-{hashlib.blake2b(json.dumps(_setting(device)).encode(), digest_size=8).hexdigest()}.json"
+def _name(device: Any, layout: str) -> str:
+    digest = hashlib.blake2b(json.dumps([_setting(device), layout]).encode(), digest_size=8)
+    return f"self-check-{digest.hexdigest()}.json"

@@ -131,8 +131,6 @@ class _Step:
             usual = jnp.where(stage == _KEPT, iterations - half, jnp.where(stage == _POSE, closing, half)) * (
                 stage != _FREE
             )
-            if self.links:
-                usual *= jnp.where(self.links.overrun[()], _OVERRUN_EFFORT, 1)
             longest = most - 1
             if self.rows and self.rows.can_share:
                 afforded = iterations * _PILE_PATIENCE * _PATIENT_ROWS // jnp.maximum(self.rows.shared_count[()], 1)
@@ -140,8 +138,11 @@ class _Step:
             patience = jnp.where(stage == _KEPT, longest, jnp.where(stage == _POSE, longest // 4, usual))
 
             def sweep(i: Array) -> Array:
+                if self.links:
+                    self.links.limits_unsettled[()] = False
                 self._sweep(i, stage // _POSE)
-                return (i < usual) | ((i < patience) & self.unsettled[()])
+                yielding = (i < usual * _OVERRUN_EFFORT) & self.links.limits_unsettled[()] if self.links else False
+                return (i < usual) | yielding | ((i < patience) & self.unsettled[()])
 
             repeat(most, sweep)
             self.trees.receive_all()

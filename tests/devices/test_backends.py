@@ -73,14 +73,17 @@ def test_humanoid_agrees_too_and_takes_at_most_200_stages_on_xla():
     assert_same_step(plain, jw.step(pinned))
 
 
-@pytest.mark.parametrize("make", [humanoids, boxes_and_balls, drivers])
-def test_the_cuda_kernels_code_gives_the_same_step(make):
+@pytest.mark.parametrize(("make", "team"), [(humanoids, "32:24"), (boxes_and_balls, "8:6"), (drivers, "16:12")])
+def test_the_cuda_kernels_code_gives_the_same_step_and_a_team_the_same_bits(make, team):
     worlds = make()
     expected = jw.step(worlds, 2)
     with through_cuda() as driver:
         found = jax.block_until_ready(jw.step(worlds, 2))
         assert driver["launches"] == 1
     assert_same_step(found, expected)
+    with through_cuda(team):
+        together = jax.block_until_ready(jw.step(worlds, 2))
+    jax.tree.map(np.testing.assert_array_equal, together, found)
 
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="It needs ptxas, from NVIDIA's CUDA toolkit.")

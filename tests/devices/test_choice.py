@@ -6,9 +6,12 @@ import warnings
 from types import SimpleNamespace
 
 import jax
+import numpy as np
 import pytest
+from stand_in import through_cuda
 
 import jointwise as jw
+from jointwise import _tuning
 from jointwise._cli import doctor
 from jointwise._cli.main import main
 from jointwise._devices import choice, self_check, verdicts
@@ -143,6 +146,44 @@ def test_the_self_check_notices_a_wrong_kernel(monkeypatch, capsys):
     assert self_check.main("cpu", "0") == 1
     assert "differs from xla's" in capsys.readouterr().out
     assert self_check.main("nothing", "0") == verdicts.NO_DEVICE
+
+
+@pytest.mark.parametrize(("gravity", "friction", "said"), [(1, 1, ""), (1.3, 1, "in step 1"), (1, 1.1, "a gradient")])
+def test_a_gpu_is_checked_against_the_cpu_with_gradients(monkeypatch, gravity, friction, said):
+    def other_cpu(function, *worlds):
+        return function(worlds[0].set(gravity=worlds[0].gravity * gravity)) if worlds else function() * friction
+
+    monkeypatch.setattr(self_check, "on_cpu", other_cpu)
+    problem = self_check.gpu_problem(with_gradients=True)
+    assert (said in problem, bool(problem)) == (True, bool(said))
+
+
+def test_the_self_check_passes_in_cuda_code_with_a_team():
+    expected = self_check.slide_gradient()
+    with through_cuda(_tuning._CHECKED_TEAM):
+        assert self_check.gpu_problem(with_gradients=False) == ""
+        np.testing.assert_allclose(self_check.slide_gradient(), expected, rtol=1e-3)
+
+
+def test_a_long_job_times_a_team_once_if_teams_pass_their_check(child, new_process, monkeypatch, capsys):
+    monkeypatch.setattr(_tuning, "default_device", device)
+    monkeypatch.setattr(_tuning, "_LEAST_WORLDS", 4)
+    one, runs = self_check.leg().build(), child("os.abort()")
+    with through_cuda() as driver:
+        _tuning.tune_once(one, 4)
+        with pytest.raises(ValueError, match="Only one thread a world"):
+            jw.tune(one, 4)
+        assert (driver["launches"], runs()) == (0, ["gpu 1 16:4 false"])
+        monkeypatch.setattr(verdicts, "problem_on", lambda *_: "")
+        for _ in range(2):
+            _tuning.tune_once(one, 4)
+        assert capsys.readouterr().err.count("timing the GPU's layouts") == 1
+        assert [rate > 0 for rate in jw.tune(one, 4).values()] == [True, True]
+
+
+def test_only_a_gpu_is_tuned(capsys):
+    assert main(["tune", "ant"]) == 1
+    assert "on an NVIDIA GPU" in capsys.readouterr().err
 
 
 @pytest.mark.slow

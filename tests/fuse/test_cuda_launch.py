@@ -99,6 +99,15 @@ def test_old_kernels_are_unloaded_in_their_own_context_and_loaded_again(driver, 
     assert (driver["loads"], driver["unloads"]) == (5, 3)
 
 
+def test_a_first_launch_can_be_captured_and_its_kernel_then_stays_loaded(driver, monkeypatch):
+    monkeypatch.setattr(_cuda_runtime, "_SLOTS", 2)
+    driver.restart()
+    for n in (1, 2, 3, 1):
+        driver["capturing"] = int(n == 1)
+        np.testing.assert_array_equal(adder(n)(ONES), ONES + n)
+    assert (driver["traits"], driver["unloads"]) == (1, 0)
+
+
 @pytest.mark.parametrize(
     ("function", "result", "message"),
     [

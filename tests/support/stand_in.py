@@ -25,8 +25,8 @@ _DEADLOCK = 702  # CUDA_ERROR_LAUNCH_TIMEOUT
 class StandIn:
     """Scratch and shared memory start as rubbish, as they would on a GPU.
 
-    With `on_thread(thread, scratch)`, threads run one after another, and it is called after each. `rewrite` may change
-    the text of a module before it is compiled.
+    With `on_thread(thread, scratch)`, threads run one after another, and it is called after each. `on_block()` is
+    called after each warp, and `rewrite` may change the text of a module before it is compiled.
     """
 
     def __init__(self):
@@ -35,7 +35,8 @@ class StandIn:
         sources = [Path(__file__).with_name(name) for name in ("stand_in_driver.c", "warp.c")]
         headers = [f"-I{folder}" for folder in (jax.ffi.include_dir(), "/usr/local/cuda/include")]
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-Werror", *headers, "-o", self.path, *sources], check=True)
-        self.library, self.modules, self.on_thread, self.rewrite = ctypes.CDLL(self.path), {}, None, str
+        self.library, self.modules = ctypes.CDLL(self.path), {}
+        self.forget_hooks()
         for name in (*_REGISTERS.values(), "counts", "ballot", "barrier"):
             llvm.add_symbol("warp_" + name, ctypes.addressof(ctypes.c_char.in_dll(self.library, name)))
         self._run = _RUN(self._launch)
@@ -45,6 +46,9 @@ class StandIn:
     def _entry(self):
         self.point("handler", _cuda_runtime.handler().entry)
         return self.library.as_on_a_gpu
+
+    def forget_hooks(self):
+        self.on_thread, self.on_block, self.rewrite = None, lambda: None, str
 
     def point(self, name, function):
         ctypes.c_void_p.in_dll(self.library, name).value = ctypes.cast(function, ctypes.c_void_p).value
@@ -84,6 +88,7 @@ class StandIn:
                     return _DEADLOCK
                 if self.on_thread:
                     self.on_thread(thread, scratch.reshape(blocks, -1))
+            self.on_block()
         return 0
 
 
@@ -92,6 +97,7 @@ def _for_this_processor(module, parameters):
     """The module that became PTX, with warp.c's variables and functions in place of the GPU's own."""
     for register, name in _REGISTERS.items():
         module = module.replace(f"call i32 @llvm.nvvm.read.ptx.sreg.{register}()", f"load i32, ptr @warp_{name}")
+    module = re.sub(r"declare .*@llvm\.nvvm.*", "", module)
     module = module.replace("llvm.nvvm.bar.warp.sync", "warp_barrier").replace(
         "llvm.nvvm.vote.ballot.sync", "warp_ballot"
     )
@@ -133,7 +139,7 @@ def through_cuda(layout=None):
         try:
             yield driver
         finally:
-            driver.on_thread, driver.rewrite = None, str
+            driver.forget_hooks()
             jax.clear_caches()
             _cuda_runtime.driver.cache_clear()
     assert driver["depth"] == 0, "A context was left pushed."
