@@ -2,3 +2,66 @@
 
 These are the engine's parts, written for use inside a `jointwise.fuse.Kernel`. Programs use `jointwise` itself.
 """
+
+from ._buffer import ContactBuffer
+from ._convex import ShapeAssets
+from ._filter import effective_filter, filters_meet
+from ._geometry import (
+    BOX,
+    CAPSULE,
+    CYLINDER,
+    GROUNDS,
+    HEIGHTFIELD,
+    HULL,
+    MESH,
+    NEVER,
+    PLANE,
+    ROUND,
+    SPHERE,
+    PlacedShape,
+    Solid,
+    half_extents,
+)
+from ._mesh_data import MeshData, MeshTables, gather, hull_of
+from ._pairs import EXCLUDED, MOST_SHAPES, Filter, Pair, Pairs, either_way, key_of, list_pairs, shapes_of
+from ._rays import Hit, first_hit
+from ._search import Search
+from ._sweep import SweepAndPrune
+
+__all__ = [
+    "BOX",
+    "CAPSULE",
+    "CYLINDER",
+    "EXCLUDED",
+    "GROUNDS",
+    "HEIGHTFIELD",
+    "HULL",
+    "MESH",
+    "MOST_SHAPES",
+    "NEVER",
+    "PLANE",
+    "ROUND",
+    "SPHERE",
+    "ContactBuffer",
+    "Filter",
+    "Hit",
+    "MeshData",
+    "MeshTables",
+    "Pair",
+    "Pairs",
+    "PlacedShape",
+    "Search",
+    "ShapeAssets",
+    "Solid",
+    "SweepAndPrune",
+    "effective_filter",
+    "either_way",
+    "filters_meet",
+    "first_hit",
+    "gather",
+    "half_extents",
+    "hull_of",
+    "key_of",
+    "list_pairs",
+    "shapes_of",
+]

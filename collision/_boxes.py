@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jointwise.fuse import Table, each, when
-from jointwise.spatial import cross, dot, matvec, norm, ratio, vecmat
+from jointwise.spatial import cross, dot, matvec, norm, ratio, row_of, vecmat
 
 from ._geometry import Report, Solid
 
@@ -92,11 +92,6 @@ def _clip_faces(a: Solid, b: Solid, face: _Axis, tolerance: Array, report: Repor
         report_local(*_under_corner(square[i] * extents, center, spans))
 
     each(4, side)
-
-
-@jax.jit
-def row_of(matrix: Array, i: Array) -> Array:
-    return jnp.where((jnp.arange(len(matrix)) == i)[:, None], matrix, 0).sum(0)
 
 
 @jax.jit

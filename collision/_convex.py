@@ -11,8 +11,8 @@ from jointwise.fuse import Table, each, when
 from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, vecmat
 
 from ._cylinders import facing_piece, farthest
-from ._forms import CORNERS, Forms
 from ._geometry import CAPSULE, CYLINDER, SPHERE, Solid
+from ._mesh_data import CORNERS, MeshTables
 
 _AROUND = np.array([[np.cos(angle), np.sin(angle)] for angle in np.arange(CORNERS) * (2 * np.pi / CORNERS)])
 _NO_SCORE = -1e30
@@ -29,23 +29,23 @@ class Core(Protocol):
         ...
 
 
-class Shared:
-    """The scene's `Forms` as tables, and each shape's kind."""
+class ShapeAssets:
+    """The scene's `MeshTables` as tables, and each shape's kind."""
 
-    def __init__(self, kinds: np.ndarray, forms: Forms) -> None:
-        self.kinds, self.forms, self.kind, self.table = kinds, forms, Table.constant(kinds), Table.constant(forms)
+    def __init__(self, kinds: np.ndarray, meshes: MeshTables) -> None:
+        self.kinds, self.meshes, self.kind, self.table = kinds, meshes, Table.constant(kinds), Table.constant(meshes)
 
     def most(self, *kinds: int) -> list[int]:
         """The largest `counts` among shapes of these kinds."""
-        return self.forms.places.counts[np.isin(self.kinds, kinds)].max(0).tolist()
+        return self.meshes.places.counts[np.isin(self.kinds, kinds)].max(0).tolist()
 
 
 class Convex:
-    def __init__(self, shared: Shared, shape: Array, solid: Solid) -> None:
-        kind, self._table, self._solid = shared.kind[shape], shared.table, solid
-        self._place, self._most = shared.table.places[shape], (len(shared.forms.vertices), len(shared.forms.planes))
+    def __init__(self, assets: ShapeAssets, shape: Array, solid: Solid) -> None:
+        kind, self._table, self._solid = assets.kind[shape], assets.table, solid
+        self._place, self._most = assets.table.places[shape], (len(assets.meshes.vertices), len(assets.meshes.planes))
         self.is_point, rounded = kind == SPHERE, (kind == SPHERE) | (kind == CAPSULE)
-        self._is_cylinder = (kind == CYLINDER) if CYLINDER in shared.kinds else False
+        self._is_cylinder = (kind == CYLINDER) if CYLINDER in assets.kinds else False
         self.radius = jnp.where(rounded, solid.size[0], 0)
         self._scale = jnp.where(rounded, solid.size[1], solid.size)
         self.middle, self.extent = self._placed(self._place.middle), norm(solid.size)

@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array
 
 from jointwise.fuse import Table, each, when
-from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, vecmat
+from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, row_of, vecmat
 
-from ._boxes import SQUARE, nearest_face, row_of
+from ._boxes import SQUARE, nearest_face
 from ._geometry import Report, Solid
 
 _LEVEL = 2e-3  # rad. A cap that is tilted less has no lowest point, and keeps its points where they are on it.

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jointwise.fuse import each, when
-from jointwise.spatial import cross, direction, dot, matvec, norm, ratio
+from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, row_of
 
-from ._boxes import row_of
 from ._convex import Convex, Core
 from ._geometry import Report, Solid
 from ._separation import Axis, along, margin_of, separation, wider

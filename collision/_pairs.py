@@ -97,13 +97,13 @@ def list_pairs(rules: Filter) -> Pairs:
                 return None
         return found
 
-    grounded, unswept = partners(grounds, False, MOST_PAIRS), partners(solids, True, _MOST_UNSWEPT)
-    if grounded is None:
+    on_ground, unswept = partners(grounds, False, MOST_PAIRS), partners(solids, True, _MOST_UNSWEPT)
+    if on_ground is None:
         raise ValueError(
             f"The scene has over {MOST_PAIRS:,} pairs of a shape and a plane, mesh or heightfield. Merge meshes, or "
             "keep groups of shapes apart with `collision_type` and `collision_affinity`."
         )
-    keys = np.unique(np.concatenate([rules.explicit_keys, *grounded, *(unswept or ())]))
+    keys = np.unique(np.concatenate([rules.explicit_keys, *on_ground, *(unswept or ())]))
     ends = np.stack(np.divmod(keys, _STRIDE))
     a, b = np.where(RANK[kind[ends[0]]] > RANK[kind[ends[1]]], ends[::-1], ends)
     explicit = look_up(rules.explicit_keys, np.arange(len(rules.explicit_keys)), keys)

@@ -12,9 +12,9 @@ from jax import Array
 from jointwise.fuse import each, when
 from jointwise.spatial import direction, dot, matvec, ratio, vecmat
 
-from ._convex import Shared
-from ._form_rays import enter_heightfield, enter_hull, enter_mesh
+from ._convex import ShapeAssets
 from ._geometry import BOX, CAPSULE, CYLINDER, HEIGHTFIELD, HULL, MESH, NEVER, PLANE, SPHERE, Solid
+from ._mesh_rays import enter_heightfield, enter_hull, enter_mesh
 
 _UP = np.array([0, 0, 1], np.float32)
 
@@ -26,7 +26,7 @@ class Hit(NamedTuple):
 
 
 def first_hit(
-    shared: Shared,
+    assets: ShapeAssets,
     shapes: np.ndarray,
     solid: Callable[[Array], Solid],
     allowed: Callable[[Array], Array],
@@ -43,7 +43,7 @@ def first_hit(
     def try_shape(enter: Callable, shape: Array, best: Hit) -> Hit:
         def nearer(best: Hit) -> Hit:
             center, axes, size = solid(shape)
-            own = (shared, shape) if enter in _OF_FORMS.values() else ()
+            own = (assets, shape) if enter in _OF_FORMS.values() else ()
             distance, normal, inside = enter(*own, matvec(axes, origin - center), matvec(axes, heading), size)
             distance, normal = jnp.where(inside, 0 if from_inside else NEVER, distance), jnp.where(inside, 0, normal)
             wins = (
@@ -58,7 +58,7 @@ def first_hit(
 
     best = Hit(reach, jnp.zeros_like(origin), jnp.int32(-1))
     for kinds, enter in (_OF_PRIMITIVES | _OF_FORMS).items():
-        best = each(shapes[np.isin(shared.kinds[shapes], kinds)], partial(try_shape, enter), best)
+        best = each(shapes[np.isin(assets.kinds[shapes], kinds)], partial(try_shape, enter), best)
     return best
 
 
@@ -126,7 +126,7 @@ _OF_PRIMITIVES: dict[tuple[int, ...], Callable] = {
     (BOX,): _enter_box,
     (CYLINDER,): _enter_cylinder,
 }
-# These take the forms and the shape's number first.
+# These take the meshes and the shape's number first.
 _OF_FORMS: dict[tuple[int, ...], Callable] = {
     (HULL,): enter_hull,
     (MESH,): enter_mesh,

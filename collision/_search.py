@@ -12,12 +12,12 @@ from jointwise.fuse import Table, each, when
 from jointwise.spatial import dot, matmul, matvec, vecmat
 
 from ._boxes import box_on_box, box_on_plane
-from ._convex import Convex, Shared
+from ._convex import Convex, ShapeAssets
 from ._cylinders import cylinder_on_plane, cylinder_on_solid
-from ._forms import Forms
 from ._geometry import PlacedShape, Report, Solid, half_extents
 from ._hulls import convex_on_hull, hull_on_plane
 from ._manifold import Manifolds
+from ._mesh_data import MeshTables
 from ._pairs import (
     BOX_RANK,
     CYLINDER_RANK,
@@ -32,7 +32,7 @@ from ._pairs import (
     Pairs,
 )
 from ._rounded import may_touch, rounded_on_box, rounded_on_cylinder, rounded_on_plane, rounded_on_rounded
-from ._sweep import Sweep
+from ._sweep import SweepAndPrune
 from ._terrain import Grid, Tree, convex_on_triangle
 
 Ranks = tuple[int, int]
@@ -55,15 +55,15 @@ class Search:
     """Its methods call `report(pair, position, normal, gap)` for each point within reach, from A's centre."""
 
     def __init__(
-        self, pairs: Pairs, forms: Forms, shapes: Table[PlacedShape], allowed: Callable[[Pair], Array]
+        self, pairs: Pairs, meshes: MeshTables, shapes: Table[PlacedShape], allowed: Callable[[Pair], Array]
     ) -> None:
         self.pairs, self._shapes, self._allowed = pairs, shapes, allowed
-        self._listed, self._shared = Table.constant(pairs.listed), Shared(pairs.filter.kind, forms)
+        self._listed, self._assets = Table.constant(pairs.listed), ShapeAssets(pairs.filter.kind, meshes)
 
     def in_turn(self, report: Callable) -> None:
         self._among_listed(lambda _, *point: report(*point), parallel=False)
 
-    def among_swept(self, sweep: Sweep, report: Callable) -> None:
+    def among_swept(self, sweep: SweepAndPrune, report: Callable) -> None:
         ranks, manifolds = np.unique(RANK[self.pairs.filter.kind[self.pairs.swept]]).tolist(), self._manifolds(1)
         for group in sorted({_group(a, b) for a in ranks for b in ranks if a <= b}):
             sweep.each(
@@ -98,7 +98,7 @@ class Search:
 
     def _manifolds(self, rows: int) -> Any:
         return (
-            Manifolds(rows, int(MOST_POINTS[:, RANK >= HULL_RANK].max())) if len(self._shared.forms.vertices) else None
+            Manifolds(rows, int(MOST_POINTS[:, RANK >= HULL_RANK].max())) if len(self._assets.meshes.vertices) else None
         )
 
     def _among_listed(self, report: Callable, parallel: bool) -> None:
@@ -138,22 +138,22 @@ class Search:
             else:
                 size = jnp.minimum(a.radius, b.radius) if group[1] == HULL_RANK else a.radius
                 manifolds.collect(
-                    row, pair.points, size, reach, partial(self._by_forms, group[1], pair, *solids, reach)
+                    row, pair.points, size, reach, partial(self._by_mesh_data, group[1], pair, *solids, reach)
                 )
                 manifolds.report(row, report_point)
 
         when(near, lambda: when(self._allowed(pair), narrow))
 
-    def _by_forms(self, rank: int, pair: Pair, a: Solid, b: Solid, reach: Array, report: Report) -> None:
-        shared = self._shared
+    def _by_mesh_data(self, rank: int, pair: Pair, a: Solid, b: Solid, reach: Array, report: Report) -> None:
+        assets = self._assets
         if rank == PLANE_RANK:
-            hull_on_plane(Convex(shared, pair.shape_a, a), b, report)
+            hull_on_plane(Convex(assets, pair.shape_a, a), b, report)
         elif rank == HULL_RANK:
-            convex_on_hull(Convex(shared, pair.shape_a, a), Convex(shared, pair.shape_b, b), report, reach)
+            convex_on_hull(Convex(assets, pair.shape_a, a), Convex(assets, pair.shape_b, b), report, reach)
         else:
             center, axes = matvec(b.axes, -b.center), matmul(a.axes, b.axes.T)
-            convex = Convex(shared, pair.shape_a, a._replace(axes=axes))
-            extents = half_extents(shared.kind[pair.shape_a], axes, a.size) + reach
+            convex = Convex(assets, pair.shape_a, a._replace(axes=axes))
+            extents = half_extents(assets.kind[pair.shape_a], axes, a.size) + reach
 
             def turned_back(wanted: Array | bool, position: Array, normal: Array, gap: Array) -> None:
                 report(wanted, vecmat(position, b.axes), vecmat(normal, b.axes), gap)
@@ -163,7 +163,7 @@ class Search:
                     convex, corners - center, lambda: far() - center, rank != MESH_RANK, turned_back, reach
                 )
 
-            terrain = (Tree if rank == MESH_RANK else Grid)(shared, pair.shape_b, b.size)
+            terrain = (Tree if rank == MESH_RANK else Grid)(assets, pair.shape_b, b.size)
             terrain.each_near(center - extents, center + extents, visit)
 
 

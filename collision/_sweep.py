@@ -28,7 +28,7 @@ class _Box(NamedTuple):
     movable: Array
 
 
-class Sweep:
+class SweepAndPrune:
     """The pairs whose boxes overlap, in the order of their keys, so that the solver's order holds from step to step."""
 
     def __init__(self, pairs: Pairs, shapes: Table[PlacedShape], movable: Callable[[Array], Array], least: int) -> None:

@@ -13,13 +13,12 @@ import numpy as np
 from jax import Array
 
 from jointwise.fuse import each, repeat, when
-from jointwise.spatial import cross, direction, dot, matvec, ratio
+from jointwise.spatial import cross, direction, dot, matvec, ratio, row_of
 
-from ._boxes import row_of
-from ._convex import Convex, Shared, Triangle
-from ._forms import MOST_IN_LEAF
+from ._convex import Convex, ShapeAssets, Triangle
 from ._geometry import HEIGHTFIELD, MESH, Report
 from ._hulls import report_touching
+from ._mesh_data import MOST_IN_LEAF
 from ._separation import Axis, along, margin_of, separation, wider
 
 _LEVEL = 1e-3  # rad
@@ -92,10 +91,10 @@ def _is_ridge(corners: Array, far: Array, up: Array, normal: Array, margin: Arra
 class Grid:
     """A heightfield. Its columns go along X and its rows along Y."""
 
-    def __init__(self, shared: Shared, shape: Array, size: Array) -> None:
-        self._heights, place, self._size = shared.table.heights, shared.table.places[shape], size
+    def __init__(self, assets: ShapeAssets, shape: Array, size: Array) -> None:
+        self._heights, place, self._size = assets.table.heights, assets.table.places[shape], size
         self._first, self.last = place.first, place.counts[::-1] - 1
-        self.most, self.cell = shared.most(HEIGHTFIELD)[::-1], 2 * size[:2] / self.last.astype(size.dtype)
+        self.most, self.cell = assets.most(HEIGHTFIELD)[::-1], 2 * size[:2] / self.last.astype(size.dtype)
 
     def cell_at(self, point: Array) -> Array:
         place = jnp.floor((point[:2] + self._size[:2]) / self.cell)
@@ -141,9 +140,9 @@ class Grid:
 class Tree:
     """A mesh, with its boxes within boxes."""
 
-    def __init__(self, shared: Shared, shape: Array, size: Array) -> None:
-        self._table, self._place, self._size = shared.table, shared.table.places[shape], size
-        self._most_leaves = shared.most(MESH)[0]
+    def __init__(self, assets: ShapeAssets, shape: Array, size: Array) -> None:
+        self._table, self._place, self._size = assets.table, assets.table.places[shape], size
+        self._most_leaves = assets.most(MESH)[0]
 
     def search(self, meets: Callable, visit: Callable, carry: Any) -> Any:
         """`carry = visit(triangle, carry)` in each leaf whose boxes all have `meets(lower, upper, carry)`."""

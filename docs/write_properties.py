@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jointwise as jw
 from jointwise._cli.describe import shown
-from jointwise._describe import KINDS
+from jointwise._model import KINDS
 
 INTRODUCTION = """# Properties
 

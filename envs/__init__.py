@@ -3,7 +3,10 @@
 Importing this registers ids such as "jointwise/Ant-v0" with Gymnasium. Brax is imported only when it is first needed.
 """
 
+import contextlib
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from . import _registry
@@ -39,8 +42,10 @@ __all__ = [
     "load_policy",
     "make",
     "names",
+    "task_name",
     "to_brax",
     "to_gymnasium",
+    "train",
     "wrap",
 ]
 
@@ -50,6 +55,11 @@ _registry.register()
 def names() -> tuple[str, ...]:
     """Of the built-in tasks."""
     return tuple(_registry.TASKS)
+
+
+def task_name(name: str) -> str:
+    """A built-in task's name, from any spelling of it or from its Gymnasium id."""
+    return _registry.known_name(name)
 
 
 def make(name: str, **options: Any) -> Any:
@@ -77,3 +87,31 @@ def wrap(
     from . import _brax
 
     return _brax.wrap(env, episode_length, action_repeat, randomization_fn)
+
+
+def train(
+    task: Any,
+    folder: str | os.PathLike,
+    *,
+    name: str | None = None,
+    steps: int | None = None,
+    worlds: int | None = None,
+    learning_rate: float | None = None,
+    seed: int | None = None,
+    backend: str = "auto",
+    html: str | os.PathLike | None = None,
+    progress: Callable[[int, int, float | None], None] = lambda *_: None,
+) -> dict[str, Any]:
+    """Train a task, its class or its name as `jointwise train` does, or go on with the run that is in the folder.
+
+    A setting that is None stays as the run or the task has it. `progress(steps, total, score)` is called at the
+    start, with no score, and after each evaluation. Returns the run's settings and its learning curve.
+    """
+    with contextlib.redirect_stdout(None):  # Importing Brax prints which of its optional engines are missing.
+        from . import _run
+
+    env = to_brax(task, backend=backend)
+    name = name or (task_name(task) if isinstance(task, str) else type(env.task).__name__)
+    given = {"steps": steps, "worlds": worlds, "learning_rate": learning_rate, "seed": seed}
+    page = None if html is None else Path(html).expanduser()
+    return _run.run(env, name, Path(folder).expanduser(), given, page, progress)

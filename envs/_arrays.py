@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jointwise._errors import suggestion
+from jointwise._checks import suggestion
 
 _KINDS = ("numpy", "jax", "torch")
 

@@ -1,5 +1,6 @@
 """A task as a Brax environment, and the wrapper that Brax's trainers put around it."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -14,7 +15,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jointwise import Worlds
-from jointwise._views.writes import is_traced
+from jointwise._checks import is_traced
 
 from ._episodes import Episodes, Moment, from_unit_range
 from ._restarts import restarted
@@ -24,7 +25,6 @@ class BraxEnv(Env):
     """Actions run from -1 to 1. `pipeline_state` is the world, and `sys` is the world that resets start from."""
 
     def __init__(self, episodes: Episodes) -> None:
-        _restore_device_put_replicated()
         self._episodes, self._world_key = episodes, None
         self.task, self.sys, self.dt = episodes.task, episodes.start, episodes.dt
         self.episode_length = episodes.task.episode_length
@@ -36,6 +36,7 @@ class BraxEnv(Env):
 
     @property
     def action_size(self) -> int:
+        _serve_brax_trainers()  # Each asks for this before it needs that.
         return len(self._episodes.action_range)
 
     @property
@@ -169,13 +170,13 @@ def _require_shape(action: Any, shape: tuple[int, ...]) -> None:
         raise ValueError(f"The action must have shape {shape}, not {np.shape(action)}.")
 
 
-def _restore_device_put_replicated() -> None:
-    """Brax 0.14's trainers call this function, which JAX has dropped."""
+def _serve_brax_trainers() -> None:
+    """Brax 0.14's trainers call a function that JAX has dropped. It is put back only if one of them is imported."""
 
     def device_put_replicated(x: Any, devices: Sequence[Any]) -> Any:
         # With any name but that of Brax's `pmap` axis, its second epoch would be compiled again.
         by_device = NamedSharding(Mesh(np.array(devices), ("i",)), PartitionSpec("i"))
         return jax.tree.map(lambda leaf: jax.device_put(jnp.stack([jnp.asarray(leaf)] * len(devices)), by_device), x)
 
-    if not hasattr(jax, "device_put_replicated"):
+    if "brax.training.agents" in sys.modules and not hasattr(jax, "device_put_replicated"):
         jax.device_put_replicated = device_put_replicated

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._formats import archives
+from jointwise._formats import read_archive, write_archive
 
 from ._episodes import from_unit_range
 
@@ -26,7 +26,7 @@ class Checkpoint(NamedTuple):
 
 def write(folder: Path, checkpoint: Checkpoint) -> None:
     """An interruption leaves the last one whole."""
-    archives.write(folder / FILE, {"format": _FORMAT, "version": VERSION} | checkpoint.run, checkpoint.arrays)
+    write_archive(folder / FILE, {"format": _FORMAT, "version": VERSION} | checkpoint.run, checkpoint.arrays)
 
 
 def read(path: str | os.PathLike) -> Checkpoint:
@@ -35,7 +35,7 @@ def read(path: str | os.PathLike) -> Checkpoint:
     if not path.is_file():
         raise FileNotFoundError(f"There is no checkpoint at {path}. Give the folder that `jointwise train` wrote.")
     damaged = f"{path} is damaged, or is not from `jointwise train`. Move it away, or use another folder."
-    run, arrays = archives.read(path, _FORMAT, VERSION, damaged)
+    run, arrays = read_archive(path, _FORMAT, VERSION, damaged)
     if not all(name in arrays for name in _NEEDED):
         raise ValueError(damaged)
     return Checkpoint(run, arrays)

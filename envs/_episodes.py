@@ -11,9 +11,8 @@ from jax import Array, lax
 
 import jointwise as jw
 from jointwise import Worlds
-from jointwise._model.scene import whole_number
-from jointwise._scanning import scan_changes
-from jointwise._views.worlds import require_worlds
+from jointwise._checks import whole_number
+from jointwise._worlds import require_worlds, scan_changes
 
 from ._randomization import Randomization, Randomizer
 from ._task import Task

@@ -13,11 +13,9 @@ from gymnasium.vector.utils import batch_space
 from jax import Array
 
 from jointwise import Worlds, render
-from jointwise._errors import suggestion
-from jointwise._model.scene import whole_number
-from jointwise._tuning import tune_once, usual_batch
-from jointwise._views.worlds import require_memory
-from jointwise._views.writes import choose
+from jointwise._checks import choose, suggestion, whole_number
+from jointwise._devices import require_memory
+from jointwise._worlds import topology_of, tune_once, usual_batch
 
 from ._arrays import Arrays
 from ._episodes import Episodes, Moment, made_usable
@@ -75,7 +73,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     @worlds.setter
     def worlds(self, worlds: Worlds) -> None:
         batch = self._running("Writing `worlds`")
-        if not isinstance(worlds, Worlds) or worlds._topology != batch.moment.worlds._topology:
+        if not isinstance(worlds, Worlds) or topology_of(worlds) != topology_of(batch.moment.worlds):
             raise TypeError("`worlds` must be this env's own, such as `env.worlds.bodies.set(...)` gives.")
         if worlds.num_worlds != self.num_envs:
             raise ValueError(f"This env has {self.num_envs} worlds, not {worlds.num_worlds}.")

@@ -11,8 +11,7 @@ import numpy as np
 from jax import Array
 
 from jointwise import Scene, Worlds
-from jointwise._errors import suggestion
-from jointwise._model.scene import whole_number
+from jointwise._checks import suggestion, whole_number
 
 _GROUPS = ("bodies", "shapes", "joints", "actuators", "tendons", "sites", "characters", "cars")
 _QUEUE, _DELAY = "queued_actions", "action_delay"

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 
-from jointwise._errors import suggestion
+from jointwise._checks import suggestion
 
 from . import _arms, _games, _handling, _terrain, _walkers
 from ._episodes import Episodes

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jointwise._views.writes import expand
+from jointwise._checks import expand
 
 _PARTS, _LEAST_PART = 32, 32
 

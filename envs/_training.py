@@ -16,7 +16,7 @@ from brax.training.agents.ppo import networks
 from brax.training.agents.ppo import train as ppo
 from brax.training.types import UInt64
 
-from jointwise._tuning import tune_once, usual_batch
+from jointwise._worlds import tune_once, usual_batch
 
 from . import _checkpoints
 from ._brax import BraxEnv, wrap

@@ -4,6 +4,7 @@ The function keeps its data in `Table`s and its control flow in `each` and `when
 between those is ordinary JAX on small arrays. See docs/architecture.md.
 """
 
+from ._cache import cache_folder, digest, source_digest
 from ._control import clear, each, repeat, routine, when
 from ._cuda_runtime import cuda_driver_version
 from ._host import instruction_set
@@ -15,13 +16,16 @@ __all__ = [
     "Kernel",
     "Table",
     "by_world",
+    "cache_folder",
     "clear",
     "cuda_driver_version",
+    "digest",
     "each",
     "fusing_problem",
     "instruction_set",
     "on_each_device",
     "repeat",
     "routine",
+    "source_digest",
     "when",
 ]

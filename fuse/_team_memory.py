@@ -94,11 +94,12 @@ class TeamMemory(Memory):
         code.lines.append(f"store {type} {code.operand(value, type)}, ptr {address}")
 
     def clear(self, code: Emitter, column: Column, first: Element = 0, step: int = 1) -> None:
+        type = llvm_type(column.dtype)
+
         def zero(word: Element) -> None:
             address = code.emit(f"getelementptr {type}, ptr {self.base(code, column)}, i32 {code.operand(word, 'i32')}")
             self.store(code, type, 0, address)
 
-        type = llvm_type(column.dtype)
         if column in self._records:  # Otherwise nothing reads it.
             code.count_up(first, words(column), step, zero)
 

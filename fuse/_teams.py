@@ -159,7 +159,7 @@ def _split(body: Block, clashes: Clashes) -> tuple[list[Any], list[Any]]:
     """The equations that can run at once, and those that clash or must follow one that does."""
     at_once: list[Any] = []
     in_turn: list[Any] = []
-    made, read, written = set(), set[Column](), set[Column]()
+    made, read, written = set[Any](), set[Column](), set[Column]()
     for equation in body.equations:
         reads, writes = read_by(equation), written_by(equation)
         follows = not made.isdisjoint(variables(equation.invars)) or (reads | writes) & written or writes & read

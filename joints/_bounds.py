@@ -1,4 +1,4 @@
-"""One-sided constraints, and the exact solve of one rate under its limits, motor and friction."""
+"""One-sided constraints, and the exact solve of one degree of freedom under its limits, motor and friction."""
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +6,7 @@ from jax import Array
 
 from jointwise.spatial import ratio
 
+VELOCITY_PASS, POSITION_PASS = range(2)  # The values of a `phase`.
 RECOVERY = 0.6  # The part of an overlap that one step removes.
 MOST_RECOVERY_SPEED = 5.0  # m/s or rad/s
 SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has settled.
@@ -13,9 +14,9 @@ SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has 
 
 @jax.jit
 def least_speeds(gap: Array, noise: Array, slop: Array | float, h: Array) -> tuple[Array, Array]:
-    """How fast a gap must open at least: for the kept twist, and for the one that moves poses.
+    """How fast a gap must open at least: in the velocity pass, and in the position pass.
 
-    An open gap may close within the step. Only the second twist removes an overlap, so that adds no energy.
+    An open gap may close within the step. Only the position pass removes an overlap, so that adds no energy.
     `noise` is the rounding error of the gap, which must not turn into speed. An overlap of `slop` is left alone.
     """
     closing = -jnp.maximum(gap - noise, 0) / h
@@ -42,8 +43,8 @@ def position_noise(position: Array) -> Array:
 
 
 @jax.jit
-def driven_rate(unforced: Array, speed: Array, by_motor: Array, by_friction: Array) -> Array:
-    """The rate that a motor and dry friction leave, given how much each can change it within the step.
+def driven_velocity(unforced: Array, speed: Array, by_motor: Array, by_friction: Array) -> Array:
+    """The velocity that a motor and dry friction leave, given how much each can change it within the step.
 
     It minimises (r - unforced)² / 2 + by_motor |r - speed| + by_friction |r|.
     """

@@ -1,6 +1,6 @@
-"""A link's coordinates, and the axes of its rates. Each coordinate is body A relative to body B.
+"""A joint's coordinates, and its axes. Each coordinate is body A relative to body B.
 
-    V_a - V_b = Σ axis_k rate_k        rate_k = dual_k · (V_a - V_b)
+    V_a - V_b = Σ axis_k velocity_k        velocity_k = dual_k · (V_a - V_b)
 
 Both twists are taken at A's anchor, in world axes. Axes and duals are the rows of their matrices.
 """
@@ -30,7 +30,7 @@ from jointwise.spatial import (
 
 
 class Mount(NamedTuple):
-    """One body's copy of a link's frame, in the world."""
+    """One body's copy of a joint's frame, in the world."""
 
     arm: Array  # From the body's origin.
     rotation: Array
@@ -113,10 +113,10 @@ def swing_and_twist(a: Array, b: Array) -> tuple[Array, Array]:
 
 @jax.jit
 def cone(a: Mount, b: Mount, half_angles: Array) -> tuple[Turning, Array]:
-    """Rates chosen so that a ball's limits are plain bounds on them, and those bounds for the last two.
+    """Degrees of freedom chosen so that a ball's limits are plain bounds on them, and those bounds for the last two.
 
     They are the twist, the swing along the normal of the elliptical cone, and the swing across that normal.
-    `half_angles` bound the swing about Y and about Z. If one is zero, the last two rates are those swings.
+    `half_angles` bound the swing about Y and about Z. If one is zero, the last two velocities are those swings.
     """
     angles, swing_rotation = swing_and_twist(a.rotation, b.rotation)
     twist, swing = jnp.split(angles, [1])
@@ -124,7 +124,7 @@ def cone(a: Mount, b: Mount, half_angles: Array) -> tuple[Turning, Array]:
     normal = direction(jnp.where(half_angles.min() > 0, swing * half_angles[::-1] ** 2, first), first)[0]
     measures = jnp.stack([normal, normal[::-1] * np.array([-1, 1], swing.dtype)])
 
-    # The swing vector changes at the angular rate along itself, and at angle / sin(angle) of it across.
+    # The swing vector changes at the angular velocity along itself, and at angle / sin(angle) of it across.
     radial, angle = direction(swing, first)
     sine = 2 * swing_rotation[0] * norm(swing_rotation[2:])
     across = jnp.where(angle > 1e-3, angle / jnp.maximum(sine, 1e-4), 1)

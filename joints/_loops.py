@@ -1,8 +1,8 @@
-"""Solve together the rates that the trees leave out: loop links, links whose child is immovable, and tendons.
+"""Solve together the constraints that the trees leave out: loop joints, joints whose child is immovable, and tendons.
 
 Unit impulses through the trees give the rows' mutual response M, a Schur complement. Each equality row is then
-*swept*: exchanged, as in Gauss-Jordan elimination, so that its column gives the impulses for a wanted change of
-its rate. What is left for the bounded rows is their response with every loop closed. A redundant row has no
+exchanged, as in Gauss-Jordan elimination, so that its column gives the impulses for a wanted change of
+its velocity. What is left for the bounded rows is their response with every loop closed. A redundant row has no
 pivot and carries no load. The motors and pressed limits of the trees that it touches join in, since alone they
 would see an open chain.
 """
@@ -20,7 +20,7 @@ from jointwise.fuse import Table, each, routine, when
 from jointwise.spatial import dot, ratio, shift_wrench
 
 from ._bounds import SETTLED_SPEED
-from ._links import Links, axis_of
+from ._joints import Joints, axis_of
 from ._tendons import Tendons
 from ._trees import Trees
 
@@ -31,24 +31,24 @@ _DEGENERATE = 1e-7  # A row that its bodies answer this much less than other dir
 
 
 class _Row(NamedTuple):
-    link: Array  # Or the tendon,
+    joint: Array  # Or the tendon,
     axis: Array  # if this is `_OF_TENDON`.
     body_a: Array
     body_b: Array
     on_a: Array  # The wrench of a unit impulse.
     on_b: Array
     bounded: Array
-    exact: Array  # An equality: a locked rate, or a soft one.
+    exact: Array  # An equality: a locked axis, or a soft one.
     compliance: Array
-    push: Array
+    explicit: Array  # A soft row's impulse if its velocity did not change.
     impulse: Array
-    counted: Array  # The part of the impulse that is in the link's load already.
+    counted: Array  # The part of the impulse that is in the joint's load already.
     least_pivot: Array
 
 
 class Loops:
-    def __init__(self, capacity: int, links: Links, trees: Trees, tendons: Tendons | None) -> None:
-        self.capacity, self.links, self.trees, self.tendons = capacity, links, trees, tendons
+    def __init__(self, capacity: int, joints: Joints, trees: Trees, tendons: Tendons | None) -> None:
+        self.capacity, self.joints, self.trees, self.tendons = capacity, joints, trees, tendons
         index, six, real, flag = Table.field(dtype=int), Table.field(6), Table.field(), Table.field(dtype=bool)
         self.count, self.overflow = Table.zeros((), index), Table.zeros((), flag)
         usual = np.arange(capacity) < trees.forest.usual_loop_rows
@@ -62,13 +62,13 @@ class Loops:
 
     def prepare(self) -> None:
         """Gather the rows and factor their matrix. The trees must hold no impulse and no bias yet."""
-        links, trees, tendons = self.links, self.trees, self.tendons
-        in_tree, root = links.in_tree, Table.constant(trees.forest.root)
+        joints, trees, tendons = self.joints, self.trees, self.tendons
+        in_tree, root = joints.in_tree, Table.constant(trees.forest.root)
         looped = Table.zeros(len(root), Table.field(dtype=bool))
 
         def mark_trees(j: Array, *_: Array) -> None:
-            for body in links.ends[j]:
-                looped.add(root[body], links.frames.movable[body])
+            for body in joints.ends[j]:
+                looped.add(root[body], joints.frames.movable[body])
 
         def gather_tendon(t: Array) -> None:
             assert tendons
@@ -80,54 +80,54 @@ class Loops:
 
         def gather(kind: Array, j: Array) -> None:
             def gather_axis(k: Array, bounded: Array) -> None:
-                rule = links.axis_rules[j, k]
-                acts = ~rule.free | (links.axes.soft[j, k] > 0) | links.shape.actuated[j, k]
-                helps = jnp.where(kind == _MOTORS, rule.driven, rule.bounded & ~rule.driven & links.near_limit(j, k))
+                rule = joints.dof_rules[j, k]
+                acts = ~rule.free | (joints.dofs.diagonal[j, k] > 0) | joints.graph.actuated[j, k]
+                helps = jnp.where(kind == _MOTORS, rule.driven, rule.bounded & ~rule.driven & joints.near_limit(j, k))
 
                 def add_row() -> None:
                     self._add_row(kind == _LOOPS, lambda i: self._set_row(i, j, k, bounded))
 
                 when(jnp.where(kind == _LOOPS, jnp.where(bounded, rule.bounded, acts), bounded & helps), add_row)
 
-            def gather_link() -> None:
+            def gather_joint() -> None:
                 mark_trees(j)
                 each(12, lambda i: gather_axis(i // 2, i % 2 == 1), parallel=True)
 
-            a, b = links.ends[j]
+            a, b = joints.ends[j]
             wanted = jnp.where(kind == _LOOPS, ~in_tree[j], in_tree[j] & (looped[root[a]] | looped[root[b]]))
-            when(links.active[j] & wanted, gather_link)
+            when(joints.active[j] & wanted, gather_joint)
 
         def factor() -> None:
             if tendons:
                 tendons.each_active(gather_tendon)
-            each(_LIMITS + 1, lambda kind: each(links.count, lambda j: gather(kind, j), parallel=True))
+            each(_LIMITS + 1, lambda kind: each(joints.count, lambda j: gather(kind, j), parallel=True))
             self._each_in_turn(self._respond)
             trees.clear()
-            self._each_in_turn(self._sweep)
+            self._each_in_turn(self._eliminate)
             self._each_row(lambda i: self._apply(i, self._rows.impulse[i]))
 
         needed = Table.zeros((), Table.field(dtype=bool))
-        links.each_active(lambda j: needed.add((), ~in_tree[j]))
+        joints.each_active(lambda j: needed.add((), ~in_tree[j]))
         if tendons:
             tendons.each_active(lambda _: needed.add((), True))
         when(needed[()], factor, rare=True)
 
-    def solve(self, twist: Array, unsettled: Table) -> None:
+    def solve(self, phase: Array, unsettled: Table) -> None:
         """Close the loops, given twists that are up to date. Any error met counts as `unsettled`."""
-        rows, links, tendons = self._rows, self.links, self.tendons
+        rows, joints, tendons = self._rows, self.joints, self.tendons
 
         def start(i: Array) -> None:
             self._answer[i], self._added[i] = 0, 0
-            self._measured.add(i, -self._correction(i), alone=True)
+            self._measured.add(i, -self._target(i), alone=True)
             if tendons:
-                locked = (rows.axis[i] == _OF_TENDON) & tendons.locked[rows.link[i]]
-                when(locked, lambda: self._measured.add(i, tendons.excess_rate(rows.link[i], twist), alone=True))
+                locked = (rows.axis[i] == _OF_TENDON) & tendons.locked[rows.joint[i]]
+                when(locked, lambda: self._measured.add(i, tendons.excess_velocity(rows.joint[i], phase), alone=True))
 
         def visit(stage: Array, i: Array) -> None:
             row = rows[i]
 
             def close(_: Array) -> Array:
-                error = self._measured[i] + row.compliance * (row.impulse - row.push)
+                error = self._measured[i] + row.compliance * (row.impulse - row.explicit)
                 unsettled.add((), jnp.abs(error) > SETTLED_SPEED)
                 return -error
 
@@ -135,15 +135,15 @@ class Loops:
                 change = self._measured[i] + self._answer[i]
                 added = self._by_kind(
                     row,
-                    lambda _: links.bounded_impulse(row.link, row.axis, change, self._matrix[i, i], twist),
-                    lambda own, _: own.bounded_impulse(row.link, change, self._matrix[i, i], twist),
+                    lambda _: joints.bounded_impulse(row.joint, row.axis, change, self._matrix[i, i], phase),
+                    lambda own, _: own.bounded_impulse(row.joint, change, self._matrix[i, i], phase),
                     change,
                 )
                 self._added.add(i, added)
                 return added
 
             movable = row.bounded & (self._matrix[i, i] > row.least_pivot)
-            amount = when((stage == 0) & row.exact, close, jnp.zeros_like(row.push))
+            amount = when((stage == 0) & row.exact, close, jnp.zeros_like(row.explicit))
             amount = when((stage > 0) & movable, bound, amount)
             when(
                 jnp.where(stage == 0, row.exact, movable),
@@ -165,18 +165,18 @@ class Loops:
     def add_loads(self) -> None:
         def add_load(i: Array) -> None:
             row = self._rows[i]
-            impulse, change = row.impulse - row.counted, self._measured[i] - self._correction(i)
+            impulse, change = row.impulse - row.counted, self._measured[i] - self._target(i)
 
-            def of_link() -> None:
-                self.links.load.add(row.link, row.on_a * impulse)
-                self.links.axes.change[row.link, row.axis] = change
+            def of_joint() -> None:
+                self.joints.load.add(row.joint, row.on_a * impulse)
+                self.joints.dofs.change[row.joint, row.axis] = change
 
             def of_tendon(tendons: Tendons) -> None:
-                tendons.each_term(row.link, lambda j, k, s: self.links.load.add(j, self._unit(j, k)[0] * s * impulse))
-                tendons.load.add(row.link, impulse)
-                tendons.axes.change[row.link] = change
+                tendons.each_term(row.joint, lambda j, k, s: self.joints.load.add(j, self._unit(j, k)[0] * s * impulse))
+                tendons.load.add(row.joint, impulse)
+                tendons.dofs.change[row.joint] = change
 
-            self._by_kind(row, of_link, of_tendon)
+            self._by_kind(row, of_joint, of_tendon)
             self._rows.counted[i] = row.impulse
 
         self._measure()
@@ -188,27 +188,25 @@ class Loops:
     def _each_in_turn(self, body: Callable[[Array], None]) -> None:
         each(self.capacity, body, limit=self.count[()])
 
-    def _by_kind(self, row: _Row, of_link: Callable, of_tendon: Callable, carry: Any = None) -> Any:
+    def _by_kind(self, row: _Row, of_joint: Callable, of_tendon: Callable, carry: Any = None) -> Any:
         """Call one or the other, with the carry if there is one. `of_tendon` gets the tendons first."""
         if not self.tendons:
-            return when(True, of_link, carry)
-        carry = when(row.axis != _OF_TENDON, of_link, carry)
+            return when(True, of_joint, carry)
+        carry = when(row.axis != _OF_TENDON, of_joint, carry)
         return when(row.axis == _OF_TENDON, partial(of_tendon, self.tendons), carry)
 
-    def _correction(self, i: Array) -> Array:
-        row, correction = self._rows[i], self.links.correction
+    def _target(self, i: Array) -> Array:
+        row, target = self._rows[i], self.joints.target_along
         return self._by_kind(
             row,
-            lambda _: correction[row.link, row.axis],
-            lambda own, zero: own.each_term(
-                row.link, lambda j, k, slope, so_far: so_far + slope * correction[j, k], zero
-            ),
-            jnp.zeros_like(row.push),
+            lambda _: target(row.joint, row.axis),
+            lambda own, zero: own.each_term(row.joint, lambda j, k, slope, so_far: so_far + slope * target(j, k), zero),
+            jnp.zeros_like(row.explicit),
         )
 
     def _unit(self, j: Array, k: Array) -> tuple[Array, Array]:
-        """The wrenches on A and on B of a unit impulse on a link's rate."""
-        geometry = self.links.geometry[j]
+        """The wrenches on A and on B of a unit impulse on one of a joint's axes."""
+        geometry = self.joints.geometry[j]
         unit = axis_of(geometry.slides, geometry.duals, k)
         return shift_wrench(unit, geometry.arm_a), -shift_wrench(unit, geometry.arm_b)
 
@@ -219,48 +217,48 @@ class Loops:
 
     def _set_tendon_row(self, i: Array, t: Array, bounded: Array) -> None:
         assert self.tendons
-        axis, soft = self.tendons.axes[t], ~bounded & ~self.tendons.locked[t]
-        push = jnp.where(soft, axis.push - axis.spring * axis.rate, 0)
-        impulse = jnp.where(bounded, self.tendons.bound_impulse[t], push)
-        exact, compliance = ~bounded & (~soft | (axis.soft > 0)), jnp.where(soft, ratio(1, axis.soft), 0)
-        self._rows[i] = _Row(t, _OF_TENDON, 0, 0, 0, 0, bounded, exact, compliance, push, impulse, 0, 0)  # type: ignore[arg-type]
+        dof, soft = self.tendons.dofs[t], ~bounded & ~self.tendons.locked[t]
+        explicit = jnp.where(soft, dof.impulse - dof.spring * dof.velocity, 0)
+        impulse = jnp.where(bounded, self.tendons.bound_impulse[t], explicit)
+        exact, compliance = ~bounded & (~soft | (dof.diagonal > 0)), jnp.where(soft, ratio(1, dof.diagonal), 0)
+        self._rows[i] = _Row(t, _OF_TENDON, 0, 0, 0, 0, bounded, exact, compliance, explicit, impulse, 0, 0)  # type: ignore[arg-type]
 
     def _set_row(self, i: Array, j: Array, k: Array, bounded: Array) -> None:
-        links, response = self.links, self.trees.response
-        (a, b), geometry, axis = links.ends[j], links.geometry[j], links.axes[j, k]
-        (on_a, on_b), soft = self._unit(j, k), links.axis_rules.free[j, k] & ~bounded
-        push = jnp.where(soft, axis.push - axis.spring * axis.rate, 0)
+        joints, response = self.joints, self.trees.response
+        (a, b), geometry, dof = joints.ends[j], joints.geometry[j], joints.dofs[j, k]
+        (on_a, on_b), soft = self._unit(j, k), joints.dof_rules.free[j, k] & ~bounded
+        explicit = jnp.where(soft, dof.impulse - dof.spring * dof.velocity, 0)
         scale = _response_scale(response[a], geometry.arm_a, k) + _response_scale(response[b], geometry.arm_b, k)
         self._rows[i] = _Row(
-            link=j,
+            joint=j,
             axis=k,
             body_a=a,
             body_b=b,
             on_a=on_a,
             on_b=on_b,
             bounded=bounded,
-            exact=~bounded & (~soft | (axis.soft > 0)),
-            compliance=jnp.where(soft, ratio(1, axis.soft), 0),
-            push=push,
-            impulse=jnp.where(bounded, links.state.impulse[j, k], push),
-            counted=jnp.zeros_like(push),
+            exact=~bounded & (~soft | (dof.diagonal > 0)),
+            compliance=jnp.where(soft, ratio(1, dof.diagonal), 0),
+            explicit=explicit,
+            impulse=jnp.where(bounded, joints.state.impulse[j, k], explicit),
+            counted=jnp.zeros_like(explicit),
             least_pivot=_DEGENERATE * scale,
         )
-        links.axes.iterated[j, k] = False
+        joints.dofs.iterated[j, k] = False
 
     def _apply_row(self, i: Array, impulse: Array) -> None:
-        def push(bodies: Any, wrenches: Any, amount: Array) -> None:
+        def apply(bodies: Any, wrenches: Any, amount: Array) -> None:
             for body, wrench in zip(bodies, wrenches, strict=True):
-                self.trees.push(body, wrench * amount)
+                self.trees.apply_impulse(body, wrench * amount)
 
         def pull(j: Array, k: Array, slope: Array) -> None:
-            push(self.links.ends[j], self._unit(j, k), slope * impulse)
+            apply(self.joints.ends[j], self._unit(j, k), slope * impulse)
 
         row = self._rows[i]
         self._by_kind(
             row,
-            lambda: push((row.body_a, row.body_b), (row.on_a, row.on_b), impulse),
-            lambda tendons: tendons.each_term(row.link, pull),
+            lambda: apply((row.body_a, row.body_b), (row.on_a, row.on_b), impulse),
+            lambda tendons: tendons.each_term(row.joint, pull),
         )
 
     def _measure_rows(self) -> None:
@@ -268,15 +266,15 @@ class Loops:
             return dot(wrenches[0], self.trees.change[bodies[0]]) + dot(wrenches[1], self.trees.change[bodies[1]])
 
         def add_term(j: Array, k: Array, slope: Array, so_far: Array) -> Array:
-            return so_far + slope * along(self.links.ends[j], self._unit(j, k))
+            return so_far + slope * along(self.joints.ends[j], self._unit(j, k))
 
         def measure(i: Array) -> None:
             row = self._rows[i]
             self._measured[i] = self._by_kind(
                 row,
                 lambda _: along((row.body_a, row.body_b), (row.on_a, row.on_b)),
-                lambda tendons, zero: tendons.each_term(row.link, add_term, zero),
-                jnp.zeros_like(row.push),
+                lambda tendons, zero: tendons.each_term(row.joint, add_term, zero),
+                jnp.zeros_like(row.explicit),
             )
 
         self._each_row(measure)
@@ -287,14 +285,14 @@ class Loops:
 
         self.trees.clear()
         self._apply(i, 1.0)
-        self.trees.send_all()
-        self.trees.receive_all()
+        self.trees.inward_pass()
+        self.trees.outward_pass()
         self._measure()
         self._each_row(keep)
         self._rows.least_pivot.add(i, 200 * jnp.finfo(self._measured[i].dtype).eps * self._measured[i])
         self._matrix.add((i, i), self._rows.compliance[i])
 
-    def _sweep(self, k: Array) -> None:
+    def _eliminate(self, k: Array) -> None:
         matrix, rows = self._matrix, self._rows
 
         def exchange() -> None:

@@ -1,4 +1,4 @@
-"""Turn typed joints into data for one formula: what each of a link's six rates may do."""
+"""Turn typed joints into data for one formula: what each of a joint's six axes may do."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from jax import Array
 
 from jointwise.fuse import Table, each, routine
 
-from ._layout import Linkage
+from ._graph import JointGraph
 
 JOINT_TYPES = ("fixed", "ball", "hinge", "slider", "6dof")
 FIXED, BALL, HINGE, SLIDER, SIX_DOF = range(5)
@@ -17,7 +17,7 @@ LOCKED, LIMITED, FREE = range(3)
 UNBOUNDED = 1e9  # Finite, since infinity would turn derivatives into NaN.
 
 
-class AxisRule(NamedTuple):
+class DofRule(NamedTuple):
     free: Array
     bounded: Array  # It has a limit, a motor or friction, and so needs iterating.
     driven: Array  # It has a motor or friction.
@@ -32,64 +32,67 @@ class AxisRule(NamedTuple):
     motor_force: Array
 
 
-class LinkRule(NamedTuple):
+class JointRule(NamedTuple):
     enabled: Array
     collide: Array
-    idle: Array  # All six rates are free and nothing acts on them.
+    idle: Array  # All six axes are free and nothing acts on them.
     euler: Array  # Its angles are intrinsic XYZ.
     cone: Array  # Its angles are swing and twist. With neither, it turns freely about orthonormal axes.
-    beyond_x: Array  # Some rate is free besides the turn about X.
-    plain: Array  # A hinge or a weld: all other rates are locked at zero.
+    beyond_x: Array  # Some axis is free besides the turn about X.
+    plain: Array  # A hinge or a weld: all other axes are locked at zero.
     most_force: Array
     most_torque: Array
 
 
-def derive_rules(
-    linkage: Linkage, joints: Table, h: Array, tied: np.ndarray
-) -> tuple[Table[LinkRule], Table[AxisRule]]:
-    """`joints` has a field for each joint property. Tendons read any rate of the `tied` links, so none is plain."""
-    count, flag, real = len(linkage.lead), Table.field(dtype=bool), Table.field()
-    links = Table.empty(count, LinkRule(flag, flag, flag, flag, flag, flag, flag, real, real))
-    axes = Table.empty((count, 6), AxisRule(flag, flag, flag, *[real] * 9), linkage.usual_axes())
-    shape, untied = Table.constant(linkage), Table.constant(~np.isin(np.arange(count), tied))
+class Rules(NamedTuple):
+    joints: Table[JointRule]
+    dofs: Table[DofRule]
+
+
+def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -> Rules:
+    """`joints` is the table of `JointArrays`. Tendons read any axis of the `tied` joints, so none of those is plain."""
+    count, flag, real = len(graph.lead), Table.field(dtype=bool), Table.field()
+    rules = Table.empty(count, JointRule(flag, flag, flag, flag, flag, flag, flag, real, real))
+    dofs = Table.empty((count, 6), DofRule(flag, flag, flag, *[real] * 9), graph.usual_dofs())
+    shape, untied = Table.constant(graph), Table.constant(~np.isin(np.arange(count), tied))
 
     def derive(j: Array) -> None:
         lead, compound = shape.lead[j], shape.compound[j]
 
-        def derive_axis(k: Array, link: LinkRule) -> LinkRule:
+        def derive_axis(k: Array, whole: JointRule) -> JointRule:
             member = shape.member[j, k]
             joint = joints[jnp.where(member < 0, lead, member)]
-            own_axis = jnp.where(compound, member >= 0, k == jnp.where(joint["type"] == HINGE, 3, 0))
-            rule = _axis_rule(joint, k, own_axis, shape.sign[j, k])
-            axes[j, k] = rule
+            own_axis = jnp.where(compound, member >= 0, k == jnp.where(joint.type == HINGE, 3, 0))
+            rule = _dof_rule(joint, k, own_axis, shape.sign[j, k])
+            dofs[j, k] = rule
             loose = rule.free & ~rule.bounded & (rule.stiffness == 0) & ~shape.actuated[j, k]
-            return link._replace(
-                enabled=link.enabled & joint["enabled"],
-                collide=link.collide | joint["enable_collision"],
-                idle=link.idle & loose & (rule.damping + rule.armature == 0),
-                euler=link.euler | ((k >= 3) & ~loose),
-                beyond_x=link.beyond_x | ((k != 3) & rule.free),
-                plain=link.plain & jnp.where(rule.free, k == 3, rule.lower == 0),
+            return whole._replace(
+                enabled=whole.enabled & joint.enabled,
+                collide=whole.collide | joint.enable_collision,
+                idle=whole.idle & loose & (rule.damping + rule.armature == 0),
+                euler=whole.euler | ((k >= 3) & ~loose),
+                beyond_x=whole.beyond_x | ((k != 3) & rule.free),
+                plain=whole.plain & jnp.where(rule.free, k == 3, rule.lower == 0),
                 most_force=jnp.minimum(
-                    link.most_force,
-                    jnp.minimum(jnp.minimum(joint["break_impulse"], 1e30) / h, joint["break_force"]),
+                    whole.most_force,
+                    jnp.minimum(jnp.minimum(joint.break_impulse, 1e30) / h, joint.break_force),
                 ),
-                most_torque=jnp.minimum(link.most_torque, joint["break_torque"]),
+                most_torque=jnp.minimum(whole.most_torque, joint.break_torque),
             )
 
         never = jnp.full((), jnp.inf, h.dtype)
-        link = each(6, derive_axis, LinkRule(True, False, True, False, False, False, True, never, never))  # type: ignore[arg-type]
+        whole = each(6, derive_axis, JointRule(True, False, True, False, False, False, True, never, never))  # type: ignore[arg-type]
         ball = joints.type[lead] == BALL
-        links[j] = link._replace(
-            euler=(link.euler | compound) & ~ball, cone=link.euler & ball, plain=link.plain & ~ball & untied[j]
+        rules[j] = whole._replace(
+            euler=(whole.euler | compound) & ~ball, cone=whole.euler & ball, plain=whole.plain & ~ball & untied[j]
         )
 
     routine(lambda: each(count, derive, parallel=True), "derive_rules")()  # So that groups of worlds can share it.
-    return links, axes
+    return Rules(rules, dofs)
 
 
-def _axis_rule(joint: dict[str, Any], k: Array, own_axis: Array, sign: Array) -> AxisRule:
-    kind, is_k = joint["type"], jnp.arange(6) == k
+def _dof_rule(joint: Any, k: Array, own_axis: Array, sign: Array) -> DofRule:
+    kind, is_k = joint.type, jnp.arange(6) == k
     single = own_axis & ((kind == HINGE) | (kind == SLIDER))
     ball, six = (kind == BALL) & (k >= 3), kind == SIX_DOF
 
@@ -104,28 +107,28 @@ def _axis_rule(joint: dict[str, Any], k: Array, own_axis: Array, sign: Array) ->
 
     motion = six_dof("motion")
     # A swing about Y leans X towards Z, so it is `swing_limit_z` that bounds it.
-    half_angle = on_axis(jnp.stack([joint["twist_limit"]] * 4 + [joint["swing_limit_z"], joint["swing_limit_y"]]))
+    half_angle = on_axis(jnp.stack([joint.twist_limit] * 4 + [joint.swing_limit_z, joint.swing_limit_y]))
     limits = choose(
-        jnp.where(sign > 0, joint["limits"], -joint["limits"][::-1]),
+        jnp.where(sign > 0, joint.limits, -joint.limits[::-1]),
         jnp.where(six, six_dof("limits"), jnp.stack([-half_angle, half_angle])),
     )
     unlocked = single | ball | (six & (motion != LOCKED))
-    limited = unlocked & jnp.where(six, motion == LIMITED, joint["enable_limits"])
+    limited = unlocked & jnp.where(six, motion == LIMITED, joint.enable_limits)
     lower, upper = jnp.where(limited, limits, jnp.where(unlocked, jnp.array([-UNBOUNDED, UNBOUNDED]), 0))
     free, spring = lower < upper, jnp.where(six, six_dof("stiffness"), 0)
-    friction, motor_force = choose(joint["friction_loss"]), choose(jnp.minimum(joint["max_motor_force"], 1e20))
+    friction, motor_force = choose(joint.friction_loss), choose(jnp.minimum(joint.max_motor_force, 1e20))
     driven = free & (friction + motor_force > 0)
-    return AxisRule(
+    return DofRule(
         free=free,
         bounded=driven | (free & limited),
         driven=driven,
         lower=lower,
         upper=upper,
-        stiffness=choose(joint["stiffness"], spring),
-        equilibrium=choose(sign * joint["equilibrium"], six_dof("equilibrium")),
-        damping=choose(joint["damping"], joint["free_damping"] + jnp.where(spring > 0, six_dof("damping"), 0)),
-        armature=choose(joint["armature"], joint["free_armature"]),
+        stiffness=choose(joint.stiffness, spring),
+        equilibrium=choose(sign * joint.equilibrium, six_dof("equilibrium")),
+        damping=choose(joint.damping, joint.free_damping + jnp.where(spring > 0, six_dof("damping"), 0)),
+        armature=choose(joint.armature, joint.free_armature),
         friction=friction,
-        motor_speed=sign * joint["motor_speed"],
+        motor_speed=sign * joint.motor_speed,
         motor_force=motor_force,
     )

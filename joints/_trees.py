@@ -1,12 +1,16 @@
-"""Solve trees of links directly, by the articulated-body method (Featherstone, 1983), one free rate at a time.
+"""Solve trees of joints directly, by the articulated-body algorithm (Featherstone, 2008, section 7.3).
 
-The unknowns are the changes of twist over the step, each at its body's centre. For a body with free rates k:
+It works on impulses, and on one degree of freedom at a time. The unknowns are the changes of twist over the step, V,
+each at its body's centre and in world axes. For a body whose joint has the degrees of freedom k:
 
-    up:    g_k = S_k · f + τ_k        f ← f - U_k g_k         U_k = I S_k / D_k,  D_k = S_k · I S_k + soft_k
-    down:  r_k = g_k / D_k - U_k · V  V ← V + S_k r_k         starting from V = X V_parent + bias
+    factor:   D_k = S_k · I S_k + diagonal_k      U_k = I S_k / D_k       I ← I - U_k D_k U_kᵀ
+    inward:   u_k = S_k · p + τ_k                 p ← p - U_k u_k
+    outward:  q_k = u_k / D_k - U_k · V           V ← V + S_k q_k         starting from V = X V_parent + c
 
-I is the articulated inertia, and f the impulse on the body and everything below it. A locked rate costs nothing.
-A body that is not linked to its parent is a root, with V = W f. An immovable body is a root with W = 0.
+I is the articulated inertia, S the motion subspace and c the bias twist. p is the articulated bias impulse, here with
+the sign of an impulse that is applied. Our U is Featherstone's over D. A locked axis costs nothing. A body that is not
+jointed to its parent is a root, with V = W p, and an immovable body is a root with W = 0. The *response* W is the
+twist that a unit impulse gives a body, with its whole tree attached.
 """
 
 from collections.abc import Callable
@@ -34,93 +38,88 @@ from jointwise.spatial import (
     shift_wrench,
 )
 
-from ._layout import Forest
-from ._links import Links, axis_of
-
-# Solves a body's own rows, given its change of twist. Returns the new change, the impulse added, and whether any was.
-Visit = Callable[[Array, Array], tuple[Array, Array, Any]]
-
-# A parent is split by half its branches. That converges, since no row's response is all through the parent.
-_LEAST_SPLIT = 1.5
+from ._graph import Forest
+from ._joints import Joints, axis_of
+from ._traversal import Traversal
 
 
-class _Rate(NamedTuple):
-    motion: Array  # S
-    drag: Array  # U
-    ease: Array  # 1 / D
-    recoil: Array  # How the twist above the rate answers an impulse on it, negated.
-    response: Array  # How the rate itself answers, with the whole tree attached.
+class _Factor(NamedTuple):
+    s: Array
+    u: Array  # I S / D
+    inv_d: Array
+    reaction: Array  # How the twist above the degree of freedom answers an impulse on it, negated.
+    response: Array  # How its own velocity answers, with the whole tree attached.
 
 
 class Trees:
-    """`inertia` starts as each body's own, 6 x 6. `links` is None in a scene without joints.
+    """`inertia` starts as each body's own, 6 x 6. `joints` is None in a scene that has none.
 
-    No impulse turns a root that is `upright`. With `by_levels`, bodies of one depth are solved side by side. Branches
-    then miss each other's impulses until the next sweep, so each takes its parent as lighter than it is.
+    No impulse turns a root that is `upright`. The row after the last body is the world.
     """
 
     def __init__(
         self,
         forest: Forest,
-        links: Links | None,
+        joints: Joints | None,
         frames: Table[Frame],
         inertia: Table,
         upright: Table | None,
-        by_levels: bool,
+        traversal: Traversal,
     ) -> None:
-        self._upright, self.by_levels, self._jointed = upright, by_levels, forest.order[forest.link[forest.order] >= 0]
+        self._upright, self._traversal = upright, traversal
+        self._children = forest.order[forest.joint[forest.order] >= 0]
         rows, six, real = len(forest.order) + 1, Table.field(6), Table.field()
-        self.forest, self.links, self.frames, self.inertia = forest, links, frames, inertia
-        self.parent, self.link, self.sign = map(Table.constant, (forest.parent, forest.link, forest.sign))
-        self.linked = Table.zeros(rows, Table.field(dtype=bool))
-        self.response = Table.empty(rows, Table.field(6, 6, symmetric=True))  # W: twist per impulse, tree and all.
+        self.forest, self.joints, self.frames, self.inertia = forest, joints, frames, inertia
+        self.parent, self.joint, self.sign = map(Table.constant, (forest.parent, forest.joint, forest.sign))
+        self.jointed = Table.zeros(rows, Table.field(dtype=bool))  # To its parent, in this world and this step.
+        self.response = Table.empty(rows, Table.field(6, 6, symmetric=True))  # W
         self.change = Table.empty(rows, six)  # V
-        self.unsent = Table.empty(rows, six)  # The part of f that has not gone up yet. A root keeps all of it.
-        self.applied = Table.empty(rows, six)  # Every impulse on the body but those of its tree's links.
+        self.bias_impulse = Table.empty(rows, six)  # The part of p that has not gone inward yet. A root keeps all.
+        self.applied = Table.empty(rows, six)  # Every impulse on the body but those of its tree's joints.
         self.cleared = Table.zeros((), Table.field(dtype=bool))
         self._offset = Table.empty(rows, Table.field(3))  # From the parent's centre.
-        self._bias = Table.empty(rows, six)
+        self._bias_twist = Table.empty(rows, six)  # c
         usual = np.zeros((rows, 6), bool)
-        if links:
-            usual[self._jointed] = links.usual_axes[forest.link[self._jointed]]
-        self._rates = Table.empty((rows, 6), _Rate(six, six, real, six, real), usual)
-        self._own = Table.empty((rows, 6), real, usual)  # g / D
-        self._pending = Table.empty((rows, 6), real, usual)  # The part of τ that has not gone up yet.
-        self.send_all, self.receive_all = routine(self._send_all), routine(self._receive_all)
-        self._update_bias = routine(self._follow_aim)
+        if joints:
+            usual[self._children] = joints.usual_dofs[forest.joint[self._children]]
+        self._factors = Table.empty((rows, 6), _Factor(six, six, real, six, real), usual)
+        self._u_over_d = Table.empty((rows, 6), real, usual)
+        self._tau = Table.empty((rows, 6), real, usual)  # The part of it that has not gone inward yet.
+        self.inward_pass, self.outward_pass = routine(self._inward_pass), routine(self._outward_pass)
+        self._update_bias = routine(self._take_target)
 
-    def each_linked(self, body: Callable[[Array], None]) -> None:
+    def each_jointed(self, body: Callable[[Array], None]) -> None:
         """In no order."""
-        each(self._jointed, lambda b: when(self.linked[b], lambda: body(b)), parallel=True)
+        each(self._children, lambda b: when(self.jointed[b], lambda: body(b)), parallel=True)
 
-    def downwards(self, body: Callable[[Array], None]) -> None:
-        """Each linked body, after its parent."""
-        self._in_order(self._jointed, lambda b: when(self.linked[b], lambda: body(b)))
+    def downwards(self, body: Callable[[Array], None], reverse: bool = False) -> None:
+        """Each jointed body, after its parent."""
+        self._traversal.by_depth(self.forest, self._children, lambda b: when(self.jointed[b], lambda: body(b)), reverse)
 
     def upwards(self, body: Callable[[Array], None]) -> None:
-        """Each linked body, before its parent."""
-        self._in_order(self._jointed, lambda b: when(self.linked[b], lambda: body(b)), reverse=True)
+        """Each jointed body, before its parent."""
+        self.downwards(body, reverse=True)
 
     def connect(self) -> None:
-        """Find which links are in the trees."""
+        """Find which joints are in the trees."""
 
         def connect_body(b: Array) -> None:
-            assert self.links
-            j = self.link[b]
-            self.linked[b] = self.links.in_tree[j] = self.links.active[j] & self.frames.movable[b]
+            assert self.joints
+            j = self.joint[b]
+            self.jointed[b] = self.joints.in_tree[j] = self.joints.active[j] & self.frames.movable[b]
 
-        each(self._jointed, connect_body, parallel=True)
+        each(self._children, connect_body, parallel=True)
 
-    def load(self, b: Array | int, impulse: Array | float) -> None:
-        """Set a body's first impulse. Every body needs one, and the world too, before `factor`."""
-        self.unsent[b], self.applied[b] = impulse, impulse
+    def set_impulse(self, b: Array | int, impulse: Array | float) -> None:
+        """Every body needs a first impulse, and the world too, before `factor`."""
+        self.bias_impulse[b], self.applied[b] = impulse, impulse
 
     def factor(self) -> None:
-        """Work out the articulated inertias, and then how each body and rate answers an impulse.
+        """Work out the articulated inertias, and then the response of each body and each degree of freedom.
 
-        On the way, it applies each link's springs, actuators, warm starts and aim.
+        On the way, it applies each joint's springs, actuators, warm starts and target velocity.
         """
-        self.upwards(self._fold_into_parent)
+        self.upwards(self._add_to_parent)
 
         def respond_as_root(b: Array) -> None:
             def invert() -> None:
@@ -135,232 +134,167 @@ class Trees:
             when(self.frames.movable[b], invert)
             when(~self.frames.movable[b], hold)
 
-        each(len(self.linked), lambda b: when(~self.linked[b], lambda: respond_as_root(b)), parallel=True)
+        each(len(self.jointed), lambda b: when(~self.jointed[b], lambda: respond_as_root(b)), parallel=True)
         self.downwards(self._respond)
 
     def clear(self) -> None:
-        """Forget all impulses and aims. `reload_links` brings back those that `factor` applied."""
-        clear(Table.join(self.unsent, self.applied, self._own, self._pending, self._bias))
+        """Forget all impulses and bias twists. `reload_joints` brings back those that `factor` applied."""
+        clear(Table.join(self.bias_impulse, self.applied, self._u_over_d, self._tau, self._bias_twist))
         self.cleared[()] = True
 
-    def reload_links(self) -> None:
+    def reload_joints(self) -> None:
         def reload(b: Array) -> None:
-            assert self.links
-            self.links.each_free(self.link[b], partial(self._load_rate, b))
+            assert self.joints
+            self.joints.each_dof(self.joint[b], partial(self._set_tau, b))
             self._update_bias(b)
 
-        self.each_linked(reload)
+        self.each_jointed(reload)
 
-    def push(self, body: Array, impulse: Array) -> None:
-        Table.join(self.unsent, self.applied).add(body, (impulse, impulse))
+    def apply_impulse(self, body: Array, impulse: Array) -> None:
+        Table.join(self.bias_impulse, self.applied).add(body, (impulse, impulse))
 
-    def push_torque(self, body: Array, impulse: Array) -> None:
+    def apply_angular_impulse(self, body: Array, impulse: Array) -> None:
         """From a loop over the bodies."""
         wrench = joined(jnp.zeros_like(impulse), impulse)
-        Table.join(self.unsent, self.applied).add(body, (wrench, wrench), alone=True)
+        Table.join(self.bias_impulse, self.applied).add(body, (wrench, wrench), alone=True)
 
-    def follow(self, j: Array) -> None:
-        """Take in a link's new `aim`."""
-        assert self.links
-        child = np.zeros(self.links.count, int)
-        child[self.forest.link[self._jointed]] = self._jointed
-        when(self.links.in_tree[j], lambda: self._update_bias(Table.constant(child)[j]))
+    def update_target(self, j: Array) -> None:
+        """Take in a joint's new target velocity."""
+        assert self.joints
+        child = np.zeros(self.joints.count, int)
+        child[self.forest.joint[self._children]] = self._children
+        when(self.joints.in_tree[j], lambda: self._update_bias(Table.constant(child)[j]))
 
-    def descend(self, twist: Array, visit: Visit) -> None:
-        """The first half of a sweep by levels, in which a row sees those above it. `send_all` is the second."""
+    def inward(self, b: Array, impulse: Array) -> Array:
+        """What the parent gets of an impulse that includes all of the body's `bias_impulse`."""
 
-        def enter(b: Array) -> None:
-            self.change[b], impulse, _ = visit(b, self._pulled_down(b, self.change[self.parent[b]], twist))
-            self.unsent.add(b, impulse, alone=True)
+        def through(k: Array, impulse: Array) -> Array:
+            factor = self._factors[b, k]
+            u = dot(factor.s, impulse) + self._tau[b, k]
+            self._u_over_d.add((b, k), u * factor.inv_d, alone=True)
+            self._tau[b, k] = 0
+            return impulse - factor.u * u
 
-        self._in_order(self.forest.order, enter)
+        self.bias_impulse[b] = 0
+        return shift_wrench(self._dofs_in_turn(b, through, impulse, reverse=True), self._offset[b])
 
-    def tour(self, twist: Array, visit: Visit) -> None:
-        """One Gauss-Seidel sweep, depth first, in which every row sees all that the earlier ones did.
+    def outward(self, b: Array, of_parent: Array, phase: Array | None = None) -> Array:
+        """A body's change of twist. With a `phase`, its joint's limits and motors are solved on the way."""
+        joints, j = self.joints, self.joint[b]
 
-        It solves the rates' bounds, and visits each body while its twist is up to date. Each stop waits for the last,
-        so it hands on the twist and the impulse in registers. `change` is stale afterwards, until `receive_all`.
-        """
-        (bodies, entering, more), parents, world = self.forest.tour.T, self.forest.parent, len(self.forest.parent)
-        forks, handed = np.bincount(parents, minlength=world)[bodies] > 1, np.append(entering[1:] == 0, False)
-        stops = Table.constant((bodies, entering == 1, more == 1, parents[bodies] == world, forks, handed))
-        nothing = jnp.zeros(6, jnp.result_type(float))
+        def through(k: Array, above: Array) -> Array:
+            assert joints
+            factor = self._factors[b, k]
+            change = self._u_over_d[b, k] - dot(factor.u, above)
 
-        def stop(i: Array, carry: Array) -> Array:
-            """The carry is a twist on the way into a body, and an impulse on the way out."""
-            b, entering, more, top, forks, handed = stops[i]
-            parent = self.parent[b]
+            def bound(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                assert phase is not None
+                response = self._factors.response[b, k]
+                added = self._tau[b, k] = joints.bounded_impulse(j, k, change, response, phase)
+                return above - self._factors.reaction[b, k] * added, change + response * added
 
-            def enter(above: Array) -> Array:
-                change, impulse, pushed = visit(b, self._pulled_down(b, when(top, lambda _: nothing, above), twist))
-                when(forks, lambda: self.change.__setitem__(b, change))
-                when(~handed, lambda: when(pushed, lambda: self.unsent.add(b, impulse)))
-                return when(handed, lambda _: impulse, change)
+            above, solved = when(phase is not None and joints.dofs.iterated[j, k], bound, (above, change))
+            if phase is None:
+                joints.dofs.change[j, k] = solved
+            return above + factor.s * solved
 
-            def leave(below: Array) -> Array:
-                def keep(below: Array) -> Array:
-                    self.unsent.add(b, below)
-                    return nothing
+        def as_child(above: Array) -> Array:
+            return self._dofs_in_turn(b, through, shift_twist(above, self._offset[b]) + self._bias_twist[b])
 
-                def move_parent(impulse: Array) -> Array:
-                    change = self.change[parent] = self.change[parent] + matvec(self.response[parent], impulse)
-                    return change
+        def as_root(above: Array) -> Array:
+            return when(
+                self.frames.movable[b], lambda _: matvec(self.response[b], self.bias_impulse[b]), jnp.zeros_like(above)
+            )
 
-                impulse = when(self.linked[b], lambda below: self._sent_up(b, below + self.unsent[b]), below)
-                impulse = when(~self.linked[b], keep, impulse)
-                when(~handed, lambda: self.unsent.add(parent, impulse))
-                return when(more, move_parent, impulse)
-
-            carry = when(entering, enter, carry)
-            return when(~entering, leave, carry) if self.links else carry
-
-        each(len(stops), stop, nothing)
+        if not joints:
+            return as_root(of_parent)
+        return when(~self.jointed[b], as_root, when(self.jointed[b], as_child, of_parent))
 
     def add_loads(self, momentum: Callable[[Array, Array], Array]) -> None:
-        """Find each tree link's impulse from its subtree's change of momentum. This uses up `applied`."""
+        """Find each tree joint's impulse from its subtree's change of momentum. This uses up `applied`."""
 
         def add_load(b: Array) -> None:
-            assert self.links
+            assert self.joints
             on_child = momentum(b, self.change[b]) - self.applied[b]
             on_parent = -shift_wrench(on_child, self._offset[b])
             self.applied.add(self.parent[b], on_parent)
-            self.links.load[self.link[b]] = jnp.where(self.sign[b] > 0, on_child, on_parent)
+            self.joints.load[self.joint[b]] = jnp.where(self.sign[b] > 0, on_child, on_parent)
 
         self.upwards(add_load)
 
-    def reseat(self, poses: Table[Pose]) -> None:
-        """Slide each body back onto its link, parents first. This cannot fail, however wide the gaps."""
+    def project(self, poses: Table[Pose]) -> None:
+        """Slide each body back onto its joint, parents first. This cannot fail, however wide the gaps."""
 
-        def reseat_body(b: Array) -> None:
-            assert self.links
-            poses.position.add(b, -self.sign[b] * self.links.gap(self.link[b], poses)[0], alone=True)
+        def project_body(b: Array) -> None:
+            assert self.joints
+            poses.position.add(b, -self.sign[b] * self.joints.gap(self.joint[b], poses)[0], alone=True)
 
-        self.downwards(reseat_body)
+        self.downwards(project_body)
 
-    def _in_order(self, bodies: np.ndarray, body: Callable[[Array], None], reverse: bool = False) -> None:
-        if not self.by_levels or not len(bodies):
-            # Bodies of one depth do not depend on each other, so a processor overlaps them, and a GPU shares them out.
-            depths = self.forest.depth[bodies]
-            sizes = np.unique(depths, return_counts=True)[1].tolist()
-            each(bodies[np.argsort(depths, kind="stable")], body, reverse=reverse, groups=sizes)
-            return
-        rows = self.forest.levels(bodies)
-        levels = Table.constant(rows)
+    def _inward_pass(self) -> None:
+        self.upwards(lambda b: self.bias_impulse.add(self.parent[b], self.inward(b, self.bias_impulse[b])))
 
-        def level(row: Array) -> None:
-            each(rows.shape[1], lambda i: when(levels[row, i] >= 0, lambda: body(levels[row, i])), parallel=True)
+    def _outward_pass(self) -> None:
+        """Bring every twist up to date with the impulses that have gone inward."""
 
-        each(len(rows), level, reverse=reverse)
+        def update(b: Array) -> None:
+            self.change[b] = self.outward(b, self.change[self.parent[b]])
 
-    def _send_all(self) -> None:
-        self.upwards(lambda b: self.unsent.add(self.parent[b], self._sent_up(b, self.unsent[b])))
+        self._traversal.by_depth(self.forest, self.forest.order, update, False)
 
-    def _receive_all(self) -> None:
-        """Bring every twist up to date with the impulses that were sent up."""
-
-        def receive(b: Array) -> None:
-            self.change[b] = self._pulled_down(b, self.change[self.parent[b]])
-
-        self._in_order(self.forest.order, receive)
-
-    def _each_free(self, b: Array, body: Callable, carry: Array, reverse: bool = False) -> Array:
-        assert self.links
-        return self.links.in_turn(self.link[b], body, carry, reverse)
+    def _dofs_in_turn(self, b: Array, body: Callable, carry: Array, reverse: bool = False) -> Array:
+        assert self.joints
+        return self.joints.dofs_in_turn(self.joint[b], body, carry, reverse)
 
     def _at_center(self, b: Array, relative: Array) -> Array:
-        """A relative twist of the link's A at the anchor, as a twist of body `b` at its centre."""
-        assert self.links
-        geometry, j, sign = self.links.geometry, self.link[b], self.sign[b]
+        """A relative twist of the joint's A at the anchor, as a twist of body `b` at its centre."""
+        assert self.joints
+        geometry, j, sign = self.joints.geometry, self.joint[b], self.sign[b]
         return _signed_shift(relative, geometry.arm_a[j], geometry.arm_b[j], sign)
 
-    def _fold_into_parent(self, b: Array) -> None:
-        assert self.links
-        j, axes, geometry = self.link[b], self.links.axes, self.links.geometry
+    def _add_to_parent(self, b: Array) -> None:
+        assert self.joints
+        j, dofs, geometry = self.joint[b], self.joints.dofs, self.joints.geometry
 
-        def release(k: Any, lower: Array) -> Array:
-            inertia, motion = _whole(lower), self._at_center(b, axis_of(geometry.slides[j], geometry.turns[j], k))
-            momentum = matvec(inertia, motion)
-            ease = ratio(1, dot(motion, momentum) + axes.soft[j, k])
-            drag = momentum * ease
-            self._rates.motion[b, k], self._rates.drag[b, k], self._rates.ease[b, k] = motion, drag, ease
-            self._own[b, k], axes.lag[j, k] = 0, axes.spring[j, k] * ease
-            self._load_rate(b, k)
-            return inertia - outer(drag, momentum)
+        def eliminate(k: Any, lower: Array) -> Array:
+            inertia, s = _whole(lower), self._at_center(b, axis_of(geometry.slides[j], geometry.turns[j], k))
+            momentum = matvec(inertia, s)
+            inv_d = ratio(1, dot(s, momentum) + dofs.diagonal[j, k])
+            u = momentum * inv_d
+            self._factors.s[b, k], self._factors.u[b, k], self._factors.inv_d[b, k] = s, u, inv_d
+            self._u_over_d[b, k], dofs.lag[j, k] = 0, dofs.spring[j, k] * inv_d
+            self._set_tau(b, k)
+            return inertia - outer(u, momentum)
 
-        inertia = self.inertia[b] = _whole(self._each_free(b, release, self.inertia[b], reverse=True))
+        inertia = self.inertia[b] = _whole(self._dofs_in_turn(b, eliminate, self.inertia[b], reverse=True))
         offset = self._offset[b] = (geometry.arm_b[j] - geometry.arm_a[j]) * self.sign[b]
-        bias = self._bias[b] = self._at_center(b, self.links.aim[j])
-        self.unsent.add(self.parent[b], -shift_wrench(matvec(inertia, bias), offset))
+        bias = self._bias_twist[b] = self._at_center(b, self.joints.target[j])
+        self.bias_impulse.add(self.parent[b], -shift_wrench(matvec(inertia, bias), offset))
         self.inertia.add(self.parent[b], shift_inertia(inertia, offset))
 
-    def _load_rate(self, b: Array, k: Any) -> None:
-        assert self.links
-        axis = self.links.axes[self.link[b], k]
-        warm = jnp.where(axis.iterated, self.links.state.impulse[self.link[b], k], 0)
-        self._pending[b, k] = axis.push - axis.lag * axis.spring * axis.rate + warm
+    def _set_tau(self, b: Array, k: Any) -> None:
+        assert self.joints
+        dof = self.joints.dofs[self.joint[b], k]
+        warm = jnp.where(dof.iterated, self.joints.state.impulse[self.joint[b], k], 0)
+        self._tau[b, k] = dof.impulse - dof.lag * dof.spring * dof.velocity + warm
 
     def _respond(self, b: Array) -> None:
-        def release(k: Any, lower: Array) -> Array:
-            above, rate = _whole(lower), self._rates[b, k]
-            recoil = matvec(above, rate.drag)
-            response = rate.ease + dot(rate.drag, recoil)
-            self._rates.recoil[b, k], self._rates.response[b, k] = recoil, response
-            return above + outer(rate.motion, response * rate.motion - recoil) - outer(recoil, rate.motion)
+        def through(k: Any, lower: Array) -> Array:
+            above, factor = _whole(lower), self._factors[b, k]
+            reaction = matvec(above, factor.u)
+            response = factor.inv_d + dot(factor.u, reaction)
+            self._factors.reaction[b, k], self._factors.response[b, k] = reaction, response
+            return above + outer(factor.s, response * factor.s - reaction) - outer(reaction, factor.s)
 
-        above = self.response[self.parent[b]]
-        if self.by_levels:
-            branches = np.bincount(self.forest.parent)[self.forest.parent]
-            above = above * Table.constant(np.where(branches > 1, np.maximum(branches / 2, _LEAST_SPLIT), 1.0))[b]
-        self.response[b] = self._each_free(b, release, shift_response(above, self._offset[b]))
+        above = self._traversal.seen_by_child(self.forest, b, self.response[self.parent[b]])
+        self.response[b] = self._dofs_in_turn(b, through, shift_response(above, self._offset[b]))
 
-    def _follow_aim(self, b: Array) -> None:
-        assert self.links
-        bias = self._at_center(b, self.links.aim[self.link[b]])
-        self.unsent.add(self.parent[b], shift_wrench(matvec(self.inertia[b], self._bias[b] - bias), self._offset[b]))
-        self._bias[b] = bias
-
-    def _sent_up(self, b: Array, impulse: Array) -> Array:
-        """What the parent gets of an impulse that includes all that was `unsent`."""
-
-        def through(k: Array, impulse: Array) -> Array:
-            rate = self._rates[b, k]
-            taken = dot(rate.motion, impulse) + self._pending[b, k]
-            self._own.add((b, k), taken * rate.ease, alone=True)
-            self._pending[b, k] = 0
-            return impulse - rate.drag * taken
-
-        self.unsent[b] = 0
-        return shift_wrench(self._each_free(b, through, impulse, reverse=True), self._offset[b])
-
-    def _pulled_down(self, b: Array, of_parent: Array, twist: Array | None = None) -> Array:
-        """A body's change of twist. `twist` says whose bounds to solve on the way: 0 the kept twist's, 1 the pose's."""
-        links, j = self.links, self.link[b]
-
-        def through(k: Array, above: Array) -> Array:
-            assert links
-            rate = self._rates[b, k]
-            change = self._own[b, k] - dot(rate.drag, above)
-
-            def bound(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-                assert twist is not None
-                response = self._rates.response[b, k]
-                added = self._pending[b, k] = links.bounded_impulse(j, k, change, response, twist)
-                return above - self._rates.recoil[b, k] * added, change + response * added
-
-            above, solved = when(twist is not None and links.axes.iterated[j, k], bound, (above, change))
-            if twist is None:
-                links.axes.change[j, k] = solved
-            return above + rate.motion * solved
-
-        def follow(above: Array) -> Array:
-            return self._each_free(b, through, shift_twist(above, self._offset[b]) + self._bias[b])
-
-        def lead(above: Array) -> Array:
-            return when(
-                self.frames.movable[b], lambda _: matvec(self.response[b], self.unsent[b]), jnp.zeros_like(above)
-            )
-
-        return when(~self.linked[b], lead, when(self.linked[b], follow, of_parent)) if links else lead(of_parent)
+    def _take_target(self, b: Array) -> None:
+        assert self.joints
+        bias = self._at_center(b, self.joints.target[self.joint[b]])
+        impulse = matvec(self.inertia[b], self._bias_twist[b] - bias)
+        self.bias_impulse.add(self.parent[b], shift_wrench(impulse, self._offset[b]))
+        self._bias_twist[b] = bias
 
 
 @jax.jit

@@ -16,7 +16,21 @@ from ._quaternions import (
     to_rotation_vector,
 )
 from ._twists import joined, point_velocity, shift_inertia, shift_response, shift_twist, shift_wrench, wrench_at
-from ._vectors import cross, direction, dot, invert_symmetric, matmul, matvec, norm, outer, ratio, skew, trace, vecmat
+from ._vectors import (
+    cross,
+    direction,
+    dot,
+    invert_symmetric,
+    matmul,
+    matvec,
+    norm,
+    outer,
+    ratio,
+    row_of,
+    skew,
+    trace,
+    vecmat,
+)
 
 __all__ = [
     "Frame",
@@ -40,6 +54,7 @@ __all__ = [
     "point_velocity",
     "ratio",
     "rotate",
+    "row_of",
     "shift_inertia",
     "shift_response",
     "shift_twist",

@@ -42,6 +42,12 @@ def matmul(a: Array, b: Array) -> Array:
 
 
 @jax.jit
+def row_of(matrix: Array, i: Array) -> Array:
+    """A kernel's small arrays are registers, which cannot be indexed by a traced number."""
+    return jnp.where((jnp.arange(len(matrix)) == i)[:, None], matrix, 0).sum(0, matrix.dtype)
+
+
+@jax.jit
 def skew(vector: Array) -> Array:
     """The matrix of `cross(vector, ·)`."""
     return cross(np.eye(3, dtype=vector.dtype), vector)

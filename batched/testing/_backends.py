@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._model.scene import whole_number
-from .._stepping import step, step_once
-from .._views.worlds import Worlds, require_concrete
+from jointwise._checks import whole_number
+from jointwise._worlds import Worlds, require_concrete, step, step_once
+
 from ._report import checked_tolerance, in_world, require_within, shown
 
 _COMPARED = {

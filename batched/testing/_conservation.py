@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.joints._rules import HINGE, LOCKED, SIX_DOF, SLIDER
+from jointwise._worlds import Worlds, require_concrete, require_worlds
+from jointwise.joints import HINGE, LOCKED, SIX_DOF, SLIDER
 from jointwise.spatial import cross, dot, matvec, norm, ratio, rotate
 
-from .._views.worlds import Worlds, require_concrete, require_worlds
 from ._report import checked_tolerance, in_world, require_within, shown
 
 

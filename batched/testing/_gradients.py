@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._model.scene import whole_number
+from jointwise._checks import whole_number
+
 from ._report import checked_tolerance, require_within, shown
 
 _MOST_RESULTS = 16

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._model.property import NOT_NEGATIVE, Property
+from jointwise._checks import NOT_NEGATIVE, Property
 
 _TOLERANCE = Property("tolerance", 0.0, "", "", NOT_NEGATIVE)
 

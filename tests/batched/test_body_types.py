@@ -189,7 +189,7 @@ def test_a_scene_without_drivers_has_no_arrays_for_them():
     scene = jw.Scene()
     scene.add_body("box")
     worlds = scene.build()
-    assert set(worlds._data) == {"world", "bodies", "shapes", "joints", "links", "actuators", "contacts"}
+    assert set(worlds._data) == {"world", "bodies", "shapes", "joints", "joint_state", "actuators", "contacts"}
     assert worlds.cars.names == ()
     with pytest.raises(ValueError, match=r"no characters. See `Scene.add_character`"):
         _ = worlds.characters.is_on_floor

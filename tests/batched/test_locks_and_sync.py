@@ -67,7 +67,7 @@ def test_the_lock_holds_from_the_start_and_off_the_edge(group):
 def test_activating_restores_the_type_and_parameters_do_not(group):
     moving = lands_and_goes(make_scene(group).build(), group)
     inactive = switched(moving, group, False)
-    assert same(inactive._data["bodies"], moving._data["bodies"])
+    assert same(inactive._data.bodies, moving._data.bodies)
     parameter = {
         "cars": {"back_wheel_drive": True, "accelerator": 0},
         "characters": {"jump_height": 1, "forward": 0, "yaw": 1},

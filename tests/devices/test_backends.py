@@ -11,8 +11,8 @@ import pytest
 from stand_in import through_cuda
 
 import jointwise as jw
-from jointwise._devices.self_check import leg, varied
-from jointwise._stepping import step_once
+from jointwise._self_check import leg, varied
+from jointwise._worlds.stepping import step_once
 from jointwise.fuse import _cpu, _host
 
 

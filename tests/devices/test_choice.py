@@ -11,10 +11,11 @@ import pytest
 from stand_in import through_cuda
 
 import jointwise as jw
-from jointwise import _tuning
+from jointwise import _self_check as self_check
 from jointwise._cli import doctor
 from jointwise._cli.main import main
-from jointwise._devices import choice, self_check, verdicts
+from jointwise._devices import choice, verdicts
+from jointwise._worlds import tuning
 from jointwise.fuse import _cpu_runtime, fusing_problem
 
 
@@ -160,23 +161,23 @@ def test_a_gpu_is_checked_against_the_cpu_with_gradients(monkeypatch, gravity, f
 
 def test_the_self_check_passes_in_cuda_code_with_a_team():
     expected = self_check.slide_gradient()
-    with through_cuda(_tuning._CHECKED_TEAM):
+    with through_cuda(tuning._CHECKED_TEAM):
         assert self_check.gpu_problem(with_gradients=False) == ""
         np.testing.assert_allclose(self_check.slide_gradient(), expected, rtol=1e-3)
 
 
 def test_a_long_job_times_a_team_once_if_teams_pass_their_check(child, new_process, monkeypatch, capsys):
-    monkeypatch.setattr(_tuning, "default_device", device)
-    monkeypatch.setattr(_tuning, "_LEAST_WORLDS", 4)
+    monkeypatch.setattr(tuning, "default_device", device)
+    monkeypatch.setattr(tuning, "_LEAST_WORLDS", 4)
     one, runs = self_check.leg().build(), child("os.abort()")
     with through_cuda() as driver:
-        _tuning.tune_once(one, 4)
+        tuning.tune_once(one, 4)
         with pytest.raises(ValueError, match="Only one thread a world"):
             jw.tune(one, 4)
         assert (driver["launches"], runs()) == (0, ["gpu 1 16:4 false"])
         monkeypatch.setattr(verdicts, "problem_on", lambda *_: "")
         for _ in range(2):
-            _tuning.tune_once(one, 4)
+            tuning.tune_once(one, 4)
         assert capsys.readouterr().err.count("timing the GPU's layouts") == 1
         assert [rate > 0 for rate in jw.tune(one, 4).values()] == [True, True]
 

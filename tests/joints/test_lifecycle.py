@@ -116,7 +116,7 @@ def test_each_way_of_rearming_holds_the_current_pose(rearm):
     assert status(stronger) == "broken"
     mended = rearm(stronger.joints["joint"])
     assert status(mended) == "attached"
-    assert same(mended._data["bodies"], stronger._data["bodies"])
+    assert same(mended._data.bodies, stronger._data.bodies)
     assert_holds_its_pose(mended.bodies["a"].set(linear_velocity=0, angular_velocity=0))
 
 
@@ -124,7 +124,7 @@ def test_each_way_of_rearming_holds_the_current_pose(rearm):
 def test_a_moved_frame_waits_for_the_next_capture(rewirable):
     worlds = make_scene(rewirable, type="hinge", anchor=(0, 0, 5), axis=(0, 1, 0)).build()
     moved = run(worlds.joints["joint"].set(anchor=(1, 1, 6), axis=(1, 0, 0)), 0.3)
-    assert same(moved._data["bodies"], run(worlds, 0.3)._data["bodies"])
+    assert same(moved._data.bodies, run(worlds, 0.3)._data.bodies)
     assert moved.joints["joint"].position > 0.3
     by_command = moved.joints["joint"].refresh_frames()
     by_waiting = moved.bodies["b"].set(enabled=False).bodies["b"].set(enabled=True)
@@ -155,7 +155,7 @@ def test_a_joint_between_bodies_that_cannot_move_does_nothing(rewirable, kind):
     worlds = make_scene(rewirable, type=kind, break_force=0, motor_speed=1, max_motor_force=5).build()
     end = run(worlds.bodies["a"].set(type="kinematic", linear_velocity=(0, 1, 0)), 1)
     assert status(end) == "attached"
-    assert all(np.isfinite(x).all() for x in jax.tree.leaves([end._data["bodies"], end._data["links"]]))
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves([end._data.bodies, end._data.joint_state]))
     np.testing.assert_allclose(end.bodies["a"].position, (1, 1, 5), atol=1e-5)
     assert not end.joints.force.any()
     # It has kept its frames.

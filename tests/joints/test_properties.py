@@ -7,7 +7,7 @@ import pytest
 from rigs import same, world
 
 import jointwise as jw
-from jointwise._model.properties import PROPERTIES
+from jointwise._schema.state import PROPERTIES
 
 QUARTER = np.pi / 4
 DEFAULTS = {

@@ -134,4 +134,4 @@ def test_worlds_of_different_types_and_thresholds_match_single_runs(rewirable):
     assert 0 < together.joints.is_broken.sum() < 5
     for i, (kind, threshold) in enumerate(settings):
         alone = run(one_joint(rewirable, kind, break_force=threshold, **rig).build(), 1)
-        assert same(world(together, i)._data["bodies"], alone._data["bodies"])
+        assert same(world(together, i)._data.bodies, alone._data.bodies)

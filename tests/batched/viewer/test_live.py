@@ -19,8 +19,8 @@ from websockets.sync.client import connect
 import jointwise as jw
 from jointwise._cli.main import main
 from jointwise._demos import DEMOS, rigs
-from jointwise._viewer import server
-from jointwise._viewer.playground import Playground
+from jointwise._live import server
+from jointwise._live.playground import Playground
 
 NAME = "</script><b>"
 

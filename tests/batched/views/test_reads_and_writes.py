@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rigs import run, same, world
 
 import jointwise as jw
-from jointwise._model.properties import PROPERTIES
+from jointwise._schema.state import PROPERTIES
 
 
 def make_scene():

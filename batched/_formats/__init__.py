@@ -1,1 +1,0 @@
-"""Model files. Only the modules here import `mujoco`, and only when a file is loaded."""

@@ -1,1 +1,0 @@
-"""The description of a world on the host, and how it becomes arrays."""

@@ -1,1 +1,0 @@
-"""Scripted motion: paths, and the controller that follows them."""

@@ -1,1 +1,0 @@
-"""One world's step, as a fused kernel."""

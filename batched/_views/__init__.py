@@ -1,1 +1,0 @@
-"""Running worlds, and the views that read and write them."""

@@ -1,0 +1,224 @@
+"""The views of bodies, shapes and actuators."""
+
+from collections.abc import Collection
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise._checks import Property, Write, expand, is_traced
+from jointwise._model import LAYER_PARTS, SIZE, SIZE_PARTS, sized
+from jointwise._schema import DYNAMIC, KINEMATIC, PROPERTIES, STATIC
+from jointwise.collision import GROUNDS, MESH
+from jointwise.spatial import conjugate, cross, invert_symmetric, matvec, ratio, rotate
+
+from . import wiring
+from .batch import W
+from .contacts import Contacts
+from .drivers import locked
+from .selection import Selection
+
+_VELOCITIES = ("linear_velocity", "angular_velocity")
+_IMPULSE, _POINT = Property("impulse", (0.0, 0.0, 0.0), "", ""), Property("point", (0.0, 0.0, 0.0), "", "")
+
+
+class Bodies(Selection[W]):
+    _group = "bodies"
+
+    @property
+    def is_static(self) -> Array:
+        return self._read(self._stored("type") == STATIC)
+
+    @property
+    def is_dynamic(self) -> Array:
+        return self._read(self._stored("type") == DYNAMIC)
+
+    @property
+    def is_kinematic(self) -> Array:
+        return self._read(self._stored("type") == KINEMATIC)
+
+    @property
+    def static_layers(self) -> Array:
+        return LAYER_PARTS["static_layers"].of(self.layers)
+
+    @property
+    def moving_layers(self) -> Array:
+        return LAYER_PARTS["moving_layers"].of(self.layers)
+
+    @property
+    def com_position(self) -> Array:
+        return self.position + rotate(self.rotation, self.center_of_mass)
+
+    @property
+    def local_linear_velocity(self) -> Array:
+        return rotate(conjugate(self.rotation), self.linear_velocity)
+
+    @property
+    def local_angular_velocity(self) -> Array:
+        return rotate(conjugate(self.rotation), self.angular_velocity)
+
+    @property
+    def contact_force(self) -> Array:
+        """The sum of the contact forces on the body in the last physics step."""
+        return self._read(Contacts(self._worlds)._total_wrench(None))[..., :3]
+
+    @property
+    def contact_torque(self) -> Array:
+        """Of those forces, about the centre of mass."""
+        return self._read(Contacts(self._worlds)._total_wrench(None))[..., 3:]
+
+    def contact_force_from(self, other: Any) -> Array:
+        """The part of `contact_force` that comes from another body, or from a list of them."""
+        return self._read(Contacts(self._worlds)._total_wrench(Bodies(self._worlds)[other]._chosen()))[..., :3]
+
+    def touching(self, others: Any = None) -> Array:
+        """The number of the body that it touched in the last physics step, or `NO_BODY`.
+
+        `others` are the bodies that count; by default all. Of several, it is the one that pressed hardest.
+        """
+        every = Bodies(self._worlds)
+        counted = (every if others is None else every[others])._chosen() & every.enabled
+        own = self._read(jnp.where(every.enabled, np.arange(1, len(every) + 1, dtype=np.int32), 0)) - 1
+        return Contacts(self._worlds)._hardest_partner(own, counted)
+
+    def set_body_type(self, type: Any, *, where: Any = None) -> W:
+        """Make bodies "static", "dynamic" or "kinematic". Only turning static changes the velocity, to zero.
+
+        A body with a mesh, or with a character or car that is enabled, ignores it.
+        """
+        return self.set(type=type, where=where)
+
+    def apply_impulse(self, impulse: Any, point: Any = None, *, where: Any = None) -> W:
+        """Change a dynamic body's velocity at once. `point` is in the world, and defaults to the centre of mass."""
+        write = self._begin(where)
+        impulse = self._finite(write, _IMPULSE, impulse)
+        arm = jnp.zeros_like(impulse) if point is None else self._finite(write, _POINT, point) - self.com_position
+        return self._kick(write, impulse, cross(arm, impulse))
+
+    def apply_angular_impulse(self, impulse: Any, *, where: Any = None) -> W:
+        write = self._begin(where)
+        impulse = self._finite(write, _IMPULSE, impulse)
+        return self._kick(write, jnp.zeros_like(impulse), impulse)
+
+    def _finite(self, write: Write, row: Property, given: Any) -> Array:
+        value = jnp.asarray(write.value(row, given), self._stored("mass").dtype)
+        return jnp.where(jnp.isfinite(value), value, 0)
+
+    def _kick(self, write: Write, linear: Array, angular: Array) -> W:
+        inverse = jnp.vectorize(invert_symmetric, signature="(n,n)->(n,n)")(self.inertia)
+        spin = matvec(inverse, rotate(conjugate(self.rotation), angular))
+        at_origin = linear * ratio(1, self.mass)[..., None] - rotate(self.rotation, cross(spin, self.center_of_mass))
+        write.where = write.where & self.is_dynamic & self.enabled
+        velocities = {
+            "linear_velocity": self.linear_velocity + at_origin,
+            "angular_velocity": self.angular_velocity + rotate(self.rotation, spin),
+        }
+        return self._no_longer_commanded(super()._assign(write, velocities), write, velocities)
+
+    def _no_longer_commanded(self, worlds: W, write: Write, given: Collection[str]) -> W:
+        """A velocity that the user gives is not dropped when the body's controller falls idle."""
+        scripted, channels = worlds._topology.layout.scripted, np.array([name in given for name in _VELOCITIES])
+        if not (len(scripted) and channels.any()):
+            return worlds
+        written = self._reached(write)[..., scripted, None] & channels
+        return worlds._replace({"controllers": {"commanded": worlds._data.controllers.commanded & ~written}})
+
+    def _values(self, write: Write, properties: dict[str, Any]) -> dict[str, Any]:
+        parts = {name: properties.pop(name, None) for name in LAYER_PARTS}
+        values = super()._values(write, properties)
+        for name, given in parts.items():
+            if given is not None:
+                bits = write.value(LAYER_PARTS[name].row, given).astype(np.int32)
+                values["layers"] = LAYER_PARTS[name].into(values.get("layers", self.layers).astype(np.int32), bits)
+        return values
+
+    def _value(self, write: Write, row: Property, given: Any) -> Any:
+        # An imported model may have massless links, and scaling all its masses must not trip over those.
+        return write.value(row, given, (lambda mass: _stays_massless(mass, self.mass)) if row.name == "mass" else None)
+
+    def _assign(self, write: Write, values: dict[str, Any]) -> W:
+        given = set(values)
+        if "mass" in values and "inertia" not in values:
+            mass = jnp.where(write.applies, values["mass"], self.mass)
+            values["inertia"] = self.inertia * expand(
+                jnp.where(self.mass > 0, ratio(mass, self.mass), 1), mass.ndim + 2
+            )
+        if "position" in values:
+            values["rounding"] = np.zeros(values["position"].shape, np.float32)
+        if "type" in values:
+            layout = self._worlds._topology.layout
+            has_ground, has_mesh = (
+                self._fixed(np.isin(np.arange(layout.bodies), layout.shape_body[np.isin(layout.shape_kind, kinds)]))
+                for kinds in (GROUNDS, MESH)
+            )
+            ignored = self._read(locked(self._worlds)) | has_mesh | (has_ground & (values["type"] == DYNAMIC))
+            values["type"] = jnp.where(ignored, self.type, values["type"])
+        for name in _VELOCITIES:
+            if "type" in values or name in values:
+                static = values.get("type", self.type) == STATIC
+                values[name] = jnp.where(static[..., None], 0, values.get(name, getattr(self, name)))
+        worlds = self._no_longer_commanded(super()._assign(write, values), write, given)
+        return worlds._replace({"joint_state": wiring.released(worlds)}) if "enabled" in values else worlds
+
+
+def _stays_massless(new: Any, old: Array) -> Any:
+    if not is_traced(new) and is_traced(old):
+        return (new == 0) & (old == 0) if (new >= 0).all() else np.zeros(new.shape, bool)
+    return (new == 0) & (old == 0)
+
+
+class Shapes(Selection[W]):
+    _group = "shapes"
+
+    @property
+    def radius(self) -> Array:
+        return self.size[..., 0]
+
+    @property
+    def half_length(self) -> Array:
+        return self.size[..., 1]
+
+    @property
+    def half_extents(self) -> Array:
+        return self.size
+
+    @property
+    def body(self) -> Array:
+        return self._read(self._constant(self._worlds._topology.layout.shape_body))
+
+    def _stored(self, name: str) -> Array:
+        row = PROPERTIES["shapes"][name]
+        if row.role != "fixed":
+            return super()._stored(name)
+        return self._constant(
+            np.array(dict(self._worlds._topology.shape_constants)[name], row.kind).reshape(-1, *row.shape)
+        )
+
+    def set(self, *, where: Any = None, **properties: Any) -> W:
+        """`radius`, `half_length` and `half_extents` write their part of `size`."""
+        write = self._begin(where)
+        parts = {name: properties.pop(name) for name in SIZE_PARTS if properties.get(name) is not None}
+        values = self._values(write, properties)
+        for name, given in parts.items():
+            row, place = SIZE_PARTS[name]
+            values["size"] = jnp.asarray(values.get("size", self.size)).at[..., place].set(write.value(row, given))
+        if "size" in values:
+            size, suits = sized(self._fixed(self._worlds._topology.layout.shape_kind), values["size"])
+            write.require(suits, values["size"], SIZE)
+            values["size"] = size
+        return self._assign(write, values)
+
+
+class Actuators(Selection[W]):
+    _group = "actuators"
+
+    @property
+    def joint(self) -> Array:
+        """The joint's number, or -1 for an actuator that drives a tendon, or nothing."""
+        return self._read(self._constant(np.array(self._worlds._topology.actuator_joint, np.int32)))
+
+    @property
+    def force(self) -> Array:
+        """In the last physics step, before `gear`."""
+        return self._read(self._stored("force"))

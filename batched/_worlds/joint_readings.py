@@ -1,0 +1,145 @@
+"""What can be read of joints, besides their properties."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.joints import FREE, HINGE, LIMITED, SIX_DOF, SLIDER
+from jointwise.spatial import axes_of, norm
+
+from . import wiring
+from .batch import W
+from .kinematics import measure_joints
+from .selection import NO_BODY, Selection
+
+_measure_joints = jax.jit(measure_joints)
+
+
+class JointReadings(Selection[W]):
+    """Each coordinate is A relative to B, in B's copy of the joint's frame."""
+
+    _group = "joints"
+
+    @property
+    def position(self) -> Array:
+        """A hinge's unwrapped angle or a slider's travel. Zero for the other types."""
+        return self._read(self._along_axis("position"))
+
+    @property
+    def velocity(self) -> Array:
+        return self._read(self._along_axis("velocity"))
+
+    @property
+    def linear_offset(self) -> Array:
+        return self._read(self._measured("position")[..., :3])
+
+    @property
+    def angular_offset(self) -> Array:
+        """Intrinsic XYZ angles; for a ball, the twist and then the swing's rotation vector."""
+        return self._read(self._measured("position")[..., 3:])
+
+    @property
+    def gap(self) -> Array:
+        """How far the two anchors are apart along the locked axes. Zero unless attached."""
+        topology, kind = self._worlds._topology, self._stored("type")[..., None]
+        graph, j = topology.layout.graph, np.array(topology.solver_joint, int)
+        motion = self._stored("linear_motion")
+        slides = ((kind == SLIDER) & (np.arange(3) == 0)) | (
+            (kind == SIX_DOF) & ((motion == FREE) | (motion == LIMITED))
+        )
+        slides = jnp.where(graph.compound[j, None], graph.member[j, :3] >= 0, slides)
+        gaps = norm(jnp.where(slides, 0, self._measured("position")[..., :3]))
+        return self._read(jnp.where(self._by_joint(self._of_solver("attached")), gaps, 0))
+
+    @property
+    def force(self) -> Array:
+        """On A in the last physics step: locks, limits, motors, springs and actuators together."""
+        return self._of_joint(self._of_solver("force"))
+
+    @property
+    def torque(self) -> Array:
+        """On A, about the anchor."""
+        return self._of_joint(self._of_solver("torque"))
+
+    @property
+    def is_attached(self) -> Array:
+        return self._of_joint(self._of_solver("attached"))
+
+    @property
+    def is_waiting(self) -> Array:
+        """It is on and whole, and will attach in the first step in which both its bodies are enabled."""
+        return self._of_joint(
+            wiring.switched_on(self._worlds) & ~self._of_solver("attached") & ~self._of_solver("broken")
+        )
+
+    @property
+    def is_broken(self) -> Array:
+        return self._of_joint(self._of_solver("broken"))
+
+    @property
+    def just_broke(self) -> Array:
+        """It broke during the last call of `step` or `rollout`."""
+        return self._of_joint(self._of_solver("just_broke"))
+
+    @property
+    def body_a(self) -> Array:
+        """The body's number, or `NO_BODY`."""
+        return self._body("body_a")
+
+    @property
+    def body_b(self) -> Array:
+        """The body's number. `NO_BODY` is the world."""
+        return self._body("body_b")
+
+    @property
+    def anchor(self) -> Array:
+        """Where A's copy of the frame now is, or what was written since the last capture."""
+        return self._of_joint(wiring.frames(self._worlds).position)
+
+    @property
+    def frame_rotation(self) -> Array:
+        return self._of_joint(wiring.frames(self._worlds).rotation)
+
+    @property
+    def axis(self) -> Array:
+        return self._frame_axis(0) * self._read(self._constant(np.array(self._worlds._topology.joint_sign)))[..., None]
+
+    @property
+    def secondary_axis(self) -> Array:
+        return self._frame_axis(1)
+
+    def _stored(self, name: str) -> Array:
+        if name != "rewirable":
+            return super()._stored(name)
+        return self._by_joint(self._constant(self._worlds._topology.layout.graph.rewirable))
+
+    def _of_solver(self, name: str) -> Array:
+        return self._worlds._data.joint_state[name]
+
+    def _by_joint(self, by_solver_joint: Array) -> Array:
+        return jnp.take(by_solver_joint, np.array(self._worlds._topology.solver_joint, int), len(self._worlds._batch))
+
+    def _of_joint(self, by_solver_joint: Array) -> Array:
+        return self._read(self._by_joint(by_solver_joint))
+
+    def _measured(self, name: str) -> Array:
+        """Six numbers for each joint, which are zero if it has no A."""
+        has_body = self._of_solver("body_a") < self._worlds._topology.layout.bodies
+        return self._by_joint(jnp.where(has_body[..., None], _measure_joints(self._worlds)[name], 0))
+
+    def _along_axis(self, name: str) -> Array:
+        topology, kind = self._worlds._topology, self._stored("type")
+        values, shared = self._measured(name), np.array(topology.joint_axis, int)
+        axis = jnp.where(shared >= 0, shared, jnp.where(kind == HINGE, 3, 0))
+        value = jnp.take_along_axis(values, axis[..., None], -1)[..., 0] * np.array(topology.joint_sign, values.dtype)
+        return jnp.where((kind == HINGE) | (kind == SLIDER), value, 0)
+
+    def _body(self, end: str) -> Array:
+        numbers = self._of_solver(end)
+        return self._of_joint(jnp.where(numbers < self._worlds._topology.layout.bodies, numbers, NO_BODY))
+
+    def _frame_axis(self, after: int) -> Array:
+        rows = (np.maximum(self._worlds._topology.joint_axis, 0).astype(int) + after) % 3
+        axes = axes_of(self._by_joint(wiring.frames(self._worlds).rotation))
+        return self._read(axes[..., np.arange(len(rows)), rows, :])

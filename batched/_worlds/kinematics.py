@@ -1,0 +1,137 @@
+"""Small kernels: joint coordinates from the bodies' motion, and the bodies' motion from joint coordinates."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise._schema import STATIC, BodyArrays
+from jointwise._solver import Layout, kernel_of
+from jointwise.fuse import Table, each, when
+from jointwise.joints import BALL, euler, joint_ends, mount, swing_and_twist, unwrap
+from jointwise.spatial import (
+    Pose,
+    axes_of,
+    conjugate,
+    cross,
+    from_rotation_vector,
+    joined,
+    matvec,
+    multiply,
+    rotate,
+    vecmat,
+)
+
+from .batch import Batch
+
+
+def measure_joints(worlds: Batch) -> dict[str, Array]:
+    """Each joint's six coordinates as "position", and their velocities as "velocity"."""
+    zeros = jnp.zeros_like(worlds._data.joint_state.impulse)
+    readings = {"position": zeros, "velocity": zeros}
+    layout = worlds._topology.layout
+    return worlds._run(kernel_of(_measure, layout), readings)[1] if layout.bodies and zeros.shape[-2] else readings
+
+
+def measure_axes(worlds: Batch, name: str, slots: tuple[int, ...]) -> Array:
+    """Some of what `measure_joints` gives under a name, by their places among all joints' six. It reads much less."""
+    values = jnp.zeros((*worlds._batch, len(slots)), worlds._data.joint_state.impulse.dtype)
+    return worlds._run(kernel_of(_measure_axes, worlds._topology.layout, name, slots), values)[1] if slots else values
+
+
+def place_bodies(worlds: Batch, given: dict[str, Array], order: tuple[int, ...]) -> BodyArrays:
+    """Move the A of each of these joints, in turn, to its coordinates. Returns the bodies' arrays.
+
+    `given` has each joint's "position" and "velocity" (6), and a "rotation" and "spin" (in A's copy of the frame)
+    that follow its angles.
+    """
+    return worlds._run(kernel_of(_place, worlds._topology.layout, order), given)[0].bodies
+
+
+def _end(layout: Layout, data: Table, body: Array) -> tuple[Pose, Array, Array]:
+    """A body's pose, velocity and spin, or the world's."""
+    row, real = data.bodies[body], body < layout.bodies
+    moving = real & (row.type != STATIC)
+    pose = Pose(jnp.where(real, row.position, 0), jnp.where(real, row.rotation, np.array([1, 0, 0, 0])))
+    return pose, jnp.where(moving, row.linear_velocity, 0), jnp.where(moving, row.angular_velocity, 0)
+
+
+def _measure(layout: Layout, data: Table, readings: Table) -> None:
+    def measure(j: Array) -> None:
+        readings[j] = {name: joined(*parts) for name, parts in _reading(layout, data, j).items()}
+
+    each(len(data.joint_state), measure, parallel=True)
+
+
+def _measure_axes(layout: Layout, name: str, slots: tuple[int, ...], data: Table, values: Table) -> None:
+    joints, axes = np.divmod(slots, 6)
+    measured, places = Table.empty((len(data.joint_state), 6), Table.field()), Table.constant((joints, axes))
+
+    def measure(j: Array) -> None:
+        linear, angular = _reading(layout, data, j)[name]
+        measured[j] = joined(linear if axes.min() < 3 else jnp.zeros_like(angular), angular)
+
+    def pick(i: Array) -> None:
+        values[i] = measured[places[i]]
+
+    each(np.unique(joints), measure, parallel=True)
+    each(len(slots), pick, parallel=True)
+
+
+def _reading(layout: Layout, data: Table, j: Array) -> dict[str, tuple[Array, Array]]:
+    """Each has a linear and an angular part."""
+    joint_state, ends = data.joint_state, joint_ends(layout.graph, data.joint_state)
+    (a, velocity_a, spin_a), (b, velocity_b, spin_b) = (_end(layout, data, body) for body in ends[j])
+    turned_a, turned_b = (
+        multiply(a.rotation, joint_state.rotation_a[j]),
+        multiply(b.rotation, joint_state.rotation_b[j]),
+    )
+    axes_b, arm_a = axes_of(turned_b), rotate(a.rotation, joint_state.anchor_a[j])
+    arm_b, turning = a.position - b.position + arm_a, euler(axes_of(turned_a), axes_b)
+    angles = when(
+        data.joints.type[Table.constant(layout.graph.lead)[j]] == BALL,
+        lambda _: swing_and_twist(turned_a, turned_b)[0],
+        unwrap(turning.angles, joint_state.angles[j]),
+    )
+    sliding = velocity_a + cross(spin_a, arm_a) - velocity_b - cross(spin_b, arm_b)
+    return {
+        "position": (matvec(axes_b, arm_b - rotate(b.rotation, joint_state.anchor_b[j])), angles),
+        "velocity": (matvec(axes_b, sliding), matvec(turning.duals, spin_a - spin_b)),
+    }
+
+
+def _place(layout: Layout, order: tuple[int, ...], data: Table, given: Table) -> None:
+    graph, joint_state, bodies = Table.constant(layout.graph), data.joint_state, data.bodies
+
+    def place(j: Array) -> None:
+        a, row = graph.body_a[j], given[j]
+        b, velocity_b, spin_b = _end(layout, data, graph.body_b[j])
+        on_b = mount(b, Pose(joint_state.anchor_b[j], joint_state.rotation_b[j]))
+        (offset, angles), (sliding, velocities) = jnp.split(row["position"], 2), jnp.split(row["velocity"], 2)
+
+        def turn(k: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
+            rotation, spin = so_far
+            is_k: Any = jnp.arange(3) == k
+            turned = multiply(rotation, from_rotation_vector(jnp.where(is_k, unwrap(angles, 0.0), 0)))
+            return turned, spin + vecmat(jnp.where(is_k, velocities, 0), axes_of(rotation))
+
+        frame, spin = each(3, turn, (on_b.rotation, spin_b))
+        frame = multiply(frame, row["rotation"])
+        spin, rotation = spin + rotate(frame, row["spin"]), multiply(frame, conjugate(joint_state.rotation_a[j]))
+        arm_a, arm_b = rotate(rotation, joint_state.anchor_a[j]), on_b.arm + vecmat(offset, on_b.axes)
+        velocity = velocity_b + cross(spin_b, arm_b) + vecmat(sliding, on_b.axes) - cross(spin, arm_a)
+        moving = bodies.type[a] != STATIC
+        bodies.position[a], bodies.rotation[a] = b.position + (arm_b - arm_a), rotation
+        bodies.rounding[a] = 0
+        bodies.linear_velocity[a], bodies.angular_velocity[a] = (
+            jnp.where(moving, velocity, 0),
+            jnp.where(moving, spin, 0),
+        )
+
+    def place_unless_rewired(j: Array) -> None:
+        a, b = ends[j]
+        when((a == graph.body_a[j]) & (b == graph.body_b[j]), lambda: place(j))
+
+    ends = joint_ends(layout.graph, joint_state)
+    each(order, place_unless_rewired)

@@ -1,0 +1,196 @@
+"""What the views of items share: choosing items, reading and writing them."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, Generic, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise._checks import Property, Write, expand, is_traced, suggestion
+from jointwise._model import Item, name_of, unknown
+from jointwise._schema import PROPERTIES, SINGULAR, declared
+
+from .batch import W
+
+NO_BODY = -1
+
+
+class Selection(Generic[W]):
+    """All the items of one kind, or some of them. Reads give arrays; writes return new `Worlds`."""
+
+    _group: ClassVar[str]
+
+    def __init__(self, worlds: W, index: Any = None, per_world: bool = False) -> None:
+        self._worlds, self._index, self._per_world = worlds, index, per_world
+        self._all_names: tuple[str, ...] = getattr(worlds._topology, self._group)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        if self._per_world:
+            raise TypeError("This selection differs by world, so it has no fixed names.")
+        return self._all_names if self._index is None else tuple(self._all_names[i] for i in np.ravel(self._index))
+
+    def index(self, item: str | Item) -> int:
+        """The item's number, as in the item axis of the arrays."""
+        name, numbers = name_of(item, self._group), self._worlds._topology.numbers[self._group]
+        if name not in numbers:
+            raise unknown(name, self._group, numbers)
+        return numbers[name]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[Self]:
+        return (type(self)(self._worlds)[name] for name in self.names)
+
+    def __contains__(self, item: object) -> bool:
+        return (item.name if isinstance(item, Item) else item) in self.names
+
+    def __getitem__(self, key: Any) -> Self:
+        """By a name, handle or number; a list or slice of them; or an integer array with an entry for each world."""
+        if self._index is not None:
+            raise TypeError(f"These {self._group} are already chosen. Index `worlds.{self._group}` once.")
+        if isinstance(key, slice):
+            return type(self)(self._worlds, np.arange(len(self))[key])
+        if isinstance(key, list | tuple):
+            return type(self)(self._worlds, np.array([self._number(item) for item in key], int))
+        if not isinstance(key, np.ndarray | jax.Array):
+            return type(self)(self._worlds, np.array(self._number(key)), per_world=key == NO_BODY)
+        batch = self._worlds._batch
+        if key.dtype.kind not in "iu" or key.shape not in ((), batch):
+            raise ValueError(
+                f"An array of {self._group} must hold integers and have shape {batch}, one for each world; got "
+                f"{key.dtype} {key.shape}. To choose several in every world, give a list."
+            )
+        if not is_traced(key):
+            key = np.asarray(key)
+            for extreme in (key.min(), key.max()):
+                self._number(int(extreme))
+        return type(self)(self._worlds, key, per_world=True)
+
+    def __getattr__(self, name: str) -> Array:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if hasattr(type(self), name):  # A reader raised AttributeError itself.
+            return object.__getattribute__(self, name)
+        if name not in PROPERTIES[self._group]:
+            known = [word for word in dir(self) if not word.startswith("_")]
+            raise AttributeError(f"`worlds.{self._group}` has no {name!r}. {suggestion(name, known)}")
+        return self._read(self._stored(name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"Worlds are immutable. Use `worlds = worlds.{self._group}[...].set({name}=...)`.")
+        super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *PROPERTIES[self._group]]
+
+    def __repr__(self) -> str:
+        return f"<{self._group}: {'one for each world' if self._per_world else ', '.join(self.names)}>"
+
+    def set(self, *, where: Any = None, **properties: Any) -> W:
+        """Write properties. A value has the selection's own shape, or that shape behind a world axis."""
+        write = self._begin(where)
+        return self._assign(write, self._values(write, properties))
+
+    def _values(self, write: Write, properties: dict[str, Any]) -> dict[str, Any]:
+        values = {}
+        for name, given in properties.items():
+            row = declared(self._group, self._owner(()), name)
+            if row.role == "fixed":
+                raise TypeError(f"`{name}` is fixed at build time. Set it in the scene.")
+            if given is not None:
+                values[name] = self._value(write, row, given)
+        return values
+
+    def _value(self, write: Write, row: Property, given: Any) -> Any:
+        return write.value(row, given)
+
+    def _assign(self, write: Write, values: dict[str, Any]) -> W:
+        changed = {name: self._written(self._stored(name), value, write.applies) for name, value in values.items()}
+        return self._worlds._replace({self._group: changed}, write.refused)
+
+    def _number(self, item: Any) -> int:
+        if type(item) is not int and not isinstance(item, np.integer):
+            return self.index(item)
+        if not NO_BODY <= item < len(self._all_names):
+            raise ValueError(f"There is no {SINGULAR[self._group]} number {item}; there are {len(self._all_names)}.")
+        return int(item)
+
+    def _stored(self, name: str) -> Array:
+        return self._worlds._data[self._group][name]
+
+    def _constant(self, values: Any) -> Array:
+        """Values for every item, the same in each world."""
+        values = jnp.asarray(values)
+        return jnp.broadcast_to(values, (*self._worlds._batch, *values.shape))
+
+    def _fixed(self, values: np.ndarray) -> Any:
+        """The selected ones of values for every item. Under `jit` they are traced only if the selection is."""
+        if self._per_world and is_traced(self._index):
+            return self._read(self._constant(values))
+        return np.asarray(values if self._index is None else values[self._index])
+
+    def _owner(self, place: tuple[int, ...]) -> str:
+        """Names what is at that place in a write's arrays, or the whole selection."""
+        worlds = len(self._worlds._batch)
+        if self._per_world or (len(self.names) != 1 and len(place) <= worlds):
+            owner = f"`worlds.{self._group}`"
+        else:
+            owner = f"{SINGULAR[self._group].capitalize()} {self.names[place[-1] if len(place) > worlds else 0]!r}"
+        return owner + (f" in world {', '.join(map(str, place[:worlds]))}" if any(place[:worlds]) else "")
+
+    def _read(self, array: Array) -> Array:
+        """The selected items of an array of all of them. `NO_BODY` reads as zeros."""
+        if self._index is None:
+            return array
+        axis = len(self._worlds._batch)
+        if not self._per_world:
+            return array[(slice(None),) * axis + (self._index if self._index.ndim else int(self._index),)]
+        index = expand(jnp.broadcast_to(self._index, self._worlds._batch), array.ndim)
+        zero = array.dtype.type(0).item()
+        return jnp.take_along_axis(array, index, axis, "fill", zero, wrap_negative_indices=False).squeeze(axis)
+
+    def _begin(self, where: Any) -> Write:
+        items = () if self._per_world else (len(self._all_names),) if self._index is None else self._index.shape
+        write = Write(self._worlds._batch, items, where, self._owner)
+        if self._per_world:
+            if is_traced(self._index):
+                write.refuse((self._index < NO_BODY) | (self._index >= len(self._all_names)))
+            write.where = write.where & (self._index != NO_BODY)
+        elif self._index is not None and len(set(self._index.flat)) != self._index.size:
+            raise ValueError(f"A write names a {SINGULAR[self._group]} twice: {', '.join(self.names)}.")
+        return write
+
+    def _chosen(self) -> Any:
+        """For each of all the items, whether it is selected; behind a world axis if that differs by world."""
+        items = np.arange(len(self._all_names))
+        if self._per_world:
+            return self._index[..., None] == items
+        return np.isin(items, items if self._index is None else self._index)
+
+    def _spread(self, selected: Any) -> Any:
+        """An array of the selected items, as one that broadcasts against all items."""
+        if self._index is None:
+            return selected
+        if self._per_world or self._index.ndim == 0:
+            return jnp.expand_dims(selected, len(self._worlds._batch))
+        places = np.zeros(len(self._all_names), int)
+        places[self._index] = np.arange(len(self._index))
+        return jnp.take(selected, places, len(self._worlds._batch))
+
+    def _reached(self, write: Write) -> Array:
+        """For each of all the items, whether the write applies to it."""
+        return self._written(
+            jnp.zeros((*self._worlds._batch, len(self._all_names)), bool), write.applies, write.applies
+        )
+
+    def _written(self, array: Array, value: Any, applies: Any) -> Array:
+        """`array`, of all items, with `value` in the selected ones where the write applies."""
+        if np.size(applies) == 0:
+            return array
+        mask = expand(self._spread(applies) & self._chosen(), array.ndim)
+        return jnp.where(mask, self._spread(jnp.asarray(value, array.dtype)), array)

@@ -1,0 +1,102 @@
+"""Advance worlds, and check them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from jointwise._checks import CAUSES, Error, SimulationError, whole_number
+from jointwise._solver import step_kernel, step_settings
+
+from .scanning import scan_changes
+from .scripting import step_scripted
+from .worlds import Worlds, on_this_host, require_concrete, require_worlds
+
+_MOST_STEPS = 2**31 - 1
+
+
+def step(worlds: Worlds, steps: int = 1) -> Worlds:
+    """Advance every world by `steps` times `dt`. `steps` is static. It is compiled on first use, also outside `jit`."""
+    topology = require_worlds(worlds)._topology
+    steps = whole_number("steps", steps, 0, _MOST_STEPS // topology.substeps)
+    if topology.controllers:
+        return worlds._replace(step_scripted(worlds, steps))
+    settings = step_settings(topology.layout, steps, topology.substeps, topology.dt, topology.iterations)
+    return Worlds(topology, *worlds._run(step_kernel(topology.layout), settings=settings))
+
+
+# XLA takes a fifth of the time to compile this way on a CPU, which matters more than speed for a few steps.
+step_once = jax.jit(step, compiler_options={"xla_backend_optimization_level": 0})
+
+
+def rollout(
+    worlds: Worlds,
+    steps: int,
+    control: Callable[[Worlds, Any], Worlds] | None = None,
+    record: Callable[[Worlds], Any] | None = None,
+    *,
+    every: int = 1,
+    inputs: Any = None,
+) -> tuple[Worlds, Any]:
+    """Take `steps` steps in groups of `every`, and return the worlds and the records, time first.
+
+    `control(worlds, x)` runs before each group, `x` being that group's slice of `inputs`, or else its number.
+    `record(worlds)` runs after each. As with `jit`, each pair of functions is traced once.
+    """
+    require_worlds(worlds)
+    steps, every = whole_number("steps", steps, 0, _MOST_STEPS), whole_number("every", every, 1, _MOST_STEPS)
+    if steps % every:
+        raise ValueError(f"`steps` must be a multiple of `every`, and {steps} is not one of {every}.")
+    for leaf in jax.tree.leaves(inputs):
+        if np.shape(leaf)[:1] != (steps // every,):
+            raise ValueError(
+                f"`inputs` needs a slice for each of the {steps // every} groups of steps on its first axis, "
+                f"but has shape {np.shape(leaf)}."
+            )
+    if control is None and record is None:
+        return step(worlds, steps), None
+    changed, records = _rollout(worlds, inputs, steps // every, every, _Identity(control), _Identity(record))
+    return worlds._replace(changed), records
+
+
+class _Identity:
+    """Lets any callable, hashable or not, be a static argument."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __hash__(self) -> int:
+        return id(getattr(self.function, "__self__", self.function))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and hash(self) == hash(other) and self.function == other.function
+
+
+@jax.jit(static_argnums=(2, 3, 4, 5))
+def _rollout(
+    worlds: Worlds, inputs: Any, groups: int, every: int, control: _Identity, record: _Identity
+) -> tuple[Any, Any]:
+    """Returns only the arrays that changed, since `jit` would copy the others."""
+
+    def advance(worlds: Worlds, x: Any) -> tuple[Worlds, Any]:
+        if control.function:
+            worlds = require_worlds(control.function(worlds, x), "What `control` returns")
+        worlds = step(worlds, every)
+        return worlds, record.function(worlds) if record.function else None
+
+    return scan_changes(worlds, advance, lax.iota(np.int32, groups) if inputs is None else inputs, groups)
+
+
+def check(worlds: Worlds) -> None:
+    """Raise `SimulationError` if any world has an error flag, naming the worlds and the causes."""
+    errors, lines = on_this_host(require_concrete(worlds, "check", "worlds.errors").errors).ravel(), []
+    for error in Error:
+        if len(flagged := np.flatnonzero(errors & int(error))):
+            others = (
+                f" (and {len(flagged) - 1:,} more: {', '.join(map(str, flagged[1:6]))}{', ...' * (len(flagged) > 6)})"
+            )
+            lines.append(f"{error.name} in world {flagged[0]}{others if len(flagged) > 1 else ''}: {CAUSES[error]}.")
+    if lines:
+        raise SimulationError("\n".join(lines))

@@ -1,0 +1,264 @@
+"""`Worlds`: every world's arrays, as one immutable pytree."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise._checks import Error, Property, Rule, in_default_precision, is_traced, suggestion, whole_number
+from jointwise._devices import BACKENDS, choose_backend, default_device, require_memory
+from jointwise._model import SceneSpec, Topology, initial_state, resolve
+from jointwise._schema import FLUID, PARAMETER, READING, STATE, WARM_START, State, declared
+
+from . import coordinates
+from .batch import Batch
+from .bodies import Actuators, Bodies, Shapes
+from .contacts import Contacts
+from .drivers import Cars, Characters, Controllers
+from .joints import Joints
+from .keyframes import at_keyframe
+from .sites import Sites
+from .tendons import Tendons
+from .variables import Variables
+
+_SCHEDULES = ("auto", "tour", "levels")
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class Worlds(Batch):
+    """Many copies of one scene. Every leaf has the world axis first, so any property can differ by world.
+
+    Make them with `Scene.build`. No operation changes the tree's structure, shapes or types.
+    """
+
+    __slots__ = ()
+
+    def tree_flatten(self) -> tuple[tuple[State], Topology]:
+        return (self._data,), self._topology
+
+    def tree_flatten_with_keys(self) -> tuple[tuple[tuple[Any, State]], Topology]:
+        return ((jax.tree_util.GetAttrKey("_data"), self._data),), self._topology
+
+    @classmethod
+    def tree_unflatten(cls, topology: Topology, children: tuple[State]) -> "Worlds":
+        return cls(topology, *children)
+
+    @property
+    def bodies(self) -> Bodies[Self]:
+        return Bodies(self)
+
+    @property
+    def shapes(self) -> Shapes[Self]:
+        return Shapes(self)
+
+    @property
+    def joints(self) -> Joints[Self]:
+        return Joints(self)
+
+    @property
+    def actuators(self) -> Actuators[Self]:
+        return Actuators(self)
+
+    @property
+    def tendons(self) -> Tendons[Self]:
+        return Tendons(self)
+
+    @property
+    def sites(self) -> Sites[Self]:
+        return Sites(self)
+
+    @property
+    def keyframes(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self._topology.keyframes)
+
+    @property
+    def controllers(self) -> Controllers[Self]:
+        return Controllers(self)
+
+    @property
+    def characters(self) -> Characters[Self]:
+        return Characters(self)
+
+    @property
+    def cars(self) -> Cars[Self]:
+        return Cars(self)
+
+    @property
+    def contacts(self) -> Contacts:
+        return Contacts(self)
+
+    @property
+    def variables(self) -> Variables[Self]:
+        return Variables(self)
+
+    @property
+    def dt(self) -> float:
+        return self._topology.dt
+
+    @property
+    def num_worlds(self) -> int | None:
+        """None for one world with no batch axis."""
+        return math.prod(self._batch) if self._batch else None
+
+    @property
+    def backend(self) -> str:
+        return self._topology.backend
+
+    @property
+    def schedule(self) -> str:
+        """The order of the solver's sweeps: "tour" or "levels"."""
+        return "levels" if self._topology.layout.level_parallel else "tour"
+
+    @property
+    def gravity(self) -> Array:
+        return self._data.world.gravity
+
+    @property
+    def softness(self) -> Array:
+        return self._data.world.get("softness", jnp.zeros_like(self.gravity[..., 0]))
+
+    @property
+    def fluid_density(self) -> Array:
+        return self._data.world.get("fluid_density", jnp.zeros_like(self.gravity[..., 0]))
+
+    @property
+    def fluid_viscosity(self) -> Array:
+        return self._data.world.get("fluid_viscosity", jnp.zeros_like(self.gravity[..., 0]))
+
+    @property
+    def wind(self) -> Array:
+        return self._data.world.get("wind", jnp.zeros_like(self.gravity))
+
+    @property
+    def time(self) -> Array:
+        """Seconds since the start. It is kept as a count of steps, so it does not drift."""
+        return self._data.world.steps.astype(self.gravity.dtype) * self.dt
+
+    @property
+    def errors(self) -> Array:
+        """Bits of `Error`."""
+        return self._data.world.errors
+
+    @property
+    def diverged(self) -> Array:
+        return self.errors & int(Error.DIVERGED) != 0
+
+    @property
+    def qpos(self) -> Array:
+        """An imported model's coordinates, as MuJoCo has them."""
+        return coordinates.qpos(self)
+
+    @property
+    def qvel(self) -> Array:
+        return coordinates.qvel(self)
+
+    def set(self, *, where: Any = None, **properties: Any) -> "Worlds":
+        """Write `gravity` and, in a scene that was built with them, `softness` and the fluid's properties."""
+        write = self._begin(where)
+        rows = {name: declared("world", "`worlds`", name) for name in properties}
+        values = {name: write.value(rows[name], value) for name, value in properties.items() if value is not None}
+        for name in values.keys() - self._data.world.keys():
+            needed = "`fluid_density` or `fluid_viscosity`" if name in FLUID else f"`{name}`"
+            raise ValueError(f"`{name}` needs a scene that was built with a {needed} above 0.")
+        return self._replace_where(write, {"world": values})
+
+    def set_state(self, qpos: Any = None, qvel: Any = None, *, where: Any = None) -> "Worlds":
+        """Put an imported model at these coordinates. One that is left out stays as it is."""
+        write, (positions, velocities) = self._begin(where), coordinates.sizes(self._topology)
+        starts = np.array(coordinates.quaternion_starts(self._topology), int)[:, None] + np.arange(4)
+        turns = Rule(
+            "finite, with no quaternion of zero length",
+            lambda x: (abs(x) < np.inf) & (abs(x[..., starts]).max(-1, initial=0) > 1e-6).all(-1, keepdims=True),
+        )
+        qpos = self.qpos if qpos is None else write.value(Property("qpos", (0.0,) * positions, "", "", turns), qpos)
+        qvel = self.qvel if qvel is None else write.value(Property("qvel", (0.0,) * velocities, "", ""), qvel)
+        given = (jnp.asarray(x, self.gravity.dtype) for x in (qpos, qvel))
+        posed = coordinates.posed(self, *(jnp.where(jnp.isfinite(x), x, 0) for x in given))
+        return self._replace_where(write, posed)
+
+    def set_keyframe(self, name: str, *, where: Any = None) -> "Worlds":
+        """Give an imported model the coordinates, controls and mocap poses of one of its `keyframes`."""
+        worlds, qpos, qvel = at_keyframe(self, name, where)
+        return worlds.set_state(qpos, qvel, where=where)
+
+    def reset(self, to: "Worlds", keep_parameters: bool = False, *, where: Any = None) -> "Worlds":
+        """Make worlds as they are in `to`, which has as many worlds, or one.
+
+        That covers poses, velocities, body types, controls, commands, joints' bodies and breaks, warm starts, time and
+        errors. Masses, friction and the other parameters are restored too, unless `keep_parameters`.
+        """
+        if not isinstance(to, Worlds) or to._topology.unsharded != self._topology.unsharded:
+            raise ValueError("`reset` needs worlds that were built from the same scene, with the same settings.")
+        if to._batch not in ((), (1,), self._batch) or len(to._batch) > len(self._batch):
+            raise ValueError(f"`reset` needs one world or {self.num_worlds}, not {to.num_worlds}.")
+        restored = to._data.with_role(STATE, WARM_START, READING, *[PARAMETER] * (not keep_parameters))
+        changed = {
+            group: {name: array for name, array in arrays.items() if array is not self._data[group][name]}
+            for group, arrays in restored.items()
+        }
+        return self._replace_where(self._begin(where), changed)
+
+    def clear_errors(self, *, where: Any = None) -> "Worlds":
+        """Lower the error flags. A world whose state is still not finite is flagged again by the next step."""
+        return self._replace_where(self._begin(where), {"world": {"errors": np.int32(0)}})
+
+    def with_backend(self, backend: str, schedule: str | None = None) -> "Worlds":
+        """The same worlds on another backend. They keep their schedule, unless one is given."""
+        backend, level_parallel = _choose(backend, self.schedule if schedule is None else schedule)
+        layout = replace(self._topology.layout, level_parallel=level_parallel)
+        return Worlds(replace(self._topology, backend=backend, layout=layout), self._data)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self._topology.bodies)} bodies, {len(self._topology.joints)} joints"
+        return f"Worlds({counts}, dt={self.dt:g}, backend={self.backend!r})"
+
+
+def require_worlds(worlds: Any, giver: str = "The first argument") -> Worlds:
+    if not isinstance(worlds, Worlds):
+        raise TypeError(f"{giver} must be Worlds, such as `scene.build(...)` gives, not {type(worlds).__name__}.")
+    return worlds
+
+
+def require_concrete(worlds: Any, function: str, instead: str = "") -> Worlds:
+    if any(map(is_traced, jax.tree.leaves(require_worlds(worlds)))):
+        raise TypeError(
+            f"`{function}` runs on the host. Call it outside `jit`{instead and f', or read `{instead}` inside'}."
+        )
+    return worlds
+
+
+def on_this_host(array: Array) -> np.ndarray:
+    """With zeros for the worlds that other hosts hold."""
+    if getattr(array, "is_fully_addressable", True):
+        return np.asarray(array)
+    whole = np.zeros(array.shape, array.dtype)
+    for part in array.addressable_shards:
+        whole[part.index] = part.data
+    return whole
+
+
+def _choose(backend: str, schedule: str) -> tuple[str, bool]:
+    """The backend that will run, and whether it sweeps by levels."""
+    for kind, name, names in (("backend", backend, BACKENDS), ("schedule", schedule, _SCHEDULES)):
+        if name not in names:
+            raise ValueError(f"There is no {kind} {name!r}. {suggestion(name, names)}")
+    backend = choose_backend(backend, default_device())
+    return backend, schedule == "levels" or (schedule, backend) == ("auto", "xla")
+
+
+def build(scene: SceneSpec, num_worlds: int | None, backend: str, schedule: str) -> Worlds:
+    batch = () if num_worlds is None else (whole_number("num_worlds", num_worlds, 1, 2**31 - 1),)
+    topology = resolve(scene, *_choose(backend, schedule))
+    data = jax.tree.map(in_default_precision, initial_state(scene, topology))
+    require_memory(math.prod(batch), data)
+    with jax.ensure_compile_time_eval():
+        return Worlds(topology, jax.tree.map(partial(_copies, batch), data))
+
+
+def _copies(batch: tuple[int, ...], array: np.ndarray) -> Array:
+    return jax.device_put(np.broadcast_to(array, (*batch, *array.shape)))

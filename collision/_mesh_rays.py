@@ -1,0 +1,97 @@
+"""Where a ray first enters a hull, a mesh or a heightfield. All is in the shape's own axes."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import each, repeat, when
+from jointwise.spatial import cross, direction, dot, ratio
+
+from ._convex import ShapeAssets
+from ._geometry import NEVER
+from ._terrain import Grid, Tree
+
+_SEAM = 1e-5  # Of a triangle. Each reaches this far over its edges, so that no ray slips between two.
+Entry = tuple[Array, Array, Array]  # The distance, the normal, and whether it starts inside.
+
+
+def enter_hull(assets: ShapeAssets, shape: Array, origin: Array, heading: Array, size: Array) -> Entry:
+    place = assets.table.places[shape]
+
+    def clip(i: Array, so_far: tuple[Array, ...]) -> tuple[Array, ...]:
+        near, far, normal, inside = so_far
+        plane = assets.table.planes[place.first_face + i]
+        outward = plane[:3] / size
+        height, closing = dot(outward, origin) - plane[3], -dot(outward, heading)
+        distance = height / jnp.where(closing < 0, jnp.minimum(closing, -1e-12), jnp.maximum(closing, 1e-12))
+        enters = (closing >= 0) & (distance > near)
+        far = jnp.where(closing < 0, jnp.minimum(far, distance), far)
+        return jnp.where(enters, distance, near), far, jnp.where(enters, outward, normal), inside & (height < 0)
+
+    def search(nothing: tuple[Array, ...]) -> tuple[Array, ...]:
+        return each(
+            len(assets.meshes.planes), clip, (-nothing[0], -nothing[1], heading, jnp.bool(True)), limit=place.counts[1]
+        )
+
+    never, (first, last) = jnp.full((), NEVER, origin.dtype), _through_box(origin, heading, -size, size)
+    near, far, normal, inside = when(first <= last, search, (never, -never, heading, jnp.bool(False)))
+    return jnp.where(near <= far, near, NEVER), direction(normal, heading)[0], inside
+
+
+def enter_mesh(assets: ShapeAssets, shape: Array, origin: Array, heading: Array, size: Array) -> Entry:
+    """Either side of a triangle is hit."""
+    tree = Tree(assets, shape, size)
+
+    def meets(lower: Array, upper: Array, best: tuple[Array, Array]) -> Array:
+        first, last = _through_box(origin, heading, lower, upper)
+        return first <= jnp.minimum(last, best[0])
+
+    start = jnp.full((), NEVER, origin.dtype), heading
+    distance, normal = tree.search(meets, lambda i, best: _nearer(best, tree.points(i) - origin, heading), start)
+    return distance, direction(normal, heading)[0], jnp.bool(False)
+
+
+def enter_heightfield(assets: ShapeAssets, shape: Array, origin: Array, heading: Array, size: Array) -> Entry:
+    """It walks the cells under the ray (Amanatides and Woo, 1987). The field has no sides."""
+    grid, (first, last) = Grid(assets, shape, size), _through_box(origin, heading, -size, size)
+    forward, speed = heading[:2] >= 0, jnp.maximum(jnp.abs(heading[:2]), 1e-12)
+
+    def visit(_: Array, state: tuple[Array, tuple[Array, Array]]) -> tuple[tuple[Array, tuple[Array, Array]], Array]:
+        cell, best = state
+        for corners in grid.triangles(cell):
+            best = _nearer(best, corners - origin, heading)
+        walls = (cell + forward).astype(size.dtype) * grid.cell - size[:2] - origin[:2]
+        x, y = leaving = jnp.where(forward, walls, -walls) / speed
+        cell += jnp.stack([x <= y, x > y]) * jnp.where(forward, np.int32(1), np.int32(-1))
+        return (cell, best), (best[0] == NEVER) & (leaving.min() < last) & ((cell >= 0) & (cell < grid.last)).all()
+
+    def walk(nothing: tuple[Array, Array]) -> tuple[Array, Array]:
+        return repeat(sum(grid.most), visit, (grid.cell_at(origin + heading * first), nothing))[1]
+
+    distance, normal = when(first <= last, walk, (jnp.full((), NEVER, origin.dtype), heading))
+    from_below = (distance < NEVER) & (normal[2] < 0)
+    return jnp.where(from_below, NEVER, distance), direction(normal, heading)[0], from_below
+
+
+@jax.jit
+def _through_box(origin: Array, heading: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """The stretch of the ray within a box, which is widened by more than rounding."""
+    slack = _SEAM * (jnp.abs(lower) + jnp.abs(upper) + jnp.abs(origin)).max()
+    inverse = 1 / jnp.where(heading < 0, jnp.minimum(heading, -1e-12), jnp.maximum(heading, 1e-12))
+    one, other = (lower - slack - origin) * inverse, (upper + slack - origin) * inverse
+    return jnp.maximum(jnp.minimum(one, other).max(), 0), jnp.maximum(one, other).min()
+
+
+@jax.jit
+def _nearer(best: tuple[Array, Array], corners: Array, heading: Array) -> tuple[Array, Array]:
+    """The distance and the normal, facing the ray and of any length, of this triangle or of the best so far."""
+    edges = jnp.roll(corners, -1, 0) - corners
+    normal = cross(edges[0], edges[1])
+    side = jnp.where(dot(normal, heading) > 0, -1, 1)
+    closing = -side * dot(normal, heading)
+    distance = ratio(-side * dot(normal, corners[0]), closing)
+    shares = dot(cross(edges, heading * distance - corners), normal)
+    slack = _SEAM * (dot(normal, normal) + 0.1 * distance * jnp.abs(normal).max() * jnp.abs(edges).max())
+    wins = (closing > 1e-18) & (shares >= -slack).all() & (distance >= 0) & (distance < best[0])
+    return jnp.where(wins, distance, best[0]), jnp.where(wins, normal * side, best[1])

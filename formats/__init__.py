@@ -1,0 +1,21 @@
+"""Model files. Only the modules here import `mujoco`, and only when a file is loaded."""
+
+from .archives import read_archive, write_archive
+from .description import json_ready, read_scene, write_scene
+from .files import load_file, load_mujoco
+from .named import model_names, model_path
+from .saving import load, save
+
+__all__ = [
+    "json_ready",
+    "load",
+    "load_file",
+    "load_mujoco",
+    "model_names",
+    "model_path",
+    "read_archive",
+    "read_scene",
+    "save",
+    "write_archive",
+    "write_scene",
+]

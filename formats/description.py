@@ -1,0 +1,322 @@
+"""A scene as versioned data that strict JSON can hold. docs/scenes.md gives the format.
+
+Only what differs from its default is written, so a default can never change without a new version.
+"""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from jointwise._checks import Property, suggestion
+from jointwise._model import (
+    COORDINATE_SIZES,
+    FRAME,
+    KEYFRAME_GROUPS,
+    Actuator,
+    Body,
+    Box,
+    Capsule,
+    Controller,
+    ConvexHull,
+    Coordinate,
+    Cylinder,
+    Heightfield,
+    Item,
+    Joint,
+    Keyframe,
+    Mesh,
+    Plane,
+    SceneSpec,
+    Shape,
+    Share,
+    Sphere,
+    Tendon,
+    as_property,
+    default_values,
+)
+from jointwise._schema import DRIVERS, FLUID, PROPERTIES, SINGULAR
+
+Filled = TypeVar("Filled", bound=SceneSpec)
+VERSION = 1
+_FORMAT = "jointwise scene"
+_SETTINGS = ("dt", "gravity", "substeps", "iterations", "max_contacts", "friction_mix", "restitution_mix")
+_RARE = ("softness", *FLUID)  # Written only where they are not zero.
+_SHAPES: dict[str, tuple[type[Shape], tuple[str, ...]]] = {
+    "plane": (Plane, ()),
+    "sphere": (Sphere, ("radius",)),
+    "capsule": (Capsule, ("radius", "half_length")),
+    "cylinder": (Cylinder, ("radius", "half_length")),
+    "box": (Box, ("half_extents",)),
+    "hull": (ConvexHull, ("vertices",)),
+    "heightfield": (Heightfield, ("heights", "size")),
+    "mesh": (Mesh, ("vertices", "faces")),
+}
+_INFINITIES = {"inf": math.inf, "-inf": -math.inf}
+_REFERENCE = Property("reference", 0.0, "", "")
+
+
+def write_scene(scene: SceneSpec) -> dict[str, Any]:
+    return json_ready(as_data(scene))
+
+
+def as_data(scene: SceneSpec) -> dict[str, Any]:
+    """With arrays still as they are."""
+    rare = {
+        "tendons": [_tendon(tendon) for tendon in scene.tendons],
+        "sites": [{"name": site.name, "body": site.body} | _changed(site) for site in scene.sites],
+        **{group: list(map(_driver, getattr(scene, group))) for group in DRIVERS},
+        "variables": [_variable(*one) for one in scene._variables.items()],
+        "keyframes": [_keyframe(*one) for one in scene._keyframes.items()],
+        "included": [[*names, *terms] for names, terms in sorted(scene._included.items())],
+    }
+    data = {
+        "format": _FORMAT,
+        "version": VERSION,
+        "settings": {name: getattr(scene, name) for name in _SETTINGS}
+        | {name: getattr(scene, name) for name in _RARE if np.any(getattr(scene, name))},
+        "bodies": [_body(body) for body in scene.bodies],
+        "joints": [_joint(joint) for joint in scene.joints],
+        "actuators": [_actuator(actuator) for actuator in scene.actuators],
+        **{group: items for group, items in rare.items() if items},
+        "excluded": sorted(scene._excluded),
+    }
+    return data if scene._coordinates is None else data | {"coordinates": scene._coordinates}
+
+
+def _changed(item: Item) -> dict[str, Any]:
+    defaults = default_values(item._group)
+    return {name: getattr(item, name) for name, value in item._values.items() if (value != defaults[name]).any()}
+
+
+def _body(body: Body) -> dict[str, Any]:
+    def shape_data(shape: Shape) -> dict[str, Any]:
+        kind, sizes = next((kind, sizes) for kind, (made, sizes) in _SHAPES.items() if isinstance(shape, made))
+        others = {name: value for name, value in _changed(shape).items() if name != "size"}
+        own = {name: shape.size[:2] if name == "size" else getattr(shape, name) for name in sizes}
+        return {"name": shape.name, "kind": kind} | own | others
+
+    return {"name": body.name} | _changed(body) | body._given | {"shapes": list(map(shape_data, body.shapes))}
+
+
+def _joint(joint: Joint) -> dict[str, Any]:
+    data = {"name": joint.name, **joint._bodies, "anchor": joint.anchor, "frame_rotation": joint.frame_rotation}
+    imported = {"imported": {"reference": joint._reference, "share": joint._share}} if joint._imported else {}
+    apart = {"frame_b": joint._frame_b} if joint._frame_b else {}
+    return data | _changed(joint) | imported | apart
+
+
+def _actuator(actuator: Actuator) -> dict[str, Any]:
+    driven = {"joint": actuator.joint} if actuator.tendon is None else {"tendon": actuator.tendon}
+    return {"name": actuator.name} | driven | _changed(actuator)
+
+
+def _tendon(tendon: Tendon) -> dict[str, Any]:
+    return {"name": tendon.name, "joints": tendon.joints, "enable_limits": tendon.enable_limits} | _changed(tendon)
+
+
+def _keyframe(name: str, keyframe: Keyframe) -> dict[str, Any]:
+    return {"name": name} | {part: dict(pairs) for part, pairs in keyframe._asdict().items() if pairs}
+
+
+def _driver(item: Item) -> dict[str, Any]:
+    if isinstance(item, Controller) and item.functions:
+        raise ValueError(
+            f"{item} has `functions`, which data cannot hold. Clear them first, and `set` them after loading."
+        )
+    return {"body": item.name} | _changed(item)
+
+
+def _variable(name: str, value: np.ndarray) -> dict[str, Any]:
+    return {"name": name, "kind": value.dtype.name.rstrip("0123456789"), "value": value}
+
+
+def json_ready(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: json_ready(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(part) for part in value]
+    return str(value) if isinstance(value, float) and math.isinf(value) else value
+
+
+def read_scene(data: Any, scene: Filled) -> Filled:
+    """Fill an empty scene."""
+    data = _object(data, "A scene's description")
+    if data.get("format", _FORMAT) != _FORMAT or type(version := _whole(data.get("version"))) is not int or version < 1:
+        raise ValueError(f'A scene\'s description must have "format": "{_FORMAT}" and a "version", such as {VERSION}.')
+    if version > VERSION:
+        raise ValueError(
+            f"It has format version {version}, and this jointwise reads up to {VERSION}. Upgrade jointwise."
+        )
+    readers: dict[str, Callable[[SceneSpec, Any], object]] = {
+        "bodies": _read_body,
+        "joints": _read_joint,
+        "actuators": _read_actuator,
+        "tendons": _read_tendon,
+        "sites": _read_site,
+        **{group: partial(_read_driver, group) for group in DRIVERS},
+        "variables": _read_variable,
+        "excluded": lambda scene, pair: scene.exclude_collision(*_list(pair, "It", 2)),
+        "included": _read_included,
+        "coordinates": _read_coordinate,
+        "keyframes": _read_keyframe,
+    }
+    _require_known(data, ("format", "version", "settings", *readers), "A scene's description")
+    settings = _object(data.get("settings", {}), "`settings`")
+    _require_known(settings, _SETTINGS + _RARE, "`settings`")
+    for name, value in settings.items():
+        setattr(scene, name, _whole(value))
+    scene._coordinates = None if data.get("coordinates") is None else []
+    for group, read_one in readers.items():
+        for i, item in enumerate(() if data.get(group) is None else _list(data[group], f"`{group}`")):
+            try:
+                read_one(scene, item)
+            except (ValueError, TypeError) as error:
+                raise type(error)(f"In {group}[{i}]: {error}") from None
+    return scene
+
+
+def _whole(value: Any) -> Any:
+    """Some JSON writers give every number a decimal point."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**31 else value
+
+
+def _object(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{what} must be a dict (a JSON object), not {type(value).__name__}.")
+    return dict(value)
+
+
+def _list(value: Any, what: str, length: int | None = None) -> Sequence[Any]:
+    if not isinstance(value, list | tuple) or length not in (None, len(value)):
+        raise TypeError(f"{what} must be a list{f' of {length}' if length else ''}, not {str(value)[:60]}.")
+    return value
+
+
+def _require_known(data: Collection[str], known: Collection[str], what: str) -> None:
+    for key in data:
+        if key not in known:
+            raise ValueError(f"{what} has no {key!r}. {suggestion(key, known)}")
+
+
+def _properties(item: Any, group: str) -> dict[str, Any]:
+    """An item's fields, with its infinities as numbers again."""
+
+    def numbers(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [numbers(part) for part in value]
+        return _INFINITIES.get(value, value) if isinstance(value, str) else value
+
+    fields = _object(item, "It")
+    if group != "shapes" and (key := "body" if group in DRIVERS else "name") not in fields:
+        raise ValueError(f"It needs a `{key}`.")
+    return {key: numbers(value) if key in PROPERTIES[group] else value for key, value in fields.items()}
+
+
+def _read_shape(item: Any) -> Shape:
+    fields = _properties(item, "shapes")
+    if not isinstance(kind := fields.pop("kind", None), str) or kind not in _SHAPES:
+        raise ValueError(f"A shape's `kind` cannot be {kind!r}. {suggestion(kind, _SHAPES)}")
+    made, sizes = _SHAPES[kind]
+    for name in sizes:
+        if name not in fields:
+            raise ValueError(f"A {kind} needs `{name}`.")
+    return made(**fields)
+
+
+def _read_body(scene: SceneSpec, item: Any) -> None:
+    fields = _properties(item, "bodies")
+    shapes = [_read_shape(shape) for shape in _list(fields.pop("shapes", ()), "`shapes`")]
+    # A link of an imported model may have no mass of its own. Then its inertia is always given.
+    massless = fields.get("mass") == 0 and "inertia" in fields
+    body = scene.add_body(fields.pop("name"), *shapes, **(fields | {"mass": None} if massless else fields))
+    if massless:
+        body._given["mass"] = np.array(0.0)
+
+
+def _read_joint(scene: SceneSpec, item: Any) -> None:
+    fields = _properties(item, "joints")
+    imported, apart = fields.pop("imported", None), fields.pop("frame_b", None)
+    joint = scene.add_joint(**fields)
+    if apart is not None:
+        anchor, rotation = _list(apart, "`frame_b`", 2)
+        joint._frame_b = (
+            FRAME["anchor"].checked(str(joint), anchor),
+            FRAME["frame_rotation"].checked(str(joint), rotation),
+        )
+    if imported is not None:
+        _require_known(imported := _object(imported, "`imported`"), ("reference", "share"), "`imported`")
+        joint._imported, joint._reference = True, _REFERENCE.checked(str(joint), imported.get("reference", 0)).item()
+        if (share := imported.get("share")) is not None:
+            axis, sign = _list(share, "`share`", 2)
+            if axis not in range(6) or sign not in (-1, 1) or joint.rewirable or joint.body_a is None:
+                raise ValueError("`share` must be an axis from 0 to 5 and a sign, on a joint that is not rewirable.")
+            joint._share = Share(int(axis), int(sign))
+
+
+def _read_actuator(scene: SceneSpec, item: Any) -> None:
+    fields = _properties(item, "actuators")
+    if "joint" not in fields and "tendon" not in fields:
+        raise ValueError("It needs a `joint` or a `tendon`.")
+    scene.actuators._add(Actuator(fields.pop("name")).set(**fields))
+
+
+def _read_tendon(scene: SceneSpec, item: Any) -> None:
+    fields = _properties(item, "tendons")
+    scene.add_tendon(fields.pop("name"), fields.pop("joints", {}), **fields)
+
+
+def _read_site(scene: SceneSpec, item: Any) -> None:
+    fields = _properties(item, "sites")
+    scene.add_site(fields.pop("name"), fields.pop("body", None)).set(**fields)
+
+
+def _read_keyframe(scene: SceneSpec, item: Any) -> None:
+    _require_known(fields := _object(item, "It"), ("name", *KEYFRAME_GROUPS), "A keyframe")
+    if not isinstance(name := fields.get("name"), str) or name in scene._keyframes:
+        raise ValueError("It needs a `name` of its own.")
+    kinds = {joint: kind for kind, joint in scene._coordinates or ()}
+
+    def entry(part: str, owner: str, numbers: Any) -> tuple[str, tuple[float, ...]]:
+        known = getattr(scene, KEYFRAME_GROUPS[part])[owner]
+        if KEYFRAME_GROUPS[part] == "joints" and owner not in kinds:
+            raise ValueError(f"{known} is not among the `coordinates`.")
+        size = {"control": 1, "poses": 7}.get(part) or COORDINATE_SIZES[kinds[owner]][part == "qvel"]
+        return owner, tuple(Property(part, (0.0,) * size, "", "").checked(str(known), numbers).tolist())
+
+    parts = (_object(fields.get(part, {}), f"`{part}`").items() for part in KEYFRAME_GROUPS)
+    scene._keyframes[name] = Keyframe(
+        *(tuple(entry(part, *pair) for pair in pairs) for part, pairs in zip(KEYFRAME_GROUPS, parts, strict=True))
+    )
+
+
+def _read_driver(group: str, scene: SceneSpec, item: Any) -> None:
+    fields = _properties(item, group)
+    getattr(scene, "add_" + SINGULAR[group])(fields.pop("body")).set(**fields)
+
+
+def _read_variable(scene: SceneSpec, item: Any) -> None:
+    """The kind is written out, since JSON writers treat 1 and 1.0 as the same."""
+    _require_known(fields := _object(item, "It"), ("name", "kind", "value"), "A variable")
+    if (kind := fields.get("kind", "float")) not in ("bool", "int", "float") or not {"name", "value"} <= fields.keys():
+        raise ValueError('It needs a `name`, a `value`, and a `kind` of "bool", "int" or "float".')
+    scene.add_variable(fields["name"], fields["value"])
+    given = scene._variables[fields["name"]]
+    scene._variables[fields["name"]] = as_property("value", given.astype(kind)).checked("A variable", given)
+
+
+def _read_included(scene: SceneSpec, item: Any) -> None:
+    a, b, friction, margin = _list(item, "It", 4)
+    scene.include_collision(a, b, friction=friction, margin=margin)
+
+
+def _read_coordinate(scene: SceneSpec, item: Any) -> None:
+    kind, name = _list(item, "It", 2)
+    if not isinstance(kind, str) or kind not in COORDINATE_SIZES:
+        raise ValueError(f"A coordinate's kind cannot be {kind!r}. {suggestion(kind, COORDINATE_SIZES)}")
+    assert scene._coordinates is not None
+    scene._coordinates.append(Coordinate(kind, scene.joints[name].name))

@@ -1,0 +1,135 @@
+"""Convert a compiled MuJoCo model into a scene, posed at its reference configuration."""
+
+from itertools import chain, combinations, product
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from jointwise._checks import ModelError
+from jointwise._model import Keyframe, SceneSpec, Shape, rotations
+from jointwise.collision import GROUNDS
+
+from . import mjcf_actuators, mjcf_couplings, mjcf_joints, mjcf_shapes
+from .description import Filled
+from .unsupported import Omissions, is_disabled, label, survey
+
+_MOST_KEPT_APART = (
+    200  # Static bodies. They would collide only if made dynamic, and pairs of more are too many to list.
+)
+
+
+def convert(model: Any, scene: Filled, source: str) -> Filled:
+    if not isinstance(model, mujoco.MjModel):
+        raise TypeError(
+            f"`from_mujoco` needs a mujoco.MjModel, not {type(model).__name__}. For a path, use `from_file`."
+        )
+    omissions = Omissions(source)
+    try:
+        _fill(scene, model, omissions)
+    except ValueError as error:
+        raise ModelError(f"{source} cannot be simulated. {error}") from None
+    omissions.warn()
+    return scene
+
+
+def _fill(scene: SceneSpec, model: Any, omissions: Omissions) -> None:
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    scene.dt, scene.friction_mix = model.opt.timestep, "max"
+    scene.gravity = (0, 0, 0) if is_disabled(model, "GRAVITY") else model.opt.gravity
+    if not (is_disabled(model, "PASSIVE") or (is_disabled(model, "SPRING") and is_disabled(model, "DAMPER"))):
+        scene.fluid_density, scene.fluid_viscosity = max(model.opt.density, 0), max(model.opt.viscosity, 0)
+        scene.wind = model.opt.wind
+    scene._coordinates = []
+    bodies = _unique_names(model, "body", model.nbody)
+    geoms, joints = _unique_names(model, "geom", model.ngeom), _unique_names(model, "joint", model.njnt)
+    hulls: dict[int, Any] = {}
+    for b in range(0 if model.body_geomnum[0] or 0 in model.site_bodyid or model.nbody == 1 else 1, model.nbody):
+        own = range(model.body_geomadr[b], model.body_geomadr[b] + model.body_geomnum[b])
+        shapes = [mjcf_shapes.shape_of(model, g, geoms[g], hulls, omissions) for g in own]
+        _add_body(model, data, scene, b, bodies[b], [shape for shape in shapes if shape])
+    for b in range(1, model.nbody):
+        mjcf_joints.add_joints(model, data, scene, b, bodies, joints, omissions)
+    _filter_collisions(model, scene, bodies)
+    mjcf_shapes.add_pairs(model, scene, geoms, omissions)
+    for s, name in enumerate(_unique_names(model, "site", model.nsite)):
+        scene.add_site(name, bodies[model.site_bodyid[s]], model.site_pos[s], model.site_quat[s])
+    tendons = mjcf_couplings.add_tendons(model, scene, _unique_names(model, "tendon", model.ntendon), joints, omissions)
+    mjcf_couplings.add_equalities(model, data, scene, bodies, joints, omissions)
+    mjcf_actuators.add_actuators(model, scene, joints, tendons, omissions)
+    for k, name in enumerate(_unique_names(model, "key", model.nkey)):
+        scene._keyframes[name] = _keyframe(model, k, scene, bodies, joints)
+    survey(model, omissions)
+
+
+def _unique_names(model: Any, kind: str, count: int) -> list[str]:
+    given = {getattr(model, kind)(i).name for i in range(count)}
+    names = []
+    for i in range(count):
+        name = label(model, kind, i)
+        while not getattr(model, kind)(i).name and name in given:
+            name += "_"
+        names.append(name)
+    return names
+
+
+def _add_body(model: Any, data: Any, scene: SceneSpec, b: int, name: str, shapes: list[Shape]) -> None:
+    kind = "kinematic" if model.body_mocapid[b] >= 0 else "static" if model.body_weldid[b] == 0 else "dynamic"
+    if kind == "dynamic" and any(shape._kind in GROUNDS for shape in shapes):
+        kind = "kinematic"
+    body = scene.add_body(
+        name,
+        *shapes,
+        type=kind,
+        position=data.xpos[b],
+        rotation=data.xquat[b],
+        gravity_scale=1 - model.body_gravcomp[b],
+    )
+    turn = rotations.matrix(model.body_iquat[b])
+    # Set directly, because a link may have no mass of its own.
+    body._given = {
+        "mass": np.array(model.body_mass[b]),
+        "inertia": turn * model.body_inertia[b] @ turn.T,
+        "center_of_mass": model.body_ipos[b].copy(),
+    }
+
+
+def _keyframe(model: Any, k: int, scene: SceneSpec, bodies: list[str], joints: list[str]) -> Keyframe:
+    def named(names: Any, parts: Any) -> tuple[tuple[str, tuple[float, ...]], ...]:
+        return tuple((name, tuple(part.tolist())) for name, part in zip(names, parts, strict=False))
+
+    poses = np.hstack([model.key_mpos[k].reshape(-1, 3), model.key_mquat[k].reshape(-1, 4)])
+    mocap = np.flatnonzero(model.body_mocapid >= 0)
+    return Keyframe(
+        qpos=named(joints, np.split(model.key_qpos[k], model.jnt_qposadr[1:])),
+        qvel=named(joints, np.split(model.key_qvel[k], model.jnt_dofadr[1:])),
+        control=named(scene.actuators.names, model.key_ctrl[k][:, None]),
+        poses=named([bodies[b] for b in mocap], poses[model.body_mocapid[mocap]]),
+    )
+
+
+def _filter_collisions(model: Any, scene: SceneSpec, names: list[str]) -> None:
+    """MuJoCo skips pairs within a welded group, and between a group and its parent unless that is the world.
+
+    Where one joint joins the two bodies, that joint does the skipping, so that they collide once it breaks.
+    """
+    joints: dict[frozenset[str | None], list[Any]] = {}
+    for joint in scene.joints:
+        joint.set(enable_collision=True)
+        joints.setdefault(frozenset((joint.body_a, joint.body_b)), []).append(joint)
+    groups: dict[int, list[str]] = {}
+    for body in np.flatnonzero(model.body_geomnum).tolist():
+        groups.setdefault(model.body_weldid[body], []).append(names[body])
+    for weld, own in groups.items():
+        parent = 0 if is_disabled(model, "FILTERPARENT") else model.body_weldid[model.body_parentid[weld]]
+        if not weld and len(own) > _MOST_KEPT_APART:
+            continue
+        for a, b in chain(combinations(own, 2), product(groups.get(parent, ()) if parent else (), own)):
+            for joint in joints.get(frozenset((a, b)), ()):
+                joint.set(enable_collision=False)
+            if frozenset((a, b)) not in joints:
+                scene.exclude_collision(a, b)
+    for signature in model.exclude_signature.tolist():
+        if model.body_geomnum[ends := list(divmod(signature, 1 << 16))].all():
+            scene.exclude_collision(*(names[end] for end in ends))

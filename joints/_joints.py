@@ -1,0 +1,396 @@
+"""The joints within one step: their geometry, and what their velocities must satisfy.
+
+Every joint has six axes, three along its frame and three about it. Those that are not locked are its degrees of
+freedom, so one formula serves all types. `j` numbers a joint, and `k` one of its axes.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import Table, each, routine, when
+from jointwise.spatial import Frame, Pose, cross, dot, joined, matvec, norm, ratio, rotate, vecmat
+
+from ._bounds import POSITION_PASS, VELOCITY_PASS, driven_velocity, least_speeds, position_noise, soft_speeds
+from ._coordinates import (
+    Mount,
+    Turning,
+    cone,
+    euler,
+    frame_to_capture,
+    hinge_angle,
+    local_frame,
+    misalignment,
+    mount,
+    sharpness,
+    unwrap,
+)
+from ._graph import JointGraph
+from ._rules import Rules
+from ._traversal import Traversal
+
+_LIMIT_SLOP = 1e-4  # m or rad
+_OVERRUN = 0.03  # m or rad past a limit, which shows that the sweeps do not carry its load.
+_SPECULATIVE_SPEED = 0.25  # m/s or rad/s that other rows may add to a joint's velocity within the step.
+_JOLT = 0.1  # rad: a change of spin, times the step, at which the step no longer resolves the motion.
+_STRAINED = 0.1  # Of the widest gap that one step can close.
+_MOST_CLOSING_TURN = 0.3  # rad a step. A gap beyond the reach of the linear model closes over several steps.
+
+
+class Geometry(NamedTuple):
+    """Of the axes, a tree's hinge has only its own: the first of `turns` and of `duals`."""
+
+    arm_a: Array  # From each body's centre to A's anchor.
+    arm_b: Array
+    slides: Array  # The linear axes, which are their own duals.
+    turns: Array
+    duals: Array
+
+
+class Dof(NamedTuple):
+    """A degree of freedom. The step gives it the impulse  impulse - diagonal * change - lag * spring * velocity.
+
+    A locked axis has only `iterated` and, unless it is a tree's hinge's or weld's, `position` and `velocity`.
+    """
+
+    position: Array
+    velocity: Array  # At the start of the step; zero if locked.
+    impulse: Array  # Of its spring, damper and actuators, as at the start of the step.
+    diagonal: Array  # What it adds to the mass matrix: armature + h damping + h² stiffness.
+    spring: Array  # h² stiffness.
+    lag: Array  # From 0, which conserves a soft spring's energy, to 1, which calms one too stiff for the step.
+    change: Array  # Of the velocity, as last solved.
+    iterated: Array  # The sweeps of its tree solve its limits, motor and friction.
+
+
+class Joints:
+    """`state` is the table of `JointState`, which lasts from step to step."""
+
+    def __init__(
+        self,
+        graph: JointGraph,
+        rules: Rules,
+        state: Table,
+        frames: Table[Frame],
+        h: Array,
+        softness: Array | None,
+        traversal: Traversal,
+    ) -> None:
+        self.count, self.graph, self.ends = len(graph.lead), Table.constant(graph), joint_ends(graph, state)
+        self.state, self.frames, self.h, self._softness, self._traversal = state, frames, h, softness, traversal
+        self._all_rules, (self.rules, self.dof_rules) = rules, rules
+        vector, matrix, real, flag = Table.field(3), Table.field(3, 3), Table.field(), Table.field(dtype=bool)
+        self.usual_dofs = usual = graph.usual_dofs()
+        self.active = Table.empty(self.count, flag)
+        self.in_tree = Table.zeros(self.count, flag)
+        self.strained = Table.zeros((), flag)  # Some gap is too wide for the position pass to close well.
+        self.overrun = Table.zeros((), flag)  # Some rigid limit is giving way.
+        self.limits_unsettled = Table.zeros((), flag)  # Then: whether the last sweep moved any by more than its slop.
+        self.geometry = Table.empty(self.count, Geometry(vector, vector, matrix, matrix, matrix))
+        self.dofs = Table.empty((self.count, 6), Dof(real, real, real, real, real, real, real, flag), usual)
+        # The change of relative twist at the anchor that keeps the joint's own velocities, and stops its locked axes.
+        self.target = Table.empty(self.count, Table.field(6))
+        self.load = Table.empty(self.count, Table.field(6))  # The impulse on A, about its centre.
+        self._stored_impulse = Table.empty((self.count, 6), real, usual)
+        self._coriolis = Table.empty(self.count, Table.field(6))
+        pair = Table.field(2)
+        self._speeds = Table.empty((self.count, 6), (pair, pair), usual)  # Least and most, in each of the two passes.
+        self._general_gap = routine(self._gap_of_any)
+
+    def attach(self, enabled: Table) -> None:
+        """Let go of joints that are off, broken or without a body, and capture the frames of those that return."""
+
+        def update(j: Array) -> None:
+            (a, b), rule, state = self.ends[j], self.rules[j], self.state
+            attached = rule.enabled & enabled[a] & enabled[b] & (a != len(enabled) - 1) & ~state.broken[j]
+
+            def capture() -> None:
+                written = Pose(state.written_anchor[j], state.written_rotation[j])
+                pose_a, pose_b = self.frames.pose[a], self.frames.pose[b]
+                arm, rotation = frame_to_capture(pose_a, self._frame(j, "a"), written, state.pending[j])
+                state.anchor_a[j], state.rotation_a[j] = local_frame(pose_a, arm, rotation)
+                arm_b = pose_a.position - pose_b.position + arm
+                state.anchor_b[j], state.rotation_b[j] = local_frame(pose_b, arm_b, rotation)
+                state.angles[j], state.impulse[j], state.force[j], state.pending[j] = 0, 0, 0, False
+
+            when(attached & ~state.attached[j], capture, rare=True)
+            self.state.attached[j] = attached
+            self.active[j] = attached & ~rule.idle & (self.frames.movable[a] | self.frames.movable[b])
+
+        each(self.count, update, parallel=True)
+
+    def each_active(self, body: Callable[[Array], None]) -> None:
+        each(self.count, lambda j: when(self.active[j], lambda: body(j)), parallel=True)
+
+    def each_dof(self, j: Array, body: Callable[[Any], None]) -> None:
+        self._traversal.each_dof(self._all_rules, j, body)
+
+    def dofs_in_turn(self, j: Array, body: Callable, carry: Any = None, reverse: bool = False) -> Any:
+        return self._traversal.dofs_in_turn(self._all_rules, j, body, carry, reverse)
+
+    def target_along(self, j: Array, k: Array) -> Array:
+        return dot(axis_of(self.geometry.slides[j], self.geometry.duals[j], k), self.target[j])
+
+    def measure(self, j: Array) -> None:
+        """Find a joint's geometry, coordinates, springs and limits. `in_tree` must be known."""
+        h, plain, dofs = self.h, self._is_plain(j), self.dofs
+
+        def start_dof(k: Any) -> None:
+            rule, spring = self.dof_rules[j, k], h * h * self.dof_rules.stiffness[j, k]
+            stretch = rule.equilibrium - dofs.position[j, k]
+            impulse = h * (rule.stiffness * stretch - rule.damping * dofs.velocity[j, k])
+            diagonal = rule.armature + h * rule.damping + spring
+            started = Table.join(dofs.impulse, dofs.diagonal, dofs.spring, dofs.lag, dofs.change)
+            started[j, k] = impulse, diagonal, spring, 1, 0
+            when(rule.bounded, lambda: self._find_speeds(j, k, swing_bounds))
+
+        def stiffen_cone() -> None:
+            """Pressed into the tip of a narrow cone, a body would rattle from side to side unless that is implicit."""
+            added = h * jnp.abs(self.state.impulse[j, 4]) * sharpness(self.dof_rules.upper[j][4:], swing_bounds[0])
+            Table.join(dofs.diagonal, dofs.spring).add((j, 5), (added, added), alone=True)
+
+        when(plain, lambda: self._measure_plain(j))
+        swing_bounds = when(~plain, lambda _: self._measure_any(j), jnp.zeros(2, h.dtype))
+        dofs.iterated[j] = self.dof_rules.bounded[j]
+        self.each_dof(j, start_dof)
+        when(self.rules.cone[j] & self.dof_rules.free[j, 5], stiffen_cone)
+
+    def update_coriolis(self, j: Array, change: Table) -> None:
+        """Take the centripetal and Coriolis terms from the twists as solved so far, which will move the bodies."""
+        (a, b), geometry = self.ends[j], self.geometry
+        twists = self.frames.twist[a] + change[a], self.frames.twist[b] + change[b]
+        relative, coriolis, scale = _motion(geometry.arm_a[j], geometry.arm_b[j], *twists, self.h)
+        coriolis = when(
+            ~self._is_plain(j) & self.rules.euler[j],
+            lambda own: own + _euler_coriolis(geometry.turns[j], geometry.duals[j], relative[3:]),
+            coriolis,
+        )
+        self.target.add(j, coriolis * (scale * _fade(change[a], change[b], self.h)) - self._coriolis[j], alone=True)
+
+    def add_position_bias(self, j: Array, ahead: Table[Pose]) -> None:
+        """Have the locked axes close the gap that the velocity pass would leave, with the bodies at `ahead`."""
+        gaps, arm_a, arm_b = self.gap(j, ahead), self.geometry.arm_a[j], self.geometry.arm_b[j]
+
+        def held_back(_: Array) -> Array:
+            width, reach = norm(gaps[0]), _MOST_CLOSING_TURN * (norm(arm_a) + norm(arm_b) + 0.01)
+            self.strained.add((), width > _STRAINED * reach)
+            # Closing a wide gap by the linear model would fling the bodies round. A tree's is left to `Trees.project`.
+            share = reach / jnp.maximum(width, reach)
+            linear = gaps[0] * jnp.where(self.in_tree[j], share * share, share)
+            return joined(linear, gaps[1] * (_MOST_CLOSING_TURN / jnp.maximum(norm(gaps[1]), _MOST_CLOSING_TURN)))
+
+        calm = (_STRAINED * _MOST_CLOSING_TURN) ** 2 * (dot(arm_a, arm_a) + dot(arm_b, arm_b) + 1e-4)
+        wide = (dot(gaps[0], gaps[0]) > calm) | (dot(gaps[1], gaps[1]) > _MOST_CLOSING_TURN**2)
+        self.target.add(j, when(wide, held_back, joined(*gaps)) * (-1 / self.h), alone=True)
+
+    def gap(self, j: Array, poses: Table[Pose]) -> tuple[Array, Array]:
+        """How far A is off its locked axes, along and about the world's, with the bodies at `poses`."""
+        (a, b), plain = self.ends[j], self._is_plain(j)
+
+        def of_plain(_: Any) -> tuple[Array, Array]:
+            on_a, on_b, arm_b = self._mounts(j, poses[a], poses[b])
+            return arm_b - on_b.arm, misalignment(on_a.rotation, on_b.rotation, self.dof_rules.free[j, 3])
+
+        gaps = when(plain, of_plain, (jnp.zeros(3, self.h.dtype),) * 2)
+        return when(~plain, lambda _: self._general_gap(j, poses[a], poses[b]), gaps)
+
+    def near_limit(self, j: Array, k: Array) -> Array:
+        """Whether a degree of freedom pressed on a limit in the last step, or may well reach one in this."""
+        (least, most), speed = self._speeds[j, k, VELOCITY_PASS], 2 * self.dofs.velocity[j, k]
+        pressed = self.state.impulse[j, k] != 0
+        return pressed | (speed - _SPECULATIVE_SPEED < least) | (speed + _SPECULATIVE_SPEED > most)
+
+    def bounded_impulse(self, j: Array, k: Array, change: Array, response: Array, phase: Array) -> Array:
+        """Solve one degree of freedom's limits, motor and friction, and return the added impulse. A limit wins."""
+        old, (least, most), mass = self.state.impulse[j, k], self._speeds[j, k, phase], ratio(1, response)
+        unforced = (self.dofs.velocity[j, k] - response * old) + change
+
+        def drive(velocity: Array) -> Array:
+            rule, reach = self.dof_rules[j, k], response * self.h
+            return driven_velocity(velocity, rule.motor_speed, reach * rule.motor_force, reach * rule.friction)
+
+        velocity = jnp.clip(when(self.dof_rules.driven[j, k], drive, unforced), least, most)
+        new = self.state.impulse[j, k] = (velocity - unforced) * mass
+
+        def note_progress() -> None:
+            self.limits_unsettled.add((), jnp.abs(new - old) * response * self.h > _LIMIT_SLOP)
+
+        when(self._softness is None and self.overrun[()], note_progress)
+        return new - old
+
+    def record(self, j: Array) -> None:
+        """Keep the load, the turn count and the warm start, and break the joint if the load is too much."""
+        load, rule = self.load[j] * (1 / self.h), self.rules[j]
+        force, torque = load[:3], load[3:] - cross(self.geometry.arm_a[j], load[:3])
+        self.state.force[j], self.state.torque[j] = force, torque
+
+        def record_dof(k: Any) -> None:
+            def count_turns() -> None:
+                self.state.angles[j, k - 3] = dof.position + self.h * (dof.velocity + dof.change)
+
+            dof, self._stored_impulse[j, k] = self.dofs[j, k], self.state.impulse[j, k]
+            when(k >= 3, count_turns)
+
+        self.each_dof(j, record_dof)
+
+        def snap() -> None:
+            self.state.broken[j], self.state.just_broke[j], self.state.attached[j] = True, True, False
+
+        when((norm(force) > rule.most_force) | (norm(torque) > rule.most_torque), snap)
+
+    def record_position_force(self, j: Array) -> None:
+        self.state.position_force[j] = self.load[j][:3] / self.h
+
+    def tension(self, j: Array) -> Array:
+        """The last step's force, with what its position pass added."""
+        return self.state.force[j] + self.state.position_force[j]
+
+    def restore_warm_starts(self) -> None:
+        """Forget the impulses of the position pass."""
+
+        def restore(j: Array, k: Any) -> None:
+            self.state.impulse[j, k] = self._stored_impulse[j, k]
+
+        self.each_active(lambda j: self.each_dof(j, partial(restore, j)))
+
+    def _find_speeds(self, j: Array, k: Any, swing_bounds: Array) -> None:
+        """The velocities between which a degree of freedom stays within its limits."""
+        own, here, h = self.dof_rules[j, k], self.dofs.position[j, k], self.h
+        in_cone, bound = self.rules.cone[j] & (k >= 4), jnp.where(k == 4, swing_bounds[0], swing_bounds[1])
+        noise = jnp.where(k < 3, position_noise(self.frames.pose.position[self.ends[j][0]]), 1e-6)
+        gaps = here - jnp.where(in_cone, -bound, own.lower), jnp.where(in_cone, bound, own.upper) - here
+        least, most = (
+            least_speeds(gap, noise, _LIMIT_SLOP, h)
+            if self._softness is None
+            else soft_speeds(gap, sign * self.dofs.velocity[j, k], self._softness, h)
+            for gap, sign in zip(gaps, (1, -1), strict=True)
+        )
+        if self._softness is None:
+            self.overrun.add((), jnp.minimum(*gaps) < -_OVERRUN)
+        for phase in (VELOCITY_PASS, POSITION_PASS):
+            self._speeds[j, k, phase] = least[phase], -most[phase]
+
+    def _is_plain(self, j: Array) -> Any:
+        """A tree's hinge or weld skips what only other joints need."""
+        return self.rules.plain[j] & self.in_tree[j] if self._traversal.branches else np.False_
+
+    def _frame(self, j: Array, end: str) -> Pose:
+        return Pose(getattr(self.state, "anchor_" + end)[j], getattr(self.state, "rotation_" + end)[j])
+
+    def _mounts(self, j: Array, a: Pose, b: Pose) -> tuple[Mount, Mount, Array]:
+        """Both copies of the frame, and the arm from B's origin to A's anchor."""
+        on_a, on_b = mount(a, self._frame(j, "a")), mount(b, self._frame(j, "b"))
+        return on_a, on_b, a.position - b.position + on_a.arm
+
+    def _measure_plain(self, j: Array) -> None:
+        (a, b), geometry = (self.frames[body] for body in self.ends[j]), self.geometry
+        arm = rotate(a.pose.rotation, self.state.anchor_a[j])
+        arms = geometry.arm_a[j], geometry.arm_b[j] = arm - a.center, a.pose.position - b.pose.position + arm - b.center
+        relative, coriolis, scale = _motion(*arms, a.twist, b.twist, self.h)
+        coriolis = self._coriolis[j] = coriolis * scale
+
+        def turn(target: Array) -> Array:
+            on_a, on_b, _ = self._mounts(j, *(self.frames.pose[body] for body in self.ends[j]))
+            axis = geometry.turns[j, 0] = geometry.duals[j, 0] = on_b.axes[0]
+            velocity = self.dofs.velocity[j, 3] = dot(axis, relative[3:] + coriolis[3:])
+            self.dofs.position[j, 3] = unwrap(hinge_angle(on_a.rotation, on_b.rotation), self.state.angles[j, 0])
+            return target + axis * velocity
+
+        target = coriolis - relative
+        self.target[j] = joined(target[:3], when(self.dof_rules.free[j, 3], turn, target[3:]))
+
+    def _measure_any(self, j: Array) -> Array:
+        """Returns the bounds of a cone's swings."""
+        a, b = (self.frames[body] for body in self.ends[j])
+        on_a, on_b, arm_b = self._mounts(j, a.pose, b.pose)
+        arms, slides = (on_a.arm - a.center, arm_b - b.center), on_b.axes
+        (angles, turns, duals), swing_bounds = self._turning(j, on_a, on_b)
+        relative, coriolis, scale = _motion(*arms, a.twist, b.twist, self.h)
+        coriolis += jnp.where(self.rules.euler[j], _euler_coriolis(turns, duals, relative[3:]), 0)
+        coriolis = self._coriolis[j] = coriolis * scale
+        sliding, turning = jnp.split(relative + coriolis, 2)
+        velocity = jnp.where(self.dof_rules.free[j], joined(matvec(slides, sliding), matvec(duals, turning)), 0)
+        self.geometry[j], self.load[j] = Geometry(*arms, slides, turns, duals), 0
+        self.dofs.position[j], self.dofs.velocity[j] = joined(matvec(slides, arm_b - on_b.arm), angles), velocity
+        self.target[j] = coriolis - relative + joined(vecmat(velocity[:3], slides), vecmat(velocity[3:], turns))
+        return swing_bounds
+
+    def _gap_of_any(self, j: Array, a: Pose, b: Pose) -> tuple[Array, Array]:
+        (on_a, on_b, arm_b), free, held = self._mounts(j, a, b), self.dof_rules.free[j], self.dof_rules.lower[j]
+
+        def turned(_: Array) -> Array:
+            turning = self._turning(j, on_a, on_b)[0]
+            return vecmat(jnp.where(free[3:], 0, turning.angles - held[3:]), turning.axes)
+
+        linear = vecmat(jnp.where(free[:3], 0, matvec(on_b.axes, arm_b - on_b.arm) - held[:3]), on_b.axes)
+        return linear, when(~free[3:].all(), turned, jnp.zeros_like(linear))
+
+    def _turning(self, j: Array, on_a: Mount, on_b: Mount) -> tuple[Turning, Array]:
+        """With the bounds of a cone's swings."""
+        rule, nothing = self.rules[j], jnp.zeros_like(on_a.arm)
+
+        def by_euler(_: Turning) -> Turning:
+            turning = euler(on_a.axes, on_b.axes)
+            near = jnp.where(self.dof_rules.free[j][3:], self.state.angles[j], self.dof_rules.lower[j][3:])
+            return turning._replace(angles=unwrap(turning.angles, near))
+
+        turning = when(rule.euler, by_euler, Turning(nothing, on_a.axes, on_a.axes))
+        return when(rule.cone, lambda _: cone(on_a, on_b, self.dof_rules.upper[j][4:]), (turning, nothing[:2]))
+
+
+def follow_rules(rules: Rules, state: Table) -> None:
+    """Drop the warm starts of bounds that are gone, and count a locked angle's turns from where it is held."""
+
+    def follow(j: Array) -> None:
+        state.impulse[j] = jnp.where(rules.dofs.bounded[j], state.impulse[j], 0)
+        state.angles[j] = jnp.where(rules.dofs.free[j][3:], state.angles[j], rules.dofs.lower[j][3:])
+
+    each(len(rules.dofs), follow, parallel=True)
+
+
+def joint_ends(graph: JointGraph, state: Table) -> Table[tuple[Array, Array]]:
+    """Each joint's A and B. Where none can change, all worlds share them, which makes cheaper indices."""
+    source = state if graph.rewirable.any() else Table.constant(graph)
+    return Table.join(source.body_a, source.body_b)
+
+
+@jax.jit
+def axis_of(slides: Array, turns: Array, k: Array) -> Array:
+    """Row `k` of the six, as a twist or a wrench at the anchor."""
+    is_k = jnp.arange(6) == k
+    rows = jnp.where(is_k[:, None], jnp.concatenate([slides, turns]), 0)
+    return joined(rows[:3].sum(0), rows[3:].sum(0))
+
+
+@jax.jit
+def _motion(arm_a: Array, arm_b: Array, twist_a: Array, twist_b: Array, h: Array) -> tuple[Array, Array, Array]:
+    """The relative twist at the anchor, its centripetal and Coriolis terms, and the time for which those act.
+
+    That is half a step. Bodies move along chords, and a chord then ends on the joint's arc, as in SHAKE, so energy is
+    kept.
+    """
+    spin_a, spin_b = twist_a[3:], twist_b[3:]
+    around_a, around_b = cross(spin_a, arm_a), cross(spin_b, arm_b)
+    sliding, turning = (twist_a[:3] + around_a) - (twist_b[:3] + around_b), spin_a - spin_b
+    linear = cross(spin_b, around_b + 2 * sliding) - cross(spin_a, around_a)
+    # The series fails as the turn in a step nears a radian. Fading it leaves a projection, which only loses energy.
+    turn = h * h * jnp.maximum(dot(spin_a, spin_a), dot(spin_b, spin_b))
+    return joined(sliding, turning), joined(linear, cross(spin_b, turning)), h / (2 + 2 * turn * turn)
+
+
+@jax.jit
+def _euler_coriolis(turns: Array, duals: Array, turning: Array) -> Array:
+    """The terms that come from each axis being carried by those before it."""
+    first, second, third = turns * matvec(duals, turning)[:, None]
+    return joined(jnp.zeros_like(turning), cross(first, second) + cross(first + second, third))
+
+
+@jax.jit
+def _fade(change_a: Array, change_b: Array, h: Array) -> Array:
+    """Where a whip cracks, the Coriolis terms would add energy, while leaving them out only loses some."""
+    return 1 / (1 + jnp.maximum(dot(change_a[3:], change_a[3:]), dot(change_b[3:], change_b[3:])) * (h / _JOLT) ** 2)

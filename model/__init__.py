@@ -1,0 +1,63 @@
+"""The description of a world on the host, and how it becomes arrays."""
+
+from . import rotations
+from .arrays import initial_state
+from .copies import Copies, all_items, copy_into, named_items
+from .drivers import Car, Character, Controller
+from .fittings import KEYFRAME_GROUPS, Keyframe, Site, Tendon
+from .items import Item, UnknownNameError, default_values, name_of, unknown
+from .parts import COORDINATE_SIZES, FRAME, LAYER_PARTS, Actuator, Body, Coordinate, Joint, Share
+from .scene import SceneSpec
+from .sections import KINDS, describe
+from .shapes import SIZE, SIZE_PARTS, Box, Capsule, Cylinder, Plane, Shape, Sphere, sized
+from .surfaces import MOST_POINTS, ConvexHull, Heightfield, Mesh
+from .topology import Topology, resolve
+from .variables import as_property
+
+__all__ = [
+    "COORDINATE_SIZES",
+    "FRAME",
+    "KEYFRAME_GROUPS",
+    "KINDS",
+    "LAYER_PARTS",
+    "MOST_POINTS",
+    "SIZE",
+    "SIZE_PARTS",
+    "Actuator",
+    "Body",
+    "Box",
+    "Capsule",
+    "Car",
+    "Character",
+    "Controller",
+    "ConvexHull",
+    "Coordinate",
+    "Copies",
+    "Cylinder",
+    "Heightfield",
+    "Item",
+    "Joint",
+    "Keyframe",
+    "Mesh",
+    "Plane",
+    "SceneSpec",
+    "Shape",
+    "Share",
+    "Site",
+    "Sphere",
+    "Tendon",
+    "Topology",
+    "UnknownNameError",
+    "all_items",
+    "as_property",
+    "copy_into",
+    "default_values",
+    "describe",
+    "initial_state",
+    "name_of",
+    "named_items",
+    "resolve",
+    "rotations",
+    "sized",
+    "unknown",
+]

@@ -1,0 +1,80 @@
+"""One world's state at its start."""
+
+from typing import Any
+
+import numpy as np
+
+from jointwise._motion import room_for
+from jointwise._schema import (
+    FLUID,
+    GROUPS,
+    STATIC,
+    ContactArrays,
+    ControllerArrays,
+    Group,
+    JointState,
+    State,
+    WorldArrays,
+)
+
+from . import rotations
+from .scene import SceneSpec
+from .topology import Topology
+
+
+def initial_state(scene: SceneSpec, topology: Topology) -> State:
+    layout = topology.layout
+    own = "gravity", *["softness"] * layout.is_soft, *FLUID * (layout.drag_axes is not None)
+    groups: dict[str, Any] = {
+        "world": WorldArrays.allocate(**{name: getattr(scene, name) for name in own}),
+        "bodies": _from_items("bodies", [body._resolved() for body in scene.bodies]),
+        "contacts": ContactArrays.allocate(layout.max_contacts),
+    }
+    for group in ("shapes", "joints", "actuators", "tendons", "sites", "characters", "cars"):
+        if len(items := getattr(scene, group)) or group in ("shapes", "joints", "actuators"):
+            groups[group] = _from_items(group, [item._values for item in items])
+    if count := len(topology.controllers):
+        parameters = np.zeros((count, room_for(max(topology.controller_points))))
+        groups["controllers"] = ControllerArrays.allocate(count, parameters=parameters, commanded=np.zeros((count, 2)))
+    if scene._variables:
+        groups["variables"] = dict(scene._variables)
+    bodies = groups["bodies"]
+    bodies.linear_velocity[bodies.type == STATIC] = bodies.angular_velocity[bodies.type == STATIC] = 0
+    for body, character in zip(layout.characters, scene.characters, strict=True):
+        if character.yaw and character.heading_follows_yaw:
+            bodies.rotation[body] = np.cos(character.yaw / 2), 0, 0, np.sin(character.yaw / 2)
+    return State(**groups, joint_state=_joint_state(scene, topology, bodies))
+
+
+def _from_items(group: str, items: list[dict[str, np.ndarray]]) -> Group:
+    kind = GROUPS[group]
+    given = {
+        name: np.reshape([item[name] for item in items], (-1, *row.shape))
+        for name, row in kind.properties().items()
+        if name in kind.saved_keys
+    }
+    return kind.allocate(len(items), **given)
+
+
+def _joint_state(scene: SceneSpec, topology: Topology, bodies: Any) -> JointState:
+    """Capture each joint's frame relative to both its bodies."""
+    graph, members = topology.layout.graph, list(scene.joints)
+    enabled, has_body = np.append(bodies.enabled, True), graph.body_a < len(scene.bodies)
+    positions = np.concatenate([bodies.position, np.zeros((1, 3))])
+    inverses = np.concatenate([bodies.rotation, [[1, 0, 0, 0]]]) * (1, -1, -1, -1)
+    attached = has_body & enabled[graph.body_a] & enabled[graph.body_b]
+    state: Any = JointState.allocate(
+        len(graph.lead), body_a=graph.body_a, body_b=graph.body_b, carrier=graph.body_a, attached=attached
+    )
+    for member, j in zip(members, topology.solver_joint, strict=True):
+        state.attached[j] &= member.enabled
+    for j, lead in enumerate(graph.lead):
+        joint = members[lead]
+        anchor = positions[graph.body_a[j]] if joint._anchor is None else joint._anchor
+        state.written_anchor[j], state.written_rotation[j] = anchor, joint._rotation
+        state.pending[j, 0] = joint._anchor is not None and not has_body[j]
+        frames = {"a": (anchor, joint._rotation), "b": joint._frame_b or (anchor, joint._rotation)}
+        for end, body in (("a", graph.body_a[j]), ("b", graph.body_b[j])):
+            state["anchor_" + end][j] = rotations.matrix(inverses[body]) @ (frames[end][0] - positions[body])
+            state["rotation_" + end][j] = rotations.product(inverses[body], frames[end][1])
+    return state

@@ -1,0 +1,152 @@
+"""Copy bodies, joints and actuators into a scene, under new names and at a new place."""
+
+import copy
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jointwise._checks import suggestion
+from jointwise._schema import DRIVERS, PROPERTIES
+
+from . import rotations
+from .drivers import Car, Character, Controller
+from .fittings import KEYFRAME_GROUPS, Keyframe, Site, Tendon
+from .items import Item, UnknownNameError
+from .parts import Actuator, Body, Joint
+from .scene import SceneSpec
+
+_GROUPS = ("bodies", "joints", "actuators")
+_WORLD_VECTORS = ("linear_velocity", "angular_velocity", "force", "torque")
+Chosen = dict[str, set[str]]  # Names, by group.
+
+
+class Copies(NamedTuple):
+    """The handles of what was added, by the names of the originals."""
+
+    bodies: dict[str, Body]
+    joints: dict[str, Joint]
+    actuators: dict[str, Actuator]
+    controllers: dict[str, Controller]
+    characters: dict[str, Character]
+    cars: dict[str, Car]
+    tendons: dict[str, Tendon]
+    sites: dict[str, Site]
+
+
+def all_items(scene: SceneSpec) -> Chosen:
+    chosen = {group: set(getattr(scene, group).names) for group in (*_GROUPS, "tendons", "sites")}
+    return chosen | {"variables": set(scene._variables), "keyframes": set(scene._keyframes)}
+
+
+def named_items(scene: SceneSpec, names: Any) -> Chosen:
+    """What these names and handles stand for, with what belongs to them."""
+    chosen: Chosen = {group: set() for group in _GROUPS}
+    for item in [names] if isinstance(names, str) or not isinstance(names, Iterable) else names:
+        if not isinstance(item, str | Item):
+            raise TypeError(f"`clone` needs names or handles of bodies and joints, not {item!r}.")
+        name = item if isinstance(item, str) else item.name
+        groups = [
+            group for group in _GROUPS if name in getattr(scene, group) and getattr(item, "_group", group) == group
+        ]
+        if not groups:
+            known = [name for group in _GROUPS for name in getattr(scene, group).names]
+            raise UnknownNameError(f"There is no body or joint named {name!r} to clone. {suggestion(name, known)}")
+        for group in groups:
+            chosen[group].add(name)
+    # A joint that only has a named body's name, as in many model files, does not count as asking for it alone.
+    if chosen["joints"] <= chosen["bodies"]:
+        chosen["joints"] |= {joint.name for joint in scene.joints if joint.body_a in chosen["bodies"]}
+    for name in chosen["joints"]:
+        if (joint := scene.joints[name])._imported and joint.body_a not in chosen["bodies"]:
+            raise ValueError(f"{joint} is one of {joint.body_a!r}'s own in its model file. Clone that body with it.")
+    chosen["sites"] = {site.name for site in scene.sites if site.body in chosen["bodies"]}
+    chosen["tendons"] = {tendon.name for tendon in scene.tendons if tendon._joints.keys() <= chosen["joints"]}
+    chosen["actuators"] |= {
+        one.name for one in scene.actuators if one.joint in chosen["joints"] or one.tendon in chosen["tendons"]
+    }
+    return chosen
+
+
+def copy_into(scene: SceneSpec, source: SceneSpec, chosen: Chosen, prefix: str, position: Any, rotation: Any) -> Copies:
+    """Nothing is added unless all of it can be."""
+    if not isinstance(prefix, str):
+        raise TypeError(f"`prefix` must be a string, not {prefix!r}.")
+    shift, turn = (
+        row.checked("The copy", row.default if value is None else value)
+        for row, value in ((PROPERTIES["bodies"]["position"], position), (PROPERTIES["bodies"]["rotation"], rotation))
+    )
+    matrix, chosen = rotations.matrix(turn), chosen | dict.fromkeys(DRIVERS, chosen["bodies"])
+
+    def renamed(group: str, name: Any) -> Any:
+        return prefix + name if name in chosen[group] else name
+
+    def placed(position: Any, rotation: Any) -> tuple[Any, Any]:
+        return shift + matrix @ position, rotations.product(turn, np.asarray(rotation))
+
+    def moved(part: str, numbers: tuple[float, ...]) -> tuple[float, ...]:
+        """A keyframe's numbers. Only a free joint's and a mocap body's are in world axes."""
+        if len(numbers) == 7:
+            return tuple(np.concatenate(placed(numbers[:3], numbers[3:])).tolist())
+        return (*(matrix @ numbers[:3]).tolist(), *numbers[3:]) if (part, len(numbers)) == ("qvel", 6) else numbers
+
+    made = {
+        group: {item.name: copy.deepcopy(item) for item in getattr(source, group) if item.name in chosen[group]}
+        for group in Copies._fields
+    }
+    copies = Copies(**made)
+    added = [(group, item) for group, items in made.items() for item in items.values()]
+    added += [("shapes", shape) for body in copies.bodies.values() for shape in body.shapes]
+    for group, item in added:
+        if prefix + item.name in getattr(scene, group):
+            raise ValueError(
+                f"The copy of {item} would be {prefix + item.name!r}, which is taken. Use another `prefix`."
+            )
+    variables = {prefix + name: source._variables[name] for name in sorted(chosen.get("variables", ()))}
+    for name in variables.keys() & scene._variables.keys():
+        raise ValueError(f"The copy of a variable would be {name!r}, which is taken. Use another `prefix`.")
+    scene._variables |= variables
+    for _, item in added:
+        item._name = prefix + item.name
+    for body in copies.bodies.values():
+        body.position, body.rotation = placed(body.position, body.rotation)
+        body.set(**{name: matrix @ getattr(body, name) for name in _WORLD_VECTORS})
+        for shape in body.shapes:
+            shape._body = body.name
+    for joint in copies.joints.values():
+        joint._bodies = {end: renamed("bodies", name) for end, name in joint._bodies.items()}
+        joint._rotation = rotations.product(turn, joint._rotation)
+        joint._anchor = None if joint._anchor is None else shift + matrix @ joint._anchor
+        if joint._frame_b:
+            joint._frame_b = placed(*joint._frame_b)
+    for character in copies.characters.values():
+        if character.yaw or not character.heading_follows_yaw:
+            character.set(yaw=character.yaw + math.atan2(matrix[1, 0], matrix[0, 0]))
+    for actuator in copies.actuators.values():
+        actuator._joint, actuator._tendon = renamed("joints", actuator.joint), renamed("tendons", actuator.tendon)
+    for tendon in copies.tendons.values():
+        tendon._joints = {renamed("joints", name): powers for name, powers in tendon._joints.items()}
+    for site in copies.sites.values():
+        site._body = renamed("bodies", site.body)
+    for name in source.keyframes if "keyframes" in chosen else ():
+        earlier = scene._keyframes.get(prefix + name, Keyframe((), (), (), ()))
+        scene._keyframes[prefix + name] = Keyframe(
+            *(
+                old + tuple((renamed(group, item), moved(part, numbers)) for item, numbers in new)
+                for (part, group), old, new in zip(
+                    KEYFRAME_GROUPS.items(), earlier, source._keyframes[name], strict=True
+                )
+            )
+        )
+
+    for group, item in added:
+        getattr(scene, group)._add(item)
+    scene._excluded |= {(renamed("bodies", a), renamed("bodies", b)) for a, b in source._excluded}
+    shapes = {shape.name for shape in source.shapes if shape.body in chosen["bodies"]}
+    for names, (friction, margin) in list(source._included.items()):
+        scene.include_collision(*(prefix * (name in shapes) + name for name in names), friction=friction, margin=margin)
+    if source._coordinates is not None:
+        own = [one._replace(joint=prefix + one.joint) for one in source._coordinates if one.joint in chosen["joints"]]
+        scene._coordinates = (scene._coordinates or []) + own
+    return copies

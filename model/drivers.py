@@ -1,0 +1,41 @@
+"""What may drive a body: a kinematic controller, a character or a car. Each has its body's name."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from jointwise._motion import checked_function
+
+from .items import Item
+
+
+class Controller(Item):
+    _group = "controllers"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._functions: tuple[Callable, ...] = ()
+
+    @property
+    def functions(self) -> tuple[Callable, ...]:
+        """Those that its `Parametric` paths may use."""
+        return self._functions
+
+    def set(self, **properties: Any) -> Self:
+        given = properties.pop("functions", None)
+        given = self._functions if given is None else given if isinstance(given, list | tuple) else [given]
+        functions = tuple(checked_function(str(self), function) for function in given)
+        super().set(**properties)
+        self._functions = functions
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Controller":
+        """A copy follows the same functions, which are told apart by identity."""
+        return Controller(self.name).set(functions=self._functions, **self._values)
+
+
+class Character(Item):
+    _group = "characters"
+
+
+class Car(Item):
+    _group = "cars"

@@ -1,0 +1,71 @@
+"""Which of a scene's shapes may touch, with what material, and how much room their contacts get."""
+
+from typing import Any
+
+import numpy as np
+
+from jointwise._solver import Materials
+from jointwise.collision import (
+    BOX,
+    CAPSULE,
+    CYLINDER,
+    EXCLUDED,
+    GROUNDS,
+    HEIGHTFIELD,
+    HULL,
+    MESH,
+    SPHERE,
+    Filter,
+    Pairs,
+    either_way,
+    list_pairs,
+)
+from jointwise.joints import JointGraph
+
+from .items import number_of
+from .scene import SceneSpec
+
+# Room for each shape. Loose bodies pack tightly; a contact is shared by two shapes.
+_JOINTED_CONTACTS = {SPHERE: 2, CAPSULE: 2, CYLINDER: 10, BOX: 10, HULL: 10}
+_LOOSE_CONTACTS = {SPHERE: 6, CAPSULE: 10, CYLINDER: 24, BOX: 24, HULL: 24}
+_ON_TERRAIN, _SPARE_CONTACTS = 2, 8
+
+
+def pair_up(
+    scene: SceneSpec, graph: JointGraph, body: np.ndarray, fixed: dict[str, Any]
+) -> tuple[Pairs, np.ndarray, Materials]:
+    """Also returns each joint's bond: the number of its pair of bodies, or -1 if it is rewirable."""
+    bodies, shapes = ({name: i for i, name in enumerate(items.names)} for items in (scene.bodies, scene.shapes))
+    bonds: dict[int, int] = {}
+    joint_bond = [
+        -1 if rewirable else bonds.setdefault(int(either_way(a, b)), len(bonds))
+        for a, b, rewirable in zip(graph.body_a, graph.body_b, graph.rewirable, strict=True)
+    ]
+    for names in scene._excluded:
+        bonds[either_way(*(number_of(name, bodies, "bodies", "exclude_collision") for name in names))] = EXCLUDED
+    kind, explicit, reach = np.array([shape._kind for shape in scene.shapes], int), {}, np.zeros(len(shapes))
+    for names, (friction, margin) in scene._included.items():
+        ends = [number_of(name, shapes, "shapes", "include_collision") for name in names]
+        if body[ends[0]] == body[ends[1]] or np.isin(kind[ends], GROUNDS).all():
+            raise ValueError(
+                f"The shapes {names[0]!r} and {names[1]!r} cannot collide: neither can move against the other."
+            )
+        explicit[either_way(*ends)] = [-1 if value is None else value for value in (friction, margin)]
+        reach[ends] = np.maximum(reach[ends], (margin or 0) / 2)
+    bond_keys, explicit_keys = np.array(sorted(bonds), int), np.array(sorted(explicit), int)
+    bits = np.stack([fixed["collision_type"], fixed["collision_affinity"]], -1).astype(int)
+    rules = Filter(kind, body, bits, bond_keys, np.array([bonds[key] for key in bond_keys], int), explicit_keys)
+    given = np.array([explicit[key] for key in explicit_keys], float).reshape(-1, 2)
+    materials = Materials(fixed["priority"].astype(int), fixed["slippery"].astype(bool), reach, given)
+    return list_pairs(rules), np.array(joint_bond, int), materials
+
+
+def contact_room(scene: SceneSpec, pairs: Pairs, loose: np.ndarray) -> int:
+    kind, body = pairs.filter.kind, pairs.filter.body
+    extra = _ON_TERRAIN * bool(np.isin(kind[pairs.shapes], (MESH, HEIGHTFIELD)).any())
+    usual = _SPARE_CONTACTS + sum(
+        (_LOOSE_CONTACTS if loose[body[shape]] else _JOINTED_CONTACTS)[kind[shape]] + extra
+        for shape in pairs.shapes
+        if kind[shape] not in GROUNDS
+    )
+    return min(pairs.most_points, usual if scene.max_contacts is None else scene.max_contacts)

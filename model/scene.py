@@ -1,0 +1,244 @@
+"""A mutable description of one world."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jointwise._checks import POSITIVE, Property, suggestion, whole_number
+from jointwise._schema import PROPERTIES
+from jointwise._solver import MIXES
+
+from . import variables
+from .drivers import Car, Character, Controller
+from .fittings import Keyframe, Site, Tendon
+from .items import Items, name_of
+from .parts import Actuator, Body, Coordinate, Joint
+from .shapes import Shape
+
+_DT = Property("dt", 1.0, "s", "", POSITIVE)
+_MOST = {"substeps": 10_000, "iterations": 10_000, "max_contacts": 100_000}
+
+
+class SceneSpec:
+    """What is in a scene. The public `Scene` adds reading files, copying and building."""
+
+    dt: float
+    gravity: Any
+    substeps: int
+    iterations: int
+    max_contacts: int | None
+    friction_mix: str
+    restitution_mix: str
+    softness: float
+    fluid_density: float
+    fluid_viscosity: float
+    wind: Any
+
+    def __init__(
+        self,
+        dt: float = 1 / 120,
+        gravity: Any = (0, 0, -9.81),
+        substeps: int = 1,
+        iterations: int = 4,
+        max_contacts: int | None = None,
+        friction_mix: str = "geometric",
+        restitution_mix: str = "max",
+        *,
+        softness: float = 0,
+        fluid_density: float = 0,
+        fluid_viscosity: float = 0,
+        wind: Any = (0, 0, 0),
+    ) -> None:
+        self.dt, self.gravity, self.substeps, self.iterations = dt, gravity, substeps, iterations
+        self.max_contacts, self.friction_mix, self.restitution_mix = max_contacts, friction_mix, restitution_mix
+        self.fluid_density, self.fluid_viscosity, self.wind = fluid_density, fluid_viscosity, wind
+        self.softness = softness
+        self._variables: dict[str, np.ndarray] = {}
+        self._bodies: Items[Body] = Items("bodies")
+        self._shapes: Items[Shape] = Items("shapes")
+        self._joints: Items[Joint] = Items("joints")
+        self._actuators: Items[Actuator] = Items("actuators")
+        self._tendons: Items[Tendon] = Items("tendons")
+        self._sites: Items[Site] = Items("sites")
+        self._keyframes: dict[str, Keyframe] = {}
+        self._controllers: Items[Controller] = Items("controllers")
+        self._characters: Items[Character] = Items("characters")
+        self._cars: Items[Car] = Items("cars")
+        self._excluded: set[tuple[str, str]] = set()
+        self._included: dict[tuple[str, str], tuple[float | None, float | None]] = {}  # Friction and margin.
+        self._coordinates: list[Coordinate] | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "dt":
+            value = _DT.checked("Scene", value).item()
+        elif name in PROPERTIES["world"]:
+            value = PROPERTIES["world"][name].checked("Scene", value)
+            value = tuple(value.tolist()) if value.ndim else value.item()
+        elif name in _MOST:
+            if not (name == "max_contacts" and value is None):
+                value = whole_number(name, value, int(name != "max_contacts"), _MOST[name])
+        elif name in ("friction_mix", "restitution_mix") and value not in MIXES:
+            raise ValueError(f"`{name}` cannot be {value!r}. {suggestion(value, MIXES)}")
+        super().__setattr__(name, value)
+
+    @property
+    def bodies(self) -> Items[Body]:
+        return self._bodies
+
+    @property
+    def shapes(self) -> Items[Shape]:
+        return self._shapes
+
+    @property
+    def joints(self) -> Items[Joint]:
+        return self._joints
+
+    @property
+    def actuators(self) -> Items[Actuator]:
+        return self._actuators
+
+    @property
+    def tendons(self) -> Items[Tendon]:
+        return self._tendons
+
+    @property
+    def sites(self) -> Items[Site]:
+        return self._sites
+
+    @property
+    def keyframes(self) -> tuple[str, ...]:
+        """The names of an imported model's keyframes, for `worlds.set_keyframe`."""
+        return tuple(self._keyframes)
+
+    @property
+    def controllers(self) -> Items[Controller]:
+        return self._controllers
+
+    @property
+    def characters(self) -> Items[Character]:
+        return self._characters
+
+    @property
+    def cars(self) -> Items[Car]:
+        return self._cars
+
+    def add_body(self, name: str, *shapes: Shape, type: str = "dynamic", **properties: Any) -> Body:
+        """Add a body with copies of these shapes. A shape with no name takes the body's, numbered if need be."""
+        self._bodies._require_unused(name)
+        for shape in shapes:
+            if not isinstance(shape, Shape):
+                raise TypeError(
+                    f"Body {name!r}: {shape!r} is not a shape, such as Sphere(0.1). Give properties by name."
+                )
+        named = [shape._name for shape in shapes if shape._name is not None]
+        for shape_name in named:
+            self._shapes._require_unused(shape_name)
+            if named.count(shape_name) > 1:
+                raise ValueError(f"Body {name!r} has two shapes named {shape_name!r}. Choose another name for one.")
+        body = Body(name, [copy.deepcopy(shape) for shape in shapes]).set(type=type, **properties)
+        for shape in body.shapes:
+            shape._name, shape._body = shape._name or self._shapes._unused(name, named), name
+            self._shapes._add(shape)
+        return self._bodies._add(body)
+
+    def add_joint(
+        self,
+        name: str,
+        type: str = "fixed",
+        body_a: str | Body | None = None,
+        body_b: str | Body | None = None,
+        anchor: Any = None,
+        axis: Any = None,
+        secondary_axis: Any = None,
+        frame_rotation: Any = None,
+        rewirable: bool = False,
+        **properties: Any,
+    ) -> Joint:
+        """Join A to B, or to the world. Each coordinate is A relative to B, and starts at zero.
+
+        The frame is in world axes, with the bodies where they stand: X is `axis` and Y `secondary_axis`, or give
+        `frame_rotation`. `anchor` defaults to A's position. Only a `rewirable` joint, or one with no A, can change
+        its bodies at run time.
+        """
+        self._joints._require_unused(name)
+        frame = {"anchor": anchor, "axis": axis, "secondary_axis": secondary_axis, "frame_rotation": frame_rotation}
+        joint = Joint(name).set(type=type, body_a=body_a, body_b=body_b, rewirable=rewirable, **frame, **properties)
+        return self._joints._add(joint)
+
+    def add_actuator(
+        self,
+        name: str,
+        joint: str | Joint | None = None,
+        kind: str = "force",
+        gear: float = 1,
+        kp: float = 0,
+        kd: float = 0,
+        control_range: Any = None,
+        force_range: Any = None,
+        **properties: Any,
+    ) -> Actuator:
+        """Drive a hinge or a slider by a force, or by a "position" (`kp`, `kd`) or "velocity" (`kd`) servo.
+
+        To drive a tendon, give `tendon` in place of `joint`.
+        """
+        self._actuators._require_unused(name)
+        if joint is None and properties.get("tendon") is None:
+            raise TypeError(f"Actuator {name!r} needs a `joint` or a `tendon` to drive.")
+        gains = {"gear": gear, "kp": kp, "kd": kd, "control_range": control_range, "force_range": force_range}
+        return self._actuators._add(Actuator(name).set(joint=joint, kind=kind, **gains, **properties))
+
+    def add_tendon(self, name: str, joints: Mapping[Any, Any], **properties: Any) -> Tendon:
+        """Give some hinges and sliders one length: the sum of their positions, each times its coefficient.
+
+        `joints` maps each to its coefficient, or to those of its first to fourth powers. With equal `limits`, such as
+        (0, 0), the length is fixed, so one joint follows the others.
+        """
+        self._tendons._require_unused(name)
+        return self._tendons._add(Tendon(name).set(joints=joints or {}, **properties))
+
+    def add_site(self, name: str, body: str | Body, position: Any = None, rotation: Any = None) -> Site:
+        """Mark a frame on a body, in that body's axes. It has a gyro and an accelerometer."""
+        self._sites._require_unused(name)
+        return self._sites._add(Site(name).set(body=name_of(body, "bodies"), position=position, rotation=rotation))
+
+    def add_controller(self, body: str | Body, max_points: int = 16, functions: Sequence[Callable] = ()) -> Controller:
+        """Let commands move a body while it is kinematic. `functions` are those that `Parametric` paths may use."""
+        return self._controllers._add(
+            Controller(name_of(body, "bodies")).set(max_points=max_points, functions=functions)
+        )
+
+    def add_character(self, body: str | Body, **properties: Any) -> Character:
+        """Make a dynamic body stay upright, walk, jump, climb stairs and ride platforms."""
+        return self._characters._add(Character(name_of(body, "bodies")).set(**properties))
+
+    def add_car(self, body: str | Body, **properties: Any) -> Car:
+        """Give a dynamic body four sprung wheels at the lower corners of its shapes. Forward is +X."""
+        return self._cars._add(Car(name_of(body, "bodies")).set(**properties))
+
+    def add_variable(self, name: str, value: Any) -> None:
+        """Give each world an array of your own, such as a goal or a score, with the type and start of `value`."""
+        self._variables[name] = variables.checked(name, value, self._variables)
+
+    def exclude_collision(self, body_a: str | Body, body_b: str | Body) -> None:
+        """Never let these two bodies collide."""
+        self._excluded.add((name_of(body_a, "bodies"), name_of(body_b, "bodies")))
+
+    def include_collision(
+        self, shape_a: str | Shape, shape_b: str | Shape, *, friction: float | None = None, margin: float | None = None
+    ) -> None:
+        """Let two shapes collide whatever their `collision_type`, their bodies' joint and `exclude_collision` say.
+
+        Their `friction` and `margin` are the pair's own, if given.
+        """
+        names = sorted(name_of(shape, "shapes") for shape in (shape_a, shape_b))
+        friction, margin = (
+            None if value is None else PROPERTIES["shapes"][name].checked("include_collision", value).item()
+            for name, value in (("friction", friction), ("margin", margin))
+        )
+        self._included[names[0], names[1]] = friction, margin
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.bodies)} bodies, {len(self.joints)} joints, {len(self.actuators)} actuators"
+        return f"Scene({counts}, dt={self.dt:g})"

@@ -1,0 +1,269 @@
+"""Resolve a scene's names into the static structure that all its worlds share."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from jax.sharding import Mesh
+
+from jointwise._schema import DRIVERS
+from jointwise._solver import Layout
+from jointwise.collision import MOST_SHAPES, MeshData, gather
+from jointwise.joints import DEGREE, JointGraph, Terms, Transmissions, span
+
+from .fittings import Keyframe
+from .items import number_of
+from .pairing import contact_room, pair_up
+from .scene import SceneSpec
+from .shapes import Shape
+
+MOST_BODIES, MOST_TENDONS = 10_000, 256
+MOST_GEOMETRY_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Topology:
+    """Equal for equal scenes, so that their worlds have the same pytree structure."""
+
+    layout: Layout
+    bodies: tuple[str, ...]
+    shapes: tuple[str, ...]
+    joints: tuple[str, ...]
+    actuators: tuple[str, ...]
+    tendons: tuple[str, ...]
+    sites: tuple[str, ...]
+    keyframes: tuple[tuple[str, Keyframe], ...]
+    controllers: tuple[str, ...]
+    characters: tuple[str, ...]
+    cars: tuple[str, ...]
+    variables: tuple[str, ...]
+    controller_points: tuple[int, ...]
+    controller_functions: tuple[tuple[Callable, ...], ...]
+    actuator_joint: tuple[int, ...]
+    solver_joint: tuple[int, ...]  # For each of the scene's joints. The members of a compound share one.
+    joint_axis: tuple[int, ...]  # In its compound, or -1.
+    joint_sign: tuple[int, ...]
+    joint_reference: tuple[float, ...]
+    coordinates: tuple[tuple[str, int], ...] | None  # An imported model's joints, as (kind, joint), in `qpos` order.
+    imported_joints: tuple[int, ...]  # Its joints in the solver, welds too, parents first.
+    shape_constants: tuple[tuple[str, tuple], ...]
+    dt: float
+    substeps: int
+    iterations: int
+    backend: str
+    meshes: tuple[MeshData | None, ...] = field(compare=False)  # Each shape's. The layout has them too, as tables.
+    scene: SceneSpec = field(compare=False, repr=False)  # A copy of one that resolves to this, for saving.
+    mesh: Mesh | None = None  # Set by `shard`.
+
+    @cached_property
+    def unsharded(self) -> "Topology":
+        return self if self.mesh is None else replace(self, mesh=None)
+
+    @cached_property
+    def numbers(self) -> dict[str, dict[str, int]]:
+        groups = ("bodies", "shapes", "joints", "actuators", "tendons", "sites", *DRIVERS)
+        return {group: {name: i for i, name in enumerate(getattr(self, group))} for group in groups}
+
+    @cached_property
+    def functions(self) -> tuple[Callable, ...]:
+        return tuple(dict.fromkeys(function for own in self.controller_functions for function in own))
+
+
+def resolve(scene: SceneSpec, backend: str, level_parallel: bool) -> Topology:
+    if not len(scene.bodies) + len(scene.joints):
+        raise ValueError("The scene is empty. See `add_body`.")
+    for group, most in (("bodies", MOST_BODIES), ("shapes", MOST_SHAPES), ("tendons", MOST_TENDONS)):
+        if (count := len(getattr(scene, group))) > most:
+            raise ValueError(f"A scene can have at most {most:,} {group}, not {count:,}. Use fewer.")
+    bodies = {name: i for i, name in enumerate(scene.bodies.names)}
+    joints = {name: i for i, name in enumerate(scene.joints.names)}
+    graph, solver_joint = _joint_graph(scene, bodies)
+    transmissions = _transmissions(scene, joints, solver_joint)
+    driving = transmissions.joint >= 0
+    graph.actuated[transmissions.joint[driving], transmissions.axis[driving]] = True
+    listed = list(scene.joints)
+    anchored = [body.type != "dynamic" for body in scene.bodies]
+    scripted, characters, cars = (_driven(scene, group, bodies) for group in DRIVERS)
+    forest = span(
+        graph, anchored, [listed[lead].enabled for lead in graph.lead], [*characters, *cars], len(scene.tendons)
+    )
+
+    shape_body = np.array([bodies[shape._body or ""] for shape in scene.shapes], int)
+    shape_kind = np.array([shape._kind for shape in scene.shapes], int)
+    fixed = {name: np.array([getattr(shape, name) for shape in scene.shapes]) for name in _SHAPE_CONSTANTS}
+    pairs, joint_bond, materials = pair_up(scene, graph, shape_body, fixed)
+    meshes = _distinct_meshes(scene)
+    layout = Layout(
+        bodies=len(bodies),
+        graph=graph,
+        forest=forest,
+        transmissions=transmissions,
+        terms=_terms(scene, joints, solver_joint),
+        site_body=np.array([number_of(site.body, bodies, "bodies", site) for site in scene.sites], int),
+        shape_body=shape_body,
+        shape_kind=shape_kind,
+        shape_solid=np.array([_is_solid(shape) for shape in scene.shapes], bool),
+        scripted=scripted,
+        characters=characters,
+        cars=cars,
+        pairs=pairs,
+        joint_bond=joint_bond,
+        materials=materials,
+        mesh_tables=gather(shape_kind, meshes),
+        max_contacts=contact_room(scene, pairs, forest.loose),
+        friction_mix=scene.friction_mix,
+        restitution_mix=scene.restitution_mix,
+        level_parallel=level_parallel,
+        is_soft=scene.softness > 0,
+        drag_axes=_principal_axes(scene) if scene.fluid_density or scene.fluid_viscosity else None,
+    )
+    return Topology(
+        layout=layout,
+        bodies=scene.bodies.names,
+        shapes=scene.shapes.names,
+        joints=scene.joints.names,
+        actuators=scene.actuators.names,
+        tendons=scene.tendons.names,
+        sites=scene.sites.names,
+        keyframes=tuple(scene._keyframes.items()),
+        controllers=scene.controllers.names,
+        characters=scene.characters.names,
+        cars=scene.cars.names,
+        variables=tuple(sorted(scene._variables)),
+        controller_points=tuple(controller.max_points for controller in scene.controllers),
+        controller_functions=tuple(controller.functions for controller in scene.controllers),
+        actuator_joint=tuple(joints.get(actuator.joint or "", -1) for actuator in scene.actuators),
+        solver_joint=tuple(solver_joint),
+        joint_axis=tuple(joint._share.axis if joint._share else -1 for joint in listed),
+        joint_sign=tuple(joint._share.sign if joint._share else 1 for joint in listed),
+        joint_reference=tuple(joint._reference for joint in listed),
+        coordinates=None
+        if scene._coordinates is None
+        else tuple((kind, joints[name]) for kind, name in scene._coordinates),
+        imported_joints=tuple(
+            dict.fromkeys(number for joint, number in zip(listed, solver_joint, strict=True) if joint._imported)
+        ),
+        shape_constants=tuple((name, tuple(values.ravel().tolist())) for name, values in fixed.items()),
+        dt=scene.dt,
+        substeps=scene.substeps,
+        iterations=scene.iterations,
+        backend=backend,
+        meshes=meshes,
+        scene=copy.deepcopy(scene),
+    )
+
+
+_SHAPE_CONSTANTS = ("density", "color", "collision_type", "collision_affinity", "priority", "slippery")
+
+
+def _distinct_meshes(scene: SceneSpec) -> tuple[MeshData | None, ...]:
+    """Each shape's mesh data, with one object for all that are equal."""
+    distinct: dict[bytes, MeshData] = {}
+    meshes = tuple(shape._mesh and distinct.setdefault(shape._mesh.digest, shape._mesh) for shape in scene.shapes)
+    if (total := sum(mesh.stored_bytes for mesh in distinct.values())) > MOST_GEOMETRY_BYTES:
+        raise ValueError(
+            f"The scene's hulls, meshes and heightfields would take {total >> 20:,} MB, and at most "
+            f"{MOST_GEOMETRY_BYTES >> 20} MB can be stored. Simplify them, or let worlds share parts of one terrain."
+        )
+    return meshes
+
+
+def _principal_axes(scene: SceneSpec) -> np.ndarray:
+    """A body's own axes, where they will do: about an axis of symmetry any pair would, but drag tells them apart."""
+
+    def axes(inertia: np.ndarray) -> np.ndarray:
+        is_diagonal = np.abs(np.tril(inertia, -1)).max() <= 1e-6 * np.trace(inertia)
+        return np.eye(3) if is_diagonal else np.linalg.eigh(inertia).eigenvectors.T
+
+    return np.array([axes(body.inertia) for body in scene.bodies]).reshape(-1, 3, 3)
+
+
+def _is_solid(shape: Shape) -> bool:
+    return bool(shape.collision_type or shape.collision_affinity)
+
+
+def _driven(scene: SceneSpec, group: str, bodies: dict[str, int]) -> np.ndarray:
+    """The bodies of the scene's controllers, characters or cars."""
+    numbers = np.array([number_of(item.name, bodies, "bodies", item) for item in getattr(scene, group)], np.int32)
+    for item in () if group == "controllers" else getattr(scene, group):
+        body = scene.bodies[item.name]
+        if body.type != "dynamic":
+            raise ValueError(
+                f"{item} needs a dynamic body, not a {body.type} one. Change the type at run time instead."
+            )
+        if not any(map(_is_solid, body.shapes)):
+            raise ValueError(f"{item} needs a body with a shape that collides, which gives it its size.")
+    return numbers
+
+
+def _joint_graph(scene: SceneSpec, bodies: dict[str, int]) -> tuple[JointGraph, list[int]]:
+    """Also gives each of the scene's joints its number there. A joint with no A has the world's number there."""
+    world, numbers, solver_joint = len(bodies), {}, []
+    ends: list[tuple[int, int]] = []
+    lead, member, sign, compound, rewirable = [], [], [], [], []
+    for i, joint in enumerate(scene.joints):
+        a, b = (
+            world if name is None else number_of(name, bodies, "bodies", joint) for name in (joint.body_a, joint.body_b)
+        )
+        if (key := (a, b) if joint._share else i) not in numbers:
+            numbers[key] = len(ends)
+            ends.append((a, b))
+            rewirable.append(joint.rewirable or a == world)
+            lead.append(i)
+            member.append([-1 if joint._share else i] * 6)
+            sign.append([1] * 6)
+            compound.append(joint._share is not None)
+        solver_joint.append(numbers[key])
+        if joint._share:
+            member[numbers[key]][joint._share.axis], sign[numbers[key]][joint._share.axis] = i, joint._share.sign
+    body_a, body_b = np.array(ends, int).reshape(-1, 2).T
+    members, signs = np.array(member, int).reshape(-1, 6), np.array(sign, int).reshape(-1, 6)
+    graph = JointGraph(
+        body_a=body_a,
+        body_b=body_b,
+        rewirable=np.array(rewirable, bool),
+        lead=np.array(lead, int),
+        member=members,
+        sign=signs,
+        compound=np.array(compound, bool),
+        actuated=np.zeros(members.shape, bool),
+    )
+    return graph, solver_joint
+
+
+def _dof(
+    scene: SceneSpec, name: str, joints: dict[str, int], solver_joint: list[int], user: object
+) -> tuple[int, int, int]:
+    """The solver's joint, the axis and the sign of a hinge or a slider."""
+    number, joint = number_of(name, joints, "joints", user), scene.joints[name]
+    if joint.type not in ("hinge", "slider"):
+        raise ValueError(f"{user} drives {joint}, which is {joint.type!r}. It must be a hinge or a slider.")
+    return solver_joint[number], *(joint._share or (3 if joint.type == "hinge" else 0, 1))
+
+
+def _transmissions(scene: SceneSpec, joints: dict[str, int], solver_joint: list[int]) -> Transmissions:
+    rows, tendons = [], {name: i for i, name in enumerate(scene.tendons.names)}
+    for actuator in scene.actuators:
+        if actuator.kind == "velocity" and actuator.kp > 0 and actuator.kd == 0:
+            raise ValueError(f"{actuator} is a velocity servo, whose gain is `kd`, but it has only `kp`.")
+        if actuator.joint is None:
+            tendon = -1 if actuator.tendon is None else number_of(actuator.tendon, tendons, "tendons", actuator)
+            rows.append((-1, 0, 1, tendon, 0.0))
+        else:
+            dof = _dof(scene, actuator.joint, joints, solver_joint, actuator)
+            rows.append((*dof, -1, scene.joints[actuator.joint]._reference))
+    number, axis, sign, pulled, reference = np.array(rows, float).reshape(-1, 5).T
+    return Transmissions(number.astype(int), pulled.astype(int), axis.astype(int), sign, reference)
+
+
+def _terms(scene: SceneSpec, joints: dict[str, int], solver_joint: list[int]) -> Terms:
+    counts = np.array([len(tendon._joints) for tendon in scene.tendons], int)
+    size = len(counts), counts.max(initial=0)
+    terms = Terms(counts, np.zeros(size, int), np.zeros(size, int), np.zeros((*size, DEGREE)))
+    for t, tendon in enumerate(scene.tendons):
+        for i, (name, powers) in enumerate(tendon._joints.items()):
+            terms.joint[t, i], terms.axis[t, i], sign = _dof(scene, name, joints, solver_joint, tendon)
+            terms.coefficients[t, i, : len(powers)] = np.multiply(powers, sign ** np.arange(1, len(powers) + 1))
+    return terms

@@ -1,0 +1,40 @@
+"""Every array of a world, declared once with its shape, unit and role.
+
+Defaults, checks, allocation, resets, saving, the kernel's tables, the views and docs/properties.md follow from here.
+"""
+
+from .bodies import BODY_TYPES, DYNAMIC, KINEMATIC, STATIC, BodyArrays, ShapeArrays
+from .drivers import MOVE, CarArrays, CharacterArrays, ControllerArrays
+from .field import PARAMETER, READING, STATE, WARM_START, Group
+from .joints import JointState
+from .state import DRIVERS, GROUPS, PROPERTIES, SINGULAR, Changes, State, declared
+from .world import FLUID, ContactArrays, WorldArrays
+
+__all__ = [
+    "BODY_TYPES",
+    "DRIVERS",
+    "DYNAMIC",
+    "FLUID",
+    "GROUPS",
+    "KINEMATIC",
+    "MOVE",
+    "PARAMETER",
+    "PROPERTIES",
+    "READING",
+    "SINGULAR",
+    "STATE",
+    "STATIC",
+    "WARM_START",
+    "BodyArrays",
+    "CarArrays",
+    "Changes",
+    "CharacterArrays",
+    "ContactArrays",
+    "ControllerArrays",
+    "Group",
+    "JointState",
+    "ShapeArrays",
+    "State",
+    "WorldArrays",
+    "declared",
+]

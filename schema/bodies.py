@@ -1,0 +1,84 @@
+"""Bodies, and the shapes and sites that are fixed to them."""
+
+from jointwise._checks import BITS, BYTE, FRACTION, INERTIA, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE
+
+from .field import FIXED, IDENTITY, PARAMETER, READING, STATE, ZERO, Group, declare, internal
+
+BODY_TYPES = ("static", "dynamic", "kinematic")
+STATIC, DYNAMIC, KINEMATIC = range(3)
+_UNIT_MATRIX = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+
+
+class BodyArrays(Group):
+    """Maximal coordinates: each body has its own pose and velocity."""
+
+    # fmt: off
+    type = declare(STATE, "dynamic", "",
+        "Change it at run time with `set_body_type`. Forces move only a dynamic body, and do not move a "
+        "kinematic one, which follows its controller or its own velocity.", choices=BODY_TYPES)
+    enabled = declare(STATE, True, "", "A disabled body neither moves nor collides.")
+
+    position = declare(STATE, ZERO, "m", "Of the body's origin.", section="Motion")
+    rotation = declare(STATE, IDENTITY, "", "From body axes to world axes.", UNIT)
+    linear_velocity = declare(STATE, ZERO, "m/s", "Of the body's origin.")
+    angular_velocity = declare(STATE, ZERO, "rad/s", "In world axes.")
+    force = declare(STATE, ZERO, "N", "Acts at the centre of mass, until changed.")
+    torque = declare(STATE, ZERO, "N·m", "Acts until changed.")
+
+    mass = declare(PARAMETER, 1.0, "kg", "By default the shapes'. Given without `inertia`, it scales that.", POSITIVE,
+        section="Mass")
+    inertia = declare(PARAMETER, _UNIT_MATRIX, "kg·m²",
+        "In body axes about the centre of mass, or its diagonal. By default the shapes'.", INERTIA)
+    center_of_mass = declare(PARAMETER, ZERO, "m", "In body axes. By default the shapes'.")
+
+    linear_damping = declare(PARAMETER, 0.0, "1/s", "Rate at which the velocity decays.", NOT_NEGATIVE,
+        section="Damping and gravity")
+    angular_damping = declare(PARAMETER, 0.0, "1/s", "Rate at which the spin decays.", NOT_NEGATIVE)
+    gravity_scale = declare(PARAMETER, 1.0, "", "Multiplies gravity.")
+
+    layers = declare(PARAMETER, 17, "", "Bits 1 to 4 count while the body is static, bits 5 to 8 otherwise.", BYTE,
+        section="Collision filtering")
+
+    masks = declare(PARAMETER, 17, "", "Bits 1 to 4 select static bodies by their layers, and 5 to 8 moving ones.",
+        BYTE, label="Masks (collides with)", section="Collision filtering > If dynamic or kinematic")
+
+    rounding = internal(STATE, ZERO, "m", "What `position` could not hold of its moves, as in Kahan's summation.")
+    # fmt: on
+
+
+class ShapeArrays(Group):
+    """A shape's kind and its mesh data are fixed, and are in the layout."""
+
+    # fmt: off
+    size = declare(PARAMETER, ZERO, "m",
+        "`half_extents`, or (`radius`, `half_length`, 0); those names work too. It scales a hull, mesh or "
+        "heightfield, and starts as that one's largest coordinates.", NOT_NEGATIVE)
+    position = declare(PARAMETER, ZERO, "m", "In the body's axes.")
+    rotation = declare(PARAMETER, IDENTITY, "", "Relative to the body.", UNIT)
+
+    friction = declare(PARAMETER, 0.5, "", "Coulomb coefficient, mixed by the scene's `friction_mix`.", NOT_NEGATIVE,
+        section="Material")
+    restitution = declare(PARAMETER, 0.0, "", "Mixed by the scene's `restitution_mix`.", FRACTION)
+    margin = declare(PARAMETER, 0.0, "m", "Contact begins this far outside the surface.", NOT_NEGATIVE)
+    density = declare(FIXED, 1000.0, "kg/m³", "Gives the body its default mass.", NOT_NEGATIVE)
+    color = declare(FIXED, (0.7, 0.7, 0.7, 1.0), "", "Red, green, blue and, optionally, opacity.", FRACTION)
+
+    collision_type = declare(FIXED, 1, "", "Shapes collide if either's type shares a bit with the other's affinity.",
+        BITS, section="Collision filtering")
+    collision_affinity = declare(FIXED, 1, "", "See `collision_type`.", BITS)
+
+    priority = declare(FIXED, 0, "", "The shape with the higher one gives a contact its material, unmixed.", WHOLE,
+        section="Material")
+    slippery = declare(FIXED, False, "", "Two slippery shapes have no friction between them.")
+    # fmt: on
+
+
+class SiteArrays(Group):
+    """Frames on bodies."""
+
+    # fmt: off
+    local_position = declare(PARAMETER, ZERO, "m", "In the body's axes. `add_site` calls it `position`.")
+    local_rotation = declare(PARAMETER, IDENTITY, "", "Relative to the body. `add_site` calls it `rotation`.", UNIT)
+
+    acceleration = internal(READING, ZERO, "m/s²", "In world axes.")
+    # fmt: on

@@ -1,0 +1,65 @@
+"""All of one world's arrays, by group."""
+
+from typing import Any
+
+from jax import Array
+
+from jointwise._checks import Property, suggestion
+
+from .bodies import BodyArrays, ShapeArrays, SiteArrays
+from .drivers import CarArrays, CharacterArrays, ControllerArrays
+from .field import STATE, Group, Record
+from .joints import ActuatorArrays, JointArrays, JointState, TendonArrays
+from .world import ContactArrays, WorldArrays
+
+Changes = dict[str, dict[str, Any]]  # New arrays, by group and name.
+
+
+class State(Record):
+    """A scene with no tendons, sites, drivers or variables lacks those groups, so no call has to pass them."""
+
+    world: WorldArrays
+    bodies: BodyArrays
+    shapes: ShapeArrays
+    joints: JointArrays
+    joint_state: JointState
+    actuators: ActuatorArrays
+    contacts: ContactArrays
+    tendons: TendonArrays
+    sites: SiteArrays
+    controllers: ControllerArrays
+    characters: CharacterArrays
+    cars: CarArrays
+    variables: dict[str, Array]  # The user's own.
+
+    def replace(self, changes: Changes) -> "State":
+        return self | {group: self[group] | arrays for group, arrays in changes.items() if group in self}
+
+    def with_role(self, *roles: str) -> Changes:
+        """Variables count as state."""
+        found = {group: arrays.with_role(*roles) for group, arrays in self.items() if isinstance(arrays, Group)}
+        return found | ({"variables": self.variables} if STATE in roles and "variables" in self else {})
+
+    def forgotten(self) -> Changes:
+        return {group: arrays.forgotten() for group, arrays in self.items() if isinstance(arrays, Group)}
+
+
+_SAVED_AS = {"joint_state": "links", "controllers": "kinematic-controller"}
+State._register({group: _SAVED_AS.get(group, group) for group in State.__annotations__})
+
+GROUPS: dict[str, type[Group]] = {group: kind for group, kind in State.__annotations__.items() if group != "variables"}
+PROPERTIES = {group: rows for group, kind in GROUPS.items() if (rows := kind.properties())}
+SINGULAR = {group: "body" if group == "bodies" else group.removesuffix("s") for group in PROPERTIES}
+_ALSO_WRITTEN = {  # Their items and views handle these themselves.
+    "bodies": ("static_layers", "moving_layers"),
+    "shapes": ("radius", "half_length", "half_extents"),
+    "joints": ("body_a", "body_b", "anchor", "frame_rotation", "axis", "secondary_axis"),
+}
+DRIVERS = ("controllers", "characters", "cars")  # Each has its body's name.
+
+
+def declared(group: str, owner: str, name: str) -> Property:
+    if name not in PROPERTIES[group]:
+        known = [*PROPERTIES[group], *_ALSO_WRITTEN.get(group, ())]
+        raise TypeError(f"{owner} has no property {name!r} to set. {suggestion(name, known)}")
+    return PROPERTIES[group][name]

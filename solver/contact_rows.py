@@ -1,0 +1,134 @@
+"""One contact's rows: along its normal, and a round friction cone across it (Catto, 2005).
+
+    n · v >= least speed        normal impulse >= 0        |friction impulse| <= friction * normal impulse
+
+v is the velocity of A's point relative to B's. Each sweep of projected Gauss-Seidel solves the normal, then friction.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import Table
+from jointwise.joints import SETTLED_SPEED, VELOCITY_PASS
+from jointwise.spatial import dot, matvec, norm, point_velocity, ratio, trace
+
+from .contacts import Contact
+from .layout import Layout
+
+# Where sweeps have not converged, the warm start acts as a spring, and a pile would rock on it for ever. So a contact
+# that is opening gives up its warm start: half of it at the speed that this acceleration (m/s²) gives in one step.
+_RELEASE, _PILE_RELEASE = 10.0, 1.0
+_HELD_SPEED = 0.5  # m/s. In a pile, a loaded contact whose gap would close at less than this counts as closed.
+
+
+class ContactRow(NamedTuple):
+    normal: Array
+    velocity: Array  # At the start of the step.
+    least_speeds: Array
+    delay: Array
+    lift: Array | None
+    friction: Array
+    normal_mass: Array
+    tangent_mass: Array
+    coupling: Array  # The velocity that a unit impulse along the normal gives.
+    normal_impulse: Array
+    friction_impulse: Array
+
+    @property
+    def impulse(self) -> Array:
+        return self.normal * self.normal_impulse + self.friction_impulse
+
+    @property
+    def bounces(self) -> Array:
+        """A soft contact also opens as it recovers from an overlap, but then it has no impact ahead."""
+        opens = self.least_speeds[VELOCITY_PASS] > 0
+        return opens if self.lift is None else opens & (self.delay > 0)
+
+    def is_unsettled(self, added: Array, share: float = 0) -> Array:
+        """Whether an added impulse changes the contact's speed by much more than a `share` of it."""
+        change, allowed = added * norm(self.coupling), self.velocity * share
+        return dot(change, change) > dot(allowed, allowed) + SETTLED_SPEED**2
+
+
+def row_fields(layout: Layout) -> ContactRow:
+    vector, real = Table.field(3), Table.field()
+    lift = real if layout.is_soft else None
+    return ContactRow(vector, vector, Table.field(2), real, lift, real, real, real, vector, real, vector)
+
+
+@jax.jit
+def point_response(response: Array, arm: Array) -> tuple[Array, Array]:
+    """For a unit impulse at `arm` along each world axis: the body's twist, and the velocity of that point."""
+    twists = point_velocity(response, arm).T
+    return twists, point_velocity(twists, arm)
+
+
+@jax.jit
+def make_row(
+    contact: Contact, response: Array, scale: Array, impulse: Array, piled: Array | bool, h: Array
+) -> ContactRow:
+    """`response` is the point's velocity per impulse. A direction in which it cannot move gets no impulse."""
+    normal, total = contact.normal, trace(response)
+    response = jnp.where(np.tri(3, dtype=bool), response, response.T)
+    least = 1e-5 * (total + scale)
+    coupling = matvec(response, normal)
+    along = dot(normal, coupling)
+    # One mass serves both tangents, which keeps the cone round. It is within 20% of the softer tangent's.
+    unit = ratio(1, total)
+    scaled, scaled_coupling, across = (response * unit).ravel(), coupling * unit, total - along
+    squares = dot(scaled, scaled) - 2 * dot(scaled_coupling, scaled_coupling) + jnp.square(along * unit)
+    softer = jnp.clip(ratio(squares * total, across * unit), across / 2, across)
+    opening, release = dot(normal, contact.velocity), h * jnp.where(piled, _PILE_RELEASE, _RELEASE)
+    impulse = impulse * (release / (release + jnp.maximum(opening, 0)))
+    normal_impulse = jnp.where(along > least, jnp.maximum(dot(impulse, normal), 0), 0)
+    normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
+    lasting, moving = contact.least_speeds
+    held = piled & (normal_impulse > 0) & (lasting > -_HELD_SPEED)
+    return ContactRow(
+        normal=normal,
+        velocity=contact.velocity,
+        least_speeds=jnp.stack([jnp.where(held, jnp.maximum(lasting, 0), lasting), moving]),
+        delay=contact.delay,
+        lift=contact.lift,
+        friction=contact.friction,
+        normal_mass=normal_mass,
+        tangent_mass=tangent_mass,
+        coupling=coupling,
+        normal_impulse=normal_impulse,
+        friction_impulse=_within(impulse - normal * dot(impulse, normal), contact.friction * normal_impulse),
+    )
+
+
+@jax.jit
+def solve_normal(row: ContactRow, velocity: Array, phase: Array) -> Array:
+    """The new normal impulse."""
+    least, opening = jnp.where(phase == VELOCITY_PASS, *row.least_speeds), dot(row.normal, velocity)
+    if row.lift is not None:
+        least += row.lift * norm(velocity - row.normal * opening)
+    return jnp.maximum(row.normal_impulse + row.normal_mass * (least - opening), 0)
+
+
+@jax.jit
+def solve_friction(row: ContactRow, velocity: Array, normal_impulse: Array, phase: Array) -> tuple[Array, Array]:
+    """The new friction impulse, and all that was added. `velocity` is from before the new normal impulse."""
+
+    def across(vector: Array) -> Array:
+        return vector - row.normal * dot(row.normal, vector)
+
+    # Until it hits, nothing holds the position back.
+    free_slip = row.velocity * jnp.where(phase == VELOCITY_PASS, 0, row.delay)
+    # The normal impulse comes in last, so that the rest need not wait for it.
+    impulse = across(row.friction_impulse - row.tangent_mass * (velocity - free_slip))
+    more = normal_impulse - row.normal_impulse
+    impulse = _within(impulse - across(row.coupling) * (row.tangent_mass * more), row.friction * normal_impulse)
+    return impulse, impulse + (row.normal * more - row.friction_impulse)
+
+
+@jax.jit
+def _within(impulse: Array, most: Array) -> Array:
+    size = norm(impulse)
+    return impulse * jnp.where(size > most, ratio(most, size), most > 0)

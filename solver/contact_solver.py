@@ -1,0 +1,61 @@
+"""Sort the contacts into one-body and two-body rows, and keep their impulses for the next step."""
+
+from functools import partial
+
+import jax.numpy as jnp
+from jax import Array
+
+from jointwise.fuse import Table, routine, when
+from jointwise.spatial import dot
+
+from .bodies import Gait
+from .one_body_rows import OneBodyRows
+from .two_body_rows import TwoBodyRows
+
+
+class ContactSolver:
+    def __init__(self, one_body: OneBodyRows, two_body: TwoBodyRows) -> None:
+        self.buffer, self.one_body, self.two_body = one_body.buffer, one_body, two_body
+        self._kinds: list[OneBodyRows | TwoBodyRows] = [one_body] if one_body.takes_all else [one_body, two_body]
+        self.add_applied = routine(self._add_applied)
+
+    def prepare(self, gait: Table[Gait] | None) -> None:
+        self.buffer.each(partial(self._sort, gait))
+        self.one_body.prepare()
+        when(self.has_two_body_rows(), self.two_body.prepare, rare=True)
+
+    def has_two_body_rows(self) -> Array | bool:
+        return not self.one_body.takes_all and self.two_body.count[()] > 0
+
+    def store(self, stored: Table, count: Table) -> None:
+        """Into the tables of `ContactArrays`."""
+
+        def store_contact(slot: Array) -> None:
+            contact, impulse = self.buffer.contacts[slot], stored.impulse[slot]
+            stored.pair[slot], stored.arm[slot] = contact.pair, contact.arm_a
+            stored.loaded[slot] = dot(impulse, impulse) > 0
+            stored.normal[slot], stored.gap[slot] = contact.normal, contact.gap
+
+        for rows in self._kinds:
+            rows.store_impulses(stored.impulse)
+        self.buffer.each(store_contact)
+        count[()] = self.buffer.count[()]
+
+    def _add_applied(self, sign: Array) -> None:
+        """Add the impulses as they stand to the trees' `applied`, or take them off. The sweeps leave that out."""
+        for rows in self._kinds:
+            rows.add_applied(sign)
+
+    def _sort(self, gait: Table[Gait] | None, slot: Array) -> None:
+        one_body, movable = self.one_body, self.one_body.trees.frames.movable
+        a, b = self.buffer.contacts.body_a[slot], self.buffer.contacts.body_b[slot]
+        moves_a, moves_b = (jnp.bool(True), jnp.bool(False)) if one_body.takes_all else (movable[a], movable[b])
+        if gait is not None and not one_body.takes_all:
+            first, second = gait[a], gait[b]
+            moves_a &= ~(first.firm & second.walking & ~second.firm)
+            moves_b &= ~(second.firm & first.walking & ~first.firm)
+        own = jnp.where(moves_a, a, b)
+        count = one_body.count.fetch_add(own, moves_a != moves_b)
+        fits = (moves_a != moves_b) & (count < one_body.room)
+        when(fits, lambda: one_body.rows.slot.__setitem__((own, count), slot))
+        when(not one_body.takes_all and ~fits, lambda: self.two_body.add(slot, a, b))

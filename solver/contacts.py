@@ -1,0 +1,164 @@
+"""Find one step's contacts, and say how fast each must open.
+
+Contacts are speculative (Catto, 2013): one is made before its shapes touch, and lets them close their gap and no more.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise._checks import Error
+from jointwise.collision import ROUND, ContactBuffer, Pair, PlacedShape, Search, SweepAndPrune, key_of
+from jointwise.fuse import Table, each, routine, when
+from jointwise.joints import Trees, least_speeds, position_noise, soft_speeds
+from jointwise.spatial import axes_of, cross, dot, multiply, norm, point_velocity, ratio, rotate
+
+from .bodies import Bodies
+from .flags import flag
+from .layout import Layout
+from .materials import PairMaterial, pair_filter
+
+_SPECULATIVE_STEPS = 1.5  # Of approach, for which a contact is made ahead of time.
+_SPECULATIVE_SPEED = 1.5  # m/s that other contacts may add to an approach within the step.
+_SKIN = 5e-4  # m
+_SLOP = 5e-4  # m, and less for small shapes. Pushing out such overlaps would lift resting things and keep them rocking.
+_LEAST_BOUNCE_SPEED = 0.01  # m/s
+
+
+class Contact(NamedTuple):
+    pair: Array  # Its shapes' key.
+    body_a: Array
+    body_b: Array
+    closing: Array
+    arm_a: Array  # From each body's centre.
+    arm_b: Array
+    normal: Array  # From B to A.
+    velocity: Array  # Of A relative to B, at the start of the step.
+    gap: Array
+    friction: Array
+    least_speeds: Array  # In the velocity pass, and in the position pass.
+    delay: Array  # The part of the step that passes before it hits.
+    lift: Array | None  # If soft: how fast it opens for each unit of sliding speed, as MuJoCo's convex friction does.
+
+
+class ContactFinder:
+    """`search_listed` is the schedule's."""
+
+    def __init__(
+        self, layout: Layout, data: Table, bodies: Bodies, trees: Trees, softness: Array | None, search_listed: Callable
+    ) -> None:
+        self._layout, self._data, self._bodies, self._trees = layout, data, bodies, trees
+        self._softness, self._search_listed = softness, search_listed
+        self._body_of, self._materials = Table.constant(layout.shape_body), Table.constant(layout.materials)
+        index, flag, vector, real = Table.field(dtype=int), Table.field(dtype=bool), Table.field(3), Table.field()
+        lift = real if layout.is_soft else None
+        row = Contact(index, index, index, flag, vector, vector, vector, vector, real, real, Table.field(2), real, lift)
+        can_overflow = layout.max_contacts < layout.pairs.most_points
+        self.buffer = ContactBuffer(layout.max_contacts, row, can_overflow, layout.usual_contacts)
+
+    def find_contacts(self) -> None:
+        """Fill the buffer, with warm starts. The trees' twists must be those of a step with no contacts."""
+        layout, buffer, bodies = self._layout, self.buffer, self._bodies
+        placed, arms = self._place_shapes()
+        search = Search(layout.pairs, layout.mesh_tables, placed, pair_filter(layout, bodies, self._trees.joints))
+        consider = partial(self._consider, placed, arms)
+        insert = routine(partial(consider, buffer.insert))
+        self._search_listed(search, buffer, consider, insert)
+        if len(layout.pairs.swept):
+            broad_phase = SweepAndPrune(layout.pairs, placed, bodies.frames.movable.__getitem__, layout.max_contacts)
+            search.among_swept(broad_phase, insert)
+            buffer.overflow.add((), broad_phase.overflow)
+        flag(self._data.world, buffer.overflow[()], Error.CONTACT_OVERFLOW)
+        routine(partial(buffer.inherit, self._data.contacts))(self._data.world.contacts[()])
+
+    def _place_shapes(self) -> tuple[Table[PlacedShape], Table]:
+        """Also returns each shape's arm from its body's centre."""
+        layout, bodies, body_of, h = self._layout, self._bodies, self._body_of, self._bodies.h
+        count, vector, real = len(layout.shape_body), Table.field(3), Table.field()
+        placed = Table.empty(count, PlacedShape(vector, Table.field(3, 3), vector, real, real))
+        arms, is_round = Table.empty(count, vector), Table.constant(np.isin(layout.shape_kind, ROUND))
+
+        def place(s: Array) -> None:
+            shape, frame = self._data.shapes[s], bodies.frames[body_of[s]]
+            offset, size = rotate(frame.pose.rotation, shape.position), shape.size
+            arm = arms[s] = offset - frame.center
+            radius = jnp.where(is_round[s], size.sum(), norm(size))
+            twists = jnp.stack([frame.twist, frame.twist + self._trees.change[body_of[s]]])
+            speed = (norm(point_velocity(twists, arm)) + radius * norm(twists[:, 3:])).max()
+            margin = shape.margin + self._materials.reach[s]
+            reach = margin + h * (_SPECULATIVE_STEPS * speed + _SPECULATIVE_SPEED / 2) + _SKIN / 2
+            reach += 0 if bodies.gait is None else bodies.gait.reach[body_of[s]]
+            axes = axes_of(multiply(frame.pose.rotation, shape.rotation))
+            placed[s] = PlacedShape(frame.pose.position + offset, axes, size, radius, reach)
+
+        each(layout.pairs.shapes, place, parallel=True)
+        return placed, arms
+
+    def _consider(
+        self, placed: Table, arms: Table, add: Callable, pair: Pair, position: Array, normal: Array, gap: Array
+    ) -> None:
+        """Make a contact of a point, if it could be reached in this step."""
+        frames, change, gait, h = self._bodies.frames, self._trees.change, self._bodies.gait, self._bodies.h
+        first, second = pair.shape_a, pair.shape_b
+        a, b, center = self._body_of[first], self._body_of[second], placed.center[first]
+        material = PairMaterial(self._layout, self._materials, self._data.shapes, pair)
+        arm_a, arm_b = arms[first] + position, arms[second] + (center - placed.center[second]) + position
+        velocity = point_velocity(frames.twist[a], arm_a) - point_velocity(frames.twist[b], arm_b)
+        approach = -dot(normal, velocity)
+        gain = -dot(normal, point_velocity(change[a], arm_a) - point_velocity(change[b], arm_b))
+        gap = gap - material.margin()
+        travel = h * jnp.maximum(approach + jnp.maximum(gain, 0), 0)
+        walking, stride = False, 0
+        if gait is not None:
+            walking, stride = gait.walking[a] | gait.walking[b], gait.reach[a] + gait.reach[b]
+
+        def insert() -> None:
+            slop = jnp.minimum(_SLOP, 0.02 * placed.radius[first])
+            restitution = jnp.where(walking, 0, material.restitution())
+            speeds = jnp.stack(least_speeds(gap, position_noise(center), slop, h))
+            hits, delay = _impact(gap, approach, gain, h)
+            slip, touching = velocity, None
+            if self._softness is not None:
+                lasting, moving, gripped, touching = soft_speeds(gap, -approach, self._softness, h)
+                speeds, slip = jnp.stack([lasting, moving]), velocity * gripped - normal * approach * (1 - gripped)
+            speeds = when(
+                hits & (restitution > 0), lambda _: _bounce(gap, approach, gain, delay, restitution, h), speeds
+            )
+            friction = jnp.where(walking, 0, material.friction())
+            # Friction will act on each body's surface, and not halfway across the gap that is still open.
+            back = normal * jnp.where(hits & (friction > 0), jnp.maximum(gap, 0) / 2, 0)
+            slip += cross(frames.twist[a][3:] + frames.twist[b][3:], back)
+            lift = None if touching is None else friction * touching
+            ends = key_of(first, second), a, b, gap < travel, arm_a + back, arm_b - back
+            add(Contact(*ends, normal, slip, gap, friction, speeds, delay, lift))
+
+        when(gap < _SPECULATIVE_STEPS * travel + _SPECULATIVE_SPEED * h + _SKIN + stride, insert)
+
+
+@jax.jit
+def _impact(gap: Array, approach: Array, gain: Array, h: Array) -> tuple[Array, Array]:
+    """Whether a contact hits within the step, and the part of the step that passes until then.
+
+    Forces add `gain` to the approach over the whole step. A body that is no faster than two steps' worth of force
+    makes it is at rest, and does not hit.
+    """
+    gap, travel = jnp.maximum(gap, 0), h * (approach + gain)
+    hits = (approach > 2 * jnp.abs(gain) + _LEAST_BOUNCE_SPEED) & (gap < travel)
+    return hits, jnp.where(hits, ratio(gap, h * (approach + gain * (1 + ratio(gap, travel)) / 2)), 0)
+
+
+@jax.jit
+def _bounce(gap: Array, approach: Array, gain: Array, before: Array, restitution: Array, h: Array) -> Array:
+    """The least speeds of a contact that hits, from the time of impact and the speed saved before it.
+
+    The `gain` up to the impact is reflected, and the rest is not. A twist is the mean over its step, so `approach`
+    is half a step old, and the speed that lasts is that at mid-step.
+    """
+    rebound = restitution * (approach + gain * (before + 0.5))
+    lasting, leaving = rebound + gain * (before - 0.5), rebound - gain * (1 - before) / 2
+    return jnp.stack([jnp.maximum(lasting, 0), jnp.maximum(leaving, 0) * (1 - before) - jnp.maximum(gap, 0) / h])

@@ -1,0 +1,97 @@
+"""The part of a scene that shapes the step's code. Scenes with equal layouts share one compiled kernel."""
+
+import hashlib
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jointwise.collision import GROUNDS, MeshTables, Pairs
+from jointwise.joints import Forest, JointGraph, Terms, Transmissions
+
+MIXES = ("geometric", "max", "min", "mean")
+
+
+class Materials(NamedTuple):
+    priority: np.ndarray
+    slippery: np.ndarray
+    reach: np.ndarray  # Half the widest margin of each shape's explicit pairs.
+    explicit: np.ndarray  # (pairs, 2): each one's own friction and margin, or -1 for the shapes'.
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    bodies: int
+    graph: JointGraph
+    forest: Forest
+    transmissions: Transmissions
+    terms: Terms
+    site_body: np.ndarray
+    shape_body: np.ndarray
+    shape_kind: np.ndarray
+    shape_solid: np.ndarray  # False for a shape that is only for show, and that rays pass through.
+    scripted: np.ndarray  # The body of each controller,
+    characters: np.ndarray  # character
+    cars: np.ndarray  # and car.
+    pairs: Pairs
+    joint_bond: np.ndarray  # The number of each joint's pair of bodies, or -1 if it is rewirable.
+    materials: Materials
+    mesh_tables: MeshTables
+    max_contacts: int
+    friction_mix: str
+    restitution_mix: str
+    level_parallel: bool  # The schedule of the sweeps.
+    is_soft: bool
+    drag_axes: np.ndarray | None  # Each body's principal axes, in a scene that has a fluid.
+
+    @cached_property
+    def can_pile(self) -> bool:
+        """Whether solids of two separate trees can touch."""
+        root, listed, swept = self.forest.root[self.shape_body], self.pairs.listed, self.pairs.swept
+        separate = root[listed.shape_a] != root[listed.shape_b]
+        return bool((separate & self._of_solids).any()) or len(np.unique(root[swept])) > 1
+
+    @cached_property
+    def solids_meet(self) -> bool:
+        """Whether any contact can have two movable bodies."""
+        return bool(self._of_solids.any() or len(self.pairs.swept))
+
+    @cached_property
+    def most_body_contacts(self) -> int:
+        """That one movable body can have."""
+        listed, solid = self.pairs.listed, self._of_solids
+        if len(self.pairs.swept):
+            return self.max_contacts
+        ends = self.shape_body[np.concatenate([listed.shape_a, listed.shape_b[solid]])]
+        return int(np.bincount(ends, np.concatenate([listed.points, listed.points[solid]])).max())
+
+    @property
+    def usual_contacts(self) -> int:
+        """A guess at how many a step seldom exceeds. Like the next, it only steers where a GPU keeps things."""
+        return self.max_contacts // 2 if self.can_pile else min(self.max_contacts, 12)
+
+    @cached_property
+    def usual_body_contacts(self) -> np.ndarray:
+        """For each body, with the ground. A foot, which is the end of a limb, may well use all that it can have."""
+        listed, on_ground = self.pairs.listed, ~self._of_solids
+        most = np.bincount(self.shape_body[listed.shape_a[on_ground]], listed.points[on_ground], self.bodies)
+        return np.where(np.isin(np.arange(self.bodies), self.forest.parent), np.minimum(most, 1), most)
+
+    @property
+    def _of_solids(self) -> np.ndarray:
+        return ~np.isin(self.shape_kind[self.pairs.listed.shape_b], GROUNDS)
+
+    @cached_property
+    def digest(self) -> bytes:
+        digest = hashlib.blake2b()
+        for leaf in map(np.asarray, jax.tree.leaves([getattr(self, field.name) for field in fields(self)])):
+            digest.update(f"{leaf.dtype}{leaf.shape}".encode() + leaf.tobytes())
+        return digest.digest()
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and self.digest == other.digest

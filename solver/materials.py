@@ -1,0 +1,89 @@
+"""What two shapes' properties make of their pair: whether it may collide now, and with what material."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise._schema import STATIC
+from jointwise.collision import Pair, effective_filter, filters_meet
+from jointwise.fuse import Table, each
+from jointwise.joints import Joints
+
+from .bodies import Bodies
+from .layout import Layout, Materials
+
+
+class PairMaterial:
+    """An explicit pair's own values come first, then those of the shape with the higher priority, and then the mix."""
+
+    def __init__(self, layout: Layout, materials: Table[Materials], shapes: Table, pair: Pair) -> None:
+        self._layout, self._materials, self._shapes, self._pair = layout, materials, shapes, pair
+        self._lead = materials.priority[pair.shape_a] - materials.priority[pair.shape_b]
+
+    def margin(self) -> Array:
+        return self._own_or(1, self._shapes.margin[self._pair.shape_a] + self._shapes.margin[self._pair.shape_b])
+
+    def restitution(self) -> Array:
+        return self._mixed(self._shapes.restitution, self._layout.restitution_mix)
+
+    def friction(self) -> Array:
+        slippery, lead = self._materials.slippery, self._lead
+        slips = (slippery[self._pair.shape_a] | (lead < 0)) & (slippery[self._pair.shape_b] | (lead > 0))
+        return self._own_or(0, jnp.where(slips, 0, self._mixed(self._shapes.friction, self._layout.friction_mix)))
+
+    def _mixed(self, values: Table, mix: str) -> Array:
+        both = values[self._pair.shape_a], values[self._pair.shape_b]
+        return jnp.where(self._lead == 0, mixed(*both, mix), jnp.where(self._lead > 0, *both))
+
+    def _own_or(self, which: int, usual: Array) -> Array:
+        if not len(self._layout.materials.explicit):
+            return usual
+        own = self._materials.explicit[self._pair.explicit][which]
+        return jnp.where((self._pair.explicit >= 0) & (own >= 0), own, usual)
+
+
+def mixed(a: Array, b: Array, mix: str) -> Array:
+    if mix == "geometric":
+        return jnp.where(a * b > 0, jnp.sqrt(jnp.where(a * b > 0, a * b, 1)), 0)
+    return (a + b) / 2 if mix == "mean" else jnp.maximum(a, b) if mix == "max" else jnp.minimum(a, b)
+
+
+def pair_filter(layout: Layout, bodies: Bodies, joints: Joints | None) -> Callable[[Pair], Array]:
+    """A function that says whether a pair's layers, body types and joints let it collide."""
+    index, movable = Table.field(dtype=int), bodies.frames.movable
+    body_of, parted = Table.constant(layout.shape_body), _parted_by_joints(layout, joints)
+    filters = Table.empty(layout.bodies, (index, index))
+
+    def set_filter(b: Array) -> None:
+        body = bodies.table[b]
+        filters[b] = effective_filter(body.layers, body.masks, body.type == STATIC, body.enabled)
+
+    def allowed(pair: Pair) -> Array:
+        a, b = body_of[pair.shape_a], body_of[pair.shape_b]
+        return filters_meet(filters[a], filters[b]) & (movable[a] | movable[b]) & ~parted(pair, a, b)
+
+    each(layout.bodies, set_filter, parallel=True)
+    return allowed
+
+
+def _parted_by_joints(layout: Layout, joints: Joints | None) -> Callable[[Pair, Array, Array], Array]:
+    """A function of a pair of shapes and their bodies: whether a joint keeps them from colliding."""
+    if not joints:
+        return lambda *_: jnp.bool(False)
+    jointed = Table.zeros(int(layout.joint_bond.max()) + 2, Table.field(dtype=bool))  # The last row, for -1, is False.
+    joint_bond = Table.constant(layout.joint_bond)
+
+    def parts(j: Array) -> Array:
+        return joints.state.attached[j] & ~joints.rules.collide[j]
+
+    def parted(pair: Pair, a: Array, b: Array) -> Array:
+        def or_rewired(j: Array, so_far: Array) -> Array:
+            first, second = joints.ends[j]
+            return so_far | (parts(j) & (((first == a) & (second == b)) | ((first == b) & (second == a))))
+
+        return each(np.flatnonzero(layout.graph.rewirable), or_rewired, jointed[pair.bond])
+
+    each(np.flatnonzero(~layout.graph.rewirable), lambda j: jointed.add(joint_bond[j], parts(j)), parallel=True)
+    return parted

@@ -1,0 +1,116 @@
+"""The passes that make up a physics step. step.py has their order."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jointwise._checks import Error
+from jointwise.fuse import Table, clear, each, when
+from jointwise.joints import Joints, Loops, Trees
+
+from .bodies import Bodies
+from .contact_solver import ContactSolver
+from .flags import flag
+
+
+def measure_joints(bodies: Bodies, joints: Joints, trees: Trees) -> None:
+    """Find which joints hold, their coordinates, and the tension that they put on their bodies."""
+
+    def measure(j: Array) -> None:
+        joints.measure(j)
+        (a, b), geometry = joints.ends[j], joints.geometry[j]
+        # Nothing flutters about an anchor that cannot move, so a lone pendulum stays exact.
+        force = jnp.where(bodies.frames.movable[a] & bodies.frames.movable[b], joints.tension(j), 0)
+        bodies.add_tension(a, force, geometry.arm_a)
+        bodies.add_tension(b, force, geometry.arm_b)
+
+    joints.attach(bodies.enabled)
+    trees.connect()
+    joints.each_active(measure)
+
+
+def apply_forces(bodies: Bodies, trees: Trees, gravity: Table) -> None:
+    """Give each body its inertia, and the impulses of gravity, damping, drag and the user's forces."""
+
+    def apply(b: Array) -> None:
+        bodies.set_inertia(b)
+        nothing = jnp.zeros(6, bodies.h.dtype)
+        trees.set_impulse(b, when(bodies.frames.movable[b], lambda _: bodies.external_impulse(b, gravity[()]), nothing))
+
+    each(bodies.count, apply, parallel=True)
+    trees.set_impulse(bodies.count, 0)
+
+
+def factor_loops(bodies: Bodies, trees: Trees, loops: Loops, world: Table) -> None:
+    def apply_forces_again() -> None:
+        """The loops needed the trees empty, to find their responses."""
+        bodies.each_movable(lambda b: trees.apply_impulse(b, bodies.external_impulse(b, world.gravity[()])))
+        trees.reload_joints()
+
+    loops.prepare()
+    flag(world, loops.overflow[()], Error.JOINT_OVERFLOW)
+    when(trees.cleared[()], apply_forces_again, rare=True)
+
+
+def update_velocity_terms(bodies: Bodies, joints: Joints | None, trees: Trees) -> None:
+    """Take the gyroscopic, centripetal and Coriolis terms from the twists as solved so far."""
+    bodies.each_movable(lambda b: trees.apply_angular_impulse(b, bodies.gyroscopic_impulse(b, trees.change[b])))
+    if joints:
+
+        def update(j: Array) -> None:
+            joints.update_coriolis(j, trees.change)
+            trees.update_target(j)
+
+        joints.each_active(update)
+
+
+def find_joint_loads(bodies: Bodies, trees: Trees, contacts: ContactSolver | None, loops: Loops | None) -> None:
+    def count_from_here() -> None:
+        """From now on, `applied` has only what the position pass adds."""
+        clear(trees.applied)
+        if contacts:
+            contacts.add_applied(-1)
+
+    if contacts:
+        contacts.add_applied(1)
+    trees.add_loads(bodies.momentum)
+    if loops:
+        loops.if_any(loops.add_loads)
+        loops.if_any(count_from_here)
+
+
+def add_position_bias(bodies: Bodies, joints: Joints, trees: Trees) -> None:
+    """Record the joints' loads, which may break them, and have them close the gaps that the velocities would leave."""
+
+    def update(j: Array) -> None:
+        joints.record(j)
+        joints.add_position_bias(j, bodies.ahead)
+        trees.update_target(j)
+
+    bodies.look_ahead(trees.change, poses_only=True)
+    clear(Table.join(joints.state.force, joints.state.torque))
+    joints.each_active(update)
+
+
+def find_position_forces(
+    bodies: Bodies, joints: Joints, trees: Trees, contacts: ContactSolver | None, loops: Loops
+) -> None:
+    """What the position pass added to the joints' loads. A body that is placed anew in each step pulls hard."""
+
+    def find() -> None:
+        clear(joints.load)
+        if contacts:
+            contacts.add_applied(1)
+        trees.add_loads(lambda b, change: bodies.momentum(b, change - bodies.velocity_change[b]))
+        loops.add_loads()
+        joints.each_active(joints.record_position_force)
+
+    clear(joints.state.position_force)
+    loops.if_any(find)
+
+
+def integrate(bodies: Bodies, joints: Joints | None, trees: Trees) -> None:
+    bodies.look_ahead(trees.change)
+    if joints:
+        joints.restore_warm_starts()
+        when(joints.strained[()], lambda: trees.project(bodies.ahead), rare=True)
+    bodies.integrate()

@@ -1,0 +1,90 @@
+"""The shapes that a page draws: the scene's own, and its cars' wheels."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jointwise._model import Topology
+from jointwise._schema import CarArrays
+from jointwise._solver import WHEELS, Bounds, wheel_mount
+from jointwise.collision import BOX, CAPSULE, CYLINDER, HEIGHTFIELD, HULL, MESH, PLANE, ROUND, SPHERE
+
+from .frames import Frames
+from .packing import Channel
+
+_NAMES = {PLANE: "plane", SPHERE: "sphere", CAPSULE: "capsule", BOX: "box", CYLINDER: "cylinder"}
+_NAMES |= {HULL: "hull", MESH: "mesh", HEIGHTFIELD: "heightfield"}
+
+
+def listed(topology: Topology) -> tuple[list[dict[str, Any]], dict[str, Channel]]:
+    """What never changes of each shape and then each wheel, and the distinct meshes, for a `size` of 1."""
+    layout, colors = topology.layout, np.reshape(dict(topology.shape_constants)["color"], (-1, 4))
+    surfaces = [mesh.triangles if mesh else None for mesh in topology.meshes]
+    shapes, arrays = [], {}
+    meshes: dict[tuple[int, ...], int] = {}
+    for body, kind, color, surface in zip(layout.shape_body, layout.shape_kind, colors, surfaces, strict=True):
+        shapes.append({"body": int(body), "kind": _NAMES[kind], "color": color.round(3).tolist()})
+        if surface is None:
+            continue
+        if (key := tuple(map(id, surface))) not in meshes:
+            number, size = meshes.setdefault(key, len(meshes)), abs(surface[0]).max(0)
+            vertices = surface[0] / np.where(size > 0, size, 1)
+            arrays[f"vertices{number}"] = Channel(vertices, 1e-5 * float(np.ptp(vertices, axis=0).max()) or 1)
+            arrays[f"faces{number}"] = Channel(surface[1])
+        shapes[-1]["mesh"] = meshes[key]
+    wheel = {"kind": "cylinder", "color": [0.2, 0.21, 0.24, 1], "isWheel": True}
+    return shapes + [wheel | {"body": body} for body in np.repeat(layout.cars, 4).tolist()], arrays
+
+
+def placed(topology: Topology, frames: Frames) -> dict[str, np.ndarray]:
+    """The `position`, `rotation` and `size` of each shape and then each wheel, relative to its body."""
+    shapes = frames["shapes"]
+    if "cars" not in frames:
+        return shapes
+    wheels = _wheels(topology, frames)
+    return {name: np.concatenate([shapes[name], wheels[name]], 2) for name in shapes}
+
+
+def bounds(topology: Topology, shapes: dict[str, np.ndarray], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and upper corners of a box around each of these shapes, in its body's axes."""
+    position, rotation, size = (shapes[name][..., numbers, :] for name in ("position", "rotation", "size"))
+    kind = topology.layout.shape_kind[numbers, None]
+    has_round_ends = (kind == SPHERE) | (kind == CAPSULE)
+    half = np.where(np.isin(kind, ROUND), size[..., [0, 0, 1]] * np.where(has_round_ends, (0, 0, 1), 1), size)
+    reach = has_round_ends * size[..., :1] + sum(abs(rotated(rotation, half * axis)) for axis in np.eye(3))
+    return position - reach, position + reach
+
+
+def rotated(quaternion: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """JAX would compile for each shape of array, and SciPy would refuse the quaternions of a diverged world."""
+    twice = 2 * np.cross(quaternion[..., 1:], vector)
+    return vector + quaternion[..., :1] * twice + np.cross(quaternion[..., 1:], twice)
+
+
+def _wheels(topology: Topology, frames: Frames) -> dict[str, np.ndarray]:
+    layout, own, chassis = topology.layout, frames["cars"], []
+    for body in layout.cars:
+        lower, upper = bounds(
+            topology, frames["shapes"], np.flatnonzero((layout.shape_body == body) & layout.shape_solid)
+        )
+        chassis.append((lower.min(2), upper.max(2)))
+    around = Bounds(*(np.stack(corners, 2) for corners in zip(*chassis, strict=True)))  # type: ignore[arg-type]
+    position, heading = map(np.array, _mounts(CarArrays(**own), around))
+    radius, travel = own["wheel_radius"][..., None], own["suspension_range"]
+    position[..., 2] -= np.clip(own["suspension_lengths"], radius * travel[..., :1], radius * travel[..., 1:])
+    # A quarter turn about X lays the cylinder across the car, and a turn about Z steers it.
+    turn = np.arctan2(heading[..., 1], heading[..., 0]) / 2
+    rotation = np.stack([np.cos(turn), np.cos(turn), np.sin(turn), np.sin(turn)], -1) / np.sqrt(2)
+    # A little wider, or its face would flicker in that of a chassis that it is flush with.
+    size = np.stack([radius, own["wheel_width"][..., None] / 2 + radius / 50, 0 * radius], -1)
+    wheels = {"position": position, "rotation": rotation, "size": np.broadcast_to(size, position.shape)}
+    return {name: x.reshape(*x.shape[:2], -1, x.shape[-1]) for name, x in wheels.items()}
+
+
+@jax.jit
+@jax.vmap  # Over frames,
+@jax.vmap  # worlds
+@jax.vmap  # and cars.
+def _mounts(own: CarArrays, around: Bounds) -> tuple[jax.Array, jax.Array]:
+    return jax.vmap(wheel_mount, (None, None, 0))(own, around, WHEELS.astype(np.float32))
