@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from jointwise import _self_check as self_check
-from jointwise._devices import default_device, platform_of, verdicts
+from jointwise._devices import default_device, driver_of, platform_of, run_self_check, versions
 from jointwise._worlds import step
 from jointwise.fuse import fusing_problem, instruction_set
 
@@ -22,14 +22,14 @@ def run(count: int) -> dict[str, Any]:
     can_fuse = not problem
     if can_fuse:
         print("checking the fused backend", file=sys.stderr, flush=True)
-        problem = verdicts.check(device).problem
+        problem = run_self_check(device).problem
     return {
-        "versions": verdicts.versions(),
+        "versions": versions(),
         "platform": platform,
         "devices": dict(Counter(one.device_kind for one in jax.devices(device.platform))),
         "hosts": jax.process_count(),
         "instruction_set": instruction_set(),
-        "driver": verdicts.driver_of(device) if platform == "cuda" else None,
+        "driver": driver_of(device) if platform == "cuda" else None,
         "fused_problem": problem or None,
         "auto": "fused" if not problem or (can_fuse and platform == "cpu") else "xla",
         "worlds": count,

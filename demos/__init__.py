@@ -1,7 +1,7 @@
 """The scenes of `jointwise demo`."""
 
-from . import pointer
 from .catalog import DEMOS, FITS
 from .demo import Demo, add_projectiles, fire
+from .pointer import add_pointer, grab, release
 
-__all__ = ["DEMOS", "FITS", "Demo", "add_projectiles", "fire", "pointer"]
+__all__ = ["DEMOS", "FITS", "Demo", "add_pointer", "add_projectiles", "fire", "grab", "release"]

@@ -1,17 +1,19 @@
 """Which backend runs on a device, and the check that decides it on a GPU."""
 
-from . import verdicts
 from .choice import BACKENDS, choose_backend, default_device, platform_of
 from .memory import physical_memory, require_memory
-from .verdicts import NO_DEVICE
+from .verdicts import NO_DEVICE, driver_of, problem_on, run_self_check, versions
 
 __all__ = [
     "BACKENDS",
     "NO_DEVICE",
     "choose_backend",
     "default_device",
+    "driver_of",
     "physical_memory",
     "platform_of",
+    "problem_on",
     "require_memory",
-    "verdicts",
+    "run_self_check",
+    "versions",
 ]

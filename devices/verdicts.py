@@ -55,12 +55,12 @@ def problem_on(device: Any, layout: str = "") -> str:
         if not isinstance(problem, str):
             subject = f"the layout {layout}" if layout else "the fused backend"
             print(f"jointwise: checking {subject} on {device.device_kind}, once.", file=sys.stderr, flush=True)
-            problem = check(device, layout).problem
+            problem = run_self_check(device, layout).problem
         _problems[name] = problem
     return _problems[name]
 
 
-def check(device: Any, layout: str = "") -> Verdict:
+def run_self_check(device: Any, layout: str = "") -> Verdict:
     """Run the check now, whatever is remembered."""
     verdict, name, folder = _ask_child(device, layout), _name(device, layout), cache_folder()
     _problems[name] = verdict.problem

@@ -30,6 +30,7 @@ class Standard(Task):
         return scene
 
     def rate(self, before: Array, after: Array, worlds: Worlds) -> Array:
+        """For each second of an action."""
         return (after - before) / (self.frame_skip * worlds.dt)
 
 

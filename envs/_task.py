@@ -24,6 +24,7 @@ class Task:
     camera: Camera | None = None  # For pictures and replays.
 
     def scene(self) -> Scene:
+        """The world that every episode starts from."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `scene(self)` that returns a `jw.Scene`.")
 
     def action_range(self, scene: Scene) -> Any:
@@ -36,6 +37,7 @@ class Task:
         return worlds
 
     def act(self, worlds: Worlds, action: Array) -> Worlds:
+        """Apply an action before the steps. By default it is the actuators' controls."""
         return worlds.actuators.set(control=action)
 
     def apply_rules(self, worlds: Worlds) -> Worlds:
@@ -43,6 +45,7 @@ class Task:
         return worlds
 
     def observe(self, worlds: Worlds) -> Array | Mapping[str, Array]:
+        """What the policy sees: an array, or a dict of arrays."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `observe(self, worlds)`.")
 
     def reward(self, before: Worlds, action: Array, after: Worlds) -> Any:
@@ -50,6 +53,7 @@ class Task:
         raise NotImplementedError(f"{type(self).__name__} needs a method `reward(self, before, action, after)`.")
 
     def terminated(self, worlds: Worlds) -> Any:
+        """Whether the episode has ended, other than by its length."""
         return False
 
     def metrics(self, before: Worlds, after: Worlds) -> Mapping[str, Any]:

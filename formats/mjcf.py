@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from jointwise._checks import ModelError
-from jointwise._model import Keyframe, SceneSpec, Shape, rotations
+from jointwise._model import Keyframe, SceneSpec, Shape, to_matrix
 from jointwise.collision import GROUNDS
 
 from . import mjcf_actuators, mjcf_couplings, mjcf_joints, mjcf_shapes
@@ -86,7 +86,7 @@ def _add_body(model: Any, data: Any, scene: SceneSpec, b: int, name: str, shapes
         rotation=data.xquat[b],
         gravity_scale=1 - model.body_gravcomp[b],
     )
-    turn = rotations.matrix(model.body_iquat[b])
+    turn = to_matrix(model.body_iquat[b])
     # Set directly, because a link may have no mass of its own.
     body._given = {
         "mass": np.array(model.body_mass[b]),

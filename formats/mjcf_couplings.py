@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from jointwise._model import SceneSpec, rotations
+from jointwise._model import SceneSpec, compose, to_matrix
 
 from .unsupported import Omissions, is_disabled, label
 
@@ -82,7 +82,7 @@ def _add_joint(model: Any, data: Any, scene: SceneSpec, e: int, name: str, bodie
     else:
         anchors, turns = numbers[:6].reshape(2, 3)[::-1], np.stack([numbers[6:10], np.eye(4)[0]])
     frames = [
-        (data.xpos[b] + rotations.matrix(data.xquat[b]) @ anchor, rotations.product(data.xquat[b], turn))
+        (data.xpos[b] + to_matrix(data.xquat[b]) @ anchor, compose(data.xquat[b], turn))
         for b, anchor, turn in zip(ends, anchors, turns, strict=True)
     ]
     if not ends[0]:

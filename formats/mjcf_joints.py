@@ -10,7 +10,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from jointwise._model import Coordinate, Joint, SceneSpec, Share, rotations
+from jointwise._model import Coordinate, Joint, SceneSpec, Share, frame_along, to_quaternion
 
 from .unsupported import Omissions, is_disabled
 
@@ -38,7 +38,7 @@ def add_joints(
         joints = [_add_joint(model, data, scene, j, names[j], (child, parent), omissions) for j in group]
         if count > 1 and (fit := _compound(model, data, group)):
             for joint, share in zip(joints, fit[1], strict=True):
-                joint.set(anchor=data.xanchor[group[-1]], frame_rotation=rotations.quaternion(fit[0]))._share = share
+                joint.set(anchor=data.xanchor[group[-1]], frame_rotation=to_quaternion(fit[0]))._share = share
         parent = child
 
 
@@ -57,7 +57,7 @@ def _compound(model: Any, data: Any, group: Sequence[int]) -> tuple[np.ndarray, 
     x = data.xaxis[(hinges or slides)[0]]
     across = [data.xaxis[j] for j in hinges[1:] + slides if abs(data.xaxis[j] @ x) < 0.5]
     y = np.cross(across[0], x) if len(hinges) == 2 and across else across[0] if across else None
-    frame = rotations.frame_along(x, y)
+    frame = frame_along(x, y)
     axes = [int(np.abs(data.xaxis[j] @ frame).argmax()) for j in slides] + _TURNS[len(hinges)]
     cosines = [data.xaxis[j] @ frame[:, axis % 3] for j, axis in zip(group, axes, strict=True)]
     if len(set(axes)) < len(axes) or min(map(abs, cosines)) < 1 - _ALIGNED**2:

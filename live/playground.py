@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jointwise._checks import suggestion, whole_number
-from jointwise._demos import Demo, add_projectiles, fire, pointer
+from jointwise._demos import Demo, add_pointer, add_projectiles, fire, grab, release
 from jointwise._schema import DYNAMIC
 from jointwise._viewer import channels, frame, framing, pack, page, rotated, scenery
 from jointwise._worlds import Worlds, step, topology_of
@@ -39,7 +39,7 @@ class Playground:
     def __init__(self, demo: Demo, backend: str = "auto") -> None:
         self._demo, self._lock, scene = demo, threading.Lock(), demo.scene()
         if "pointer" not in scene.bodies.names:
-            pointer.add_pointer(scene)
+            add_pointer(scene)
         if demo.shot_speed is None:
             add_projectiles(scene, _PROJECTILES, radius=0.15, mass=5)
         self._start = demo.start(scene.build(1, backend), np.ones(1, np.float32))
@@ -170,7 +170,7 @@ class Playground:
 
 
 _read = jax.jit(lambda worlds: (frame(worlds), panel.read(worlds)))
-_fire, _release = jax.jit(fire), jax.jit(pointer.release)
+_fire, _release = jax.jit(fire), jax.jit(release)
 
 
 @jax.jit
@@ -183,7 +183,7 @@ def _grab(worlds: Worlds, body: int, point: Array, tethered_mass: float) -> Worl
         linear_stiffness=tethered_mass * _PULL_RATE**2,
         linear_damping=tethered_mass * _PULL_RATE * 2,
     )
-    return pointer.grab(worlds, body, point)
+    return grab(worlds, body, point)
 
 
 def _tethered_mass(worlds: Worlds, values: dict[str, dict[str, np.ndarray]], body: int) -> float:

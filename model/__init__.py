@@ -1,12 +1,12 @@
 """The description of a world on the host, and how it becomes arrays."""
 
-from . import rotations
 from .arrays import initial_state
 from .copies import Copies, all_items, copy_into, named_items
 from .drivers import Car, Character, Controller
 from .fittings import KEYFRAME_GROUPS, Keyframe, Site, Tendon
 from .items import Item, UnknownNameError, default_values, name_of, unknown
 from .parts import COORDINATE_SIZES, FRAME, LAYER_PARTS, Actuator, Body, Coordinate, Joint, Share
+from .rotations import compose, frame_along, to_matrix, to_quaternion
 from .scene import SceneSpec
 from .sections import KINDS, describe
 from .shapes import SIZE, SIZE_PARTS, Box, Capsule, Cylinder, Plane, Shape, Sphere, sized
@@ -50,14 +50,17 @@ __all__ = [
     "UnknownNameError",
     "all_items",
     "as_property",
+    "compose",
     "copy_into",
     "default_values",
     "describe",
+    "frame_along",
     "initial_state",
     "name_of",
     "named_items",
     "resolve",
-    "rotations",
     "sized",
+    "to_matrix",
+    "to_quaternion",
     "unknown",
 ]

@@ -17,7 +17,7 @@ from jointwise._schema import (
     WorldArrays,
 )
 
-from . import rotations
+from .rotations import compose, to_matrix
 from .scene import SceneSpec
 from .topology import Topology
 
@@ -75,6 +75,6 @@ def _joint_state(scene: SceneSpec, topology: Topology, bodies: Any) -> JointStat
         state.pending[j, 0] = joint._anchor is not None and not has_body[j]
         frames = {"a": (anchor, joint._rotation), "b": joint._frame_b or (anchor, joint._rotation)}
         for end, body in (("a", graph.body_a[j]), ("b", graph.body_b[j])):
-            state["anchor_" + end][j] = rotations.matrix(inverses[body]) @ (frames[end][0] - positions[body])
-            state["rotation_" + end][j] = rotations.product(inverses[body], frames[end][1])
+            state["anchor_" + end][j] = to_matrix(inverses[body]) @ (frames[end][0] - positions[body])
+            state["rotation_" + end][j] = compose(inverses[body], frames[end][1])
     return state

@@ -10,11 +10,11 @@ import numpy as np
 from jointwise._checks import suggestion
 from jointwise._schema import DRIVERS, PROPERTIES
 
-from . import rotations
 from .drivers import Car, Character, Controller
 from .fittings import KEYFRAME_GROUPS, Keyframe, Site, Tendon
 from .items import Item, UnknownNameError
 from .parts import Actuator, Body, Joint
+from .rotations import compose, to_matrix
 from .scene import SceneSpec
 
 _GROUPS = ("bodies", "joints", "actuators")
@@ -77,13 +77,13 @@ def copy_into(scene: SceneSpec, source: SceneSpec, chosen: Chosen, prefix: str, 
         row.checked("The copy", row.default if value is None else value)
         for row, value in ((PROPERTIES["bodies"]["position"], position), (PROPERTIES["bodies"]["rotation"], rotation))
     )
-    matrix, chosen = rotations.matrix(turn), chosen | dict.fromkeys(DRIVERS, chosen["bodies"])
+    matrix, chosen = to_matrix(turn), chosen | dict.fromkeys(DRIVERS, chosen["bodies"])
 
     def renamed(group: str, name: Any) -> Any:
         return prefix + name if name in chosen[group] else name
 
     def placed(position: Any, rotation: Any) -> tuple[Any, Any]:
-        return shift + matrix @ position, rotations.product(turn, np.asarray(rotation))
+        return shift + matrix @ position, compose(turn, np.asarray(rotation))
 
     def moved(part: str, numbers: tuple[float, ...]) -> tuple[float, ...]:
         """A keyframe's numbers. Only a free joint's and a mocap body's are in world axes."""
@@ -116,7 +116,7 @@ def copy_into(scene: SceneSpec, source: SceneSpec, chosen: Chosen, prefix: str, 
             shape._body = body.name
     for joint in copies.joints.values():
         joint._bodies = {end: renamed("bodies", name) for end, name in joint._bodies.items()}
-        joint._rotation = rotations.product(turn, joint._rotation)
+        joint._rotation = compose(turn, joint._rotation)
         joint._anchor = None if joint._anchor is None else shift + matrix @ joint._anchor
         if joint._frame_b:
             joint._frame_b = placed(*joint._frame_b)

@@ -9,6 +9,8 @@ from .items import Item
 
 
 class Controller(Item):
+    """It moves a kinematic body by commands. `Scene.add_controller` makes one."""
+
     _group = "controllers"
 
     def __init__(self, name: str) -> None:
@@ -34,8 +36,12 @@ class Controller(Item):
 
 
 class Character(Item):
+    """It keeps a body upright, and makes it walk and jump. `Scene.add_character` makes one."""
+
     _group = "characters"
 
 
 class Car(Item):
+    """Four sprung wheels, an engine and brakes for a body. `Scene.add_car` makes one."""
+
     _group = "cars"

@@ -24,14 +24,17 @@ class Site(Item):
 
     @property
     def body(self) -> str:
+        """The name of its body."""
         return self._body
 
     @property
     def position(self) -> np.ndarray:
+        """In the body's axes."""
         return self.local_position
 
     @property
     def rotation(self) -> np.ndarray:
+        """Relative to the body."""
         return self.local_rotation
 
     def set(self, **properties: Any) -> Self:
@@ -46,6 +49,8 @@ class Site(Item):
 
 
 class Tendon(Item):
+    """A length that depends on some joints. `Scene.add_tendon` makes one."""
+
     _group = "tendons"
 
     def __init__(self, name: str) -> None:

@@ -26,6 +26,7 @@ class Item:
 
     @property
     def name(self) -> str:
+        """It is unique among the scene's items of its kind."""
         return self._name  # type: ignore[return-value]
 
     def set(self, **properties: Any) -> Self:

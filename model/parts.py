@@ -9,8 +9,8 @@ from jointwise._checks import NIBBLE, UNIT, Property, Rule
 from jointwise._schema import DYNAMIC, STATIC
 from jointwise.collision import HEIGHTFIELD, MESH, PLANE
 
-from . import rotations
 from .items import Item, name_of
+from .rotations import frame_along, to_matrix, to_quaternion
 from .shapes import Shape, mass_properties
 
 _MASS_PROPERTIES = ("mass", "inertia", "center_of_mass")
@@ -63,6 +63,8 @@ LAYER_PARTS = {
 
 
 class Body(Item):
+    """A rigid body of a scene. `Scene.add_body` makes one."""
+
     _group = "bodies"
 
     def __init__(self, name: str, shapes: Sequence[Shape]) -> None:
@@ -72,6 +74,7 @@ class Body(Item):
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
+        """Its own copies of the shapes that it was given."""
         return self._shapes
 
     def set(self, **properties: Any) -> Self:
@@ -124,6 +127,8 @@ class Share(NamedTuple):
 
 
 class Joint(Item):
+    """It holds body A to body B, or to the world. `Scene.add_joint` makes one."""
+
     _group = "joints"
 
     def __init__(self, name: str) -> None:
@@ -138,6 +143,7 @@ class Joint(Item):
 
     @property
     def body_a(self) -> str | None:
+        """The name of A. With None, the joint is off until a world attaches it."""
         return self._bodies["body_a"]
 
     @property
@@ -152,20 +158,23 @@ class Joint(Item):
 
     @property
     def frame_rotation(self) -> np.ndarray:
+        """From the joint's frame to world axes."""
         return self._rotation.copy()
 
     @property
     def axis(self) -> np.ndarray:
+        """The axis of a hinge or a slider, in world axes."""
         axis, sign = self._share or (0, 1)
         return sign * self._frame[:, axis % 3]
 
     @property
     def secondary_axis(self) -> np.ndarray:
+        """The axis of its frame that follows `axis`."""
         return self._frame[:, ((self._share.axis if self._share else 0) + 1) % 3].copy()
 
     @property
     def _frame(self) -> np.ndarray:
-        return rotations.matrix(self._rotation)
+        return to_matrix(self._rotation)
 
     def set(self, **properties: Any) -> Self:
         """Change properties in place. None leaves one as it is, but clears `body_a` or `body_b`."""
@@ -196,10 +205,12 @@ class Joint(Item):
             sine = np.linalg.norm(np.cross(axis, secondary)) / np.linalg.norm(axis) / np.linalg.norm(secondary)
             if sine < 1e-6:
                 raise ValueError(f"{self}: `secondary_axis` {secondary} is parallel to `axis`. Give one across it.")
-        return rotations.quaternion(rotations.frame_along(axis, secondary))
+        return to_quaternion(frame_along(axis, secondary))
 
 
 class Actuator(Item):
+    """A force or a servo on a joint or a tendon. `Scene.add_actuator` makes one."""
+
     _group = "actuators"
 
     def __init__(self, name: str) -> None:
@@ -209,10 +220,12 @@ class Actuator(Item):
 
     @property
     def joint(self) -> str | None:
+        """The name of the joint that it drives, or None."""
         return self._joint
 
     @property
     def tendon(self) -> str | None:
+        """The name of the tendon that it drives, or None."""
         return self._tendon
 
     def set(self, **properties: Any) -> Self:

@@ -4,16 +4,16 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 
-def matrix(quaternion: np.ndarray) -> np.ndarray:
+def to_matrix(quaternion: np.ndarray) -> np.ndarray:
     """Takes vectors from the rotated axes to the fixed ones."""
     return _rotation(quaternion).as_matrix()
 
 
-def quaternion(matrix: np.ndarray) -> np.ndarray:
+def to_quaternion(matrix: np.ndarray) -> np.ndarray:
     return Rotation.from_matrix(matrix).as_quat(scalar_first=True)
 
 
-def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def compose(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (_rotation(a) * _rotation(b)).as_quat(scalar_first=True)
 
 

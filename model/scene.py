@@ -85,26 +85,32 @@ class SceneSpec:
 
     @property
     def bodies(self) -> Items[Body]:
+        """The handles of its bodies, by name and in the order in which they were added."""
         return self._bodies
 
     @property
     def shapes(self) -> Items[Shape]:
+        """The handles of its shapes, by name and in the order in which they were added."""
         return self._shapes
 
     @property
     def joints(self) -> Items[Joint]:
+        """The handles of its joints, by name and in the order in which they were added."""
         return self._joints
 
     @property
     def actuators(self) -> Items[Actuator]:
+        """The handles of its actuators, by name and in the order in which they were added."""
         return self._actuators
 
     @property
     def tendons(self) -> Items[Tendon]:
+        """The handles of its tendons, by name and in the order in which they were added."""
         return self._tendons
 
     @property
     def sites(self) -> Items[Site]:
+        """The handles of its sites, by name and in the order in which they were added."""
         return self._sites
 
     @property
@@ -114,14 +120,17 @@ class SceneSpec:
 
     @property
     def controllers(self) -> Items[Controller]:
+        """The handles of its controllers, by name and in the order in which they were added."""
         return self._controllers
 
     @property
     def characters(self) -> Items[Character]:
+        """The handles of its characters, by name and in the order in which they were added."""
         return self._characters
 
     @property
     def cars(self) -> Items[Car]:
+        """The handles of its cars, by name and in the order in which they were added."""
         return self._cars
 
     def add_body(self, name: str, *shapes: Shape, type: str = "dynamic", **properties: Any) -> Body:

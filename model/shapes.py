@@ -9,8 +9,8 @@ import numpy as np
 from jointwise._checks import NOT_NEGATIVE, POSITIVE, Property, Rule
 from jointwise.collision import BOX, CAPSULE, CYLINDER, GROUNDS, HEIGHTFIELD, HULL, MESH, PLANE, SPHERE, MeshData
 
-from . import rotations
 from .items import Item
+from .rotations import to_matrix
 
 
 class _Part(NamedTuple):
@@ -56,6 +56,7 @@ class Shape(Item):
 
     @property
     def body(self) -> str | None:
+        """The name of its body, or None until it is given to one."""
         return self._body
 
     def set(self, **properties: Any) -> Self:
@@ -99,6 +100,8 @@ class Plane(Shape):
 
 
 class Sphere(Shape):
+    """A ball about its origin."""
+
     _kind = SPHERE
 
     def __init__(self, radius: float, *, name: str | None = None, **properties: Any) -> None:
@@ -106,6 +109,7 @@ class Sphere(Shape):
 
     @property
     def radius(self) -> float:
+        """In metres."""
         return self.size[0].item()
 
 
@@ -115,10 +119,12 @@ class _Rod(Shape):
 
     @property
     def radius(self) -> float:
+        """In metres."""
         return self.size[0].item()
 
     @property
     def half_length(self) -> float:
+        """From its middle to either end of its straight part."""
         return self.size[1].item()
 
 
@@ -139,6 +145,8 @@ class Cylinder(_Rod):
 
 
 class Box(Shape):
+    """A box about its origin, with its edges along its own axes."""
+
     _kind = BOX
 
     def __init__(self, half_extents: Any, *, name: str | None = None, **properties: Any) -> None:
@@ -146,6 +154,7 @@ class Box(Shape):
 
     @property
     def half_extents(self) -> np.ndarray:
+        """Half its length along each axis."""
         return self.size
 
     def _volume_and_moments(self) -> tuple[float, np.ndarray]:
@@ -157,7 +166,7 @@ def mass_properties(shapes: Sequence[Shape]) -> dict[str, np.ndarray]:
     """Of uniform solids. With no solid, those of a 1 kg ball of radius 0.1 m."""
     parts = []
     for shape in shapes:
-        (volume, center, inertia), turn = shape._unit_mass(), rotations.matrix(shape.rotation)
+        (volume, center, inertia), turn = shape._unit_mass(), to_matrix(shape.rotation)
         parts.append((shape.density * volume, shape.position + turn @ center, shape.density * turn @ inertia @ turn.T))
     mass = sum(own for own, _, _ in parts)
     if mass == 0:

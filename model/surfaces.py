@@ -67,6 +67,7 @@ class ConvexHull(Surface):
 
     @property
     def vertices(self) -> np.ndarray:
+        """The points on its surface, as rows."""
         return self._points
 
     def _unit_mass(self) -> tuple[float, np.ndarray, np.ndarray]:
@@ -95,10 +96,12 @@ class Mesh(Surface):
 
     @property
     def vertices(self) -> np.ndarray:
+        """Its points, as rows."""
         return self._points
 
     @property
     def faces(self) -> np.ndarray:
+        """Three numbers of `vertices` for each triangle."""
         return self._mesh.faces.copy()
 
 
@@ -126,4 +129,5 @@ class Heightfield(Surface):
 
     @property
     def heights(self) -> np.ndarray:
+        """With a row for each Y and a column for each X."""
         return self._points[..., 2]

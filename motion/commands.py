@@ -43,10 +43,12 @@ class Commands(Generic[Result]):
 
     @property
     def translation_active(self) -> Any:
+        """Whether a `move_to` or a `follow_path` has still to finish."""
         return self._state("translation_active")
 
     @property
     def rotation_active(self) -> Any:
+        """Whether a `rotate_to` has still to finish."""
         return self._state("rotation_active")
 
     @property
@@ -89,9 +91,11 @@ class Commands(Generic[Result]):
         return self._issue(write, "translation", path._duration, values)
 
     def cancel_translation(self, *, where: Any = None) -> Result:
+        """Stop moving, at the position reached."""
         return self._change(self._begin(where), 1, {"translation_active": False})
 
     def cancel_rotation(self, *, where: Any = None) -> Result:
+        """Stop turning, at the rotation reached."""
         return self._change(self._begin(where), 1, {"rotation_active": False})
 
     def cancel(self, *, where: Any = None) -> Result:

@@ -57,6 +57,7 @@ class Path:
 
     @property
     def duration(self) -> Any:
+        """In seconds."""
         return self._duration[..., 0]
 
     def position(self, t: Any) -> Array:
@@ -64,9 +65,11 @@ class Path:
         return _sample(self, jnp.asarray(t, float), 0)
 
     def velocity(self, t: Any) -> Array:
+        """At these times."""
         return _sample(self, jnp.asarray(t, float), 1)
 
     def acceleration(self, t: Any) -> Array:
+        """At these times."""
         return _sample(self, jnp.asarray(t, float), 2)
 
     def __repr__(self) -> str:
@@ -104,6 +107,8 @@ def _sample(path: Path, t: Array, order: int) -> Array:
 
 
 class Linear(Path):
+    """A straight line, at a constant speed."""
+
     _family = formulas.quadratic
 
     def __init__(self, start: Any, end: Any, duration: Any) -> None:
@@ -128,6 +133,8 @@ class Parabolic(Path):
 
 
 class Ballistic(Parabolic):
+    """A `Parabolic` path whose acceleration is, by default, that of gravity."""
+
     def __init__(self, start: Any, velocity: Any, acceleration: Any = (0, 0, -9.81), duration: Any = None) -> None:
         super().__init__(start, velocity, acceleration, duration)
 
@@ -150,6 +157,8 @@ class Elliptical(Path):
 
 
 class Circular(Elliptical):
+    """An `Elliptical` path with one radius."""
+
     def __init__(self, center: Any, radius: Any, angular_speed: Any, phase: Any = 0, duration: Any = None) -> None:
         self._turn(center, [("radius", radius)] * 2, angular_speed, phase, duration)
 

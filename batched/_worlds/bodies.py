@@ -24,38 +24,48 @@ _IMPULSE, _POINT = Property("impulse", (0.0, 0.0, 0.0), "", ""), Property("point
 
 
 class Bodies(Selection[W]):
+    """The view of bodies: their poses, velocities, types, masses and contacts."""
+
     _group = "bodies"
 
     @property
     def is_static(self) -> Array:
+        """Whether it never moves."""
         return self._read(self._stored("type") == STATIC)
 
     @property
     def is_dynamic(self) -> Array:
+        """Whether forces move it."""
         return self._read(self._stored("type") == DYNAMIC)
 
     @property
     def is_kinematic(self) -> Array:
+        """Whether it follows its controller or its own velocity, whatever the forces."""
         return self._read(self._stored("type") == KINEMATIC)
 
     @property
     def static_layers(self) -> Array:
+        """The low four bits of `layers`, which count while it is static."""
         return LAYER_PARTS["static_layers"].of(self.layers)
 
     @property
     def moving_layers(self) -> Array:
+        """The high four bits of `layers`, which count while it is not static."""
         return LAYER_PARTS["moving_layers"].of(self.layers)
 
     @property
     def com_position(self) -> Array:
+        """Of the centre of mass, in the world."""
         return self.position + rotate(self.rotation, self.center_of_mass)
 
     @property
     def local_linear_velocity(self) -> Array:
+        """Of its origin, in the body's own axes."""
         return rotate(conjugate(self.rotation), self.linear_velocity)
 
     @property
     def local_angular_velocity(self) -> Array:
+        """In the body's own axes."""
         return rotate(conjugate(self.rotation), self.angular_velocity)
 
     @property
@@ -97,6 +107,7 @@ class Bodies(Selection[W]):
         return self._kick(write, impulse, cross(arm, impulse))
 
     def apply_angular_impulse(self, impulse: Any, *, where: Any = None) -> W:
+        """Change a dynamic body's spin at once. The impulse is in world axes."""
         write = self._begin(where)
         impulse = self._finite(write, _IMPULSE, impulse)
         return self._kick(write, jnp.zeros_like(impulse), impulse)
@@ -169,22 +180,28 @@ def _stays_massless(new: Any, old: Array) -> Any:
 
 
 class Shapes(Selection[W]):
+    """The view of shapes: their sizes, places on their bodies, and materials."""
+
     _group = "shapes"
 
     @property
     def radius(self) -> Array:
+        """Of a sphere, a capsule or a cylinder."""
         return self.size[..., 0]
 
     @property
     def half_length(self) -> Array:
+        """Of a capsule or a cylinder."""
         return self.size[..., 1]
 
     @property
     def half_extents(self) -> Array:
+        """A box's name for `size`."""
         return self.size
 
     @property
     def body(self) -> Array:
+        """The number of its body."""
         return self._read(self._constant(self._worlds._topology.layout.shape_body))
 
     def _stored(self, name: str) -> Array:
@@ -211,6 +228,8 @@ class Shapes(Selection[W]):
 
 
 class Actuators(Selection[W]):
+    """The view of actuators. Write their `control` before a step."""
+
     _group = "actuators"
 
     @property

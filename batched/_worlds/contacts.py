@@ -36,18 +36,22 @@ class Contacts:
 
     @property
     def shape_a(self) -> Array:
+        """The number of A's shape."""
         return self._at_end(0, np.arange(len(self._layout.shape_body)))
 
     @property
     def shape_b(self) -> Array:
+        """The number of B's shape."""
         return self._at_end(1, np.arange(len(self._layout.shape_body)))
 
     @property
     def body_a(self) -> Array:
+        """The number of the body that `normal` points to."""
         return self._at_end(0, self._layout.shape_body)
 
     @property
     def body_b(self) -> Array:
+        """The number of the other body."""
         return self._at_end(1, self._layout.shape_body)
 
     @property

@@ -18,6 +18,7 @@ from .selection import Selection
 class _Drivers(Selection[W]):
     @property
     def body(self) -> Array:
+        """The number of its body."""
         return self._read(self._constant(self._bodies()))
 
     def _bodies(self) -> np.ndarray:
@@ -41,6 +42,7 @@ class Controllers(_Drivers[W], Commands[W]):
 
     @property
     def max_points(self) -> Array:
+        """The most that its `CatmullRom` paths may have."""
         return self._read(self._constant(np.array(self._worlds._topology.controller_points, np.int32)))
 
     def set(self, *, where: Any = None, **properties: Any) -> W:
@@ -66,6 +68,7 @@ class _Locking(_Drivers[W]):
 
     @property
     def is_on_floor(self) -> Array:
+        """Whether it is enabled, and stood on something in the last step."""
         return self._while_enabled("on_floor")
 
     def _while_enabled(self, name: str) -> Array:
@@ -89,6 +92,8 @@ def locked(worlds: Batch) -> Array:
 
 
 class Characters(_Locking[W]):
+    """The view of characters, each under its body's name. Write `forward`, `sideways` and `jump` to walk."""
+
     _group = "characters"
 
     @property
@@ -126,6 +131,8 @@ class Characters(_Locking[W]):
 
 
 class Cars(_Locking[W]):
+    """The view of cars, each under its body's name. Write `accelerator` and `steering` to drive."""
+
     _group = "cars"
 
     @property
@@ -140,6 +147,7 @@ class Cars(_Locking[W]):
 
     @property
     def engine_speed(self) -> Array:
+        """In rad/s."""
         return self._read(self._stored("engine_speed"))
 
     @property

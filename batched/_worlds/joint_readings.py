@@ -28,10 +28,12 @@ class JointReadings(Selection[W]):
 
     @property
     def velocity(self) -> Array:
+        """How fast `position` changes."""
         return self._read(self._along_axis("velocity"))
 
     @property
     def linear_offset(self) -> Array:
+        """Of A's anchor from B's, along the axes of B's copy of the frame."""
         return self._read(self._measured("position")[..., :3])
 
     @property
@@ -64,6 +66,7 @@ class JointReadings(Selection[W]):
 
     @property
     def is_attached(self) -> Array:
+        """Whether it holds its bodies."""
         return self._of_joint(self._of_solver("attached"))
 
     @property
@@ -75,6 +78,7 @@ class JointReadings(Selection[W]):
 
     @property
     def is_broken(self) -> Array:
+        """Whether it has broken since it was last armed."""
         return self._of_joint(self._of_solver("broken"))
 
     @property
@@ -99,14 +103,17 @@ class JointReadings(Selection[W]):
 
     @property
     def frame_rotation(self) -> Array:
+        """Of A's copy of the frame as it now is, or what was written since the last capture."""
         return self._of_joint(wiring.frames(self._worlds).rotation)
 
     @property
     def axis(self) -> Array:
+        """The axis of a hinge or a slider, in world axes."""
         return self._frame_axis(0) * self._read(self._constant(np.array(self._worlds._topology.joint_sign)))[..., None]
 
     @property
     def secondary_axis(self) -> Array:
+        """The axis of the frame that follows `axis`."""
         return self._frame_axis(1)
 
     def _stored(self, name: str) -> Array:

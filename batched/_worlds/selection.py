@@ -28,6 +28,7 @@ class Selection(Generic[W]):
 
     @property
     def names(self) -> tuple[str, ...]:
+        """Of the selected items, in the order of the arrays."""
         if self._per_world:
             raise TypeError("This selection differs by world, so it has no fixed names.")
         return self._all_names if self._index is None else tuple(self._all_names[i] for i in np.ravel(self._index))

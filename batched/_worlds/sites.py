@@ -12,10 +12,13 @@ from .selection import Selection
 
 
 class Sites(Selection[W]):
+    """The view of sites, which are frames on bodies."""
+
     _group = "sites"
 
     @property
     def body(self) -> Array:
+        """The number of its body."""
         return self._read(self._constant(self._worlds._topology.layout.site_body))
 
     @property

@@ -47,10 +47,12 @@ class KinematicController(Commands["KinematicController"]):
         self._arrays = {name: jnp.asarray(in_default_precision(array)) for name, array in arrays.items()}
 
     def tree_flatten(self) -> tuple[tuple[Any], Any]:
+        """For JAX."""
         return ({_KEY: self._arrays},), self._declared
 
     @classmethod
     def tree_unflatten(cls, declared: Any, children: tuple[Any]) -> "KinematicController":
+        """For JAX."""
         made = object.__new__(cls)
         made._declared, made._arrays = declared, children[0][_KEY]
         return made

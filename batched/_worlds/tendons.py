@@ -12,15 +12,19 @@ from .selection import Selection
 
 
 class Tendons(Selection[W]):
+    """The view of tendons."""
+
     _group = "tendons"
 
     @property
     def length(self) -> Array:
+        """With the joints where they now are."""
         q, coefficients = self._of_terms("position"), self._coefficients
         return self.offset + self._read(sum(coefficients[..., n] * q ** (n + 1) for n in range(DEGREE)).sum(-1))  # type: ignore[union-attr]
 
     @property
     def velocity(self) -> Array:
+        """How fast the length grows."""
         q, coefficients = self._of_terms("position"), self._coefficients
         slopes = sum((n + 1) * coefficients[..., n] * q**n for n in range(DEGREE))
         return self._read((slopes * self._of_terms("velocity")).sum(-1))

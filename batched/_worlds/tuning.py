@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jointwise._checks import whole_number
-from jointwise._devices import default_device, platform_of, verdicts
+from jointwise._devices import default_device, platform_of, problem_on
 from jointwise._solver import step_kernel, step_settings
 
 from .worlds import Worlds, require_concrete
@@ -38,7 +38,7 @@ def tune(worlds: Worlds, num_worlds: int | None = None, *, thorough: bool = Fals
         raise ValueError("A scene with controllers is not tuned. Name its layout in JOINTWISE_CUDA_LAYOUT.")
     if len(worlds._batch) != (num_worlds is None):
         raise ValueError("`tune` needs a batch of worlds, or else one world and `num_worlds`.")
-    if problem := verdicts.problem_on(device, _CHECKED_TEAM):
+    if problem := problem_on(device, _CHECKED_TEAM):
         raise ValueError(f"Only one thread a world can be used on this GPU. A team was tried, and {problem}.")
     data = worlds._data
     if num_worlds is not None:
@@ -59,7 +59,7 @@ def tune_once(one: Worlds, count: int) -> None:
         return
     if platform_of(default_device()) != "cuda" or os.environ.get("JOINTWISE_CUDA_LAYOUT"):
         return
-    if verdicts.problem_on(default_device(), _CHECKED_TEAM):
+    if problem_on(default_device(), _CHECKED_TEAM):
         return
     if not step_kernel(one._topology.layout).tried_layout(one._data, worlds=count, settings=_settings(one, _STEPS)):
         print(

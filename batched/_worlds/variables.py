@@ -32,6 +32,7 @@ class Variables(Mapping[str, Array], Generic[W]):
         return len(self._stored)
 
     def set(self, *, where: Any = None, **values: Any) -> W:
+        """Write variables by name. A value has the variable's own shape, or that shape behind a world axis."""
         worlds = self._worlds
         write, own = worlds._begin(where), {name: self[name] for name in values}
         rows = {name: as_property(name, np.zeros(x.shape[len(worlds._batch) :], x.dtype)) for name, x in own.items()}

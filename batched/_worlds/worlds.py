@@ -39,65 +39,81 @@ class Worlds(Batch):
     __slots__ = ()
 
     def tree_flatten(self) -> tuple[tuple[State], Topology]:
+        """For JAX."""
         return (self._data,), self._topology
 
     def tree_flatten_with_keys(self) -> tuple[tuple[tuple[Any, State]], Topology]:
+        """For JAX."""
         return ((jax.tree_util.GetAttrKey("_data"), self._data),), self._topology
 
     @classmethod
     def tree_unflatten(cls, topology: Topology, children: tuple[State]) -> "Worlds":
+        """For JAX."""
         return cls(topology, *children)
 
     @property
     def bodies(self) -> Bodies[Self]:
+        """The view of all bodies. Index it to choose some."""
         return Bodies(self)
 
     @property
     def shapes(self) -> Shapes[Self]:
+        """The view of all shapes. Index it to choose some."""
         return Shapes(self)
 
     @property
     def joints(self) -> Joints[Self]:
+        """The view of all joints. Index it to choose some."""
         return Joints(self)
 
     @property
     def actuators(self) -> Actuators[Self]:
+        """The view of all actuators. Index it to choose some."""
         return Actuators(self)
 
     @property
     def tendons(self) -> Tendons[Self]:
+        """The view of all tendons. Index it to choose some."""
         return Tendons(self)
 
     @property
     def sites(self) -> Sites[Self]:
+        """The view of all sites. Index it to choose some."""
         return Sites(self)
 
     @property
     def keyframes(self) -> tuple[str, ...]:
+        """The names that `set_keyframe` knows."""
         return tuple(name for name, _ in self._topology.keyframes)
 
     @property
     def controllers(self) -> Controllers[Self]:
+        """The view of all controllers. Index it to choose some."""
         return Controllers(self)
 
     @property
     def characters(self) -> Characters[Self]:
+        """The view of all characters. Index it to choose some."""
         return Characters(self)
 
     @property
     def cars(self) -> Cars[Self]:
+        """The view of all cars. Index it to choose some."""
         return Cars(self)
 
     @property
     def contacts(self) -> Contacts:
+        """The contacts of the last physics step."""
         return Contacts(self)
 
     @property
     def variables(self) -> Variables[Self]:
+        """Your own arrays, by name."""
         return Variables(self)
 
     @property
     def dt(self) -> float:
+        """The seconds in one step."""
         return self._topology.dt
 
     @property
@@ -107,6 +123,7 @@ class Worlds(Batch):
 
     @property
     def backend(self) -> str:
+        """The one in use: "fused" or "xla"."""
         return self._topology.backend
 
     @property
@@ -116,22 +133,27 @@ class Worlds(Batch):
 
     @property
     def gravity(self) -> Array:
+        """The acceleration of free fall."""
         return self._data.world.gravity
 
     @property
     def softness(self) -> Array:
+        """The seconds in which contacts and limits yield, and zero where they are rigid."""
         return self._data.world.get("softness", jnp.zeros_like(self.gravity[..., 0]))
 
     @property
     def fluid_density(self) -> Array:
+        """In kg/m³, and zero in a scene that has no fluid."""
         return self._data.world.get("fluid_density", jnp.zeros_like(self.gravity[..., 0]))
 
     @property
     def fluid_viscosity(self) -> Array:
+        """In Pa·s, and zero in a scene that has no fluid."""
         return self._data.world.get("fluid_viscosity", jnp.zeros_like(self.gravity[..., 0]))
 
     @property
     def wind(self) -> Array:
+        """The fluid's velocity."""
         return self._data.world.get("wind", jnp.zeros_like(self.gravity))
 
     @property
@@ -146,6 +168,7 @@ class Worlds(Batch):
 
     @property
     def diverged(self) -> Array:
+        """Whether each world has the flag `Error.DIVERGED`."""
         return self.errors & int(Error.DIVERGED) != 0
 
     @property
@@ -155,6 +178,7 @@ class Worlds(Batch):
 
     @property
     def qvel(self) -> Array:
+        """An imported model's velocities, as MuJoCo has them."""
         return coordinates.qvel(self)
 
     def set(self, *, where: Any = None, **properties: Any) -> "Worlds":

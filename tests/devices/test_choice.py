@@ -69,7 +69,6 @@ def test_a_pass_is_remembered_for_that_device_driver_and_version(child, new_proc
     chosen("auto", device(kind="NVIDIA A100"))
     monkeypatch.setattr(verdicts, "cuda_driver_version", lambda: "CUDA 99.0")
     chosen("auto", device())
-    monkeypatch.setattr(jw, "__version__", "9.9")
     monkeypatch.setattr(verdicts.metadata, "version", lambda _: "9.9")
     chosen("auto", device())
     assert len(runs()) == 4
@@ -175,7 +174,7 @@ def test_a_long_job_times_a_team_once_if_teams_pass_their_check(child, new_proce
         with pytest.raises(ValueError, match="Only one thread a world"):
             jw.tune(one, 4)
         assert (driver["launches"], runs()) == (0, ["gpu 1 16:4 false"])
-        monkeypatch.setattr(verdicts, "problem_on", lambda *_: "")
+        monkeypatch.setattr(tuning, "problem_on", lambda *_: "")
         for _ in range(2):
             tuning.tune_once(one, 4)
         assert capsys.readouterr().err.count("timing the GPU's layouts") == 1
