@@ -19,6 +19,7 @@ from ._geometry import (
     ROUND,
     SPHERE,
     PlacedShape,
+    Point,
     Solid,
     half_extents,
 )
@@ -50,6 +51,7 @@ __all__ = [
     "Pair",
     "Pairs",
     "PlacedShape",
+    "Point",
     "Search",
     "ShapeAssets",
     "Solid",

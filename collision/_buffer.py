@@ -21,6 +21,7 @@ class ContactBuffer:
         usual = np.arange(capacity) < usual_count
         self.contacts = Table.empty(capacity, row, usual)
         self.impulse = Table.empty(capacity, Table.field(3), usual)  # On A, in world axes.
+        self.angular_impulse = Table.empty(capacity, Table.field(3), usual)
         self.count = Table.zeros((), Table.field(dtype=int))
         self.overflow = Table.zeros((), Table.field(dtype=bool))
 
@@ -62,13 +63,14 @@ class ContactBuffer:
         """
         buckets, index = 1 << self.capacity.bit_length(), Table.field(dtype=int)
         heads, lengths = Table.zeros(buckets, index), Table.zeros(buckets, index)
+        impulses = Table.join(self.impulse, self.angular_impulse)
         following = Table.empty(self.capacity, index)
 
         def enter(slot: Array) -> None:
             bucket = self.contacts.pair[slot] & (buckets - 1)
             following[slot] = heads.exchange(bucket, slot)
             lengths.add(bucket, 1)
-            self.impulse[slot] = 0
+            self.impulse[slot] = self.angular_impulse[slot] = 0
 
         def hand_on(old: Array) -> None:
             pair, arm = previous.pair[old], previous.arm[old]
@@ -83,7 +85,7 @@ class ContactBuffer:
             head, length = Table.join(heads, lengths)[pair & (buckets - 1)]
             start = head, jnp.int32(-1), jnp.full((), 1e30, arm.dtype)
             best = each(min(_LONGEST_CHAIN, self.capacity), compare, start, limit=length)[1]
-            when(best >= 0, lambda: self.impulse.add(best, previous.impulse[old]))
+            when(best >= 0, lambda: impulses.add(best, Table.join(previous.impulse, previous.angular_impulse)[old]))
 
         def hand_on_if_loaded(old: Array) -> None:
             when(previous.loaded[old], lambda: hand_on(old))

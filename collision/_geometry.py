@@ -29,6 +29,18 @@ class PlacedShape(NamedTuple):
     size: Array
     radius: Array  # Of a sphere around it. Zero for a plane.
     reach: Array  # How far beyond its surface it may meet something in this step.
+    whip: Array  # The part of that reach which does not depend on how a point itself moves.
+    margin: Array
+    motion: Array  # The twist at its centre, times the step.
+
+
+class Point(NamedTuple):
+    """Where two shapes touch, or will."""
+
+    position: Array  # From A's centre.
+    normal: Array
+    gap: Array  # With the shapes where they stand.
+    shift: Array  # How far A moves relative to B before they meet at this point.
 
 
 # report(wanted, position, normal, gap): the position is midway between the surfaces, the normal points from the

@@ -1,6 +1,7 @@
 """Contacts of spheres and capsules: with planes, with each other, with boxes and with cylinders."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from ._geometry import PlacedShape, Report, Solid
 
 _PARALLEL = 0.02  # The squared sine below which two capsules may rest on each other along a line.
 _BISECTIONS = 12
+_Z = np.array([0, 0, 1], np.float32)
 
 
 def rounded_on_plane(a: Solid, plane: Solid, report: Report) -> None:
@@ -80,6 +82,15 @@ def _rounded_on_solid(a: Solid, solid: Solid, report: Report, distance_to: Calla
     def distance(t: Array) -> tuple[Array, Array]:
         return distance_to(middle + half * t, solid.size)
 
+    def way_out(k: Array, best: tuple[Array, ...]) -> tuple[Array, ...]:
+        """An axis that is inside must leave by one face, or a thin solid would hold it by both."""
+        normal = (jnp.arange(3) == k).astype(half.dtype)
+        stretch = jnp.stack(stretch_over(middle, half, solid.size, normal))
+        heights, extent = dot(middle, normal) + dot(half, normal) * stretch, dot(extents, normal)
+        side = jnp.where(heights.sum() < 0, -1, 1)
+        own = (heights * side).min() - extent, normal * side, extent, jnp.append(stretch, stretch[0])
+        return jax.tree.map(partial(jnp.where, own[0] > best[0]), own, best)
+
     def narrow(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
         t = (bracket[0] + bracket[1]) / 2
         rising = dot(distance(t)[0], half) > 0
@@ -98,11 +109,21 @@ def _rounded_on_solid(a: Solid, solid: Solid, report: Report, distance_to: Calla
         return jnp.stack([first, last, deepest])
 
     places = when(a.size[1] > 0, search, jnp.zeros_like(middle))
-    spread = (places[1] - places[0]) * a.size[1] > 0.1 * radius
+    # A cylinder's caps are its only faces.
+    extents, faces = (solid.size, range(3)) if distance_to is _box_distance else (solid.size[1] * _Z, [2])
+    inside = (a.size[1] > 0) & (distance(places[2])[1] <= 0)
+    least = jnp.full_like(radius, -1e30) if len(faces) == 3 else -solid.size[0]
+    _, face, extent, places = when(
+        inside, lambda none: each(faces, way_out, none), (least, 0 * middle, 0 * radius, places)
+    )
+    by_face = dot(face, face) > 0
+    spread = by_face | ((places[1] - places[0]) * a.size[1] > 0.1 * radius)
 
     def point(i: Array, least: Array) -> Array:
         t = jnp.where(i == 0, places[0], jnp.where(i == 1, places[1], places[2]))
-        local, length = distance(t)
+        local, length = jax.tree.map(
+            partial(jnp.where, by_face), (face, dot(middle + half * t, face) - extent), distance(t)
+        )
         normal, gap = vecmat(local, solid.axes), length - radius
         wanted = jnp.where(i < 2, spread, ~spread | (gap < least - 1e-3 * radius))
         report(wanted, a.axes[2] * (a.size[1] * t) - normal * (radius + gap / 2), normal, gap)

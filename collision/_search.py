@@ -11,10 +11,11 @@ from jax import Array
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import dot, matmul, matvec, vecmat
 
+from ._advancement import Advancement
 from ._boxes import box_on_box, box_on_plane
 from ._convex import Convex, ShapeAssets
 from ._cylinders import cylinder_on_plane, cylinder_on_solid
-from ._geometry import PlacedShape, Report, Solid, half_extents
+from ._geometry import CAPSULE, SPHERE, PlacedShape, Point, Report, Solid, half_extents
 from ._hulls import convex_on_hull, hull_on_plane
 from ._manifold import Manifolds
 from ._mesh_data import MeshTables
@@ -52,7 +53,7 @@ _FINDERS_WITH_REACH: dict[Ranks, Callable] = {
 
 
 class Search:
-    """Its methods call `report(pair, position, normal, gap)` for each point within reach, from A's centre."""
+    """Its methods call `report(pair, point)` for each `Point` within reach."""
 
     def __init__(
         self, pairs: Pairs, meshes: MeshTables, shapes: Table[PlacedShape], allowed: Callable[[Pair], Array]
@@ -61,15 +62,15 @@ class Search:
         self._listed, self._assets = Table.constant(pairs.listed), ShapeAssets(pairs.filter.kind, meshes)
 
     def in_turn(self, report: Callable) -> None:
-        self._among_listed(lambda _, *point: report(*point), parallel=False)
+        self._among_listed(lambda _, pair, point: report(pair, point), parallel=False)
 
     def among_swept(self, sweep: SweepAndPrune, report: Callable) -> None:
-        ranks, manifolds = np.unique(RANK[self.pairs.filter.kind[self.pairs.swept]]).tolist(), self._manifolds(1)
+        ranks, scratch = np.unique(RANK[self.pairs.filter.kind[self.pairs.swept]]).tolist(), self._scratch(1)
         for group in sorted({_group(a, b) for a in ranks for b in ranks if a <= b}):
             sweep.each(
                 None if group[0] == HULL_RANK else group[0],
                 group[1],
-                partial(self._narrow, group, manifolds, np.int32(0), report),
+                partial(self._narrow, group, scratch, np.int32(0), report),
             )
 
     def at_once(self) -> Callable[..., None]:
@@ -78,15 +79,18 @@ class Search:
         Returns a function that reports those to its first argument: all at once or, `only_if` something holds, in turn.
         """
         size, vector = (len(self._listed), int(self.pairs.listed.points.max())), Table.field(3)
-        points, found = Table.empty(size, (vector, vector, Table.field())), Table.zeros(size[0], Table.field(dtype=int))
+        points, found = (
+            Table.empty(size, Point(vector, vector, Table.field(), vector)),
+            Table.zeros(size[0], Table.field(dtype=int)),
+        )
 
-        def keep(i: Array, _: Pair, *point: Array) -> None:
+        def keep(i: Array, _: Pair, point: Point) -> None:
             points[i, found[i]] = point
             found.add(i, 1, alone=True)
 
         def report_all(report: Callable, only_if: Array | None = None) -> None:
             def report_pair(i: Array) -> None:
-                each(size[1], lambda k: report(self._listed[i], *points[i, k]), limit=found[i], parallel=together)
+                each(size[1], lambda k: report(self._listed[i], points[i, k]), limit=found[i], parallel=together)
 
             together = only_if is None
             each(
@@ -96,24 +100,23 @@ class Search:
         self._among_listed(keep, parallel=True)
         return report_all
 
-    def _manifolds(self, rows: int) -> Any:
-        return (
-            Manifolds(rows, int(MOST_POINTS[:, RANK >= HULL_RANK].max())) if len(self._assets.meshes.vertices) else None
-        )
+    def _scratch(self, rows: int) -> tuple[Any, Advancement]:
+        most = int(MOST_POINTS[:, RANK >= HULL_RANK].max())
+        return Manifolds(rows, most) if len(self._assets.meshes.vertices) else None, Advancement(rows)
 
     def _among_listed(self, report: Callable, parallel: bool) -> None:
         """`report` gets the pair's number first."""
         kind, listed = self.pairs.filter.kind, self.pairs.listed
         groups = list(map(_group, RANK[kind[listed.shape_a]].tolist(), RANK[kind[listed.shape_b]].tolist()))
-        manifolds = self._manifolds(len(groups) if parallel else 1)
+        scratch = self._scratch(len(groups) if parallel else 1)
 
         def search(group: Ranks, i: Array) -> None:
-            self._narrow(group, manifolds, i if parallel else np.int32(0), partial(report, i), self._listed[i])
+            self._narrow(group, scratch, i if parallel else np.int32(0), partial(report, i), self._listed[i])
 
         for group in sorted(set(groups)):
             each([i for i, own in enumerate(groups) if own == group], partial(search, group), parallel=parallel)
 
-    def _narrow(self, group: Ranks, manifolds: Manifolds, row: Any, report: Callable, pair: Pair) -> None:
+    def _narrow(self, group: Ranks, scratch: tuple[Any, Advancement], row: Any, report: Callable, pair: Pair) -> None:
         a, b = self._shapes[pair.shape_a], self._shapes[pair.shape_b]
         offset, reach = b.center - a.center, a.reach + b.reach
         if group[1] == PLANE_RANK:
@@ -125,23 +128,35 @@ class Search:
         else:
             near = dot(offset, offset) < jnp.square(a.radius + b.radius + reach)
 
-        def report_point(wanted: Array | bool, position: Array, normal: Array, gap: Array) -> None:
-            when(wanted & (gap < reach), lambda: report(pair, position, normal, gap))
+        def find(shift: Array, report: Report) -> None:
+            def within_reach(wanted: Array | bool, position: Array, normal: Array, gap: Array) -> None:
+                report(wanted & (gap < reach), position, normal, gap)
 
-        def narrow() -> None:
             a, b = self._shapes[pair.shape_a], self._shapes[pair.shape_b]
-            solids = Solid(jnp.zeros_like(offset), a.axes, a.size), Solid(offset, b.axes, b.size)
+            solids = Solid(jnp.zeros_like(offset), a.axes, a.size), Solid(offset - shift, b.axes, b.size)
             if group in _FINDERS:
-                _FINDERS[group](*solids, report_point)
+                _FINDERS[group](*solids, within_reach)
             elif group in _FINDERS_WITH_REACH:
-                _FINDERS_WITH_REACH[group](*solids, report_point, reach)
+                _FINDERS_WITH_REACH[group](*solids, within_reach, reach)
             else:
                 size = jnp.minimum(a.radius, b.radius) if group[1] == HULL_RANK else a.radius
                 manifolds.collect(
                     row, pair.points, size, reach, partial(self._by_mesh_data, group[1], pair, *solids, reach)
                 )
-                manifolds.report(row, report_point)
+                manifolds.report(row, within_reach)
 
+        def narrow() -> None:
+            if group[1] == PLANE_RANK:  # It has no edges to pass by.
+                still = jnp.zeros_like(offset)
+                find(still, lambda wanted, *point: when(wanted, lambda: report(pair, Point(*point, still))))
+                return
+            kind = self._assets.kind[pair.shape_a]
+            flat = (kind != SPHERE) & (kind != CAPSULE)
+            advancement.search(
+                row, self._shapes[pair.shape_a], self._shapes[pair.shape_b], flat, find, partial(report, pair)
+            )
+
+        manifolds, advancement = scratch
         when(near, lambda: when(self._allowed(pair), narrow))
 
     def _by_mesh_data(self, rank: int, pair: Pair, a: Solid, b: Solid, reach: Array, report: Report) -> None:

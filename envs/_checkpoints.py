@@ -38,7 +38,7 @@ def read(path: str | os.PathLike) -> Checkpoint:
     run, arrays = read_archive(path, _FORMAT, VERSION, damaged)
     if not all(name in arrays for name in _NEEDED):
         raise ValueError(damaged)
-    return Checkpoint(run, arrays)
+    return Checkpoint({key: value for key, value in run.items() if key != "version"}, arrays)
 
 
 class Policy:

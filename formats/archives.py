@@ -42,13 +42,13 @@ def write_archive(path: Path, header: dict[str, Any], arrays: dict[str, np.ndarr
 
 
 def read_archive(path: Path, format: str, newest: int, damaged: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header, less its format and version, and the arrays. `damaged` is the message for any other file."""
+    """The header, less its format, and the arrays. `damaged` is the message for any other file."""
     try:
         with zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as stored:
             if (size := sum(member.file_size for member in archive.infolist())) > physical_memory():
                 raise MemoryError(f"{path} holds {size / 1e9:,.0f} GB, which is more than this machine's memory.")
             header = json.loads(stored["header"].tobytes())
-            ours, version = header.pop("format") == format, int(header.pop("version"))
+            ours, version = header.pop("format") == format, int(header["version"])
             arrays = {name: stored[name] for name in stored if name != "header" and ours and version <= newest}
     except _DAMAGE:
         raise ValueError(damaged) from None

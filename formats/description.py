@@ -38,6 +38,7 @@ from jointwise._model import (
     default_values,
 )
 from jointwise._schema import DRIVERS, FLUID, PROPERTIES, SINGULAR
+from jointwise._solver import PAIR_PROPERTIES
 
 Filled = TypeVar("Filled", bound=SceneSpec)
 VERSION = 1
@@ -70,7 +71,7 @@ def as_data(scene: SceneSpec) -> dict[str, Any]:
         **{group: list(map(_driver, getattr(scene, group))) for group in DRIVERS},
         "variables": [_variable(*one) for one in scene._variables.items()],
         "keyframes": [_keyframe(*one) for one in scene._keyframes.items()],
-        "included": [[*names, *terms] for names, terms in sorted(scene._included.items())],
+        "included": [_included(*pair) for pair in sorted(scene._included.items())],
     }
     data = {
         "format": _FORMAT,
@@ -115,6 +116,11 @@ def _actuator(actuator: Actuator) -> dict[str, Any]:
 
 def _tendon(tendon: Tendon) -> dict[str, Any]:
     return {"name": tendon.name, "joints": tendon.joints, "enable_limits": tendon.enable_limits} | _changed(tendon)
+
+
+def _included(names: tuple[str, str], own: dict[str, float]) -> list[Any]:
+    values = [own.get(name) for name in PAIR_PROPERTIES]
+    return [*names, *(values if own.keys() - PAIR_PROPERTIES[:2] else values[:2])]
 
 
 def _keyframe(name: str, keyframe: Keyframe) -> dict[str, Any]:
@@ -310,8 +316,8 @@ def _read_variable(scene: SceneSpec, item: Any) -> None:
 
 
 def _read_included(scene: SceneSpec, item: Any) -> None:
-    a, b, friction, margin = _list(item, "It", 4)
-    scene.include_collision(a, b, friction=friction, margin=margin)
+    a, b, *values = _list(item, "It", 6 if len(_list(item, "It")) > 4 else 4)
+    scene.include_collision(a, b, **dict(zip(PAIR_PROPERTIES, values, strict=False)))
 
 
 def _read_coordinate(scene: SceneSpec, item: Any) -> None:

@@ -23,6 +23,8 @@ def shape_of(model: Any, g: int, name: str, hulls: dict[int, Any], omissions: Om
         "position": model.geom_pos[g],
         "rotation": model.geom_quat[g],
         "friction": model.geom_friction[g, 0],
+        "torsional_friction": model.geom_friction[g, 1] * (model.geom_condim[g] >= 4),
+        "rolling_friction": model.geom_friction[g, 2] * (model.geom_condim[g] >= 6),
         "margin": max(model.geom_margin[g], 0),
         "color": np.clip(model.geom_rgba[g] if has_own_color else model.mat_rgba[material], 0, 1),
         "collision_type": model.geom_contype[g] * touches & 0x7FFFFFFF,
@@ -79,8 +81,9 @@ def _hull(model: Any, mesh: int) -> ConvexHull:
 
 def add_pairs(model: Any, scene: SceneSpec, geoms: Sequence[str], omissions: Omissions) -> None:
     for p in () if is_disabled(model, "CONTACT", "CONSTRAINT") else range(model.npair):
-        friction = model.pair_friction[p, :2] * (model.pair_dim[p] > 1)
-        if friction[0] != friction[1]:
+        friction = model.pair_friction[p] * (model.pair_dim[p] >= np.array([3, 3, 4, 6, 6]))
+        if friction[0] != friction[1] or friction[3] != friction[4]:
             omissions.add("friction that differs by direction", [label(model, "pair", p)], "the first holds in all")
         ends = geoms[model.pair_geom1[p]], geoms[model.pair_geom2[p]]
-        scene.include_collision(*ends, friction=friction[0], margin=max(model.pair_margin[p], 0))
+        own = {"friction": friction[0], "torsional_friction": friction[2], "rolling_friction": friction[3]}
+        scene.include_collision(*ends, margin=max(model.pair_margin[p], 0), **own)

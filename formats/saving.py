@@ -20,7 +20,7 @@ from . import description
 from .archives import read_archive, write_archive
 from .description import read_scene
 
-VERSION = 1
+VERSION = 2
 _FORMAT = "jointwise worlds"
 _GEOMETRY = ("vertices", "faces", "heights")
 
@@ -78,17 +78,16 @@ def load(
         one = build(scene, None, backend, schedule)
     require_memory(math.prod(batch), one)
 
-    def restored(member: str, like: Any) -> jax.Array:
-        array = arrays.get(member)
+    def restored(group: str, name: str, own: Any) -> jax.Array:
+        member, like = _member(group, name, own), own[name]
+        is_newer = group != "variables" and own.fields[name].since > header["version"]
+        array = np.asarray(like) if is_newer else arrays.get(member)
         if array is None or array.dtype != like.dtype or array.shape not in (like.shape, (*batch, *like.shape)):
             raise ValueError(f"{damaged} ({member} is missing, or does not fit the scene)")
         return jax.device_put(np.broadcast_to(array, (*batch, *like.shape)))
 
     data = state_of(one).replace(
-        {
-            group: {name: restored(_member(group, name, own), like) for name, like in own.items()}
-            for group, own in state_of(one).items()
-        }
+        {group: {name: restored(group, name, own) for name in own} for group, own in state_of(one).items()}
     )
     return Worlds(topology_of(one), data)
 

@@ -69,10 +69,8 @@ def survey(model: Any, omissions: Omissions) -> None:
         omissions.add("the contact override flag")
     if not is_disabled(model, "CONSTRAINT", "CONTACT"):
         colliding = (model.geom_contype | model.geom_conaffinity) != 0
-        note("torsional or rolling friction (condim 4 or 6)", "pair", model.pair_dim > 3)
         note("soft or springy contacts (solref)", "pair", _is_soft(model.pair_solref), "they are rigid")
         note("a contact gap", "geom", colliding & (model.geom_gap > 0))
-        note("torsional or rolling friction (condim 4 or 6)", "geom", colliding & (model.geom_condim > 3))
         note("soft or springy contacts (solref)", "geom", colliding & _is_soft(model.geom_solref), "they are rigid")
     note(
         "soft or springy joint limits (solreflimit)",

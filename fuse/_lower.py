@@ -188,7 +188,7 @@ class Lowering:
         types = _types(returned)
         struct = "{" + ", ".join(map(code.wide, types)) + "}" if types else "void"
         if (key := (body, kinds, type(self))) not in module.routines:
-            symbol = module.routines[key] = f"{re.sub('[^A-Za-z_]', '', name)}_{len(module.routines)}"
+            symbol = module.routines[key] = f"{re.sub('[^A-Za-z_]', '', name)}__{len(module.routines)}"
             inner, parameters = Emitter(module.lanes), [Value(f"%a{i}", *kind) for i, kind in enumerate(kinds)]
             lowering, packed = type(self)(module, inner, None if code.scalar else inner.from_bits("%mask")), "poison"
             for i, x in enumerate(_flatten(lowering.run(body, _unflatten(parameters, specs)))):

@@ -4,10 +4,10 @@ These are the engine's parts, written for use inside a `jointwise.fuse.Kernel`. 
 """
 
 from ._actuators import ACTUATOR_KINDS, Actuators, Transmissions
-from ._bounds import POSITION_PASS, SETTLED_SPEED, VELOCITY_PASS, least_speeds, position_noise, soft_speeds
+from ._bounds import POSITION_PASS, SETTLED_SPEED, VELOCITY_PASS, decay, least_speeds, position_noise, soft_speeds
 from ._coordinates import euler, frame_to_capture, local_frame, mount, swing_and_twist, unwrap
 from ._graph import Forest, JointGraph, span
-from ._joints import Joints, follow_rules, joint_ends
+from ._joints import MOST_CLOSING_TURN, Joints, follow_rules, joint_ends
 from ._loops import Loops
 from ._rules import BALL, FREE, HINGE, JOINT_TYPES, LIMITED, LOCKED, MOTIONS, SIX_DOF, SLIDER, Rules, derive_rules
 from ._tendons import DEGREE, Tendons, Terms
@@ -23,6 +23,7 @@ __all__ = [
     "JOINT_TYPES",
     "LIMITED",
     "LOCKED",
+    "MOST_CLOSING_TURN",
     "MOTIONS",
     "POSITION_PASS",
     "SETTLED_SPEED",
@@ -40,6 +41,7 @@ __all__ = [
     "Transmissions",
     "Traversal",
     "Trees",
+    "decay",
     "derive_rules",
     "euler",
     "follow_rules",

@@ -8,7 +8,7 @@ from jointwise.spatial import ratio
 
 VELOCITY_PASS, POSITION_PASS = range(2)  # The values of a `phase`.
 RECOVERY = 0.6  # The part of an overlap that one step removes.
-MOST_RECOVERY_SPEED = 5.0  # m/s or rad/s
+MOST_RECOVERY_SPEED = 5.0  # m/s or rad/s, and that for each metre or radian of a deeper overlap.
 SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has settled.
 
 
@@ -20,21 +20,30 @@ def least_speeds(gap: Array, noise: Array, slop: Array | float, h: Array) -> tup
     `noise` is the rounding error of the gap, which must not turn into speed. An overlap of `slop` is left alone.
     """
     closing = -jnp.maximum(gap - noise, 0) / h
-    return closing, closing + jnp.clip(-RECOVERY * (gap + noise + slop) / h, 0, MOST_RECOVERY_SPEED)
+    most = MOST_RECOVERY_SPEED * jnp.maximum(-gap, 1)
+    return closing, closing + jnp.clip(-RECOVERY * (gap + noise + slop) / h, 0, most)
 
 
 @jax.jit
-def soft_speeds(gap: Array, opening: Array, softness: Array, h: Array) -> tuple[Array, Array, Array, Array]:
+def soft_speeds(
+    gap: Array, opening: Array, rigid: tuple[Array, Array], softness: Array, h: Array
+) -> tuple[Array, Array, Array]:
     """Like `least_speeds`, where an overlap follows a critically damped spring with the time constant `softness`.
 
-    Also gives the part of a sliding speed that friction may take in this step, and the part of the step in contact.
+    As that falls below the step, they become the `rigid` ones. Also gives the part of the step that is spent yielding.
     """
-    ahead, overlap, softness = jnp.maximum(gap, 0), jnp.minimum(gap, 0), jnp.maximum(softness, 1e-4 * h)
-    speed = jnp.where(gap > 0, jnp.minimum(opening, -ahead / h), opening)
+    ahead, overlap, share = jnp.maximum(gap, 0), jnp.minimum(gap, 0), jnp.minimum(2 * softness / h, 1)
+    speed, softness = jnp.where(gap > 0, jnp.minimum(opening, -ahead / h), opening), jnp.maximum(softness, h / 2)
     inside = jnp.maximum(h - ratio(ahead, -speed), 0)
     x, drift = inside / softness, speed + overlap / softness
-    left = 1 / (1 + x * (1 + x / 2 * (1 + x / 3)))  # Nearly exp(-x), which a GPU's kernel lacks.
-    return (speed - drift * x) * left, ((overlap + drift * inside) * left - gap) / h, 1 - left * left, inside / h
+    soft = (speed - drift * x) * decay(x), ((overlap + drift * inside) * decay(x) - gap) / h
+    lasting, moving = (own * share + hard * (1 - share) for own, hard in zip(soft, rigid, strict=True))
+    return lasting, moving, inside / h * share
+
+
+def decay(x: Array) -> Array:
+    """Nearly exp(-x), which a GPU's kernel lacks."""
+    return 1 / (1 + x * (1 + x / 2 * (1 + x / 3)))
 
 
 @jax.jit

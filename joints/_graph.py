@@ -56,6 +56,14 @@ class Forest(NamedTuple):
         return root
 
     @property
+    def subtree_ends(self) -> np.ndarray:
+        """For each place in `order`, the place after the last body below that one."""
+        sizes = np.ones(len(self.parent) + 1, int)
+        for body in self.order[::-1]:
+            sizes[self.parent[body]] += sizes[body]
+        return np.arange(len(self.order)) + sizes[self.order]
+
+    @property
     def depth(self) -> np.ndarray:
         """For each body, the bodies above it."""
         depth = np.full(len(self.parent) + 1, -1)

@@ -14,7 +14,22 @@ import numpy as np
 from jax import Array
 
 from jointwise.fuse import Table, each, routine, when
-from jointwise.spatial import Frame, Pose, cross, dot, joined, matvec, norm, ratio, rotate, vecmat
+from jointwise.spatial import (
+    Frame,
+    Pose,
+    conjugate,
+    cross,
+    dot,
+    from_rotation_vector,
+    joined,
+    matvec,
+    multiply,
+    norm,
+    ratio,
+    rotate,
+    to_rotation_vector,
+    vecmat,
+)
 
 from ._bounds import POSITION_PASS, VELOCITY_PASS, driven_velocity, least_speeds, position_noise, soft_speeds
 from ._coordinates import (
@@ -39,7 +54,7 @@ _OVERRUN = 0.03  # m or rad past a limit, which shows that the sweeps do not car
 _SPECULATIVE_SPEED = 0.25  # m/s or rad/s that other rows may add to a joint's velocity within the step.
 _JOLT = 0.1  # rad: a change of spin, times the step, at which the step no longer resolves the motion.
 _STRAINED = 0.1  # Of the widest gap that one step can close.
-_MOST_CLOSING_TURN = 0.3  # rad a step. A gap beyond the reach of the linear model closes over several steps.
+MOST_CLOSING_TURN = 0.3  # rad a step. A gap beyond the reach of the linear model closes over several steps.
 
 
 class Geometry(NamedTuple):
@@ -97,7 +112,7 @@ class Joints:
         self.target = Table.empty(self.count, Table.field(6))
         self.load = Table.empty(self.count, Table.field(6))  # The impulse on A, about its centre.
         self._stored_impulse = Table.empty((self.count, 6), real, usual)
-        self._coriolis = Table.empty(self.count, Table.field(6))
+        self.coriolis = Table.empty(self.count, Table.field(6))
         pair = Table.field(2)
         self._speeds = Table.empty((self.count, 6), (pair, pair), usual)  # Least and most, in each of the two passes.
         self._general_gap = routine(self._gap_of_any)
@@ -170,22 +185,38 @@ class Joints:
             lambda own: own + _euler_coriolis(geometry.turns[j], geometry.duals[j], relative[3:]),
             coriolis,
         )
-        self.target.add(j, coriolis * (scale * _fade(change[a], change[b], self.h)) - self._coriolis[j], alone=True)
+        self.target.add(j, coriolis * (scale * _fade(change[a], change[b], self.h)) - self.coriolis[j], alone=True)
+
+    def exact_coriolis(self, j: Array, change: Table) -> Array:
+        """All that the linear model leaves out of the relative motion, with the twists as solved so far."""
+        (a, b), geometry = self.ends[j], self.geometry
+        twists = self.frames.twist[a] + change[a], self.frames.twist[b] + change[b]
+        relative = _motion(geometry.arm_a[j], geometry.arm_b[j], *twists, self.h)[0]
+        exact = _finite_motion(geometry.arm_a[j], geometry.arm_b[j], *twists, self.h)
+        return when(
+            ~self._is_plain(j) & self.rules.euler[j],
+            lambda own: own + _euler_coriolis(geometry.turns[j], geometry.duals[j], exact[3:]) * (self.h / 2),
+            relative - exact,
+        )
+
+    def set_coriolis(self, j: Array, coriolis: Array) -> None:
+        self.target.add(j, coriolis - self.coriolis[j], alone=True)
+        self.coriolis[j] = coriolis
 
     def add_position_bias(self, j: Array, ahead: Table[Pose]) -> None:
         """Have the locked axes close the gap that the velocity pass would leave, with the bodies at `ahead`."""
         gaps, arm_a, arm_b = self.gap(j, ahead), self.geometry.arm_a[j], self.geometry.arm_b[j]
 
         def held_back(_: Array) -> Array:
-            width, reach = norm(gaps[0]), _MOST_CLOSING_TURN * (norm(arm_a) + norm(arm_b) + 0.01)
+            width, reach = norm(gaps[0]), MOST_CLOSING_TURN * (norm(arm_a) + norm(arm_b) + 0.01)
             self.strained.add((), width > _STRAINED * reach)
             # Closing a wide gap by the linear model would fling the bodies round. A tree's is left to `Trees.project`.
             share = reach / jnp.maximum(width, reach)
             linear = gaps[0] * jnp.where(self.in_tree[j], share * share, share)
-            return joined(linear, gaps[1] * (_MOST_CLOSING_TURN / jnp.maximum(norm(gaps[1]), _MOST_CLOSING_TURN)))
+            return joined(linear, gaps[1] * (MOST_CLOSING_TURN / jnp.maximum(norm(gaps[1]), MOST_CLOSING_TURN)))
 
-        calm = (_STRAINED * _MOST_CLOSING_TURN) ** 2 * (dot(arm_a, arm_a) + dot(arm_b, arm_b) + 1e-4)
-        wide = (dot(gaps[0], gaps[0]) > calm) | (dot(gaps[1], gaps[1]) > _MOST_CLOSING_TURN**2)
+        calm = (_STRAINED * MOST_CLOSING_TURN) ** 2 * (dot(arm_a, arm_a) + dot(arm_b, arm_b) + 1e-4)
+        wide = (dot(gaps[0], gaps[0]) > calm) | (dot(gaps[1], gaps[1]) > MOST_CLOSING_TURN**2)
         self.target.add(j, when(wide, held_back, joined(*gaps)) * (-1 / self.h), alone=True)
 
     def gap(self, j: Array, poses: Table[Pose]) -> tuple[Array, Array]:
@@ -220,7 +251,7 @@ class Joints:
         def note_progress() -> None:
             self.limits_unsettled.add((), jnp.abs(new - old) * response * self.h > _LIMIT_SLOP)
 
-        when(self._softness is None and self.overrun[()], note_progress)
+        when(self.overrun[()], note_progress)
         return new - old
 
     def record(self, j: Array) -> None:
@@ -246,10 +277,6 @@ class Joints:
     def record_position_force(self, j: Array) -> None:
         self.state.position_force[j] = self.load[j][:3] / self.h
 
-    def tension(self, j: Array) -> Array:
-        """The last step's force, with what its position pass added."""
-        return self.state.force[j] + self.state.position_force[j]
-
     def restore_warm_starts(self) -> None:
         """Forget the impulses of the position pass."""
 
@@ -264,14 +291,11 @@ class Joints:
         in_cone, bound = self.rules.cone[j] & (k >= 4), jnp.where(k == 4, swing_bounds[0], swing_bounds[1])
         noise = jnp.where(k < 3, position_noise(self.frames.pose.position[self.ends[j][0]]), 1e-6)
         gaps = here - jnp.where(in_cone, -bound, own.lower), jnp.where(in_cone, bound, own.upper) - here
-        least, most = (
-            least_speeds(gap, noise, _LIMIT_SLOP, h)
-            if self._softness is None
-            else soft_speeds(gap, sign * self.dofs.velocity[j, k], self._softness, h)
-            for gap, sign in zip(gaps, (1, -1), strict=True)
-        )
-        if self._softness is None:
-            self.overrun.add((), jnp.minimum(*gaps) < -_OVERRUN)
+        least, most = (least_speeds(gap, noise, _LIMIT_SLOP, h) for gap in gaps)
+        if self._softness is not None:
+            least = soft_speeds(gaps[0], self.dofs.velocity[j, k], least, self._softness, h)
+            most = soft_speeds(gaps[1], -self.dofs.velocity[j, k], most, self._softness, h)
+        self.overrun.add((), (jnp.minimum(*gaps) < -_OVERRUN) & (self._softness is None or self._softness == 0))
         for phase in (VELOCITY_PASS, POSITION_PASS):
             self._speeds[j, k, phase] = least[phase], -most[phase]
 
@@ -292,7 +316,7 @@ class Joints:
         arm = rotate(a.pose.rotation, self.state.anchor_a[j])
         arms = geometry.arm_a[j], geometry.arm_b[j] = arm - a.center, a.pose.position - b.pose.position + arm - b.center
         relative, coriolis, scale = _motion(*arms, a.twist, b.twist, self.h)
-        coriolis = self._coriolis[j] = coriolis * scale
+        coriolis = self.coriolis[j] = coriolis * scale
 
         def turn(target: Array) -> Array:
             on_a, on_b, _ = self._mounts(j, *(self.frames.pose[body] for body in self.ends[j]))
@@ -312,7 +336,7 @@ class Joints:
         (angles, turns, duals), swing_bounds = self._turning(j, on_a, on_b)
         relative, coriolis, scale = _motion(*arms, a.twist, b.twist, self.h)
         coriolis += jnp.where(self.rules.euler[j], _euler_coriolis(turns, duals, relative[3:]), 0)
-        coriolis = self._coriolis[j] = coriolis * scale
+        coriolis = self.coriolis[j] = coriolis * scale
         sliding, turning = jnp.split(relative + coriolis, 2)
         velocity = jnp.where(self.dof_rules.free[j], joined(matvec(slides, sliding), matvec(duals, turning)), 0)
         self.geometry[j], self.load[j] = Geometry(*arms, slides, turns, duals), 0
@@ -381,6 +405,14 @@ def _motion(arm_a: Array, arm_b: Array, twist_a: Array, twist_b: Array, h: Array
     # The series fails as the turn in a step nears a radian. Fading it leaves a projection, which only loses energy.
     turn = h * h * jnp.maximum(dot(spin_a, spin_a), dot(spin_b, spin_b))
     return joined(sliding, turning), joined(linear, cross(spin_b, turning)), h / (2 + 2 * turn * turn)
+
+
+@jax.jit
+def _finite_motion(arm_a: Array, arm_b: Array, twist_a: Array, twist_b: Array, h: Array) -> Array:
+    """How A's copy of the frame moves in a step, as seen from B, over the step's time."""
+    turn_a, turn_b = (from_rotation_vector(h * twist[3:]) for twist in (twist_a, twist_b))
+    chord = h * (twist_a[:3] - twist_b[:3]) + (rotate(turn_a, arm_a) - arm_a) - (rotate(turn_b, arm_b) - arm_b)
+    return joined(rotate(conjugate(turn_b), chord), to_rotation_vector(multiply(conjugate(turn_b), turn_a))) / h
 
 
 @jax.jit

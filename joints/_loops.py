@@ -1,9 +1,7 @@
 """Solve together the constraints that the trees leave out: loop joints, joints whose child is immovable, and tendons.
 
-Unit impulses through the trees give the rows' mutual response M, a Schur complement. Each equality row is then
-exchanged, as in Gauss-Jordan elimination, so that its column gives the impulses for a wanted change of
-its velocity. What is left for the bounded rows is their response with every loop closed. A redundant row has no
-pivot and carries no load. The motors and pressed limits of the trees that it touches join in, since alone they
+Unit impulses through the trees give the rows' mutual response, a Schur complement, which is solved directly. A
+redundant row carries no load. The motors and pressed limits of the trees that a loop touches join in, since alone they
 would see an open chain.
 """
 
@@ -21,6 +19,8 @@ from jointwise.spatial import dot, ratio, shift_wrench
 
 from ._bounds import SETTLED_SPEED
 from ._joints import Joints, axis_of
+from ._regularization import Regularization, regularization
+from ._schur import SchurComplement
 from ._tendons import Tendons
 from ._trees import Trees
 
@@ -43,17 +43,24 @@ class _Row(NamedTuple):
     explicit: Array  # A soft row's impulse if its velocity did not change.
     impulse: Array
     counted: Array  # The part of the impulse that is in the joint's load already.
+    scale: Array  # Its bodies' response in all directions.
     least_pivot: Array
+    safe_pivot: Array
 
 
 class Loops:
-    def __init__(self, capacity: int, joints: Joints, trees: Trees, tendons: Tendons | None) -> None:
-        self.capacity, self.joints, self.trees, self.tendons = capacity, joints, trees, tendons
+    """`bodies` is the table of `BodyArrays`."""
+
+    def __init__(self, capacity: int, joints: Joints, trees: Trees, tendons: Tendons | None, bodies: Table) -> None:
+        self.capacity, self.joints, self.trees, self.tendons, self._bodies = capacity, joints, trees, tendons, bodies
         index, six, real, flag = Table.field(dtype=int), Table.field(6), Table.field(), Table.field(dtype=bool)
         self.count, self.overflow = Table.zeros((), index), Table.zeros((), flag)
         usual = np.arange(capacity) < trees.forest.usual_loop_rows
-        self._rows = Table.empty(capacity, _Row(index, index, index, index, six, six, flag, flag, *[real] * 5), usual)
-        self._matrix = Table.empty((capacity, capacity), real, np.outer(usual, usual))
+        self._rows = Table.empty(capacity, _Row(index, index, index, index, six, six, flag, flag, *[real] * 7), usual)
+        self._schur = schur = SchurComplement(capacity, self.count, usual)
+        self._matrix, self._each_row, self._each_in_turn = schur.matrix, schur.each_row, schur.each_in_turn
+        self._regularization = Table.empty(joints.count, Regularization(Table.field(2), Table.field(2)))
+        self.touched = Table.zeros(len(trees.forest.root), flag)  # For the root of each tree: whether it has a loop.
         self._measured, self._answer, self._added = (Table.empty(capacity, real, usual) for _ in range(3))
         self._apply, self._measure = routine(self._apply_row), routine(self._measure_rows)
 
@@ -64,7 +71,7 @@ class Loops:
         """Gather the rows and factor their matrix. The trees must hold no impulse and no bias yet."""
         joints, trees, tendons = self.joints, self.trees, self.tendons
         in_tree, root = joints.in_tree, Table.constant(trees.forest.root)
-        looped = Table.zeros(len(root), Table.field(dtype=bool))
+        looped = self.touched
 
         def mark_trees(j: Array, *_: Array) -> None:
             for body in joints.ends[j]:
@@ -97,13 +104,17 @@ class Loops:
             wanted = jnp.where(kind == _LOOPS, ~in_tree[j], in_tree[j] & (looped[root[a]] | looped[root[b]]))
             when(joints.active[j] & wanted, gather_joint)
 
+        def regularize(j: Array) -> None:
+            self._regularization[j] = regularization(joints, trees, self._bodies, j)
+
         def factor() -> None:
+            joints.each_active(lambda j: when(~in_tree[j], lambda: regularize(j)))
             if tendons:
                 tendons.each_active(gather_tendon)
             each(_LIMITS + 1, lambda kind: each(joints.count, lambda j: gather(kind, j), parallel=True))
             self._each_in_turn(self._respond)
             trees.clear()
-            self._each_in_turn(self._eliminate)
+            self._schur.eliminate(self._rows)
             self._each_row(lambda i: self._apply(i, self._rows.impulse[i]))
 
         needed = Table.zeros((), Table.field(dtype=bool))
@@ -182,12 +193,6 @@ class Loops:
         self._measure()
         self._each_row(add_load)
 
-    def _each_row(self, body: Callable[[Array], None]) -> None:
-        each(self.capacity, body, limit=self.count[()], parallel=True)
-
-    def _each_in_turn(self, body: Callable[[Array], None]) -> None:
-        each(self.capacity, body, limit=self.count[()])
-
     def _by_kind(self, row: _Row, of_joint: Callable, of_tendon: Callable, carry: Any = None) -> Any:
         """Call one or the other, with the carry if there is one. `of_tendon` gets the tendons first."""
         if not self.tendons:
@@ -221,7 +226,7 @@ class Loops:
         explicit = jnp.where(soft, dof.impulse - dof.spring * dof.velocity, 0)
         impulse = jnp.where(bounded, self.tendons.bound_impulse[t], explicit)
         exact, compliance = ~bounded & (~soft | (dof.diagonal > 0)), jnp.where(soft, ratio(1, dof.diagonal), 0)
-        self._rows[i] = _Row(t, _OF_TENDON, 0, 0, 0, 0, bounded, exact, compliance, explicit, impulse, 0, 0)  # type: ignore[arg-type]
+        self._rows[i] = _Row(t, _OF_TENDON, 0, 0, 0, 0, bounded, exact, compliance, explicit, impulse, 0, 0, 0, 0)  # type: ignore[arg-type]
 
     def _set_row(self, i: Array, j: Array, k: Array, bounded: Array) -> None:
         joints, response = self.joints, self.trees.response
@@ -229,6 +234,8 @@ class Loops:
         (on_a, on_b), soft = self._unit(j, k), joints.dof_rules.free[j, k] & ~bounded
         explicit = jnp.where(soft, dof.impulse - dof.spring * dof.velocity, 0)
         scale = _response_scale(response[a], geometry.arm_a, k) + _response_scale(response[b], geometry.arm_b, k)
+        locked = ~joints.dof_rules.free[j, k]
+        yielding, safe = (jnp.where(locked, jnp.where(k < 3, *both), 0) for both in self._regularization[j])
         self._rows[i] = _Row(
             joint=j,
             axis=k,
@@ -238,11 +245,13 @@ class Loops:
             on_b=on_b,
             bounded=bounded,
             exact=~bounded & (~soft | (dof.diagonal > 0)),
-            compliance=jnp.where(soft, ratio(1, dof.diagonal), 0),
+            compliance=jnp.where(soft, ratio(1, dof.diagonal), yielding),
             explicit=explicit,
             impulse=jnp.where(bounded, joints.state.impulse[j, k], explicit),
             counted=jnp.zeros_like(explicit),
+            scale=scale,
             least_pivot=_DEGENERATE * scale,
+            safe_pivot=safe,
         )
         joints.dofs.iterated[j, k] = False
 
@@ -291,26 +300,6 @@ class Loops:
         self._each_row(keep)
         self._rows.least_pivot.add(i, 200 * jnp.finfo(self._measured[i].dtype).eps * self._measured[i])
         self._matrix.add((i, i), self._rows.compliance[i])
-
-    def _eliminate(self, k: Array) -> None:
-        matrix, rows = self._matrix, self._rows
-
-        def exchange() -> None:
-            inverse = 1 / matrix[k, k]
-
-            def eliminate(i: Array) -> None:
-                factor = matrix[i, k] * inverse
-                self._each_row(lambda j: matrix.add((i, j), -factor * matrix[k, j], alone=True))
-                matrix[i, k] = factor
-
-            def scale(j: Array) -> None:
-                matrix[k, j] = jnp.where(j == k, inverse, -matrix[k, j] * inverse)
-
-            self._each_in_turn(lambda i: when(i != k, lambda: eliminate(i)))
-            self._each_row(scale)
-
-        exact = rows.exact[k] = rows.exact[k] & (matrix[k, k] > rows.least_pivot[k] + 1e-30)
-        when(exact, exchange)
 
 
 @jax.jit

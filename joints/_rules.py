@@ -40,6 +40,7 @@ class JointRule(NamedTuple):
     cone: Array  # Its angles are swing and twist. With neither, it turns freely about orthonormal axes.
     beyond_x: Array  # Some axis is free besides the turn about X.
     plain: Array  # A hinge or a weld: all other axes are locked at zero.
+    spins: Array  # It can turn without end.
     most_force: Array
     most_torque: Array
 
@@ -52,7 +53,7 @@ class Rules(NamedTuple):
 def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -> Rules:
     """`joints` is the table of `JointArrays`. Tendons read any axis of the `tied` joints, so none of those is plain."""
     count, flag, real = len(graph.lead), Table.field(dtype=bool), Table.field()
-    rules = Table.empty(count, JointRule(flag, flag, flag, flag, flag, flag, flag, real, real))
+    rules = Table.empty(count, JointRule(*[flag] * 8, real, real))
     dofs = Table.empty((count, 6), DofRule(flag, flag, flag, *[real] * 9), graph.usual_dofs())
     shape, untied = Table.constant(graph), Table.constant(~np.isin(np.arange(count), tied))
 
@@ -73,6 +74,7 @@ def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -
                 euler=whole.euler | ((k >= 3) & ~loose),
                 beyond_x=whole.beyond_x | ((k != 3) & rule.free),
                 plain=whole.plain & jnp.where(rule.free, k == 3, rule.lower == 0),
+                spins=whole.spins | ((k >= 3) & (rule.upper - rule.lower > 2 * np.pi)),
                 most_force=jnp.minimum(
                     whole.most_force,
                     jnp.minimum(jnp.minimum(joint.break_impulse, 1e30) / h, joint.break_force),
@@ -81,7 +83,7 @@ def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -
             )
 
         never = jnp.full((), jnp.inf, h.dtype)
-        whole = each(6, derive_axis, JointRule(True, False, True, False, False, False, True, never, never))  # type: ignore[arg-type]
+        whole = each(6, derive_axis, JointRule(True, False, True, False, False, False, True, False, never, never))  # type: ignore[arg-type]
         ball = joints.type[lead] == BALL
         rules[j] = whole._replace(
             euler=(whole.euler | compound) & ~ball, cone=whole.euler & ball, plain=whole.plain & ~ball & untied[j]

@@ -144,8 +144,8 @@ def copy_into(scene: SceneSpec, source: SceneSpec, chosen: Chosen, prefix: str, 
         getattr(scene, group)._add(item)
     scene._excluded |= {(renamed("bodies", a), renamed("bodies", b)) for a, b in source._excluded}
     shapes = {shape.name for shape in source.shapes if shape.body in chosen["bodies"]}
-    for names, (friction, margin) in list(source._included.items()):
-        scene.include_collision(*(prefix * (name in shapes) + name for name in names), friction=friction, margin=margin)
+    for names, own in list(source._included.items()):
+        scene.include_collision(*(prefix * (name in shapes) + name for name in names), **own)
     if source._coordinates is not None:
         own = [one._replace(joint=prefix + one.joint) for one in source._coordinates if one.joint in chosen["joints"]]
         scene._coordinates = (scene._coordinates or []) + own

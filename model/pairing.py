@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jointwise._solver import Materials
+from jointwise._solver import PAIR_PROPERTIES, Materials
 from jointwise.collision import (
     BOX,
     CAPSULE,
@@ -44,18 +44,18 @@ def pair_up(
     for names in scene._excluded:
         bonds[either_way(*(number_of(name, bodies, "bodies", "exclude_collision") for name in names))] = EXCLUDED
     kind, explicit, reach = np.array([shape._kind for shape in scene.shapes], int), {}, np.zeros(len(shapes))
-    for names, (friction, margin) in scene._included.items():
+    for names, own in scene._included.items():
         ends = [number_of(name, shapes, "shapes", "include_collision") for name in names]
         if body[ends[0]] == body[ends[1]] or np.isin(kind[ends], GROUNDS).all():
             raise ValueError(
                 f"The shapes {names[0]!r} and {names[1]!r} cannot collide: neither can move against the other."
             )
-        explicit[either_way(*ends)] = [-1 if value is None else value for value in (friction, margin)]
-        reach[ends] = np.maximum(reach[ends], (margin or 0) / 2)
+        explicit[either_way(*ends)] = [own.get(name, -1) for name in PAIR_PROPERTIES]
+        reach[ends] = np.maximum(reach[ends], own.get("margin", 0) / 2)
     bond_keys, explicit_keys = np.array(sorted(bonds), int), np.array(sorted(explicit), int)
     bits = np.stack([fixed["collision_type"], fixed["collision_affinity"]], -1).astype(int)
     rules = Filter(kind, body, bits, bond_keys, np.array([bonds[key] for key in bond_keys], int), explicit_keys)
-    given = np.array([explicit[key] for key in explicit_keys], float).reshape(-1, 2)
+    given = np.array([explicit[key] for key in explicit_keys], float).reshape(-1, len(PAIR_PROPERTIES))
     materials = Materials(fixed["priority"].astype(int), fixed["slippery"].astype(bool), reach, given)
     return list_pairs(rules), np.array(joint_bond, int), materials
 

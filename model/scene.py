@@ -8,7 +8,7 @@ import numpy as np
 
 from jointwise._checks import POSITIVE, Property, suggestion, whole_number
 from jointwise._schema import PROPERTIES
-from jointwise._solver import MIXES
+from jointwise._solver import MIXES, PAIR_PROPERTIES
 
 from . import variables
 from .drivers import Car, Character, Controller
@@ -67,7 +67,7 @@ class SceneSpec:
         self._characters: Items[Character] = Items("characters")
         self._cars: Items[Car] = Items("cars")
         self._excluded: set[tuple[str, str]] = set()
-        self._included: dict[tuple[str, str], tuple[float | None, float | None]] = {}  # Friction and margin.
+        self._included: dict[tuple[str, str], dict[str, float]] = {}  # Each pair's own properties.
         self._coordinates: list[Coordinate] | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -235,18 +235,26 @@ class SceneSpec:
         self._excluded.add((name_of(body_a, "bodies"), name_of(body_b, "bodies")))
 
     def include_collision(
-        self, shape_a: str | Shape, shape_b: str | Shape, *, friction: float | None = None, margin: float | None = None
+        self,
+        shape_a: str | Shape,
+        shape_b: str | Shape,
+        *,
+        friction: float | None = None,
+        margin: float | None = None,
+        rolling_friction: float | None = None,
+        torsional_friction: float | None = None,
     ) -> None:
         """Let two shapes collide whatever their `collision_type`, their bodies' joint and `exclude_collision` say.
 
-        Their `friction` and `margin` are the pair's own, if given.
+        The properties that are given are the pair's own, in place of the shapes'.
         """
         names = sorted(name_of(shape, "shapes") for shape in (shape_a, shape_b))
-        friction, margin = (
-            None if value is None else PROPERTIES["shapes"][name].checked("include_collision", value).item()
-            for name, value in (("friction", friction), ("margin", margin))
-        )
-        self._included[names[0], names[1]] = friction, margin
+        given = zip(PAIR_PROPERTIES, (friction, margin, rolling_friction, torsional_friction), strict=True)
+        self._included[names[0], names[1]] = {
+            name: PROPERTIES["shapes"][name].checked("include_collision", value).item()
+            for name, value in given
+            if value is not None
+        }
 
     def __repr__(self) -> str:
         counts = f"{len(self.bodies)} bodies, {len(self.joints)} joints, {len(self.actuators)} actuators"

@@ -58,6 +58,11 @@ class ShapeArrays(Group):
 
     friction = declare(PARAMETER, 0.5, "", "Coulomb coefficient, mixed by the scene's `friction_mix`.", NOT_NEGATIVE,
         section="Material")
+    rolling_friction = declare(PARAMETER, 0.0, "m",
+        "The most torque against rolling, for each newton of normal force. The larger of two shapes' holds.",
+        NOT_NEGATIVE, since=2)
+    torsional_friction = declare(PARAMETER, 0.0, "m", "The same, against spinning about the normal.", NOT_NEGATIVE,
+        since=2)
     restitution = declare(PARAMETER, 0.0, "", "Mixed by the scene's `restitution_mix`.", FRACTION)
     margin = declare(PARAMETER, 0.0, "m", "Contact begins this far outside the surface.", NOT_NEGATIVE)
     density = declare(FIXED, 1000.0, "kg/m³", "Gives the body its default mass.", NOT_NEGATIVE)

@@ -26,6 +26,7 @@ class Field:
     is_property: bool  # Users read and write it by its name.
     key: str = ""  # Its name in saved files and in pytree paths, where that is not its own.
     optional: bool = False  # A scene that does not use it has no array for it.
+    since: int = 1  # The first version of saved worlds that has it. Older files get the scene's own value.
 
     @overload
     def __get__(self, group: None, kind: type) -> Self: ...
@@ -45,15 +46,18 @@ def declare(
     rule: Rule = FINITE,
     *,
     optional: bool = False,
+    since: int = 1,
     **shown: Any,
 ) -> Field:
     """A property. A `section`, under which `describe` shows it, holds for those that follow too."""
-    return Field(Property("", default, unit, description, rule, role=role, **shown), True, optional=optional)
+    return Field(Property("", default, unit, description, rule, role=role, **shown), True, "", optional, since)
 
 
-def internal(role: str, default: Any, unit: str, description: str, *, key: str = "", optional: bool = False) -> Field:
+def internal(
+    role: str, default: Any, unit: str, description: str, *, key: str = "", optional: bool = False, since: int = 1
+) -> Field:
     """An array that the engine keeps, and that users can at most read."""
-    return Field(Property("", default, unit, description, role=role), False, key, optional)
+    return Field(Property("", default, unit, description, role=role), False, key, optional, since)
 
 
 class Record(Mapping[str, Any]):

@@ -34,6 +34,7 @@ class ContactArrays(Group):
     loaded = internal(WARM_START, False, "", "Its impulse is not zero.")
     arm = internal(WARM_START, ZERO, "m", "From A's centre.")
     impulse = internal(WARM_START, ZERO, "N·s", "On A.")
+    angular_impulse = internal(WARM_START, ZERO, "N·m·s", "On A, of rolling and torsional friction.", since=2)
     normal = internal(READING, ZERO, "", "From B to A.")
     gap = internal(READING, 0.0, "m", "At the start of the step. An overlap is negative.")
     # fmt: on

@@ -26,6 +26,7 @@ from jointwise.spatial import (
     point_velocity,
     ratio,
     skew,
+    solve_3x3,
     trace,
     vecmat,
 )
@@ -56,10 +57,10 @@ class Bodies:
         self.spatial_inertia = Table.empty(count + 1, Table.field(6, 6, symmetric=True))
         self.velocity_change = Table.empty(count + 1, six)  # The change of twist that the velocity pass gave.
         self.ahead = Table.empty(count + 1, pose)
-        self._inertia = Table.empty(count, tensor)
+        self.inertia = Table.empty(count, tensor)
         self._tension = Table.zeros(count + 1, tensor)
         self._stiffened = Table.empty(count, tensor)
-        self._gyroscopic = Table.empty(count, vector)
+        self.gyroscopic = Table.empty(count, vector)
         self._center_ahead, self._rounding_ahead = Table.empty(count, vector), Table.empty(count, vector)
 
     def each_movable(self, body: Callable[[Array], None]) -> None:
@@ -74,7 +75,7 @@ class Bodies:
             spin = body.angular_velocity
             twist = jnp.where(moving, joined(body.linear_velocity + cross(spin, center), spin), 0)
             self.frames[b] = Frame(Pose(body.position, body.rotation), center, twist, movable)
-            self.enabled[b], self._inertia[b] = enabled, matmul(axes.T, matmul(body.inertia, axes))
+            self.enabled[b], self.inertia[b] = enabled, matmul(axes.T, matmul(body.inertia, axes))
 
         each(self.count, place_body, parallel=True)
         zeros, world = jnp.zeros(6, self.h.dtype), self.count
@@ -91,7 +92,7 @@ class Bodies:
 
         This is geometric stiffness (Tournier et al., 2015), used only where it exceeds the body's inertia.
         """
-        inertia = self._stiffened[b] = _stiffened(self._inertia[b], self.h * self.h * self._tension[b])
+        inertia = self._stiffened[b] = _stiffened(self.inertia[b], self.h * self.h * self._tension[b])
         self.spatial_inertia[b] = _spatial(self.table.mass[b], inertia)
         if self._fluid:
             self.spatial_inertia.add(b, self._fluid.set_resistance(b, self.table[b], self.frames.twist[b]), alone=True)
@@ -110,18 +111,21 @@ class Bodies:
 
         gravity = gravity if self.gait is None else jnp.where(self.gait.walking[b], 0, gravity)
         linear = body.mass * (h * body.gravity_scale * gravity - lost(body.linear_damping) * twist[:3])
-        angular = -lost(body.angular_damping) * matvec(self._inertia[b], twist[3:])
-        angular -= _CALMING * matvec(self._stiffened[b] - self._inertia[b], twist[3:])
-        gyroscopic = self._gyroscopic[b] = _gyroscopic_step(self._inertia[b], twist[3:], jnp.zeros_like(angular), h)
+        angular = -lost(body.angular_damping) * matvec(self.inertia[b], twist[3:])
+        angular -= _CALMING * matvec(self._stiffened[b] - self.inertia[b], twist[3:])
+        gyroscopic = self.gyroscopic[b] = _gyroscopic_step(self.inertia[b], twist[3:], jnp.zeros_like(angular), h)
         angular += gyroscopic
         impulse = joined(linear + h * body.force, angular + h * body.torque)
         return impulse + self._fluid.impulse(b, twist) if self._fluid else impulse
 
     def gyroscopic_impulse(self, b: Array, change: Array) -> Array:
         """What to add to the gyroscopic impulse so far, given the change of twist that came with it."""
-        return _gyroscopic_step(
-            self._inertia[b], self.frames.twist[b][3:] + change[3:] / 2, self._gyroscopic[b], self.h
-        )
+        added = _gyroscopic_step(self.inertia[b], self.frames.twist[b][3:] + change[3:] / 2, self.gyroscopic[b], self.h)
+        self.gyroscopic.add(b, added, alone=True)
+        return added
+
+    def is_stiffened(self, b: Array) -> Array:
+        return trace(self._stiffened[b]) > trace(self.inertia[b])
 
     def store_velocities(self, change: Table) -> None:
         self.each_movable(lambda b: self.velocity_change.__setitem__(b, change[b]))
@@ -195,8 +199,5 @@ def _gyroscopic_step(inertia: Array, middle: Array, so_far: Array, h: Array) -> 
     The change of spin e solves (I - h/2 [L]x) e = h L x ω - so_far. For a free body each such step keeps the
     energy exactly, whatever the estimate, because the impulse is at right angles to the new middle spin.
     """
-    momentum, scale = matvec(inertia, middle), ratio(1, trace(inertia))
-    x, y, z = (inertia - skew(momentum * (h / 2))) * scale
-    adjugate = jnp.stack([cross(y, z), cross(z, x), cross(x, y)])
-    change = vecmat(h * cross(momentum, middle) - so_far, adjugate) * ratio(scale, dot(x, adjugate[0]))
-    return matvec(inertia, change)
+    momentum = matvec(inertia, middle)
+    return matvec(inertia, solve_3x3(inertia - skew(momentum * (h / 2)), h * cross(momentum, middle) - so_far))

@@ -22,6 +22,7 @@ from .layout import Layout
 # Where sweeps have not converged, the warm start acts as a spring, and a pile would rock on it for ever. So a contact
 # that is opening gives up its warm start: half of it at the speed that this acceleration (m/s²) gives in one step.
 _RELEASE, _PILE_RELEASE = 10.0, 1.0
+_OPENING = 10 * SETTLED_SPEED  # Less is only what the sweeps left, and to act on that would make a grip creep.
 _HELD_SPEED = 0.5  # m/s. In a pile, a loaded contact whose gap would close at less than this counts as closed.
 
 
@@ -83,7 +84,9 @@ def make_row(
     squares = dot(scaled, scaled) - 2 * dot(scaled_coupling, scaled_coupling) + jnp.square(along * unit)
     softer = jnp.clip(ratio(squares * total, across * unit), across / 2, across)
     opening, release = dot(normal, contact.velocity), h * jnp.where(piled, _PILE_RELEASE, _RELEASE)
-    impulse = impulse * (release / (release + jnp.maximum(opening, 0)))
+    if contact.lift is not None:  # A soft contact opens under load too, as it recovers.
+        opening = jnp.where(contact.lift > 0, 0, opening)
+    impulse = impulse * (release / (release + jnp.maximum(opening - _OPENING, 0)))
     normal_impulse = jnp.where(along > least, jnp.maximum(dot(impulse, normal), 0), 0)
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
     lasting, moving = contact.least_speeds
@@ -99,7 +102,7 @@ def make_row(
         tangent_mass=tangent_mass,
         coupling=coupling,
         normal_impulse=normal_impulse,
-        friction_impulse=_within(impulse - normal * dot(impulse, normal), contact.friction * normal_impulse),
+        friction_impulse=within_circle(impulse - normal * dot(impulse, normal), contact.friction * normal_impulse),
     )
 
 
@@ -124,11 +127,11 @@ def solve_friction(row: ContactRow, velocity: Array, normal_impulse: Array, phas
     # The normal impulse comes in last, so that the rest need not wait for it.
     impulse = across(row.friction_impulse - row.tangent_mass * (velocity - free_slip))
     more = normal_impulse - row.normal_impulse
-    impulse = _within(impulse - across(row.coupling) * (row.tangent_mass * more), row.friction * normal_impulse)
+    impulse = within_circle(impulse - across(row.coupling) * (row.tangent_mass * more), row.friction * normal_impulse)
     return impulse, impulse + (row.normal * more - row.friction_impulse)
 
 
 @jax.jit
-def _within(impulse: Array, most: Array) -> Array:
+def within_circle(impulse: Array, most: Array) -> Array:
     size = norm(impulse)
     return impulse * jnp.where(size > most, ratio(most, size), most > 0)

@@ -6,10 +6,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jointwise.fuse import Table, routine, when
+from jointwise.joints import VELOCITY_PASS
 from jointwise.spatial import dot
 
 from .bodies import Gait
 from .one_body_rows import OneBodyRows
+from .spin_friction import SpinFriction
 from .two_body_rows import TwoBodyRows
 
 
@@ -17,12 +19,27 @@ class ContactSolver:
     def __init__(self, one_body: OneBodyRows, two_body: TwoBodyRows) -> None:
         self.buffer, self.one_body, self.two_body = one_body.buffer, one_body, two_body
         self._kinds: list[OneBodyRows | TwoBodyRows] = [one_body] if one_body.takes_all else [one_body, two_body]
+        self.spin = SpinFriction(self.buffer, one_body.trees)
         self.add_applied = routine(self._add_applied)
 
     def prepare(self, gait: Table[Gait] | None) -> None:
         self.buffer.each(partial(self._sort, gait))
         self.one_body.prepare()
         when(self.has_two_body_rows(), self.two_body.prepare, rare=True)
+        self.spin.prepare()
+
+    def solve_spin_friction(self, phase: Array, unsettled: Table) -> None:
+        """Its bounds follow the normal impulses as they stand. The position pass keeps the velocity pass's."""
+
+        def solve() -> None:
+            for rows in self._kinds:
+                rows.store_impulses(self.buffer.impulse)
+            self.spin.solve(unsettled)
+
+        when((self.spin.count[()] > 0) & (phase == VELOCITY_PASS), routine(solve, "solve_spin_friction"), rare=True)
+
+    def touches(self, b: Array) -> Array:
+        return (self.one_body.count[b] > 0) | (self.two_body.touched[b] > 0)
 
     def has_two_body_rows(self) -> Array | bool:
         return not self.one_body.takes_all and self.two_body.count[()] > 0
@@ -33,6 +50,7 @@ class ContactSolver:
         def store_contact(slot: Array) -> None:
             contact, impulse = self.buffer.contacts[slot], stored.impulse[slot]
             stored.pair[slot], stored.arm[slot] = contact.pair, contact.arm_a
+            stored.angular_impulse[slot] = self.buffer.angular_impulse[slot]
             stored.loaded[slot] = dot(impulse, impulse) > 0
             stored.normal[slot], stored.gap[slot] = contact.normal, contact.gap
 

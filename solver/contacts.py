@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array
 
 from jointwise._checks import Error
-from jointwise.collision import ROUND, ContactBuffer, Pair, PlacedShape, Search, SweepAndPrune, key_of
+from jointwise.collision import ROUND, ContactBuffer, Pair, PlacedShape, Point, Search, SweepAndPrune, key_of
 from jointwise.fuse import Table, each, routine, when
-from jointwise.joints import Trees, least_speeds, position_noise, soft_speeds
-from jointwise.spatial import axes_of, cross, dot, multiply, norm, point_velocity, ratio, rotate
+from jointwise.joints import Trees, decay, least_speeds, position_noise, soft_speeds
+from jointwise.spatial import axes_of, cross, dot, multiply, norm, point_velocity, ratio, rotate, shift_twist
 
 from .bodies import Bodies
 from .flags import flag
@@ -25,6 +25,7 @@ from .materials import PairMaterial, pair_filter
 
 _SPECULATIVE_STEPS = 1.5  # Of approach, for which a contact is made ahead of time.
 _SPECULATIVE_SPEED = 1.5  # m/s that other contacts may add to an approach within the step.
+_WHIP = 2.0  # Times a shape's speed.
 _SKIN = 5e-4  # m
 _SLOP = 5e-4  # m, and less for small shapes. Pushing out such overlaps would lift resting things and keep them rocking.
 _LEAST_BOUNCE_SPEED = 0.01  # m/s
@@ -42,6 +43,7 @@ class Contact(NamedTuple):
     gap: Array
     friction: Array
     least_speeds: Array  # In the velocity pass, and in the position pass.
+    spin_friction: Array  # Rolling and torsional.
     delay: Array  # The part of the step that passes before it hits.
     lift: Array | None  # If soft: how fast it opens for each unit of sliding speed, as MuJoCo's convex friction does.
 
@@ -57,7 +59,9 @@ class ContactFinder:
         self._body_of, self._materials = Table.constant(layout.shape_body), Table.constant(layout.materials)
         index, flag, vector, real = Table.field(dtype=int), Table.field(dtype=bool), Table.field(3), Table.field()
         lift = real if layout.is_soft else None
-        row = Contact(index, index, index, flag, vector, vector, vector, vector, real, real, Table.field(2), real, lift)
+        row = Contact(
+            index, index, index, flag, vector, vector, vector, vector, real, real, *[Table.field(2)] * 2, real, lift
+        )
         can_overflow = layout.max_contacts < layout.pairs.most_points
         self.buffer = ContactBuffer(layout.max_contacts, row, can_overflow, layout.usual_contacts)
 
@@ -80,7 +84,7 @@ class ContactFinder:
         """Also returns each shape's arm from its body's centre."""
         layout, bodies, body_of, h = self._layout, self._bodies, self._body_of, self._bodies.h
         count, vector, real = len(layout.shape_body), Table.field(3), Table.field()
-        placed = Table.empty(count, PlacedShape(vector, Table.field(3, 3), vector, real, real))
+        placed = Table.empty(count, PlacedShape(vector, Table.field(3, 3), vector, *[real] * 4, Table.field(6)))
         arms, is_round = Table.empty(count, vector), Table.constant(np.isin(layout.shape_kind, ROUND))
 
         def place(s: Array) -> None:
@@ -93,51 +97,71 @@ class ContactFinder:
             margin = shape.margin + self._materials.reach[s]
             reach = margin + h * (_SPECULATIVE_STEPS * speed + _SPECULATIVE_SPEED / 2) + _SKIN / 2
             reach += 0 if bodies.gait is None else bodies.gait.reach[body_of[s]]
-            axes = axes_of(multiply(frame.pose.rotation, shape.rotation))
-            placed[s] = PlacedShape(frame.pose.position + offset, axes, size, radius, reach)
+            # An impact at one end can whip the other round. That must not take it through anything unseen.
+            thickness = jnp.where(is_round[s], size[0], size.min())
+            whip = jnp.clip(_WHIP * h * speed - 2 * thickness, 0, 2 * (radius - thickness))
+            axes, motion = axes_of(multiply(frame.pose.rotation, shape.rotation)), h * shift_twist(frame.twist, arm)
+            placed[s] = PlacedShape(
+                frame.pose.position + offset, axes, size, radius, reach + whip, whip, shape.margin, motion
+            )
 
         each(layout.pairs.shapes, place, parallel=True)
         return placed, arms
 
-    def _consider(
-        self, placed: Table, arms: Table, add: Callable, pair: Pair, position: Array, normal: Array, gap: Array
-    ) -> None:
+    def _consider(self, placed: Table, arms: Table, add: Callable, pair: Pair, point: Point) -> None:
         """Make a contact of a point, if it could be reached in this step."""
         frames, change, gait, h = self._bodies.frames, self._trees.change, self._bodies.gait, self._bodies.h
         first, second = pair.shape_a, pair.shape_b
         a, b, center = self._body_of[first], self._body_of[second], placed.center[first]
         material = PairMaterial(self._layout, self._materials, self._data.shapes, pair)
-        arm_a, arm_b = arms[first] + position, arms[second] + (center - placed.center[second]) + position
+        position, normal, gap, shift = point
+        position -= normal * jnp.maximum(-gap / 2 - placed.radius[first], 0)  # A longer arm would swamp float32.
+        arm_a, arm_b = arms[first] + position, arms[second] + (center - placed.center[second]) + position + shift
         velocity = point_velocity(frames.twist[a], arm_a) - point_velocity(frames.twist[b], arm_b)
         approach = -dot(normal, velocity)
         gain = -dot(normal, point_velocity(change[a], arm_a) - point_velocity(change[b], arm_b))
         gap = gap - material.margin()
         travel = h * jnp.maximum(approach + jnp.maximum(gain, 0), 0)
-        walking, stride = False, 0
+        whipped, walking, stride = placed.whip[first] + placed.whip[second], False, 0
         if gait is not None:
             walking, stride = gait.walking[a] | gait.walking[b], gait.reach[a] + gait.reach[b]
 
         def insert() -> None:
             slop = jnp.minimum(_SLOP, 0.02 * placed.radius[first])
             restitution = jnp.where(walking, 0, material.restitution())
-            speeds = jnp.stack(least_speeds(gap, position_noise(center), slop, h))
-            hits, delay = _impact(gap, approach, gain, h)
-            slip, touching = velocity, None
+            rigid, slip, yielding = least_speeds(gap, position_noise(center), slop, h), velocity, None
+            speeds, (hits, delay) = jnp.stack(rigid), _impact(gap, approach, gain, h)
             if self._softness is not None:
-                lasting, moving, gripped, touching = soft_speeds(gap, -approach, self._softness, h)
-                speeds, slip = jnp.stack([lasting, moving]), velocity * gripped - normal * approach * (1 - gripped)
+                *soft, yielding = soft_speeds(gap, -approach, rigid, self._softness, h)
+                # Friction stops a slip at the same pace, however short the part of the step in which they overlap.
+                kept = jnp.where(self._softness > 0, decay(h / jnp.maximum(self._softness, 1e-4 * h)) ** 2, 0)
+                speeds, slip = jnp.stack(soft), velocity - (velocity + normal * approach) * kept
             speeds = when(
-                hits & (restitution > 0), lambda _: _bounce(gap, approach, gain, delay, restitution, h), speeds
+                restitution > 0, lambda own: _bounce(own, hits, gap, approach, gain, delay, restitution, h), speeds
             )
+            # With one end left inside, the other could take the middle of a thin, fast shape through.
+            speeds = jnp.where((whipped > 0) & (gap < -slop), jnp.maximum(speeds, jnp.stack([-1e9, -gap / h])), speeds)
             friction = jnp.where(walking, 0, material.friction())
             # Friction will act on each body's surface, and not halfway across the gap that is still open.
             back = normal * jnp.where(hits & (friction > 0), jnp.maximum(gap, 0) / 2, 0)
             slip += cross(frames.twist[a][3:] + frames.twist[b][3:], back)
-            lift = None if touching is None else friction * touching
+            lift = None if yielding is None else friction * yielding
             ends = key_of(first, second), a, b, gap < travel, arm_a + back, arm_b - back
-            add(Contact(*ends, normal, slip, gap, friction, speeds, delay, lift))
+            add(
+                Contact(
+                    *ends,
+                    normal,
+                    slip,
+                    gap,
+                    friction,
+                    speeds,
+                    jnp.where(walking, 0, material.spin_friction()),
+                    delay,
+                    lift,
+                )
+            )
 
-        when(gap < _SPECULATIVE_STEPS * travel + _SPECULATIVE_SPEED * h + _SKIN + stride, insert)
+        when(gap < _SPECULATIVE_STEPS * travel + _SPECULATIVE_SPEED * h + _SKIN + stride + whipped, insert)
 
 
 @jax.jit
@@ -153,12 +177,20 @@ def _impact(gap: Array, approach: Array, gain: Array, h: Array) -> tuple[Array, 
 
 
 @jax.jit
-def _bounce(gap: Array, approach: Array, gain: Array, before: Array, restitution: Array, h: Array) -> Array:
+def _bounce(
+    speeds: Array, hits: Array, gap: Array, approach: Array, gain: Array, before: Array, restitution: Array, h: Array
+) -> Array:
     """The least speeds of a contact that hits, from the time of impact and the speed saved before it.
 
     The `gain` up to the impact is reflected, and the rest is not. A twist is the mean over its step, so `approach`
     is half a step old, and the speed that lasts is that at mid-step.
+
+    A contact that is opening may be driven shut by the bounce of another. To stop it dead would add energy, so it may
+    close as fast as its restitution says (Moreau, 1988).
     """
     rebound = restitution * (approach + gain * (before + 0.5))
     lasting, leaving = rebound + gain * (before - 0.5), rebound - gain * (1 - before) / 2
-    return jnp.stack([jnp.maximum(lasting, 0), jnp.maximum(leaving, 0) * (1 - before) - jnp.maximum(gap, 0) / h])
+    bounced = jnp.stack([jnp.maximum(lasting, 0), jnp.maximum(leaving, 0) * (1 - before) - jnp.maximum(gap, 0) / h])
+    opening = approach < -(2 * jnp.abs(gain) + _LEAST_BOUNCE_SPEED)
+    allowed = jnp.where(opening, jnp.minimum(speeds[0], restitution * approach), speeds[0])
+    return jnp.where(hits, bounced, jnp.stack([allowed, speeds[1]]))

@@ -11,6 +11,7 @@ import numpy as np
 from jointwise.collision import GROUNDS, MeshTables, Pairs
 from jointwise.joints import Forest, JointGraph, Terms, Transmissions
 
+PAIR_PROPERTIES = ("friction", "margin", "rolling_friction", "torsional_friction")
 MIXES = ("geometric", "max", "min", "mean")
 
 
@@ -18,7 +19,7 @@ class Materials(NamedTuple):
     priority: np.ndarray
     slippery: np.ndarray
     reach: np.ndarray  # Half the widest margin of each shape's explicit pairs.
-    explicit: np.ndarray  # (pairs, 2): each one's own friction and margin, or -1 for the shapes'.
+    explicit: np.ndarray  # (pairs, 4): each one's own `PAIR_PROPERTIES`, or -1 for the shapes'.
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,6 +33,11 @@ class PairMaterial:
         slips = (slippery[self._pair.shape_a] | (lead < 0)) & (slippery[self._pair.shape_b] | (lead > 0))
         return self._own_or(0, jnp.where(slips, 0, self._mixed(self._shapes.friction, self._layout.friction_mix)))
 
+    def spin_friction(self) -> Array:
+        """Rolling, and then torsional."""
+        tables = self._shapes.rolling_friction, self._shapes.torsional_friction
+        return jnp.stack([self._own_or(which, self._mixed(table, "max")) for which, table in enumerate(tables, 2)])
+
     def _mixed(self, values: Table, mix: str) -> Array:
         both = values[self._pair.shape_a], values[self._pair.shape_b]
         return jnp.where(self._lead == 0, mixed(*both, mix), jnp.where(self._lead > 0, *both))

@@ -1,14 +1,17 @@
 """The passes that make up a physics step. step.py has their order."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jointwise._checks import Error
 from jointwise.fuse import Table, clear, each, when
-from jointwise.joints import Joints, Loops, Trees
+from jointwise.joints import MOST_CLOSING_TURN, Joints, Loops, Trees
+from jointwise.spatial import dot, ratio
 
 from .bodies import Bodies
+from .contact_rows import within_circle
 from .contact_solver import ContactSolver
+from .fast_spin import FastSpin
 from .flags import flag
 
 
@@ -19,7 +22,8 @@ def measure_joints(bodies: Bodies, joints: Joints, trees: Trees) -> None:
         joints.measure(j)
         (a, b), geometry = joints.ends[j], joints.geometry[j]
         # Nothing flutters about an anchor that cannot move, so a lone pendulum stays exact.
-        force = jnp.where(bodies.frames.movable[a] & bodies.frames.movable[b], joints.tension(j), 0)
+        force = jnp.where(bodies.frames.movable[a] & bodies.frames.movable[b], joints.state.force[j], 0)
+        force += joints.state.position_force[j]
         bodies.add_tension(a, force, geometry.arm_a)
         bodies.add_tension(b, force, geometry.arm_b)
 
@@ -51,16 +55,20 @@ def factor_loops(bodies: Bodies, trees: Trees, loops: Loops, world: Table) -> No
     when(trees.cleared[()], apply_forces_again, rare=True)
 
 
-def update_velocity_terms(bodies: Bodies, joints: Joints | None, trees: Trees) -> None:
+def update_velocity_terms(bodies: Bodies, joints: Joints | None, trees: Trees, fast_spin: FastSpin) -> None:
     """Take the gyroscopic, centripetal and Coriolis terms from the twists as solved so far."""
-    bodies.each_movable(lambda b: trees.apply_angular_impulse(b, bodies.gyroscopic_impulse(b, trees.change[b])))
+
+    def update_body(b: Array) -> None:
+        trees.apply_angular_impulse(b, bodies.gyroscopic_impulse(b, trees.change[b]))
+
+    bodies.each_movable(lambda b: when(~fast_spin.is_exact(b), lambda: update_body(b)))
     if joints:
 
-        def update(j: Array) -> None:
+        def update_joint(j: Array) -> None:
             joints.update_coriolis(j, trees.change)
             trees.update_target(j)
 
-        joints.each_active(update)
+        joints.each_active(lambda j: when(~fast_spin.is_exact(*joints.ends[j]), lambda: update_joint(j)))
 
 
 def find_joint_loads(bodies: Bodies, trees: Trees, contacts: ContactSolver | None, loops: Loops | None) -> None:
@@ -106,6 +114,40 @@ def find_position_forces(
 
     clear(joints.state.position_force)
     loops.if_any(find)
+
+
+def limit_corrections(bodies: Bodies, trees: Trees, loops: Loops) -> None:
+    """Shorten the position pass's move of a looped tree, where it would turn a body beyond the linear model."""
+    root = Table.constant(trees.forest.root)
+
+    def limit() -> None:
+        widest = Table.zeros(len(root), Table.field())
+
+        def measure(b: Array) -> None:
+            turn = bodies.h * (trees.change[b] - bodies.velocity_change[b])[3:]
+            widest[root[b]] = jnp.maximum(widest[root[b]], dot(turn, turn))
+
+        def shorten(b: Array) -> None:
+            share = MOST_CLOSING_TURN * lax.rsqrt(jnp.maximum(widest[root[b]], MOST_CLOSING_TURN**2))
+            trees.change[b] = bodies.velocity_change[b] + share * (trees.change[b] - bodies.velocity_change[b])
+
+        each(bodies.count, lambda b: when(bodies.frames.movable[b] & loops.touched[root[b]], lambda: measure(b)))
+        bodies.each_movable(lambda b: when(widest[root[b]] > MOST_CLOSING_TURN**2, lambda: shorten(b)))
+
+    loops.if_any(limit)
+
+
+def drop_rounding(bodies: Bodies, contacts: ContactSolver) -> None:
+    """Take off each speed what rounding may have added. Where two forces balance, that would build up to a drift."""
+    rounding = Table.zeros(bodies.count + 1, Table.field())
+
+    def slow(b: Array) -> None:
+        velocity = (bodies.frames.twist[b] + bodies.velocity_change[b])[:3]
+        error = within_circle(velocity, ratio(rounding[b], bodies.table.mass[b]))
+        bodies.velocity_change.add(b, -jnp.pad(lax.stop_gradient(error), (0, 3)), alone=True)
+
+    contacts.two_body.add_rounding(rounding)
+    bodies.each_movable(lambda b: when(rounding[b] > 0, lambda: slow(b)))
 
 
 def integrate(bodies: Bodies, joints: Joints | None, trees: Trees) -> None:

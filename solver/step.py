@@ -22,6 +22,7 @@ from .characters import Characters
 from .contact_solver import ContactSolver
 from .contacts import ContactFinder
 from .depth_first import DepthFirst
+from .fast_spin import FastSpin
 from .flags import flag_non_finite
 from .fluid import Fluid
 from .footing import Footing
@@ -49,8 +50,11 @@ class _Parts(NamedTuple):
     cars: Cars | None
 
 
-def _step(parts: _Parts, data: Table, schedule: Schedule, iterations: Array, most_sweeps: Array) -> None:
+def _step(
+    layout: Layout, parts: _Parts, data: Table, schedule: Schedule, iterations: Array, most_sweeps: Array
+) -> None:
     bodies, trees, joints, tendons, actuators, loops, contacts, finder, characters, footing, cars = parts
+    fast_spin = FastSpin(bodies, trees, loops, contacts)
     before = _passes(
         characters and characters.drive,
         bodies.place,
@@ -67,7 +71,7 @@ def _step(parts: _Parts, data: Table, schedule: Schedule, iterations: Array, mos
         footing and footing.find,
         contacts and partial(contacts.prepare, bodies.gait),
     )
-    halfway = _passes(partial(passes.update_velocity_terms, bodies, joints, trees))
+    halfway = _passes(fast_spin.solve, partial(passes.update_velocity_terms, bodies, joints, trees, fast_spin))
     with_velocities = _passes(
         partial(bodies.store_velocities, trees.change),
         contacts and partial(contacts.store, data.contacts, data.world.contacts),
@@ -78,6 +82,9 @@ def _step(parts: _Parts, data: Table, schedule: Schedule, iterations: Array, mos
     )
     after = _passes(
         joints and loops and partial(passes.find_position_forces, bodies, joints, trees, contacts, loops),
+        loops and partial(passes.limit_corrections, bodies, trees, loops),
+        contacts and layout.can_pile and partial(passes.drop_rounding, bodies, contacts),
+        fast_spin.fly,
         partial(passes.integrate, bodies, joints, trees),
         characters and characters.finish,
     )
@@ -93,7 +100,7 @@ def _step(parts: _Parts, data: Table, schedule: Schedule, iterations: Array, mos
 
 
 def _passes(*wanted: Any) -> Callable[[], None]:
-    """Runs those that are not None. Each is a function of its own in the kernel, so a profile shows its name."""
+    """Runs those that the scene has. Each is a function of its own in the kernel, so a profile shows its name."""
 
     def run() -> None:
         for one in filter(None, wanted):
@@ -125,7 +132,7 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
         script = Script(layout.scripted, cues[0], number, data.bodies) if cues else None
         if script:
             script.set_velocities()
-        _step(_allocate(layout, data, schedule, rules, bounds, h), data, schedule, iterations, most)
+        _step(layout, _allocate(layout, data, schedule, rules, bounds, h), data, schedule, iterations, most)
         if script:
             script.set_poses()
         if accelerometers:
@@ -156,7 +163,7 @@ def _allocate(layout: Layout, data: Table, schedule: Schedule, rules: Rules | No
     if joints and layout.terms.joint.size:
         tendons = Tendons(layout.terms, data.tendons, joints)
     if joints and layout.forest.loop_rows:
-        loops = Loops(layout.forest.loop_rows, joints, trees, tendons)
+        loops = Loops(layout.forest.loop_rows, joints, trees, tendons, data.bodies)
     if joints and len(layout.transmissions.joint):
         actuators = Actuators(layout.transmissions, data.actuators, joints, tendons)
     if layout.max_contacts:

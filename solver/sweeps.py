@@ -121,6 +121,8 @@ class Solver:
         if joints:
             joints.limits_unsettled[()] = False
         self._schedule.sweep(Sweep(trees, self._contacts, self._unsettled, number, phase))
+        if self._contacts:
+            self._contacts.solve_spin_friction(phase, self._unsettled)
         if loops:
             loops.if_any(close_loops)
         yielding = (number < usual * _MOST_EXTRA_FOR_LIMITS) & joints.limits_unsettled[()] if joints else False

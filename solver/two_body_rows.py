@@ -49,7 +49,7 @@ class TwoBodyRows:
         self._rows = Table.empty(buffer.capacity, row, usual)
         self._in_tree = Table.empty((buffer.capacity, 2), flag)
         self.count = Table.zeros((), index)
-        self._touched = Table.zeros(layout.bodies + 1, Table.field())
+        self.touched = Table.zeros(layout.bodies + 1, Table.field())
 
     def each(self, body: Callable[[Array], None]) -> None:
         each(self._buffer.capacity, body, limit=self.count[()], parallel=True)
@@ -57,11 +57,11 @@ class TwoBodyRows:
     def add(self, slot: Array, a: Array, b: Array) -> None:
         self._rows.slot[self.count.fetch_add((), 1)] = slot
         for body in (a, b):
-            self._touched.add(body, 1)
+            self.touched.add(body, 1)
 
     def prepare(self) -> None:
         """Split the masses, make each row from its slot, and apply its warm start."""
-        trees, touched = self._trees, self._touched
+        trees, touched = self._trees, self.touched
         root = Table.empty(self._bodies + 1, Table.field(dtype=int))
 
         def within_tree(body: Callable[[Array, Array], None]) -> Callable[[Array], None]:
@@ -104,6 +104,17 @@ class TwoBodyRows:
     def store_impulses(self, impulses: Table) -> None:
         self.each(lambda i: impulses.__setitem__(self._rows.slot[i], self._rows.contact[i].impulse))
 
+    def add_rounding(self, rounding: Table) -> None:
+        """For each body, about the error with which the impulses from other trees were summed."""
+
+        def add(i: Array) -> None:
+            row = self._rows[i]
+            error = jnp.where(row.separate, jnp.finfo(self._h.dtype).eps * row.contact.normal_impulse, 0)
+            for body in row.bodies:
+                rounding.add(body, error)
+
+        self.each(add)
+
     def add_applied(self, sign: Array) -> None:
         def add(i: Array) -> None:
             row = self._rows[i]
@@ -119,7 +130,7 @@ class TwoBodyRows:
         def respond(end: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             body = jnp.where(end == 0, contact.body_a, contact.body_b)
             arm = jnp.where(end == 0, contact.arm_a, contact.arm_b)
-            response, count, own_root = Table.join(trees.response, self._touched, root)[body]
+            response, count, own_root = Table.join(trees.response, self.touched, root)[body]
             response = response * jnp.maximum(_SPLIT * count, 1)
             rows.responses[i, end], at_point = point_response(response, arm)
             rows.bodies[i, end], rows.arms[i, end] = body, arm

@@ -28,6 +28,7 @@ from ._vectors import (
     ratio,
     row_of,
     skew,
+    solve_3x3,
     trace,
     vecmat,
 )
@@ -60,6 +61,7 @@ __all__ = [
     "shift_twist",
     "shift_wrench",
     "skew",
+    "solve_3x3",
     "to_rotation_vector",
     "trace",
     "vecmat",

@@ -81,6 +81,15 @@ def trace(matrix: Array) -> Array:
 
 
 @jax.jit
+def solve_3x3(matrix: Array, vector: Array) -> Array:
+    """By Cramer's rule. It is zero unless the determinant is positive."""
+    scale = ratio(1, trace(matrix))
+    x, y, z = matrix * scale
+    adjugate = jnp.stack([cross(y, z), cross(z, x), cross(x, y)])
+    return vecmat(vector, adjugate) * ratio(scale, dot(x, adjugate[0]))
+
+
+@jax.jit
 def invert_symmetric(matrix: Array) -> Array:
     """Invert a positive semi-definite matrix by the sweep operator. A direction with no pivot gets zeros."""
     size = len(matrix)

@@ -78,6 +78,12 @@ class Contacts:
         topology = self._worlds._topology
         return self._masked(self._stored.impulse * (topology.substeps / topology.dt))
 
+    @property
+    def torque(self) -> Array:
+        """On A, of rolling and torsional friction."""
+        topology = self._worlds._topology
+        return self._masked(self._stored.angular_impulse * (topology.substeps / topology.dt))
+
     def _masked(self, values: Array) -> Array:
         return jnp.where(expand(self.valid, values.ndim), values, 0)
 
@@ -134,7 +140,7 @@ def _sum_impulses(layout: Layout, from_all: bool, data: Table, sums: Table) -> N
         (a, b), impulse = (body_of[shape] for shape in shapes_of(stored.pair[slot])), stored.impulse[slot]
         point = jnp.where(bodies.type[a] == DYNAMIC, centers[a], bodies.position[a]) + stored.arm[slot]
         for own, other, sign in ((a, b, 1), (b, a, -1)):
-            wrench = wrench_at(sign * impulse, point - centers[own])
+            wrench = sign * (wrench_at(impulse, point - centers[own]) + jnp.pad(stored.angular_impulse[slot], (3, 0)))
             sums.impulse.add(own, wrench if from_all else jnp.where(sums.counts[other], wrench, 0))
 
     each(layout.bodies, place, parallel=True)

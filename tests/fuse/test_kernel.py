@@ -158,7 +158,7 @@ def in_child(**environment):
         "x = f.Kernel(r.random_function(5))(r.random_inputs(5, 999), settings=[2])[0]['x'];"
         "print(f.instruction_set(), hashlib.sha256(np.asarray(x).tobytes()).hexdigest(), float(abs(x).mean()))"
     )
-    environment = os.environ | {"PYTHONPATH": os.path.join(os.path.dirname(__file__), "..", "support")} | environment
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | environment
     return subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
 
 
