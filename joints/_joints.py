@@ -274,9 +274,6 @@ class Joints:
 
         when((norm(force) > rule.most_force) | (norm(torque) > rule.most_torque), snap)
 
-    def record_position_force(self, j: Array) -> None:
-        self.state.position_force[j] = self.load[j][:3] / self.h
-
     def restore_warm_starts(self) -> None:
         """Forget the impulses of the position pass."""
 

@@ -27,6 +27,8 @@ from ._trees import Trees
 _LOOPS, _MOTORS, _LIMITS = range(3)  # The order in which rows get room. Only the first must have it.
 _BOUNDED_PASSES = 4
 _OF_TENDON = 6
+_MOST_LEVERAGE = 10  # A limit that would have to move its loop this much faster than itself yields.
+_ROUNDING, _REDUNDANT = 40, 5  # Of a response, in units of the last place; and a pivot, in units of that error.
 _DEGENERATE = 1e-7  # A row that its bodies answer this much less than other directions cannot move at all.
 
 
@@ -59,7 +61,8 @@ class Loops:
         self._rows = Table.empty(capacity, _Row(index, index, index, index, six, six, flag, flag, *[real] * 7), usual)
         self._schur = schur = SchurComplement(capacity, self.count, usual)
         self._matrix, self._each_row, self._each_in_turn = schur.matrix, schur.each_row, schur.each_in_turn
-        self._regularization = Table.empty(joints.count, Regularization(Table.field(2), Table.field(2)))
+        self._regularization = Table.empty(joints.count, Regularization(*[Table.field(2)] * 3))
+        self.mass = Table.zeros(len(trees.forest.root), Table.field(2))  # And inertia, that each tree's loops move.
         self.touched = Table.zeros(len(trees.forest.root), flag)  # For the root of each tree: whether it has a loop.
         self._measured, self._answer, self._added = (Table.empty(capacity, real, usual) for _ in range(3))
         self._apply, self._measure = routine(self._apply_row), routine(self._measure_rows)
@@ -105,7 +108,9 @@ class Loops:
             when(joints.active[j] & wanted, gather_joint)
 
         def regularize(j: Array) -> None:
-            self._regularization[j] = regularization(joints, trees, self._bodies, j)
+            own = self._regularization[j] = regularization(joints, trees, self._bodies, j)
+            for body in joints.ends[j]:
+                self.mass.add(root[body], jnp.where(joints.frames.movable[body], own.mass, 0))
 
         def factor() -> None:
             joints.each_active(lambda j: when(~in_tree[j], lambda: regularize(j)))
@@ -144,10 +149,12 @@ class Loops:
 
             def bound(_: Array) -> Array:
                 change = self._measured[i] + self._answer[i]
+                give = jnp.maximum(row.safe_pivot - self._matrix[i, i], 0)
+                change, response = change + give * (row.impulse + self._added[i]), self._matrix[i, i] + give
                 added = self._by_kind(
                     row,
-                    lambda _: joints.bounded_impulse(row.joint, row.axis, change, self._matrix[i, i], phase),
-                    lambda own, _: own.bounded_impulse(row.joint, change, self._matrix[i, i], phase),
+                    lambda _: joints.bounded_impulse(row.joint, row.axis, change, response, phase),
+                    lambda own, _: own.bounded_impulse(row.joint, change, response, phase),
                     change,
                 )
                 self._added.add(i, added)
@@ -235,7 +242,10 @@ class Loops:
         explicit = jnp.where(soft, dof.impulse - dof.spring * dof.velocity, 0)
         scale = _response_scale(response[a], geometry.arm_a, k) + _response_scale(response[b], geometry.arm_b, k)
         locked = ~joints.dof_rules.free[j, k]
-        yielding, safe = (jnp.where(locked, jnp.where(k < 3, *both), 0) for both in self._regularization[j])
+        yielding, safe = (jnp.where(locked, jnp.where(k < 3, *both), 0) for both in self._regularization[j][:2])
+        root = Table.constant(self.trees.forest.root)
+        mass = jnp.where(k < 3, *(self.mass[root[a]] + self.mass[root[b]]))
+        safe = jnp.where(bounded & ~joints.dof_rules.driven[j, k], ratio(_MOST_LEVERAGE**-2, mass), safe)
         self._rows[i] = _Row(
             joint=j,
             axis=k,
@@ -298,8 +308,12 @@ class Loops:
         self.trees.outward_pass()
         self._measure()
         self._each_row(keep)
-        self._rows.least_pivot.add(i, 200 * jnp.finfo(self._measured[i].dtype).eps * self._measured[i])
-        self._matrix.add((i, i), self._rows.compliance[i])
+        rows, own = self._rows, self._measured[i]
+        # With its rounding error added, the matrix stays positive definite, so the sweeps cannot diverge.
+        rounding = jnp.finfo(own.dtype).eps * (_ROUNDING * own + rows.scale[i])
+        rows.least_pivot.add(i, _REDUNDANT * rounding)
+        rows.safe_pivot[i] = jnp.where(rows.bounded[i], jnp.minimum(rows.safe_pivot[i], own), rows.safe_pivot[i])
+        self._matrix.add((i, i), rows.compliance[i] + rounding)
 
 
 @jax.jit

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jointwise.fuse import Table, each, when
-from jointwise.spatial import dot, ratio, trace
+from jointwise.spatial import dot, norm, ratio, trace
 
 from ._joints import Joints
 from ._trees import Trees
@@ -26,6 +26,7 @@ class Regularization(NamedTuple):
 
     compliance: Array  # With it, constraints that conflict settle on their least-squares compromise.
     safe_pivot: Array  # With a smaller one, the joint's axes turn too much within the step to be trusted.
+    mass: Array  # And inertia, of all that the loop moves.
 
 
 def regularization(joints: Joints, trees: Trees, bodies: Table, j: Array) -> Regularization:
@@ -36,9 +37,9 @@ def regularization(joints: Joints, trees: Trees, bodies: Table, j: Array) -> Reg
     origin, arm = frames.pose.position[a], frames.center[a] + joints.geometry.arm_a[j]
 
     def add_body(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-        """The loop moves each subtree that has one of its two ends, and not the other."""
+        """The loop moves each subtree that has one of its movable ends, and not the other."""
         (until, totals), c = sums, order[i]
-        has_a, has_b = ((i <= place[end]) & (place[end] < ends[i]) for end in (a, b))
+        has_a, has_b = (frames.movable[end] & (i <= place[end]) & (place[end] < ends[i]) for end in (a, b))
         until = jnp.where((has_a != has_b) & frames.movable[c], jnp.maximum(until, ends[i]), until)
 
         def add(totals: Array) -> Array:
@@ -58,4 +59,8 @@ def regularization(joints: Joints, trees: Trees, bodies: Table, j: Array) -> Reg
     error = ratio(dot(linear, linear), size_square) + dot(angular, angular)
     error = jnp.sqrt(jnp.maximum(error, _CLOSED**2))
     yielding = jnp.where(error > 1.01 * _CLOSED, _YIELD * jnp.maximum(jnp.sqrt(error), error), 0)
-    return Regularization(responses * yielding, responses * (_LEAST + h * h * spin_square))
+    # A velocity that the loop does not have yet, or that an immovable end forces on it, may be one that it cannot have.
+    asked = jnp.stack([joints.target[j], *(jnp.where(frames.movable[end], 0, frames.twist[end]) for end in (a, b))])
+    opening = h * (ratio(norm(asked[:, :3]), jnp.sqrt(jnp.maximum(size_square, 1e-12))) + norm(asked[:, 3:])).sum()
+    safe = responses * jnp.minimum(_LEAST + h * h * spin_square + opening, 1)
+    return Regularization(responses * yielding, safe, jnp.stack([mass, inertia + armature]))

@@ -23,6 +23,8 @@ from .layout import Layout
 # that is opening gives up its warm start: half of it at the speed that this acceleration (m/s²) gives in one step.
 _RELEASE, _PILE_RELEASE = 10.0, 1.0
 _OPENING = 10 * SETTLED_SPEED  # Less is only what the sweeps left, and to act on that would make a grip creep.
+# A contact that is deep and still closing cannot be met, as under a press, and its warm start would grow without end.
+_CRUSHED, _CRUSH_SPEED = 5e-3, 1.0  # m, and the m/s at which it loses half.
 _HELD_SPEED = 0.5  # m/s. In a pile, a loaded contact whose gap would close at less than this counts as closed.
 
 
@@ -87,6 +89,8 @@ def make_row(
     if contact.lift is not None:  # A soft contact opens under load too, as it recovers.
         opening = jnp.where(contact.lift > 0, 0, opening)
     impulse = impulse * (release / (release + jnp.maximum(opening - _OPENING, 0)))
+    crushing = jnp.where(contact.gap < -_CRUSHED, jnp.maximum(-dot(normal, contact.velocity), 0), 0)
+    impulse = impulse * (_CRUSH_SPEED / (_CRUSH_SPEED + crushing))
     normal_impulse = jnp.where(along > least, jnp.maximum(dot(impulse, normal), 0), 0)
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
     lasting, moving = contact.least_speeds

@@ -6,13 +6,15 @@ from jax import Array, lax
 from jointwise._checks import Error
 from jointwise.fuse import Table, clear, each, when
 from jointwise.joints import MOST_CLOSING_TURN, Joints, Loops, Trees
-from jointwise.spatial import dot, ratio
+from jointwise.spatial import dot, norm, ratio
 
 from .bodies import Bodies
 from .contact_rows import within_circle
 from .contact_solver import ContactSolver
 from .fast_spin import FastSpin
 from .flags import flag
+
+_MOST_STIFFENING = 2
 
 
 def measure_joints(bodies: Bodies, joints: Joints, trees: Trees) -> None:
@@ -21,15 +23,19 @@ def measure_joints(bodies: Bodies, joints: Joints, trees: Trees) -> None:
     def measure(j: Array) -> None:
         joints.measure(j)
         (a, b), geometry = joints.ends[j], joints.geometry[j]
-        # Nothing flutters about an anchor that cannot move, so a lone pendulum stays exact.
-        force = jnp.where(bodies.frames.movable[a] & bodies.frames.movable[b], joints.state.force[j], 0)
-        force += joints.state.position_force[j]
+        force = _tension_counted(bodies, joints, j) + joints.state.position_force[j]
         bodies.add_tension(a, force, geometry.arm_a)
         bodies.add_tension(b, force, geometry.arm_b)
 
     joints.attach(bodies.enabled)
     trees.connect()
     joints.each_active(measure)
+
+
+def _tension_counted(bodies: Bodies, joints: Joints, j: Array) -> Array:
+    """Nothing flutters about an anchor that cannot move, so a lone pendulum stays exact."""
+    a, b = joints.ends[j]
+    return jnp.where(bodies.frames.movable[a] & bodies.frames.movable[b], joints.state.force[j], 0)
 
 
 def apply_forces(bodies: Bodies, trees: Trees, gravity: Table) -> None:
@@ -110,7 +116,15 @@ def find_position_forces(
             contacts.add_applied(1)
         trees.add_loads(lambda b, change: bodies.momentum(b, change - bodies.velocity_change[b]))
         loops.add_loads()
-        joints.each_active(joints.record_position_force)
+        joints.each_active(record)
+
+    def record(j: Array) -> None:
+        """Tension adds inertia, which makes a conflict pull harder. So it may add no more than the loops have."""
+        (a, b), geometry, root = joints.ends[j], joints.geometry[j], Table.constant(trees.forest.root)
+        mass, inertia = loops.mass[root[a]] + loops.mass[root[b]]
+        most = _MOST_STIFFENING * ratio(inertia, bodies.h**2 * jnp.maximum(norm(geometry.arm_a), norm(geometry.arm_b)))
+        force, tension = _tension_counted(bodies, joints, j), joints.load[j][:3] / bodies.h
+        joints.state.position_force[j] = jnp.where(mass > 0, within_circle(force + tension, most) - force, tension)
 
     clear(joints.state.position_force)
     loops.if_any(find)
