@@ -46,14 +46,12 @@ class Advancement:
         self._counts = Table.empty((rows, 2), Table.field(dtype=int))
         self._blocking = Table.empty(rows, _Blocking(Table.field(), vector, Table.field()))
 
-    def search(
-        self, row: Array, a: PlacedShape, b: PlacedShape, flat: Array | bool, find: Find, report: Callable
-    ) -> None:
-        """Call `report(point)` for each. A `flat` A has edges, and is followed a little beyond the step."""
+    def search(self, row: Array, a: PlacedShape, b: PlacedShape, edged: bool, find: Find, report: Callable) -> None:
+        """Call `report(point)` for each. Over an `edged` B, A is followed far enough to cross a seam."""
         travel = a.motion[:3] - point_velocity(b.motion, a.center - b.center)
         length, margin = norm(travel), a.margin + b.margin
         depth = jnp.minimum(_DEPTH, _DEPTH_SHARE * a.radius)
-        latest = 1 + jnp.where(flat, ratio(depth, length), 0)
+        latest = 1 + jnp.where(edged & (length > 10 * _LEAST_TRAVEL), ratio(jnp.sqrt(4 * a.radius * depth), length), 0)
 
         def probe(number: Array, state: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:
             time, _, first_normal, first_gap, closing = state

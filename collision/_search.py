@@ -15,7 +15,7 @@ from ._advancement import Advancement
 from ._boxes import box_on_box, box_on_plane
 from ._convex import Convex, ShapeAssets
 from ._cylinders import cylinder_on_plane, cylinder_on_solid
-from ._geometry import CAPSULE, SPHERE, PlacedShape, Point, Report, Solid, half_extents
+from ._geometry import PlacedShape, Point, Report, Solid, half_extents
 from ._hulls import convex_on_hull, hull_on_plane
 from ._manifold import Manifolds
 from ._mesh_data import MeshTables
@@ -150,10 +150,9 @@ class Search:
                 still = jnp.zeros_like(offset)
                 find(still, lambda wanted, *point: when(wanted, lambda: report(pair, Point(*point, still))))
                 return
-            kind = self._assets.kind[pair.shape_a]
-            flat = (kind != SPHERE) & (kind != CAPSULE)
+            edged = group[1] >= BOX_RANK
             advancement.search(
-                row, self._shapes[pair.shape_a], self._shapes[pair.shape_b], flat, find, partial(report, pair)
+                row, self._shapes[pair.shape_a], self._shapes[pair.shape_b], edged, find, partial(report, pair)
             )
 
         manifolds, advancement = scratch

@@ -349,7 +349,8 @@ class Joints:
             return vecmat(jnp.where(free[3:], 0, turning.angles - held[3:]), turning.axes)
 
         linear = vecmat(jnp.where(free[:3], 0, matvec(on_b.axes, arm_b - on_b.arm) - held[:3]), on_b.axes)
-        return linear, when(~free[3:].all(), turned, jnp.zeros_like(linear))
+        welded = when(self.rules.plain[j], lambda _: misalignment(on_a.rotation, on_b.rotation, free[3]), 0 * linear)
+        return linear, when(~free[3:].all() & ~self.rules.plain[j], turned, welded)
 
     def _turning(self, j: Array, on_a: Mount, on_b: Mount) -> tuple[Turning, Array]:
         """With the bounds of a cone's swings."""

@@ -16,9 +16,8 @@ from jointwise.spatial import dot, norm, ratio, trace
 from ._joints import Joints
 from ._trees import Trees
 
-_LEAST = 1e-5
+_LEAST, _DAMPING = 1e-6, 10  # Of the error, which is relative to the loop's size.
 _CLOSED = 2e-3  # Of the loop's size, or rad. A narrower gap is one that the position pass left.
-_YIELD = 1.0
 
 
 class Regularization(NamedTuple):
@@ -56,11 +55,10 @@ def regularization(joints: Joints, trees: Trees, bodies: Table, j: Array) -> Reg
     size_square = ratio(inertia, mass)
     responses = jnp.stack([size_square, 1]) * ratio(1, inertia + armature)
     linear, angular = joints.gap(j, frames.pose)
-    error = ratio(dot(linear, linear), size_square) + dot(angular, angular)
-    error = jnp.sqrt(jnp.maximum(error, _CLOSED**2))
-    yielding = jnp.where(error > 1.01 * _CLOSED, _YIELD * jnp.maximum(jnp.sqrt(error), error), 0)
+    error = jnp.sqrt(ratio(dot(linear, linear), size_square) + dot(angular, angular) + _LEAST**2)
+    yielding = jnp.where(error > _CLOSED, jnp.maximum(jnp.sqrt(error), error), 0)
     # A velocity that the loop does not have yet, or that an immovable end forces on it, may be one that it cannot have.
     asked = jnp.stack([joints.target[j], *(jnp.where(frames.movable[end], 0, frames.twist[end]) for end in (a, b))])
     opening = h * (ratio(norm(asked[:, :3]), jnp.sqrt(jnp.maximum(size_square, 1e-12))) + norm(asked[:, 3:])).sum()
-    safe = responses * jnp.minimum(_LEAST + h * h * spin_square + opening, 1)
+    safe = responses * jnp.minimum(_DAMPING * error + h * h * spin_square + opening, 1)
     return Regularization(responses * yielding, safe, jnp.stack([mass, inertia + armature]))

@@ -85,9 +85,9 @@ def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -
         never = jnp.full((), jnp.inf, h.dtype)
         whole = each(6, derive_axis, JointRule(True, False, True, False, False, False, True, False, never, never))  # type: ignore[arg-type]
         ball = joints.type[lead] == BALL
-        rules[j] = whole._replace(
-            euler=(whole.euler | compound) & ~ball, cone=whole.euler & ball, plain=whole.plain & ~ball & untied[j]
-        )
+        plain = whole.plain & ~ball & untied[j]
+        weld = plain & ~dofs.free[j, 3]  # It has no angles, so it has no singular pose, however far it is forced open.
+        rules[j] = whole._replace(euler=(whole.euler | compound) & ~ball & ~weld, cone=whole.euler & ball, plain=plain)
 
     routine(lambda: each(count, derive, parallel=True), "derive_rules")()  # So that groups of worlds can share it.
     return Rules(rules, dofs)

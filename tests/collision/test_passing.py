@@ -81,7 +81,7 @@ def test_a_tumbling_rod_does_not_pass_through_a_thin_wall(rod):
         scene.build(128)
         .bodies["rod"]
         .set(
-            position=(4, 0, 2, *random.uniform(-0.3, 0.3, (128, 3))),
+            position=random.uniform(-0.3, 0.3, (128, 3)) + np.array([4, 0, 2]),
             rotation=turns / length(turns)[:, None],
             angular_velocity=20 * random.normal(size=(128, 3)),
         )
