@@ -1,8 +1,8 @@
 """Thousands of 3D rigid-body worlds at once, in JAX arrays."""
 
-from . import paths, testing
+from . import dynamics, paths, testing
 from ._checks import BackendWarning, Error, ModelError, SimulationError, UnsupportedFeatureWarning
-from ._formats import load, model_names, model_path, save
+from ._formats import convex_parts, load, model_names, model_path, save
 from ._model import (
     Actuator,
     Body,
@@ -10,6 +10,7 @@ from ._model import (
     Capsule,
     Car,
     Character,
+    ContactPair,
     Controller,
     ConvexHull,
     Cylinder,
@@ -17,6 +18,7 @@ from ._model import (
     Joint,
     Mesh,
     Plane,
+    Sensor,
     Shape,
     Site,
     Sphere,
@@ -26,8 +28,8 @@ from ._model import (
 from ._scene import Scene
 from ._schema import BODY_TYPES
 from ._viewer import Camera, frame, render, to_html
+from ._views import NO_BODY
 from ._worlds import (
-    NO_BODY,
     Events,
     KinematicController,
     Transform,
@@ -74,6 +76,7 @@ __all__ = [
     "Capsule",
     "Car",
     "Character",
+    "ContactPair",
     "Controller",
     "ConvexHull",
     "Cylinder",
@@ -86,6 +89,7 @@ __all__ = [
     "ModelError",
     "Plane",
     "Scene",
+    "Sensor",
     "Shape",
     "SimulationError",
     "Site",
@@ -96,7 +100,9 @@ __all__ = [
     "Worlds",
     "apply_sync",
     "check",
+    "convex_parts",
     "describe",
+    "dynamics",
     "frame",
     "height_scan",
     "load",

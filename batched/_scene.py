@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from ._checks import suggestion
-from ._formats import load_file, load_mujoco, read_scene, write_scene
-from ._model import Copies, SceneSpec, all_items, copy_into, named_items
+from ._formats import Options, load_file, load_mujoco, read_scene, write_scene
+from ._model import Copies, SceneSpec, Sensor, all_items, copy_into, named_items
+from ._sensors import check_sensor
 from ._worlds import Worlds, build
 
 
@@ -17,6 +18,7 @@ class Scene(SceneSpec):
     `iterations` times, and more while piles of separate bodies have not settled. `max_contacts` bounds the
     contacts in one world; None chooses by the shapes. A mix is "geometric", "max", "min" or "mean". With a
     `fluid_density` or a `fluid_viscosity`, bodies feel drag. With a `softness`, contacts and limits yield.
+    `friction_cone` and `impedance_ratio` are MuJoCo's `cone` and `impratio`, for shapes that have a `solref`.
     """
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -26,18 +28,29 @@ class Scene(SceneSpec):
 
     @classmethod
     def from_file(
-        cls, path: str | os.PathLike, *, floating: bool = False, package_dirs: Sequence[str | os.PathLike] = ()
+        cls,
+        path: str | os.PathLike,
+        *,
+        floating: bool = False,
+        package_dirs: Sequence[str | os.PathLike] = (),
+        decompose: bool = False,
+        soft_contacts: bool | None = None,
     ) -> Self:
         """Load an MJCF or URDF file through MuJoCo's compiler, or a JSON file that holds what `to_dict` gives.
 
         `floating` frees a root that the file fixes to the world. `package_dirs` are searched for `package://` paths.
+        The other options are those of `from_mujoco`.
         """
-        return load_file(cls(), path, floating, package_dirs)
+        return load_file(cls(), path, Options(floating, package_dirs, decompose, soft_contacts))
 
     @classmethod
-    def from_mujoco(cls, model: Any) -> Self:
-        """Convert a compiled `mujoco.MjModel`."""
-        return load_mujoco(cls(), model)
+    def from_mujoco(cls, model: Any, *, decompose: bool = False, soft_contacts: bool | None = None) -> Self:
+        """Convert a compiled `mujoco.MjModel`.
+
+        With `decompose`, a concave mesh collides as its convex parts, and not as one hull. With `soft_contacts`,
+        contacts follow `solref` and `solimp`. By default they do so if some were made soft or springy on purpose.
+        """
+        return load_mujoco(cls(), model, Options(decompose=decompose, soft_contacts=soft_contacts))
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -47,6 +60,16 @@ class Scene(SceneSpec):
     def to_dict(self) -> dict[str, Any]:
         """The whole description, as versioned data that strict JSON can hold."""
         return write_scene(self)
+
+    def add_sensor(self, name: str, kind: str, *, cutoff: float = 0, **options: Any) -> Sensor:
+        """Add one of MJCF's sensors, by the name of its element. The `options` are its attributes, such as `site`.
+
+        A `cutoff` above 0 bounds what it reads. Its value is `worlds.sensors[name].value`, and is in `sensordata`.
+        """
+        self._sensors._require_unused(name)
+        sensor = Sensor(name, kind, cutoff, options)
+        check_sensor(sensor._spec())
+        return self._sensors._add(sensor)
 
     def add_scene(self, template: SceneSpec, prefix: str = "", position: Any = None, rotation: Any = None) -> Copies:
         """Add a copy of all that is in another scene, turned about its origin and then moved to `position`.

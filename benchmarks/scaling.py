@@ -5,11 +5,10 @@ JAX is imported late, since the time to a first step counts that.
 
 import gc
 import json
-import os
 import sys
 import time
-from pathlib import Path
 
+import psutil
 from workers import Worker, alternate
 
 SCENES, WARMING_SCENES = 200, 5
@@ -57,7 +56,7 @@ def cores(name: str) -> dict:
 
 def resident_bytes() -> int:
     gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return psutil.Process().memory_info().rss
 
 
 def scenes(count: str = str(SCENES)) -> dict:

@@ -5,6 +5,7 @@ These are the engine's parts, written for use inside a `jointwise.fuse.Kernel`. 
 
 from ._buffer import ContactBuffer
 from ._convex import ShapeAssets
+from ._distance import nearest_points
 from ._filter import effective_filter, filters_meet
 from ._geometry import (
     BOX,
@@ -65,5 +66,6 @@ __all__ = [
     "hull_of",
     "key_of",
     "list_pairs",
+    "nearest_points",
     "shapes_of",
 ]

@@ -97,8 +97,8 @@ def hull_of(points: np.ndarray, most: int = 8) -> MeshData:
     return MeshData(HULL, points, np.where(inward[:, None], hull.simplices[:, ::-1], hull.simplices))
 
 
-def gather(kinds: np.ndarray, meshes: Sequence[MeshData | None]) -> MeshTables:
-    """Each distinct mesh is stored once. Where there is any, boxes and the cores of capsules are hulls too."""
+def gather(kinds: np.ndarray, meshes: Sequence[MeshData | None], always: bool = False) -> MeshTables:
+    """Each distinct mesh is stored once. With any, or `always`, boxes and capsules' cores are hulls too."""
     shapes = {"vertices": (3,), "planes": (4,), "polygons": (CORNERS, 3), "heights": (), "points": (3,)}
     parts: dict[str, list[np.ndarray]] = {name: [np.zeros((0, *shape), np.float64)] for name, shape in shapes.items()}
     parts |= {"triangles": [np.zeros((0, 6), np.int32)], "nodes": [np.zeros((0, 2, 3))]}
@@ -121,7 +121,7 @@ def gather(kinds: np.ndarray, meshes: Sequence[MeshData | None]) -> MeshTables:
         return place
 
     places = []
-    for kind, mesh in zip(kinds.tolist(), meshes, strict=True) if any(meshes) else ():
+    for kind, mesh in zip(kinds.tolist(), meshes, strict=True) if always or any(meshes) else ():
         if (key := mesh.digest if mesh else kind) not in known:
             known[key] = add(kind, mesh)
         places.append(known[key])

@@ -148,7 +148,7 @@ class Search:
         def narrow() -> None:
             if group[1] == PLANE_RANK:  # It has no edges to pass by.
                 still = jnp.zeros_like(offset)
-                find(still, lambda wanted, *point: when(wanted, lambda: report(pair, Point(*point, still))))
+                find(still, lambda wanted, *point: when(wanted, lambda: report(pair, Point._make((*point, still)))))
                 return
             edged = group[1] >= BOX_RANK
             advancement.search(

@@ -1,16 +1,15 @@
 """Refuse what cannot fit in memory."""
 
-import math
-import os
 from typing import Any
 
 import jax
+import psutil
 
 from .choice import default_device
 
 
 def physical_memory() -> float:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+    return psutil.virtual_memory().total
 
 
 def require_memory(worlds: int, one: Any) -> None:

@@ -15,7 +15,8 @@ from jax import Array
 from jointwise import Worlds, render
 from jointwise._checks import choose, suggestion, whole_number
 from jointwise._devices import require_memory
-from jointwise._worlds import topology_of, tune_once, usual_batch
+from jointwise._views import topology_of
+from jointwise._worlds import tune_once, usual_batch
 
 from ._arrays import Arrays
 from ._episodes import Episodes, Moment, made_usable

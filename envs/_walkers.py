@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jointwise import Camera, Worlds
-from jointwise._worlds import actuator_forces
+from jointwise._views import actuator_forces
 from jointwise.spatial import norm
 
 from ._props import squares

@@ -1,9 +1,7 @@
 """Compile an MJCF or URDF file with MuJoCo."""
 
-import os
 import re
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +9,14 @@ import mujoco
 
 from jointwise._checks import ModelError
 
-from . import urdf
+from . import urdf, urdf_text
+from .options import Options
 from .text import read_text
 from .unsupported import Omissions
 
 
-def compile_model(path: Path, text: str, floating: bool, package_dirs: Sequence[str | os.PathLike]) -> Any:
+def compile_model(path: Path, text: str, options: Options) -> tuple[Any, bool]:
+    """The model, and whether it was a URDF."""
     # MuJoCo reads the cleaned text under a name in the file's own folder, so that relative paths work.
     name, omissions, text = str(path.absolute().with_name(path.name + ".xml")), Omissions(str(path)), _bare(text)
 
@@ -24,9 +24,9 @@ def compile_model(path: Path, text: str, floating: bool, package_dirs: Sequence[
         return mujoco.MjSpec.from_file(name, include={name: text.encode(), **_included(text, path.absolute().parent)})
 
     try:
-        is_urdf = urdf.is_urdf(text)
-        spec = urdf.prepare(path, text, _folders(package_dirs), parse, omissions) if is_urdf else parse(text)
-        for body in spec.worldbody.bodies if floating else ():
+        is_urdf = urdf_text.is_urdf(text)
+        spec = urdf.prepare(path, text, options, parse, omissions) if is_urdf else parse(text)
+        for body in spec.worldbody.bodies if options.floating else ():
             if not body.joints and not body.mocap:
                 body.add_freejoint()
         try:
@@ -42,17 +42,13 @@ def compile_model(path: Path, text: str, floating: bool, package_dirs: Sequence[
         cause = cause if cause.endswith(".") else f"Correct what MuJoCo's compiler reports: {cause}"
         raise ModelError(f"{path} is not a valid model. {cause}") from None
     omissions.warn()
-    return model
+    return model, is_urdf
 
 
 def _compile(spec: Any) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*is deprecated")  # That is between MuJoCo and the file's author.
         return spec.compile()
-
-
-def _folders(given: Any) -> Sequence[str | os.PathLike]:
-    return [given] if isinstance(given, str | os.PathLike) else given
 
 
 def _bare(text: str) -> str:

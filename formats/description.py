@@ -30,6 +30,7 @@ from jointwise._model import (
     Mesh,
     Plane,
     SceneSpec,
+    Sensor,
     Shape,
     Share,
     Sphere,
@@ -38,13 +39,13 @@ from jointwise._model import (
     default_values,
 )
 from jointwise._schema import DRIVERS, FLUID, PROPERTIES, SINGULAR
-from jointwise._solver import PAIR_PROPERTIES
+from jointwise._sensors import check_sensor
 
 Filled = TypeVar("Filled", bound=SceneSpec)
 VERSION = 1
 _FORMAT = "jointwise scene"
 _SETTINGS = ("dt", "gravity", "substeps", "iterations", "max_contacts", "friction_mix", "restitution_mix")
-_RARE = ("softness", *FLUID)  # Written only where they are not zero.
+_RARE = ("softness", *FLUID, "friction_cone", "impedance_ratio")  # Written only where they are not the default.
 _SHAPES: dict[str, tuple[type[Shape], tuple[str, ...]]] = {
     "plane": (Plane, ()),
     "sphere": (Sphere, ("radius",)),
@@ -71,13 +72,14 @@ def as_data(scene: SceneSpec) -> dict[str, Any]:
         **{group: list(map(_driver, getattr(scene, group))) for group in DRIVERS},
         "variables": [_variable(*one) for one in scene._variables.items()],
         "keyframes": [_keyframe(*one) for one in scene._keyframes.items()],
-        "included": [_included(*pair) for pair in sorted(scene._included.items())],
+        "sensors": [{"name": one.name, "kind": one.kind, "cutoff": one.cutoff} | one.options for one in scene.sensors],
+        **_pairs(scene),
     }
     data = {
         "format": _FORMAT,
         "version": VERSION,
         "settings": {name: getattr(scene, name) for name in _SETTINGS}
-        | {name: getattr(scene, name) for name in _RARE if np.any(getattr(scene, name))},
+        | {name: getattr(scene, name) for name in _RARE if getattr(scene, name) != getattr(SceneSpec(), name)},
         "bodies": [_body(body) for body in scene.bodies],
         "joints": [_joint(joint) for joint in scene.joints],
         "actuators": [_actuator(actuator) for actuator in scene.actuators],
@@ -110,17 +112,20 @@ def _joint(joint: Joint) -> dict[str, Any]:
 
 
 def _actuator(actuator: Actuator) -> dict[str, Any]:
-    driven = {"joint": actuator.joint} if actuator.tendon is None else {"tendon": actuator.tendon}
-    return {"name": actuator.name} | driven | _changed(actuator)
+    return {"name": actuator.name} | (actuator.transmission or {"joint": None}) | _changed(actuator)
 
 
 def _tendon(tendon: Tendon) -> dict[str, Any]:
-    return {"name": tendon.name, "joints": tendon.joints, "enable_limits": tendon.enable_limits} | _changed(tendon)
+    way = {"path": tendon.path} if tendon.path else {"joints": tendon.joints}
+    return {"name": tendon.name, **way, "enable_limits": tendon.enable_limits} | _changed(tendon)
 
 
-def _included(names: tuple[str, str], own: dict[str, float]) -> list[Any]:
-    values = [own.get(name) for name in PAIR_PROPERTIES]
-    return [*names, *(values if own.keys() - PAIR_PROPERTIES[:2] else values[:2])]
+def _pairs(scene: SceneSpec) -> dict[str, list[Any]]:
+    """In the short form, if they all fit it."""
+    own = [(pair, _changed(pair)) for pair in scene.pairs]
+    if all(pair.name == "/".join(pair.shapes) and values.keys() <= {"friction", "margin"} for pair, values in own):
+        return {"included": [[*pair.shapes, values.get("friction"), values.get("margin")] for pair, values in own]}
+    return {"pairs": [{"name": pair.name, "shapes": pair.shapes} | values for pair, values in own]}
 
 
 def _keyframe(name: str, keyframe: Keyframe) -> dict[str, Any]:
@@ -168,6 +173,8 @@ def read_scene(data: Any, scene: Filled) -> Filled:
         "variables": _read_variable,
         "excluded": lambda scene, pair: scene.exclude_collision(*_list(pair, "It", 2)),
         "included": _read_included,
+        "pairs": _read_pair,
+        "sensors": _read_sensor,
         "coordinates": _read_coordinate,
         "keyframes": _read_keyframe,
     }
@@ -266,8 +273,8 @@ def _read_joint(scene: SceneSpec, item: Any) -> None:
 
 def _read_actuator(scene: SceneSpec, item: Any) -> None:
     fields = _properties(item, "actuators")
-    if "joint" not in fields and "tendon" not in fields:
-        raise ValueError("It needs a `joint` or a `tendon`.")
+    if not fields.keys() & {"joint", "tendon", "site", "body"}:
+        raise ValueError("It needs a `joint` or a `tendon`, or a `site` or a `body`.")
     scene.actuators._add(Actuator(fields.pop("name")).set(**fields))
 
 
@@ -291,7 +298,7 @@ def _read_keyframe(scene: SceneSpec, item: Any) -> None:
         known = getattr(scene, KEYFRAME_GROUPS[part])[owner]
         if KEYFRAME_GROUPS[part] == "joints" and owner not in kinds:
             raise ValueError(f"{known} is not among the `coordinates`.")
-        size = {"control": 1, "poses": 7}.get(part) or COORDINATE_SIZES[kinds[owner]][part == "qvel"]
+        size = {"control": 1, "activation": 1, "poses": 7}.get(part) or COORDINATE_SIZES[kinds[owner]][part == "qvel"]
         return owner, tuple(Property(part, (0.0,) * size, "", "").checked(str(known), numbers).tolist())
 
     parts = (_object(fields.get(part, {}), f"`{part}`").items() for part in KEYFRAME_GROUPS)
@@ -316,8 +323,25 @@ def _read_variable(scene: SceneSpec, item: Any) -> None:
 
 
 def _read_included(scene: SceneSpec, item: Any) -> None:
-    a, b, *values = _list(item, "It", 6 if len(_list(item, "It")) > 4 else 4)
-    scene.include_collision(a, b, **dict(zip(PAIR_PROPERTIES, values, strict=False)))
+    a, b, friction, margin = _list(item, "It", 4)
+    scene.include_collision(a, b, friction=friction, margin=margin)
+
+
+def _read_pair(scene: SceneSpec, item: Any) -> None:
+    fields = _properties(item, "pairs")
+    scene.include_collision(*_list(fields.pop("shapes", None), "`shapes`", 2), **fields)
+
+
+def _read_sensor(scene: SceneSpec, item: Any) -> None:
+    fields = _properties(item, "sensors")
+    sensor = Sensor(
+        fields.pop("name"),
+        fields.pop("kind", ""),
+        fields.pop("cutoff", 0),
+        {key: _whole(x) for key, x in fields.items()},
+    )
+    check_sensor(sensor._spec())
+    scene.sensors._add(sensor)
 
 
 def _read_coordinate(scene: SceneSpec, item: Any) -> None:

@@ -3,46 +3,46 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from jointwise._checks import ModelError
 
 from .description import Filled, read_scene
+from .options import Options
 from .text import FORMATS, read_text
 
 
-def load_file(
-    scene: Filled, path: str | os.PathLike, floating: bool, package_dirs: Sequence[str | os.PathLike]
-) -> Filled:
+def load_file(scene: Filled, path: str | os.PathLike, options: Options) -> Filled:
     """Fill an empty scene from a file. Its content tells its format, whatever its name."""
     path = Path(path).expanduser()
     text = read_text(path)
     if text.lstrip().startswith("<"):
         from . import compiler, mjcf
 
-        return mjcf.convert(compiler.compile_model(path, text, floating, package_dirs), scene, str(path))
-    if not text.lstrip().startswith("{"):
+        model, is_urdf = compiler.compile_model(path, text, options)
+        return mjcf.convert(model, scene, str(path), options, is_urdf)
+    if not text.lstrip().startswith(("{", "//", "/*")):
         raise ModelError(f"{path} is not XML or a JSON object. {FORMATS}")
-    if floating:
+    if options.decompose or options.soft_contacts is not None:
+        raise ModelError(f"{path} is a saved scene, and `decompose` and `soft_contacts` are for MJCF and URDF.")
+    if options.floating:
         raise ModelError(f"{path} is a saved scene, and `floating` is for MJCF and URDF. Disable the root's joint.")
     try:
         return read_scene(json.loads(text, object_pairs_hook=_without_repeats), scene)
     except json.JSONDecodeError as error:
-        raise ModelError(
-            f"{path} is not valid JSON. At line {error.lineno}, column {error.colno}: {error.msg}."
-        ) from None
+        cause = "JSON allows no comment" if text.startswith(("//", "/*", "#"), error.pos) else error.msg
+        raise ModelError(f"{path} is not valid JSON. At line {error.lineno}, column {error.colno}: {cause}.") from None
     except RecursionError:
         raise ModelError(f"{path} is nested too deeply to be a scene. Is it the right file?") from None
     except (ValueError, TypeError) as error:
         raise ModelError(f"{path} is not a valid scene. {error}") from None
 
 
-def load_mujoco(scene: Filled, model: Any) -> Filled:
+def load_mujoco(scene: Filled, model: Any, options: Options) -> Filled:
     from . import mjcf
 
-    return mjcf.convert(model, scene, "The model")
+    return mjcf.convert(model, scene, "The model", options)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,59 +8,71 @@ import numpy as np
 
 from jointwise._checks import ModelError
 from jointwise._model import Keyframe, SceneSpec, Shape, to_matrix
+from jointwise._schema import SITE_SHAPES
 from jointwise.collision import GROUNDS
 
-from . import mjcf_actuators, mjcf_couplings, mjcf_joints, mjcf_shapes
+from . import mjcf_actuators, mjcf_couplings, mjcf_joints, mjcf_sensors, mjcf_shapes, mjcf_softness
 from .description import Filled
-from .unsupported import Omissions, is_disabled, label, survey
+from .options import Options
+from .unsupported import Omissions, is_disabled, label, survey, word
 
 _MOST_KEPT_APART = (
     200  # Static bodies. They would collide only if made dynamic, and pairs of more are too many to list.
 )
 
 
-def convert(model: Any, scene: Filled, source: str) -> Filled:
+def convert(model: Any, scene: Filled, source: str, options: Options, is_urdf: bool = False) -> Filled:
     if not isinstance(model, mujoco.MjModel):
         raise TypeError(
             f"`from_mujoco` needs a mujoco.MjModel, not {type(model).__name__}. For a path, use `from_file`."
         )
     omissions = Omissions(source)
     try:
-        _fill(scene, model, omissions)
+        _fill(scene, model, options, is_urdf, omissions)
     except ValueError as error:
         raise ModelError(f"{source} cannot be simulated. {error}") from None
     omissions.warn()
     return scene
 
 
-def _fill(scene: SceneSpec, model: Any, omissions: Omissions) -> None:
+def _fill(scene: SceneSpec, model: Any, options: Options, is_urdf: bool, omissions: Omissions) -> None:
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    scene.dt, scene.friction_mix = model.opt.timestep, "max"
+    scene.dt = model.opt.timestep
+    scene.friction_mix = word(mujoco.mjtFricMix, model.opt.fricmix) if hasattr(model.opt, "fricmix") else "max"
     scene.gravity = (0, 0, 0) if is_disabled(model, "GRAVITY") else model.opt.gravity
-    if not (is_disabled(model, "PASSIVE") or (is_disabled(model, "SPRING") and is_disabled(model, "DAMPER"))):
+    if _has_passive_forces(model):
         scene.fluid_density, scene.fluid_viscosity = max(model.opt.density, 0), max(model.opt.viscosity, 0)
         scene.wind = model.opt.wind
     scene._coordinates = []
-    bodies = _unique_names(model, "body", model.nbody)
-    geoms, joints = _unique_names(model, "geom", model.ngeom), _unique_names(model, "joint", model.njnt)
-    hulls: dict[int, Any] = {}
+    counts = {kind: getattr(model, "n" + kind) for kind in ("body", "geom", "site", "tendon", "sensor", "key")}
+    counts |= {"joint": model.njnt, "actuator": getattr(model, "nactuator", model.nu)}
+    names = {kind: _unique_names(model, kind, count) for kind, count in counts.items()}
+    bodies, geoms, joints = names["body"], names["geom"], names["joint"]
+    converter = mjcf_shapes.ShapeConverter(model, geoms, options.decompose, omissions)
     for b in range(0 if model.body_geomnum[0] or 0 in model.site_bodyid or model.nbody == 1 else 1, model.nbody):
         own = range(model.body_geomadr[b], model.body_geomadr[b] + model.body_geomnum[b])
-        shapes = [mjcf_shapes.shape_of(model, g, geoms[g], hulls, omissions) for g in own]
-        _add_body(model, data, scene, b, bodies[b], [shape for shape in shapes if shape])
+        _add_body(model, data, scene, b, bodies[b], [shape for g in own for shape in converter.shapes(g)], omissions)
     for b in range(1, model.nbody):
         mjcf_joints.add_joints(model, data, scene, b, bodies, joints, omissions)
-    _filter_collisions(model, scene, bodies)
-    mjcf_shapes.add_pairs(model, scene, geoms, omissions)
-    for s, name in enumerate(_unique_names(model, "site", model.nsite)):
-        scene.add_site(name, bodies[model.site_bodyid[s]], model.site_pos[s], model.site_quat[s])
-    tendons = mjcf_couplings.add_tendons(model, scene, _unique_names(model, "tendon", model.ntendon), joints, omissions)
+    _filter_collisions(model, scene, bodies, is_urdf)
+    converter.add_pairs(scene)
+    mjcf_softness.soften(model, scene, converter, options.soft_contacts, omissions)
+    for s, name in enumerate(names["site"]):
+        shape = word(mujoco.mjtGeom, model.site_type[s])
+        zone = {"shape": shape, "size": model.site_size[s]} if shape in SITE_SHAPES else {}
+        scene.add_site(name, bodies[model.site_bodyid[s]], model.site_pos[s], model.site_quat[s], **zone)
+    mjcf_couplings.add_tendons(model, scene, names, omissions)
     mjcf_couplings.add_equalities(model, data, scene, bodies, joints, omissions)
-    mjcf_actuators.add_actuators(model, scene, joints, tendons, omissions)
-    for k, name in enumerate(_unique_names(model, "key", model.nkey)):
+    mjcf_actuators.add_actuators(model, scene, names, omissions)
+    mjcf_sensors.add_sensors(model, scene, names, omissions)
+    for k, name in enumerate(names["key"]):
         scene._keyframes[name] = _keyframe(model, k, scene, bodies, joints)
     survey(model, omissions)
+
+
+def _has_passive_forces(model: Any) -> bool:
+    return not (is_disabled(model, "PASSIVE") or (is_disabled(model, "SPRING") and is_disabled(model, "DAMPER")))
 
 
 def _unique_names(model: Any, kind: str, count: int) -> list[str]:
@@ -74,17 +86,21 @@ def _unique_names(model: Any, kind: str, count: int) -> list[str]:
     return names
 
 
-def _add_body(model: Any, data: Any, scene: SceneSpec, b: int, name: str, shapes: list[Shape]) -> None:
-    kind = "kinematic" if model.body_mocapid[b] >= 0 else "static" if model.body_weldid[b] == 0 else "dynamic"
+def _add_body(
+    model: Any, data: Any, scene: SceneSpec, b: int, name: str, shapes: list[Shape], omissions: Omissions
+) -> None:
+    moves = model.body_weldid[b] or model.body_mocapid[model.body_rootid[b]] >= 0
+    kind = "kinematic" if model.body_mocapid[b] >= 0 else "dynamic" if moves else "static"
     if kind == "dynamic" and any(shape._kind in GROUNDS for shape in shapes):
         kind = "kinematic"
+        omissions.add("planes or height fields on bodies that move", [name], "those bodies are kinematic")
     body = scene.add_body(
         name,
         *shapes,
         type=kind,
         position=data.xpos[b],
         rotation=data.xquat[b],
-        gravity_scale=1 - model.body_gravcomp[b],
+        gravity_scale=1 - model.body_gravcomp[b] * _has_passive_forces(model),
     )
     turn = to_matrix(model.body_iquat[b])
     # Set directly, because a link may have no mass of its own.
@@ -100,18 +116,22 @@ def _keyframe(model: Any, k: int, scene: SceneSpec, bodies: list[str], joints: l
         return tuple((name, tuple(part.tolist())) for name, part in zip(names, parts, strict=False))
 
     poses = np.hstack([model.key_mpos[k].reshape(-1, 3), model.key_mquat[k].reshape(-1, 4)])
+    active = [actuator for actuator in scene.actuators if actuator.dynamics != "none"]
+    starts = model.actuator_actadr[[scene.actuators.index(actuator) for actuator in active]]
     mocap = np.flatnonzero(model.body_mocapid >= 0)
     return Keyframe(
         qpos=named(joints, np.split(model.key_qpos[k], model.jnt_qposadr[1:])),
         qvel=named(joints, np.split(model.key_qvel[k], model.jnt_dofadr[1:])),
         control=named(scene.actuators.names, model.key_ctrl[k][:, None]),
+        activation=named([one.name for one in active], model.key_act[k][starts, None]),
         poses=named([bodies[b] for b in mocap], poses[model.body_mocapid[mocap]]),
     )
 
 
-def _filter_collisions(model: Any, scene: SceneSpec, names: list[str]) -> None:
+def _filter_collisions(model: Any, scene: SceneSpec, names: list[str], is_urdf: bool) -> None:
     """MuJoCo skips pairs within a welded group, and between a group and its parent unless that is the world.
 
+    A URDF's fixed base is a parent like any other, and a floating link has none.
     Where one joint joins the two bodies, that joint does the skipping, so that they collide once it breaks.
     """
     joints: dict[frozenset[str | None], list[Any]] = {}
@@ -123,9 +143,11 @@ def _filter_collisions(model: Any, scene: SceneSpec, names: list[str]) -> None:
         groups.setdefault(model.body_weldid[body], []).append(names[body])
     for weld, own in groups.items():
         parent = 0 if is_disabled(model, "FILTERPARENT") else model.body_weldid[model.body_parentid[weld]]
+        floats = is_urdf and model.body_dofnum[weld] == 6
+        skips_parent = bool(weld) and not floats and (parent or (is_urdf and model.body_parentid[weld]))
         if not weld and len(own) > _MOST_KEPT_APART:
             continue
-        for a, b in chain(combinations(own, 2), product(groups.get(parent, ()) if parent else (), own)):
+        for a, b in chain(combinations(own, 2), product(groups.get(parent, ()) if skips_parent else (), own)):
             for joint in joints.get(frozenset((a, b)), ()):
                 joint.set(enable_collision=False)
             if frozenset((a, b)) not in joints:

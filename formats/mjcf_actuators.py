@@ -1,98 +1,108 @@
 """Convert MuJoCo's actuators. One that cannot be converted stays, doing nothing, so that controls keep their places."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from jointwise._model import Actuator, SceneSpec
+from jointwise.joints import DYNAMICS
 
-from .unsupported import Omissions, is_disabled, label
+from .unsupported import Names, Omissions, is_disabled, word
 
 
-def add_actuators(
-    model: Any, scene: SceneSpec, joints: Sequence[str], tendons: dict[int, str], omissions: Omissions
-) -> None:
-    """`tendons` has the names of the fixed ones, by number."""
-    count = getattr(model, "nactuator", model.nu)
-    if count != model.nu:
+def add_actuators(model: Any, scene: SceneSpec, names: Names, omissions: Omissions) -> None:
+    if len(names["actuator"]) != model.nu:
         omissions.add("actuators with no control or several", (), "all actuators are left out")
         return
-    names = [label(model, "actuator", u) for u in range(count)]
-    for u, name in enumerate(names):
-        given = model.actuator(u).name
-        actuator = scene.actuators._add(
-            Actuator(given or scene.actuators._unused(name, set(names) - {name} | _named(model, name)))
-        )
+    for u, name in enumerate(names["actuator"]):
+        actuator = scene.actuators._add(Actuator(name))
         if model.actuator_ctrllimited[u] and not is_disabled(model, "CLAMPCTRL"):
             actuator.set(control_range=model.actuator_ctrlrange[u])
-        if obstacle := _obstacle(model, u, tendons):
+        if obstacle := _obstacle(model, u, scene, names):
             omissions.add(obstacle, [name], "they do nothing")
-        elif not is_disabled(model, "ACTUATION") and not (
-            0 <= model.actuator_group[u] < 31 and model.opt.disableactuator >> model.actuator_group[u] & 1
-        ):
-            _connect(model, u, actuator, scene, joints, tendons, omissions)
+            continue
+        actuator.set(**_dynamics(model, u))
+        is_off = 0 <= model.actuator_group[u] < 31 and model.opt.disableactuator >> model.actuator_group[u] & 1
+        if not (is_disabled(model, "ACTUATION") or is_off):
+            actuator.set(**_transmission(model, u, names), **_force_law(model, u))
+            actuator.set(force_range=model.actuator_forcerange[u] if model.actuator_forcelimited[u] else None)
+            if "wrench" not in actuator.transmission and (actuator.joint or actuator.tendon):
+                _share_with_driven(model, u, actuator, scene, omissions)
 
 
-def _named(model: Any, name: str) -> set[str]:
-    return {name} if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_ACTUATOR, name) >= 0 else set()
-
-
-def _word(kinds: Any, value: int) -> str:
-    return kinds(value).name.partition("_")[2].lower()
-
-
-def _obstacle(model: Any, u: int, tendons: dict[int, str]) -> str | None:
-    transmission = _word(mujoco.mjtTrn, model.actuator_trntype[u])
-    gain, bias = _word(mujoco.mjtGain, model.actuator_gaintype[u]), _word(mujoco.mjtBias, model.actuator_biastype[u])
-    dynamics = _word(mujoco.mjtDyn, model.actuator_dyntype[u])
-    if transmission == "tendon":
-        if model.actuator_trnid[u, 0] not in tendons:
-            return "actuators on spatial tendons"
-    elif transmission not in ("joint", "jointinparent"):
-        return f"actuators with a {transmission} transmission"
-    elif (kind := _word(mujoco.mjtJoint, model.jnt_type[model.actuator_trnid[u, 0]])) not in ("hinge", "slide"):
-        return f"actuators on {kind} joints"
-    if gain != "fixed" and not (gain == "affine" and not model.actuator_gainprm[u, 1:3].any()):
-        return f"actuators with {gain} gain"
-    if bias not in ("none", "affine") or (bias == "affine" and (model.actuator_biasprm[u, 1:3] > 0).any()):
-        return f"actuators with {'positive feedback' if bias == 'affine' else bias + ' bias'}"
-    return f"actuators with {dynamics} dynamics" if dynamics not in ("none", "filter", "filterexact") else None
-
-
-def _connect(
-    model: Any,
-    u: int,
-    actuator: Actuator,
-    scene: SceneSpec,
-    joints: Sequence[str],
-    tendons: dict[int, str],
-    omissions: Omissions,
-) -> None:
-    j, gear, gain = model.actuator_trnid[u, 0], model.actuator_gear[u, 0], model.actuator_gainprm[u, 0]
-    affine = model.actuator_biastype[u] == mujoco.mjtBias.mjBIAS_AFFINE
-    bias, kp, kd = model.actuator_biasprm[u, :3] * (1, -1, -1) + 0.0 if affine else (0, 0, 0)
-    kind = "position" if kp else "velocity" if kd else "force"
-    on_tendon = model.actuator_trntype[u] == mujoco.mjtTrn.mjTRN_TENDON
-    driven, prefix = (scene.tendons[tendons[j]], "tendon") if on_tendon else (scene.joints[joints[j]], "jnt")
-    actuator.set(
-        **{"tendon" if on_tendon else "joint": driven},
-        kind=kind,
-        gear=gear,
-        kp=kp,
-        kd=kd,
-        bias=bias,
-        gain=gain / (kp or kd or 1),
+def _words(model: Any, u: int) -> tuple[str, str, str, str]:
+    enums = {"trn": mujoco.mjtTrn, "dyn": mujoco.mjtDyn, "gain": mujoco.mjtGain, "bias": mujoco.mjtBias}
+    transmission, dynamics, gain, bias = (
+        word(kinds, getattr(model, f"actuator_{key}type")[u]) for key, kinds in enums.items()
     )
-    if model.actuator_dyntype[u] != mujoco.mjtDyn.mjDYN_NONE:
-        omissions.add("actuators with filter dynamics", [actuator.name], "controls act at once")
-    if model.actuator_forcelimited[u]:
-        actuator.set(force_range=model.actuator_forcerange[u])
+    return transmission, dynamics, gain, bias
+
+
+def _obstacle(model: Any, u: int, scene: SceneSpec, names: Names) -> str | None:
+    transmission, dynamics, gain, bias = _words(model, u)
+    if transmission not in ("joint", "jointinparent", "tendon", "site", "slidercrank", "body"):
+        return f"actuators with a {transmission} transmission"
+    if transmission == "tendon" and names["tendon"][model.actuator_trnid[u, 0]] not in scene.tendons:
+        return "actuators on tendons that are left out"
+    if dynamics not in DYNAMICS or model.actuator_actnum[u] > 1 or model.actuator_plugin[u] >= 0:
+        return f"actuators with {dynamics} dynamics or a plugin"
+    curves = [prm[u, [0, 1, 5]] for prm in (model.actuator_gainprm, model.actuator_biasprm)]
+    is_muscle = gain == "muscle" and (bias == "none" or (bias == "muscle" and np.array_equal(*curves)))
+    if not is_muscle and (gain not in ("fixed", "affine") or bias not in ("none", "affine")):
+        return f"actuators with {gain} gain and {bias} bias"
+    return None
+
+
+def _dynamics(model: Any, u: int) -> dict[str, Any]:
+    if (dynamics := _words(model, u)[1]) == "none":
+        return {}
+    own = {"dynamics": dynamics, "early_activation": bool(model.actuator_actearly[u])}
+    own |= {"activation_range": model.actuator_actrange[u] if model.actuator_actlimited[u] else None}
+    return own | {"time_constants": np.maximum(model.actuator_dynprm[u, :3], 0)}
+
+
+def _transmission(model: Any, u: int, names: Names) -> dict[str, Any]:
+    transmission, (first, second), gear = _words(model, u)[0], model.actuator_trnid[u], model.actuator_gear[u]
+    if transmission == "body":
+        return {"body": names["body"][first]}
+    if transmission == "tendon":
+        return {"tendon": names["tendon"][first], "gear": gear[0]}
+    if transmission in ("site", "slidercrank"):
+        sites = {"site": names["site"][first], "reference_site": names["site"][second] if second >= 0 else None}
+        crank = {"rod_length": model.actuator_cranklength[u], "gear": gear[0]}
+        return sites | ({"wrench": gear} if transmission == "site" else crank)
+    kind, joint = word(mujoco.mjtJoint, model.jnt_type[first]), {"joint": names["joint"][first]}
+    if kind in ("hinge", "slide"):
+        return joint | {"gear": gear[0]}
+    return joint | {"wrench": gear if kind == "free" else [0, 0, 0, *gear[:3]], "in_parent": transmission != "joint"}
+
+
+def _force_law(model: Any, u: int) -> dict[str, Any]:
+    _, _, gain_type, bias_type = _words(model, u)
+    gain, bias = model.actuator_gainprm[u], model.actuator_biasprm[u] * (bias_type != "none")
+    if gain_type == "muscle":
+        peak, passive = (prm[2] if prm[2] >= 0 else prm[3] / max(model.actuator_acc0[u], 1e-15) for prm in (gain, bias))
+        own = *gain[:2], peak, *gain[4:7], passive * bias[7], gain[8], *model.actuator_lengthrange[u]
+        return {"kind": "muscle", "parameters": own}
+    gain = gain[:3] * (1, gain_type == "affine", gain_type == "affine")
+    if gain[1:].any() or (bias[1:3] > 0).any():
+        return {"kind": "affine", "parameters": (*gain, *bias[:3], 0, 0, 0, 0)}
+    kp, kd = 0.0 - bias[1:3]
+    kind = "position" if kp else "velocity" if kd else "force"
+    return {"kind": kind, "kp": kp, "kd": kd, "bias": bias[0], "gain": gain[0] / (kp or kd or 1)}
+
+
+def _share_with_driven(model: Any, u: int, actuator: Actuator, scene: SceneSpec, omissions: Omissions) -> None:
+    """Its joint or tendon may bound its force, and takes its armature and damping."""
+    j, gear = model.actuator_trnid[u, 0], actuator.gear
+    driven, prefix = (
+        (scene.tendons[actuator.tendon], "tendon") if actuator.tendon else (scene.joints[actuator.joint or ""], "jnt")
+    )
     if getattr(model, prefix + "_actfrclimited")[j] and gear:
         if len(_sharing(model, u)) > 1:
             omissions.add("actuatorfrcrange with several actuators", [driven.name], "it bounds each separately")
-        most = getattr(model, prefix + "_actfrcrange")[j] / (1 if on_tendon else gear)
+        most = getattr(model, prefix + "_actfrcrange")[j] / (1 if actuator.tendon else gear)
         actuator.set(force_range=np.clip(actuator.force_range, *np.sort(most)))
     for name in ("armature", "damping"):
         if hasattr(model, "actuator_" + name) and not (name == "damping" and is_disabled(model, "DAMPER")):

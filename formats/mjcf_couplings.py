@@ -1,4 +1,4 @@
-"""Convert MuJoCo's fixed tendons and equality constraints."""
+"""Convert MuJoCo's tendons and equality constraints."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,15 +8,14 @@ import numpy as np
 
 from jointwise._model import SceneSpec, compose, to_matrix
 
-from .unsupported import Omissions, is_disabled, label
+from .unsupported import Names, Omissions, is_disabled, label, word
 
 
-def add_tendons(
-    model: Any, scene: SceneSpec, names: Sequence[str], joints: Sequence[str], omissions: Omissions
-) -> dict[int, str]:
-    """Returns the names of those added, by number. One that exerts no force is left out, and so costs nothing."""
-    added, pulled = {}, model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON, 0]
-    for t, name in enumerate(names):
+def add_tendons(model: Any, scene: SceneSpec, names: Names, omissions: Omissions) -> None:
+    """One that exerts no force and that no sensor reads is left out, and so costs nothing."""
+    pulled = model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON, 0]
+    sensed = model.sensor_objid[model.sensor_objtype == mujoco.mjtObj.mjOBJ_TENDON]
+    for t, name in enumerate(names["tendon"]):
         forces = {
             "stiffness": 0 if is_disabled(model, "SPRING", "PASSIVE") else max(model.tendon_stiffness[t], 0),
             "damping": 0 if is_disabled(model, "DAMPER", "PASSIVE") else max(model.tendon_damping[t], 0),
@@ -24,17 +23,32 @@ def add_tendons(
             "armature": model.tendon_armature[t],
             "enable_limits": bool(model.tendon_limited[t]) and not is_disabled(model, "CONSTRAINT", "LIMIT"),
         }
-        terms = _terms(model, t, joints)
-        if not terms and any(forces.values()):
-            omissions.add("spatial tendons with springs, dampers, friction or limits", [name])
-        elif terms and (any(forces.values()) or t in pulled):
+        terms = _terms(model, t, names["joint"])
+        if not (any(forces.values()) or t in pulled or t in sensed):
+            continue
+        if not terms and not (path := _path(model, t, names)):
+            omissions.add("tendons on spools", [name])
+        else:
             (lower, upper), (short, long) = model.tendon_range[t], model.tendon_lengthspring[t]
             margin = min(model.tendon_margin[t], (upper - lower) / 2)
             limits = (lower + margin, max(upper - margin, lower + margin)) if model.tendon_limited[t] else None
             spring = {"equilibrium": (short + long) / 2, "slack": (long - short) / 2}
-            scene.add_tendon(name, terms, offset=model.tendon_length0[t], limits=limits, **spring, **forces)
-            added[t] = name
-    return added
+            way = {"joints": terms, "offset": model.tendon_length0[t]} if terms else {"path": path}
+            scene.add_tendon(name, **way, limits=limits, **spring, **forces)
+
+
+def _path(model: Any, t: int, names: Names) -> list[Any]:
+    """Empty if it has a part that is not known."""
+    path: list[Any] = []
+    for w in range(model.tendon_adr[t], model.tendon_adr[t] + model.tendon_num[t]):
+        kind, number, value = word(mujoco.mjtWrap, model.wrap_type[w]), model.wrap_objid[w], model.wrap_prm[w]
+        if kind in ("sphere", "cylinder"):
+            path.append({"shape": names["geom"][number], "side": names["site"][int(value)] if value >= 0 else None})
+        elif kind in ("site", "pulley"):
+            path.append(names["site"][number] if kind == "site" else {"pulley": value})
+        else:
+            return []
+    return path
 
 
 def _terms(model: Any, t: int, joints: Sequence[str]) -> dict[str, float]:

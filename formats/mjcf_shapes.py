@@ -2,29 +2,111 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import mujoco
 import numpy as np
 
-from jointwise._model import Box, Capsule, ConvexHull, Cylinder, Heightfield, Plane, SceneSpec, Shape, Sphere
+from jointwise._model import (
+    Box,
+    Capsule,
+    ContactPair,
+    ConvexHull,
+    Cylinder,
+    Heightfield,
+    Plane,
+    SceneSpec,
+    Shape,
+    Sphere,
+)
 
-from .unsupported import Omissions, is_disabled, label
+from .meshes import TOLERANCE, decomposed
+from .unsupported import Omissions, is_disabled, label, word
 
 _RINGS, _SPOKES = 13, 24  # Of the hull that stands for an ellipsoid.
 
 
-def shape_of(model: Any, g: int, name: str, hulls: dict[int, Any], omissions: Omissions) -> Shape | None:
-    """None for a mesh that is only for show. `hulls` keeps those that were made, by mesh."""
-    kind, size = mujoco.mjtGeom(model.geom_type[g]).name.removeprefix("mjGEOM_").lower(), model.geom_size[g]
+class ShapeConverter:
+    """`made` has each geom's shapes, and `pairs` each explicit pair's. A mesh that is cut up gives several."""
+
+    def __init__(self, model: Any, names: Sequence[str], decompose: bool, omissions: Omissions) -> None:
+        self._model, self._names, self._decompose, self._omissions = model, names, decompose, omissions
+        self._hulls: dict[int, list[ConvexHull]] = {}
+        self.made: dict[int, list[str]] = {}
+        self.pairs: dict[int, list[ContactPair]] = {}
+
+    def shapes(self, g: int) -> list[Shape]:
+        """A mesh that is only for show has none."""
+        shapes, properties = self._bare(g), _properties(self._model, g)
+        for i, shape in enumerate(shapes):
+            shape._name = self._names[g] + f"/{i + 1}" * (i > 0)
+            shape.set(**properties)
+        self.made[g] = [shape.name for shape in shapes]
+        return shapes
+
+    def add_pairs(self, scene: SceneSpec) -> None:
+        model = self._model
+        for p in () if is_disabled(model, "CONTACT", "CONSTRAINT") else range(model.npair):
+            friction = model.pair_friction[p] * (model.pair_dim[p] >= np.array([3, 3, 4, 6, 6]))
+            if friction[0] != friction[1] or friction[3] != friction[4]:
+                outcome = "the first holds in all"
+                self._omissions.add("friction that differs by direction", [label(model, "pair", p)], outcome)
+            own = {"friction": friction[0], "torsional_friction": friction[2], "rolling_friction": friction[3]}
+            own["margin"] = max(model.pair_margin[p], 0)
+            ends = product(self.made[model.pair_geom1[p]], self.made[model.pair_geom2[p]])
+            self.pairs[p] = [
+                scene.include_collision(a, b, name=None if i else model.pair(p).name or None, **own)
+                for i, (a, b) in enumerate(ends)
+            ]
+
+    def _bare(self, g: int) -> list[Shape]:
+        model, name = self._model, self._names[g]
+        kind, size = word(mujoco.mjtGeom, model.geom_type[g]), model.geom_size[g]
+        match kind:
+            case "plane":
+                return [Plane(name=name)]
+            case "sphere":
+                return [Sphere(size[0], name=name)]
+            case "capsule":
+                return [Capsule(size[0], size[1], name=name)]
+            case "cylinder":
+                return [Cylinder(size[0], size[1], name=name)]
+            case "box":
+                return [Box(size, name=name)]
+            case "hfield":
+                field = model.hfield(model.geom_dataid[g])
+                return [Heightfield(field.data.astype(float) * field.size[2], field.size[:2], name=name)]
+            case "ellipsoid":
+                if collides(model)[g]:
+                    self._omissions.add("ellipsoid geoms", [name], "each collides as a hull, up to 2% within it")
+                return [ConvexHull(_ball() * size, name=name)]
+        if not collides(model)[g]:
+            return []
+        if kind == "sdf" and not self._decompose:
+            self._omissions.add("sdf geoms", [name], "each collides as its convex hull. Try `decompose=True`")
+        if (mesh := model.geom_dataid[g]) not in self._hulls:
+            self._hulls[mesh] = _parts(model, mesh) if self._decompose else [_hull(model, mesh)]
+        return [copy.deepcopy(hull) for hull in self._hulls[mesh]]
+
+
+def collides(model: Any) -> np.ndarray:
+    paired = np.isin(np.arange(model.ngeom), [model.pair_geom1, model.pair_geom2])
+    return (paired | ((model.geom_contype | model.geom_conaffinity) != 0)) & (
+        not is_disabled(model, "CONTACT", "CONSTRAINT")
+    )
+
+
+def _properties(model: Any, g: int) -> dict[str, Any]:
     touches, material = not is_disabled(model, "CONTACT", "CONSTRAINT"), model.geom_matid[g]
     has_own_color = material < 0 or (model.geom_rgba[g, :3] != 0.5).any()
-    common = {
+    return {
         "position": model.geom_pos[g],
         "rotation": model.geom_quat[g],
         "friction": model.geom_friction[g, 0],
         "torsional_friction": model.geom_friction[g, 1] * (model.geom_condim[g] >= 4),
         "rolling_friction": model.geom_friction[g, 2] * (model.geom_condim[g] >= 6),
+        "adhesion_range": max(model.geom_gap[g], 0),
         "margin": max(model.geom_margin[g], 0),
         "color": np.clip(model.geom_rgba[g] if has_own_color else model.mat_rgba[material], 0, 1),
         "collision_type": model.geom_contype[g] * touches & 0x7FFFFFFF,
@@ -32,36 +114,6 @@ def shape_of(model: Any, g: int, name: str, hulls: dict[int, Any], omissions: Om
         "priority": model.geom_priority[g],
         "slippery": model.geom_condim[g] == 1,
     }
-    collides = (
-        common["collision_type"] or common["collision_affinity"] or g in model.pair_geom1 or g in model.pair_geom2
-    )
-    match kind:
-        case "plane":
-            return Plane(name=name, **common)
-        case "sphere":
-            return Sphere(size[0], name=name, **common)
-        case "capsule":
-            return Capsule(size[0], size[1], name=name, **common)
-        case "cylinder":
-            return Cylinder(size[0], size[1], name=name, **common)
-        case "box":
-            return Box(size, name=name, **common)
-        case "hfield":
-            field = model.hfield(model.geom_dataid[g])
-            return Heightfield(field.data.astype(float) * field.size[2], field.size[:2], name=name, **common)
-        case "ellipsoid":
-            if collides:
-                omissions.add("ellipsoid geoms", [name], "each collides as a hull, up to 2% within it")
-            return ConvexHull(_ball() * size, name=name, **common)
-    if not collides:
-        return None
-    if kind == "sdf":
-        omissions.add("sdf geoms", [name], "each collides as its convex hull")
-    if (mesh := model.geom_dataid[g]) not in hulls:
-        hulls[mesh] = _hull(model, mesh)
-    shape = copy.deepcopy(hulls[mesh]).set(**common)
-    shape._name = name
-    return shape
 
 
 def _ball() -> np.ndarray:
@@ -79,11 +131,7 @@ def _hull(model: Any, mesh: int) -> ConvexHull:
     return ConvexHull(vertices, name=label(model, "mesh", mesh))
 
 
-def add_pairs(model: Any, scene: SceneSpec, geoms: Sequence[str], omissions: Omissions) -> None:
-    for p in () if is_disabled(model, "CONTACT", "CONSTRAINT") else range(model.npair):
-        friction = model.pair_friction[p] * (model.pair_dim[p] >= np.array([3, 3, 4, 6, 6]))
-        if friction[0] != friction[1] or friction[3] != friction[4]:
-            omissions.add("friction that differs by direction", [label(model, "pair", p)], "the first holds in all")
-        ends = geoms[model.pair_geom1[p]], geoms[model.pair_geom2[p]]
-        own = {"friction": friction[0], "torsional_friction": friction[2], "rolling_friction": friction[3]}
-        scene.include_collision(*ends, margin=max(model.pair_margin[p], 0), **own)
+def _parts(model: Any, mesh: int) -> list[ConvexHull]:
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    faces, name = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]], label(model, "mesh", mesh)
+    return [ConvexHull(points, name=name) for points in decomposed(vertices, faces, TOLERANCE, name)]

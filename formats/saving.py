@@ -14,7 +14,8 @@ from jointwise._checks import whole_number
 from jointwise._devices import require_memory
 from jointwise._model import SceneSpec
 from jointwise._schema import State
-from jointwise._worlds import Worlds, build, require_concrete, state_of, topology_of
+from jointwise._views import state_of, topology_of
+from jointwise._worlds import Worlds, build, require_concrete
 
 from . import description
 from .archives import read_archive, write_archive

@@ -1,6 +1,6 @@
 """Name everything in a compiled model that changes its physics and that the importer leaves out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -17,9 +17,15 @@ _FIELDS = {
     "tendon_dampingpoly": "polynomial tendon damping",
     "jnt_springyield": "joint spring yield",
     "actuator_delay": "actuator delay",
+    "tendon_springyield": "tendon spring yield",
+    "wrap_capstan": "capstan friction on tendons",
+    "sensor_delay": "sensor delay",
+    "sensor_interval": "sensor intervals",
     "geom_adhesion": "geom adhesion",
+    "pair_adhesion": "pair adhesion",
     "geom_surfacevel": "geom surface velocity",
 }
+Names = Mapping[str, Sequence[str]]  # Of a model's objects, by MuJoCo's word for them and then by number.
 _SOFT = 0.05  # s. A constraint with a longer time constant was made soft on purpose.
 
 
@@ -45,8 +51,17 @@ def label(model: Any, kind: str, number: int) -> str:
     return getattr(model, kind)(number).name or f"{kind}{number}"
 
 
+def word(kinds: Any, value: int) -> str:
+    """The name of a member of one of MuJoCo's enums, without its prefix."""
+    return kinds(value).name.partition("_")[2].lower()
+
+
 def is_disabled(model: Any, *flags: str) -> bool:
     return any(model.opt.disableflags & int(getattr(mujoco.mjtDisableBit, "mjDSBL_" + flag, 0)) for flag in flags)
+
+
+def is_enabled(model: Any, flag: str) -> bool:
+    return bool(model.opt.enableflags & int(getattr(mujoco.mjtEnableBit, "mjENBL_" + flag, 0)))
 
 
 def survey(model: Any, omissions: Omissions) -> None:
@@ -65,23 +80,48 @@ def survey(model: Any, omissions: Omissions) -> None:
         omissions.add("flex (deformable) bodies")
     if model.nplugin:
         omissions.add("plugins")
-    if model.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_OVERRIDE):
+    if is_enabled(model, "OVERRIDE"):
         omissions.add("the contact override flag")
-    if not is_disabled(model, "CONSTRAINT", "CONTACT"):
-        colliding = (model.geom_contype | model.geom_conaffinity) != 0
-        note("soft or springy contacts (solref)", "pair", _is_soft(model.pair_solref), "they are rigid")
-        note("a contact gap", "geom", colliding & (model.geom_gap > 0))
-        note("soft or springy contacts (solref)", "geom", colliding & _is_soft(model.geom_solref), "they are rigid")
+    if is_enabled(model, "SLEEP") and (model.tree_sleep_policy == mujoco.mjtSleepPolicy.mjSLEEP_INIT).any():
+        omissions.add("bodies that start asleep", (), "they start awake")
+    if is_enabled(model, "IPC"):
+        omissions.add("the ipc flag")
+    if len(rough := np.flatnonzero((model.dof_frictionloss > 0) & is_soft(model.dof_solref))):
+        names = (label(model, "joint", j) for j in model.dof_jntid[rough])
+        omissions.add("soft joint friction (solreffriction)", names, "it does not creep")
+    rough = (model.tendon_frictionloss > 0) & is_soft(model.tendon_solref_fri)
+    note("soft tendon friction (solreffriction)", "tendon", rough, "it does not creep")
+
+    bounded = model.jnt_actfrclimited.astype(bool)
+    lifted = bounded & model.jnt_actgravcomp.astype(bool) & bool(model.body_gravcomp.any())
+    note("actuatorgravcomp with actuatorfrcrange", "joint", lifted, "the range does not bound the compensation")
+    note(
+        "actuatorfrcrange with actuators on tendons or sites",
+        "joint",
+        bounded & _pulled(model),
+        "it does not bound those",
+    )
     note(
         "soft or springy joint limits (solreflimit)",
         "joint",
-        model.jnt_limited.astype(bool) & _is_soft(model.jnt_solref),
+        model.jnt_limited.astype(bool) & is_soft(model.jnt_solref),
         "they are rigid",
     )
-    note("soft or springy equalities (solref)", "equality", _is_soft(model.eq_solref), "they are rigid")
-    limited = model.tendon_limited.astype(bool) & _is_soft(model.tendon_solref_lim)
+    note("soft or springy equalities (solref)", "equality", is_soft(model.eq_solref), "they are rigid")
+    limited = model.tendon_limited.astype(bool) & is_soft(model.tendon_solref_lim)
     note("soft or springy tendon limits (solreflimit)", "tendon", limited, "they are rigid")
 
 
-def _is_soft(solref: np.ndarray) -> np.ndarray:
+def _pulled(model: Any) -> np.ndarray:
+    """For each joint, whether an actuator that is not on a joint moves it."""
+    data, pulled = mujoco.MjData(model), np.zeros(model.njnt, bool)
+    indirect = np.flatnonzero(model.actuator_trntype > mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
+    if len(indirect) and model.jnt_actfrclimited.any():
+        mujoco.mj_fwdPosition(model, data)
+        for u in indirect:
+            pulled[model.dof_jntid[data.moment_colind[data.moment_rowadr[u] :][: data.moment_rownnz[u]]]] = True
+    return pulled
+
+
+def is_soft(solref: np.ndarray) -> np.ndarray:
     return (solref[:, 0] > _SOFT) | (solref[:, 0] < 0) | (solref[:, 1] < 0.5)

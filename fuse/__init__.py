@@ -4,7 +4,7 @@ The function keeps its data in `Table`s and its control flow in `each` and `when
 between those is ordinary JAX on small arrays. See docs/architecture.md.
 """
 
-from ._cache import cache_folder, digest, source_digest
+from ._cache import cache_folder, digest, remembered, source_digest
 from ._control import clear, each, repeat, routine, when
 from ._cuda_runtime import cuda_driver_version
 from ._host import instruction_set
@@ -24,6 +24,7 @@ __all__ = [
     "fusing_problem",
     "instruction_set",
     "on_each_device",
+    "remembered",
     "repeat",
     "routine",
     "source_digest",

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import psutil
 
 from . import _cache, _cpu, _ffi, _host
 from ._program import Program, once_for_each_program
@@ -79,7 +80,7 @@ def _most_threads() -> int:
 
 def tapes(most: int) -> list[int]:
     """The capacities to try in turn. Only the pages that get used take up memory, so one large tape serves."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    memory = psutil.virtual_memory().total
     return [min(most, memory // 4 // _host.host().vector_bytes, 2**30)]
 
 

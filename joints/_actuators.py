@@ -1,87 +1,158 @@
-"""Forces and servos on single degrees of freedom, and on tendons. Servos are implicit, so any gain is stable."""
+"""Apply the actuators' forces. On joints and tendons they are implicit, so any gain is stable."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jointwise.fuse import Table, clear, each, when
-from jointwise.spatial import ratio
+from jointwise.spatial import ratio, wrench_at
 
-from ._joints import Joints
+from ._activation import NO_DYNAMICS, next_activation
+from ._actuator_kinds import ACTUATOR_KINDS, FORCE_LAWS
+from ._servos import Output
 from ._tendons import Tendons
-
-ACTUATOR_KINDS = ("force", "position", "velocity")
-_FORCE, _POSITION, _VELOCITY = range(3)
-
-
-class Transmissions(NamedTuple):
-    joint: np.ndarray  # -1 for one that drives a tendon, or an imported one that drives nothing here.
-    tendon: np.ndarray  # Or -1.
-    axis: np.ndarray
-    sign: np.ndarray
-    reference: np.ndarray  # The joint's coordinate in its model file, where ours is zero.
+from ._transmissions import NO_FRAMES, Transmissions, measure_frames
+from ._trees import Trees
 
 
 class Actuators:
-    """`table` is that of `ActuatorArrays`.
+    """`kinds` are those that the scene has code for."""
 
-    force = gain * drive + bias - kp * gear * coordinate - kd * gear * velocity, clamped to `force_range`,
-    where drive is the clamped control times 1, kp or kd by kind.
-    """
-
-    def __init__(self, transmissions: Transmissions, table: Table, joints: Joints, tendons: Tendons | None) -> None:
-        self.shape, self.table, self.joints, self.tendons = Table.constant(transmissions), table, joints, tendons
-        self.count, self._pulling = len(transmissions.joint), np.flatnonzero(transmissions.tendon >= 0)
-        self._gains = Table.empty(self.count, (Table.field(), Table.field()))
+    def __init__(
+        self,
+        transmissions: Transmissions,
+        kinds: Sequence[str],
+        data: Table,
+        trees: Trees,
+        tendons: Tendons | None,
+        h: Array,
+    ) -> None:
+        self._all, self._kinds, self._data, self._trees, self._tendons, self._h = (
+            transmissions,
+            kinds,
+            data,
+            trees,
+            tendons,
+            h,
+        )
+        self._own, self.table = Table.constant(transmissions), data.actuators
+        self._gains = Table.empty(len(transmissions.joint), (Table.field(), Table.field()))
 
     def apply(self) -> None:
-        h = self.joints.h
+        """Those on joints and tendons."""
+        h = self._h
 
         def apply_one(i: Array, dofs: Table, place: Any) -> None:
-            actuator, dof, sign = self.table[i], dofs[place], self.shape.sign[i]
-            kind, gear = actuator.kind, actuator.gear
-            kp, kd = jnp.where(kind == _POSITION, actuator.kp, 0), jnp.where(kind == _FORCE, 0, actuator.kd)
-            control = jnp.clip(actuator.control, *actuator.control_range)
-            drive = control * jnp.where(kind == _FORCE, 1, jnp.where(kind == _POSITION, kp, kd))
-            length, speed = gear * (sign * dof.position + self.shape.reference[i]), gear * sign * dof.velocity
-            wanted = actuator.gain * drive + actuator.bias - kp * length - kd * speed
-            force = self.table.force[i] = jnp.clip(wanted, *actuator.force_range)
-            # A saturated servo keeps the gains of the chord to its set point: stable, and gone once it is far away.
-            share = jnp.where(force == wanted, 1, ratio(jnp.abs(force), jnp.abs(wanted))) * gear * gear * h
-            spring, damper = self._gains[i] = share * h * kp, share * kd
-            Table.join(dofs.impulse, dofs.diagonal, dofs.spring).add(
-                place, (h * gear * sign * force, spring + damper, spring)
+            dof, sign, gear = dofs[place], self._own.sign[i], self.table.gear[i]
+            force, stiffness, damping = self._output(
+                i, sign * dof.position + self._own.reference[i], sign * dof.velocity
             )
+            spring, damper = self._gains[i] = h * h * gear * gear * stiffness, h * gear * gear * damping
+            added = h * gear * sign * force, spring + damper, spring
+            Table.join(dofs.impulse, dofs.diagonal, dofs.spring).add(place, added)
 
         clear(self.table.force)
-        self._each_active(apply_one)
+        self._each_implicit(apply_one)
+
+    def apply_to_bodies(self) -> None:
+        """Those between frames. The trees must have been factored."""
+        between = self._all.frames != NO_FRAMES
+        has_sites, has_joints = (self._all.sites >= 0).any(), (self._all.frame_joint >= 0).any()
+
+        def apply_one(i: Array) -> None:
+            own = self._own[i]
+            length, velocity, wrenches = measure_frames(own, self._data, self._trees.frames, has_sites, has_joints)
+            impulse = self._h * self.table.gear[i] * self._output(i, length, velocity).force
+            for body, wrench in zip(own.bodies, wrenches, strict=True):
+                self._trees.apply_impulse(body, wrench * impulse)
+
+        def holds(i: Array) -> Any:
+            j = self._own.frame_joint[i]
+            return (j < 0) | self._data.joint_state.attached[j] if has_joints else True
+
+        each(np.flatnonzero(between), lambda i: when(holds(i), lambda: apply_one(i)))
+
+    def adhere(self, buffer: Any, reach: Callable[[Array], Array]) -> None:
+        """Each shares its force among the contacts of its body that touch, or that are within their shapes' `reach`."""
+
+        def adhere_one(i: Array) -> None:
+            body, zero = self._own.sticks[i], jnp.zeros_like(self._h)
+
+            def counts(slot: Array) -> Array:
+                contact = buffer.contacts[slot]
+                return ((contact.body_a == body) | (contact.body_b == body)) & (contact.gap <= reach(contact.pair))
+
+            def pull(slot: Array) -> None:
+                contact = buffer.contacts[slot]
+                self._trees.apply_impulse(contact.body_a, wrench_at(-impulse * contact.normal, contact.arm_a))
+                self._trees.apply_impulse(contact.body_b, wrench_at(impulse * contact.normal, contact.arm_b))
+
+            count = each(buffer.capacity, lambda slot, so_far: so_far + counts(slot), zero, limit=buffer.count[()])
+            impulse = ratio(self._h * self._output(i, zero, zero).force, count)
+            each(buffer.capacity, lambda slot: when(counts(slot), lambda: pull(slot)), limit=buffer.count[()])
+
+        each(np.flatnonzero(self._all.sticks >= 0), adhere_one)
 
     def record(self) -> None:
-        """Add the implicit part to each force, now that the velocities are known."""
+        """Add the implicit part to each force, now that the velocities are known, and advance the activations."""
 
         def record_one(i: Array, dofs: Table, place: Any) -> None:
-            (spring, damper), dof, gear = self._gains[i], dofs[place], self.table.gear[i] * self.shape.sign[i]
+            (spring, damper), dof, gear = self._gains[i], dofs[place], self.table.gear[i] * self._own.sign[i]
             impulse = (spring + damper) * dof.change + dof.lag * spring * dof.velocity
-            force = self.table.force[i] - ratio(impulse * gear, self.joints.h * gear * gear)
+            force = self.table.force[i] - ratio(impulse * gear, self._h * gear * gear)
             self.table.force[i] = jnp.clip(force, *self.table.force_range[i])
 
-        self._each_active(record_one)
+        def advance(i: Array) -> None:
+            self.table.activation[i] = self._next_activation(i)
 
-    def _each_active(self, body: Callable[[Array, Table, Any], None]) -> None:
+        self._each_implicit(record_one)
+        each(np.flatnonzero(self._all.dynamics != NO_DYNAMICS), advance, parallel=True)
+
+    def _next_activation(self, i: Array) -> Array:
+        actuator = self.table[i]
+        return next_activation(
+            self._own.dynamics[i], actuator, jnp.clip(actuator.control, *actuator.control_range), self._h
+        )
+
+    def _output(self, i: Array, position: Array, velocity: Array) -> Output:
+        """Clamped. The position and the velocity are from before `gear`."""
+        actuator = self.table[i]
+        drive = jnp.clip(actuator.control, *actuator.control_range)
+        if self._all.dynamics.any():
+            drive = jnp.where(self._own.dynamics[i] == NO_DYNAMICS, drive, actuator.activation)
+            drive = when(self._all.early.any() and self._own.early[i], lambda _: self._next_activation(i), drive)
+
+        def by(name: str, *_: Any) -> Array:
+            return jnp.array(
+                FORCE_LAWS[name](actuator, drive, actuator.gear * position, actuator.gear * velocity), drive.dtype
+            )
+
+        output = by(self._kinds[0])
+        for name in self._kinds[1:]:
+            output = when(actuator.kind == ACTUATOR_KINDS.index(name), partial(by, name), output)
+        wanted, stiffness, damping = output
+        force = self.table.force[i] = jnp.clip(wanted, *actuator.force_range)
+        # A saturated servo keeps the gains of the chord to its set point: stable, and gone once it is far away.
+        share = jnp.where(force == wanted, 1, ratio(jnp.abs(force), jnp.abs(wanted)))
+        return Output(force, share * stiffness, share * damping)
+
+    def _each_implicit(self, body: Callable[[Array, Table, Any], None]) -> None:
         """`body` gets an actuator, and the table and the index of what it drives."""
-        joints, tendons = self.joints, self.tendons
+        joints, tendons = self._trees.joints, self._tendons
 
         def on_joint(i: Array) -> None:
-            j, k = self.shape.joint[i], self.shape.axis[i]
-            when((j >= 0) & joints.active[j] & joints.dof_rules.free[j, k], lambda: body(i, joints.dofs, (j, k)))
+            assert joints
+            j, k = self._own.joint[i], self._own.axis[i]
+            when(joints.active[j] & joints.dof_rules.free[j, k], lambda: body(i, joints.dofs, (j, k)))
 
         def on_tendon(i: Array) -> None:
             assert tendons
-            t = self.shape.tendon[i]
+            t = self._own.tendon[i]
             when(tendons.active[t], lambda: body(i, tendons.dofs, t))
 
-        each(self.count, on_joint, parallel=True)
-        each(self._pulling, on_tendon, parallel=True)
+        each(np.flatnonzero(self._all.joint >= 0), on_joint, parallel=True)
+        each(np.flatnonzero(self._all.tendon >= 0), on_tendon, parallel=True)

@@ -18,7 +18,7 @@ from jointwise.fuse import Table, each, routine, when
 from jointwise.spatial import dot, ratio, shift_wrench
 
 from ._bounds import SETTLED_SPEED
-from ._joints import Joints, axis_of
+from ._joints import axis_of
 from ._regularization import Regularization, regularization
 from ._schur import SchurComplement
 from ._tendons import Tendons
@@ -53,15 +53,18 @@ class _Row(NamedTuple):
 class Loops:
     """`bodies` is the table of `BodyArrays`."""
 
-    def __init__(self, capacity: int, joints: Joints, trees: Trees, tendons: Tendons | None, bodies: Table) -> None:
-        self.capacity, self.joints, self.trees, self.tendons, self._bodies = capacity, joints, trees, tendons, bodies
+    def __init__(self, capacity: int, trees: Trees, tendons: Tendons | None, bodies: Table) -> None:
+        self.capacity, self.trees, self.tendons, self._bodies = capacity, trees, tendons, bodies
+        self.joints: Any = trees.joints  # None in a scene whose only loops are spatial tendons.
         index, six, real, flag = Table.field(dtype=int), Table.field(6), Table.field(), Table.field(dtype=bool)
         self.count, self.overflow = Table.zeros((), index), Table.zeros((), flag)
         usual = np.arange(capacity) < trees.forest.usual_loop_rows
         self._rows = Table.empty(capacity, _Row(index, index, index, index, six, six, flag, flag, *[real] * 7), usual)
         self._schur = schur = SchurComplement(capacity, self.count, usual)
         self._matrix, self._each_row, self._each_in_turn = schur.matrix, schur.each_row, schur.each_in_turn
-        self._regularization = Table.empty(joints.count, Regularization(*[Table.field(2)] * 3))
+        self._regularization = Table.empty(
+            self.joints.count if self.joints else 1, Regularization(*[Table.field(2)] * 3)
+        )
         self.mass = Table.zeros(len(trees.forest.root), Table.field(2))  # And inertia, that each tree's loops move.
         self.touched = Table.zeros(len(trees.forest.root), flag)  # For the root of each tree: whether it has a loop.
         self._measured, self._answer, self._added = (Table.empty(capacity, real, usual) for _ in range(3))
@@ -73,17 +76,26 @@ class Loops:
     def prepare(self) -> None:
         """Gather the rows and factor their matrix. The trees must hold no impulse and no bias yet."""
         joints, trees, tendons = self.joints, self.trees, self.tendons
-        in_tree, root = joints.in_tree, Table.constant(trees.forest.root)
+        in_tree, root = joints and joints.in_tree, Table.constant(trees.forest.root)
         looped = self.touched
 
         def mark_trees(j: Array, *_: Array) -> None:
             for body in joints.ends[j]:
-                looped.add(root[body], joints.frames.movable[body])
+                mark_tree(body)
+
+        def mark_tree(body: Array, *_: Array) -> None:
+            looped.add(root[body], trees.frames.movable[body])
+
+        def needs_rows(t: Array) -> Array:
+            assert tendons
+            return tendons.active[t] & (tendons.bounded[t] | jnp.logical_not(tendons.is_explicit(t)))
 
         def gather_tendon(t: Array) -> None:
             assert tendons
             tendons.each_term(t, mark_trees)
-            each(2, lambda n: when((n == 0) | tendons.bounded[t], lambda: add_tendon_row(t, n == 1)), parallel=True)
+            tendons.each_wrench(t, mark_tree)
+            wanted = jnp.logical_not(tendons.is_explicit(t)), tendons.bounded[t]
+            each(2, lambda n: when(jnp.where(n == 0, *wanted), lambda: add_tendon_row(t, n == 1)), parallel=True)
 
         def add_tendon_row(t: Array, bounded: Array) -> None:
             self._add_row(True, lambda i: self._set_tendon_row(i, t, bounded))
@@ -113,19 +125,21 @@ class Loops:
                 self.mass.add(root[body], jnp.where(joints.frames.movable[body], own.mass, 0))
 
         def factor() -> None:
-            joints.each_active(lambda j: when(~in_tree[j], lambda: regularize(j)))
             if tendons:
-                tendons.each_active(gather_tendon)
-            each(_LIMITS + 1, lambda kind: each(joints.count, lambda j: gather(kind, j), parallel=True))
+                each(len(tendons.active), lambda t: when(needs_rows(t), lambda: gather_tendon(t)), parallel=True)
+            if joints:
+                joints.each_active(lambda j: when(~in_tree[j], lambda: regularize(j)))
+                each(_LIMITS + 1, lambda kind: each(joints.count, lambda j: gather(kind, j), parallel=True))
             self._each_in_turn(self._respond)
             trees.clear()
             self._schur.eliminate(self._rows)
             self._each_row(lambda i: self._apply(i, self._rows.impulse[i]))
 
         needed = Table.zeros((), Table.field(dtype=bool))
-        joints.each_active(lambda j: needed.add((), ~in_tree[j]))
+        if joints:
+            joints.each_active(lambda j: needed.add((), ~in_tree[j]))
         if tendons:
-            tendons.each_active(lambda _: needed.add((), True))
+            each(len(tendons.active), lambda t: needed.add((), needs_rows(t)), parallel=True)
         when(needed[()], factor, rare=True)
 
     def solve(self, phase: Array, unsettled: Table) -> None:
@@ -204,11 +218,11 @@ class Loops:
         """Call one or the other, with the carry if there is one. `of_tendon` gets the tendons first."""
         if not self.tendons:
             return when(True, of_joint, carry)
-        carry = when(row.axis != _OF_TENDON, of_joint, carry)
+        carry = when(bool(self.joints) and row.axis != _OF_TENDON, of_joint, carry)
         return when(row.axis == _OF_TENDON, partial(of_tendon, self.tendons), carry)
 
     def _target(self, i: Array) -> Array:
-        row, target = self._rows[i], self.joints.target_along
+        row, target = self._rows[i], self.joints and self.joints.target_along
         return self._by_kind(
             row,
             lambda _: target(row.joint, row.axis),
@@ -244,7 +258,8 @@ class Loops:
         locked = ~joints.dof_rules.free[j, k]
         yielding, safe = (jnp.where(locked, jnp.where(k < 3, *both), 0) for both in self._regularization[j][:2])
         root = Table.constant(self.trees.forest.root)
-        mass = jnp.where(k < 3, *(self.mass[root[a]] + self.mass[root[b]]))
+        moved = self.mass[root[a]] + self.mass[root[b]]
+        mass = jnp.where(k < 3, moved[0], moved[1])
         safe = jnp.where(bounded & ~joints.dof_rules.driven[j, k], ratio(_MOST_LEVERAGE**-2, mass), safe)
         self._rows[i] = _Row(
             joint=j,
@@ -273,12 +288,12 @@ class Loops:
         def pull(j: Array, k: Array, slope: Array) -> None:
             apply(self.joints.ends[j], self._unit(j, k), slope * impulse)
 
+        def of_tendon(tendons: Tendons) -> None:
+            tendons.each_term(row.joint, pull)
+            tendons.each_wrench(row.joint, lambda body, wrench: apply([body], [wrench], impulse))
+
         row = self._rows[i]
-        self._by_kind(
-            row,
-            lambda: apply((row.body_a, row.body_b), (row.on_a, row.on_b), impulse),
-            lambda tendons: tendons.each_term(row.joint, pull),
-        )
+        self._by_kind(row, lambda: apply((row.body_a, row.body_b), (row.on_a, row.on_b), impulse), of_tendon)
 
     def _measure_rows(self) -> None:
         def along(bodies: Any, wrenches: Any) -> Array:
@@ -287,12 +302,15 @@ class Loops:
         def add_term(j: Array, k: Array, slope: Array, so_far: Array) -> Array:
             return so_far + slope * along(self.joints.ends[j], self._unit(j, k))
 
+        def add_wrench(body: Array, wrench: Array, so_far: Array) -> Array:
+            return so_far + dot(wrench, self.trees.change[body])
+
         def measure(i: Array) -> None:
             row = self._rows[i]
             self._measured[i] = self._by_kind(
                 row,
                 lambda _: along((row.body_a, row.body_b), (row.on_a, row.on_b)),
-                lambda tendons, zero: tendons.each_term(row.joint, add_term, zero),
+                lambda own, zero: own.each_wrench(row.joint, add_wrench, own.each_term(row.joint, add_term, zero)),
                 jnp.zeros_like(row.explicit),
             )
 

@@ -56,7 +56,9 @@ def regularization(joints: Joints, trees: Trees, bodies: Table, j: Array) -> Reg
     responses = jnp.stack([size_square, 1]) * ratio(1, inertia + armature)
     linear, angular = joints.gap(j, frames.pose)
     error = jnp.sqrt(ratio(dot(linear, linear), size_square) + dot(angular, angular) + _LEAST**2)
-    yielding = jnp.where(error > _CLOSED, jnp.maximum(jnp.sqrt(error), error), 0)
+    # A gap that is new, as after a teleport, may well close at once. Only one that lasts is a conflict.
+    yielding = jnp.where((error > _CLOSED) & joints.state.was_open[j], jnp.maximum(jnp.sqrt(error), error), 0)
+    joints.state.was_open[j] = error > _CLOSED
     # A velocity that the loop does not have yet, or that an immovable end forces on it, may be one that it cannot have.
     asked = jnp.stack([joints.target[j], *(jnp.where(frames.movable[end], 0, frames.twist[end]) for end in (a, b))])
     opening = h * (ratio(norm(asked[:, :3]), jnp.sqrt(jnp.maximum(size_square, 1e-12))) + norm(asked[:, 3:])).sum()

@@ -53,7 +53,7 @@ class Rules(NamedTuple):
 def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -> Rules:
     """`joints` is the table of `JointArrays`. Tendons read any axis of the `tied` joints, so none of those is plain."""
     count, flag, real = len(graph.lead), Table.field(dtype=bool), Table.field()
-    rules = Table.empty(count, JointRule(*[flag] * 8, real, real))
+    rules = Table.empty(count, JointRule._make([flag] * 8 + [real] * 2))
     dofs = Table.empty((count, 6), DofRule(flag, flag, flag, *[real] * 9), graph.usual_dofs())
     shape, untied = Table.constant(graph), Table.constant(~np.isin(np.arange(count), tied))
 

@@ -1,4 +1,4 @@
-"""Tendons: lengths that are sums over hinges and sliders. `Loops` solves them together with the trees.
+"""Tendons: lengths that are sums over hinges and sliders, or paths in space. `Loops` solves them with the trees.
 
     length = offset + Σ (c₁ q + c₂ q² + c₃ q³ + c₄ q⁴)        velocity = Σ slope · q̇
 
@@ -17,8 +17,10 @@ from jointwise.spatial import ratio
 
 from ._bounds import POSITION_PASS, VELOCITY_PASS, driven_velocity, least_speeds
 from ._joints import Joints
+from ._paths import Paths
 
 DEGREE = 4
+_SPECULATIVE_SPEED = 5.0  # m/s. A path that is further from its limits than this goes in a step has no row for them.
 _NOISE = 1e-6
 
 
@@ -29,6 +31,8 @@ class Terms(NamedTuple):
     joint: np.ndarray
     axis: np.ndarray
     coefficients: np.ndarray  # (tendons, terms, DEGREE), of the joint's own coordinate.
+    first_segment: np.ndarray
+    segments: np.ndarray
 
 
 class _Stretch(NamedTuple):
@@ -46,13 +50,13 @@ class _Stretch(NamedTuple):
 class Tendons:
     """`table` is that of `TendonArrays`."""
 
-    def __init__(self, terms: Terms, table: Table, joints: Joints) -> None:
-        self.terms, self.table, self.joints = Table.constant(terms), table, joints
+    def __init__(self, terms: Terms, table: Table, joints: Joints | None, paths: Paths | None, h: Array) -> None:
+        self.terms, self.table, self.joints, self.paths, self.h = Table.constant(terms), table, joints, paths, h
         (count, self._most), real, flag = terms.joint.shape, Table.field(), Table.field(dtype=bool)
         self.active, self.locked, self.bounded = (Table.empty(count, flag) for _ in range(3))
         self.dofs = Table.empty(count, _Stretch(*[real] * 7))
         self.load, self.bound_impulse = Table.zeros(count, real), Table.empty(count, real)
-        self._slopes = Table.empty((count, self._most), real)
+        self._slopes = Table.empty((count, max(self._most, 1)), real)
         self._speeds = Table.empty((2, count), (real, real))  # Least and most, in each of the two passes.
 
     def each_active(self, body: Callable[[Array], None]) -> None:
@@ -66,12 +70,27 @@ class Tendons:
 
         return each(self._most, visit, carry, limit=self.terms.used[t])
 
+    def each_wrench(self, t: Array, body: Callable, carry: Any = None) -> Any:
+        return self.paths.each_wrench(t, body, carry) if self.paths else carry
+
+    def is_explicit(self, t: Array) -> Any:
+        """A path with no spring, damper or lock needs no row: its impulse is known."""
+        return bool(self.paths) and (self.terms.segments[t] > 0) & ~self.locked[t] & (self.dofs.diagonal[t] == 0)
+
+    def apply_explicit(self, apply_impulse: Callable[[Array, Array], None]) -> None:
+        def apply(t: Array) -> None:
+            impulse = self.load[t] = self.dofs.impulse[t]
+            self.each_wrench(t, lambda b, wrench: apply_impulse(b, wrench * impulse))
+
+        each(len(self.active), lambda t: when(self.active[t] & self.is_explicit(t), lambda: apply(t)))
+
     def measure(self) -> None:
-        """A tendon lets go while one of its joints does."""
-        joints, h = self.joints, self.joints.h
+        """A tendon lets go while one of its joints does, or while a body on its path is disabled."""
+        joints, h = self.joints, self.h
 
         def measure_one(t: Array) -> None:
             def add_term(i: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+                assert joints
                 j, k, (c1, c2, c3, c4) = self.terms.joint[t, i], self.terms.axis[t, i], self.terms.coefficients[t, i]
                 q, velocity = (
                     jnp.where(joints.active[j], x[j, k], 0) for x in (joints.dofs.position, joints.dofs.velocity)
@@ -82,7 +101,8 @@ class Tendons:
 
             own = self.table[t]
             start = own.offset, jnp.zeros_like(h), own.enabled
-            length, velocity, self.active[t] = each(self._most, add_term, start, limit=self.terms.used[t])
+            sums = each(self._most, add_term, start, limit=self.terms.used[t])
+            length, velocity, self.active[t] = self.paths.measure(t, sums) if self.paths else sums
             stretch = length - own.equilibrium
             taut = jnp.abs(stretch) >= own.slack
             stretch -= jnp.clip(stretch, -own.slack, own.slack)
@@ -91,7 +111,9 @@ class Tendons:
             self.dofs[t] = _Stretch(length, velocity, impulse, own.armature + h * own.damping + spring, spring, 1, 0)  # type: ignore[arg-type]
             lower, upper = jnp.where(own.enable_limits, own.limits, np.array([-1e9, 1e9], h.dtype))
             self.locked[t] = lower == upper
-            self.bounded[t] = bounded = (lower < upper) & (own.enable_limits | (own.friction_loss > 0))
+            near = jnp.minimum(length - lower, upper - length) < h * (2 * jnp.abs(velocity) + _SPECULATIVE_SPEED)
+            limited = own.enable_limits & (near | (self.terms.segments[t] == 0))
+            self.bounded[t] = bounded = (lower < upper) & (limited | (own.friction_loss > 0))
             self.bound_impulse[t] = jnp.where(bounded, own.impulse, 0)
             least, most = (least_speeds(gap, _NOISE, 0.0, h) for gap in (length - lower, upper - length))
             for phase in (VELOCITY_PASS, POSITION_PASS):
@@ -108,13 +130,13 @@ class Tendons:
         """Solve its limits and friction, and return the added impulse."""
         old, zero = self.bound_impulse[t], jnp.zeros_like(change)
         unforced = self.dofs.velocity[t] + change - response * old
-        velocity = driven_velocity(unforced, zero, zero, response * self.joints.h * self.table.friction_loss[t])
+        velocity = driven_velocity(unforced, zero, zero, response * self.h * self.table.friction_loss[t])
         new = self.bound_impulse[t] = ratio(jnp.clip(velocity, *self._speeds[phase, t]) - unforced, response)
         return new - old
 
     def record(self) -> None:
         def record_one(t: Array) -> None:
-            self.table.force[t], self.table.impulse[t] = self.load[t] / self.joints.h, self.bound_impulse[t]
+            self.table.force[t], self.table.impulse[t] = self.load[t] / self.h, self.bound_impulse[t]
 
         clear(Table.join(self.table.force, self.table.impulse))
         self.each_active(record_one)

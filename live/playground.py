@@ -15,7 +15,8 @@ from jointwise._checks import suggestion, whole_number
 from jointwise._demos import Demo, add_pointer, add_projectiles, fire, grab, release
 from jointwise._schema import DYNAMIC
 from jointwise._viewer import channels, frame, framing, pack, page, rotated, scenery
-from jointwise._worlds import Worlds, step, topology_of
+from jointwise._views import topology_of
+from jointwise._worlds import Worlds, step
 from jointwise.joints import BALL, SIX_DOF
 from jointwise.spatial import norm
 

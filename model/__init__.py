@@ -1,14 +1,16 @@
 """The description of a world on the host, and how it becomes arrays."""
 
+from .actuators import Actuator
 from .arrays import initial_state
 from .copies import Copies, all_items, copy_into, named_items
 from .drivers import Car, Character, Controller
-from .fittings import KEYFRAME_GROUPS, Keyframe, Site, Tendon
+from .fittings import KEYFRAME_GROUPS, ContactPair, Keyframe, Site, Tendon
 from .items import Item, UnknownNameError, default_values, name_of, unknown
-from .parts import COORDINATE_SIZES, FRAME, LAYER_PARTS, Actuator, Body, Coordinate, Joint, Share
+from .parts import COORDINATE_SIZES, FRAME, LAYER_PARTS, Body, Coordinate, Joint, Share
 from .rotations import compose, frame_along, to_matrix, to_quaternion
 from .scene import SceneSpec
 from .sections import KINDS, describe
+from .sensors import Sensor, SensorSpec
 from .shapes import SIZE, SIZE_PARTS, Box, Capsule, Cylinder, Plane, Shape, Sphere, sized
 from .surfaces import MOST_POINTS, ConvexHull, Heightfield, Mesh
 from .topology import Topology, resolve
@@ -29,6 +31,7 @@ __all__ = [
     "Capsule",
     "Car",
     "Character",
+    "ContactPair",
     "Controller",
     "ConvexHull",
     "Coordinate",
@@ -41,6 +44,8 @@ __all__ = [
     "Mesh",
     "Plane",
     "SceneSpec",
+    "Sensor",
+    "SensorSpec",
     "Shape",
     "Share",
     "Site",

@@ -1,5 +1,6 @@
 """One world's state at its start."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from jointwise._schema import (
     State,
     WorldArrays,
 )
+from jointwise.joints import USUAL_KINDS
 
 from .rotations import compose, to_matrix
 from .scene import SceneSpec
@@ -25,19 +27,24 @@ from .topology import Topology
 def initial_state(scene: SceneSpec, topology: Topology) -> State:
     layout = topology.layout
     own = "gravity", *["softness"] * layout.is_soft, *FLUID * (layout.drag_axes is not None)
+    optional = ["parameters"] * (layout.actuator_kinds != USUAL_KINDS)
+    optional += ["activation", "activation_range", "time_constants"] * bool(layout.transmissions.dynamics.any())
+    optional += ["solref", "solimp", "inverse_weight"] * (layout.cone is not None)
     groups: dict[str, Any] = {
         "world": WorldArrays.allocate(**{name: getattr(scene, name) for name in own}),
         "bodies": _from_items("bodies", [body._resolved() for body in scene.bodies]),
         "contacts": ContactArrays.allocate(layout.max_contacts),
     }
-    for group in ("shapes", "joints", "actuators", "tendons", "sites", "characters", "cars"):
+    for group in ("shapes", "joints", "actuators", "tendons", "sites", "pairs", "characters", "cars"):
         if len(items := getattr(scene, group)) or group in ("shapes", "joints", "actuators"):
-            groups[group] = _from_items(group, [item._values for item in items])
+            groups[group] = _from_items(group, [item._values for item in items], optional)
     if count := len(topology.controllers):
         parameters = np.zeros((count, room_for(max(topology.controller_points))))
         groups["controllers"] = ControllerArrays.allocate(count, parameters=parameters, commanded=np.zeros((count, 2)))
     if scene._variables:
         groups["variables"] = dict(scene._variables)
+    if layout.records_acceleration:
+        groups["bodies"] |= {"acceleration": np.zeros((layout.bodies, 6))}
     bodies = groups["bodies"]
     bodies.linear_velocity[bodies.type == STATIC] = bodies.angular_velocity[bodies.type == STATIC] = 0
     for body, character in zip(layout.characters, scene.characters, strict=True):
@@ -46,12 +53,12 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
     return State(**groups, joint_state=_joint_state(scene, topology, bodies))
 
 
-def _from_items(group: str, items: list[dict[str, np.ndarray]]) -> Group:
+def _from_items(group: str, items: list[dict[str, np.ndarray]], optional: Collection[str] = ()) -> Group:
     kind = GROUPS[group]
     given = {
         name: np.reshape([item[name] for item in items], (-1, *row.shape))
         for name, row in kind.properties().items()
-        if name in kind.saved_keys
+        if name in kind.saved_keys and (name in optional or not kind.fields[name].optional)
     }
     return kind.allocate(len(items), **given)
 

@@ -10,12 +10,14 @@ import numpy as np
 from jointwise._checks import suggestion
 from jointwise._schema import DRIVERS, PROPERTIES
 
+from .actuators import Actuator
 from .drivers import Car, Character, Controller
 from .fittings import KEYFRAME_GROUPS, Keyframe, Site, Tendon
 from .items import Item, UnknownNameError
-from .parts import Actuator, Body, Joint
+from .parts import Body, Joint
 from .rotations import compose, to_matrix
 from .scene import SceneSpec
+from .sensors import Sensor
 
 _GROUPS = ("bodies", "joints", "actuators")
 _WORLD_VECTORS = ("linear_velocity", "angular_velocity", "force", "torque")
@@ -33,10 +35,11 @@ class Copies(NamedTuple):
     cars: dict[str, Car]
     tendons: dict[str, Tendon]
     sites: dict[str, Site]
+    sensors: dict[str, Sensor]
 
 
 def all_items(scene: SceneSpec) -> Chosen:
-    chosen = {group: set(getattr(scene, group).names) for group in (*_GROUPS, "tendons", "sites")}
+    chosen = {group: set(getattr(scene, group).names) for group in (*_GROUPS, "tendons", "sites", "shapes", "sensors")}
     return chosen | {"variables": set(scene._variables), "keyframes": set(scene._keyframes)}
 
 
@@ -62,10 +65,14 @@ def named_items(scene: SceneSpec, names: Any) -> Chosen:
         if (joint := scene.joints[name])._imported and joint.body_a not in chosen["bodies"]:
             raise ValueError(f"{joint} is one of {joint.body_a!r}'s own in its model file. Clone that body with it.")
     chosen["sites"] = {site.name for site in scene.sites if site.body in chosen["bodies"]}
-    chosen["tendons"] = {tendon.name for tendon in scene.tendons if tendon._joints.keys() <= chosen["joints"]}
-    chosen["actuators"] |= {
-        one.name for one in scene.actuators if one.joint in chosen["joints"] or one.tendon in chosen["tendons"]
-    }
+    chosen["shapes"] = {shape.name for shape in scene.shapes if shape.body in chosen["bodies"]}
+    for group in ("tendons", "actuators", "sensors"):
+        complete = (
+            one
+            for one in getattr(scene, group)
+            if one._named() and all(name in chosen[of] for of, name in one._named())
+        )
+        chosen[group] = chosen.get(group, set()) | {one.name for one in complete}
     return chosen
 
 
@@ -82,8 +89,11 @@ def copy_into(scene: SceneSpec, source: SceneSpec, chosen: Chosen, prefix: str, 
     def renamed(group: str, name: Any) -> Any:
         return prefix + name if name in chosen[group] else name
 
+    def turned(own: Any) -> np.ndarray:
+        return np.asarray(own) if rotation is None else compose(turn, own)
+
     def placed(position: Any, rotation: Any) -> tuple[Any, Any]:
-        return shift + matrix @ position, compose(turn, np.asarray(rotation))
+        return shift + matrix @ position, turned(rotation)
 
     def moved(part: str, numbers: tuple[float, ...]) -> tuple[float, ...]:
         """A keyframe's numbers. Only a free joint's and a mocap body's are in world axes."""
@@ -116,17 +126,15 @@ def copy_into(scene: SceneSpec, source: SceneSpec, chosen: Chosen, prefix: str, 
             shape._body = body.name
     for joint in copies.joints.values():
         joint._bodies = {end: renamed("bodies", name) for end, name in joint._bodies.items()}
-        joint._rotation = compose(turn, joint._rotation)
+        joint._rotation = turned(joint._rotation)
         joint._anchor = None if joint._anchor is None else shift + matrix @ joint._anchor
         if joint._frame_b:
             joint._frame_b = placed(*joint._frame_b)
     for character in copies.characters.values():
         if character.yaw or not character.heading_follows_yaw:
             character.set(yaw=character.yaw + math.atan2(matrix[1, 0], matrix[0, 0]))
-    for actuator in copies.actuators.values():
-        actuator._joint, actuator._tendon = renamed("joints", actuator.joint), renamed("tendons", actuator.tendon)
-    for tendon in copies.tendons.values():
-        tendon._joints = {renamed("joints", name): powers for name, powers in tendon._joints.items()}
+    for item in (*copies.actuators.values(), *copies.tendons.values(), *copies.sensors.values()):
+        item._rename(renamed)
     for site in copies.sites.values():
         site._body = renamed("bodies", site.body)
     for name in source.keyframes if "keyframes" in chosen else ():
@@ -143,9 +151,10 @@ def copy_into(scene: SceneSpec, source: SceneSpec, chosen: Chosen, prefix: str, 
     for group, item in added:
         getattr(scene, group)._add(item)
     scene._excluded |= {(renamed("bodies", a), renamed("bodies", b)) for a, b in source._excluded}
-    shapes = {shape.name for shape in source.shapes if shape.body in chosen["bodies"]}
-    for names, own in list(source._included.items()):
-        scene.include_collision(*(prefix * (name in shapes) + name for name in names), **own)
+    for pair in list(source.pairs):
+        if (shapes := [renamed("shapes", name) for name in pair.shapes]) != list(pair.shapes) or scene is not source:
+            given = None if pair.name == "/".join(pair.shapes) else prefix + pair.name
+            scene.include_collision(shapes[0], shapes[1], name=given).set(**pair._values)
     if source._coordinates is not None:
         own = [one._replace(joint=prefix + one.joint) for one in source._coordinates if one.joint in chosen["joints"]]
         scene._coordinates = (scene._coordinates or []) + own

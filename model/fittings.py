@@ -1,15 +1,19 @@
-"""What is fitted to bodies and joints: sites, tendons and keyframes."""
+"""What is fitted to bodies and joints: sites, tendons, contact pairs and keyframes."""
 
-from collections.abc import Mapping
+import copy
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jointwise._checks import Property
+from jointwise._checks import POSITIVE, Property
 from jointwise.joints import DEGREE
 
 from .items import Item, name_of
 
+_ON_PATH = {"site": "sites", "side": "sites", "shape": "shapes"}
+_DIVISOR = Property("pulley", 1.0, "", "", POSITIVE)
 _COEFFICIENT = Property("joints", 0.0, "", "")
 
 
@@ -49,13 +53,19 @@ class Site(Item):
 
 
 class Tendon(Item):
-    """A length that depends on some joints. `Scene.add_tendon` makes one."""
+    """A length that depends on some joints, or that of a path in space. `Scene.add_tendon` makes one."""
 
     _group = "tendons"
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._joints: dict[str, tuple[float, ...]] = {}
+        self._path: list[Any] = []
+
+    @property
+    def path(self) -> list[Any]:
+        """A spatial tendon's way, as `Scene.add_tendon` takes it. It is empty for one that is made of joints."""
+        return copy.deepcopy(self._path)
 
     @property
     def joints(self) -> dict[str, Any]:
@@ -64,13 +74,52 @@ class Tendon(Item):
 
     def set(self, **properties: Any) -> Self:
         """`limits` turns `enable_limits` on, unless that is given too."""
-        given = properties.pop("joints", None)
-        joints = self._joints if given is None else self._checked_joints(given)
+        given, way = properties.pop("joints", None), properties.pop("path", None)
+        if given and way is not None:
+            raise ValueError(f"{self} got both `joints` and a `path`. Give one or the other.")
+        joints, path = self._joints, self._path
+        if way is not None or given is not None:
+            joints, path = (self._checked_joints(given), []) if way is None else ({}, self._checked_path(way))
         if properties.get("limits") is not None:
             properties.setdefault("enable_limits", True)
         super().set(**properties)
-        self._joints = joints
+        self._joints, self._path = joints, path
         return self
+
+    def _named(self) -> list[tuple[str, str]]:
+        steps = [step if isinstance(step, dict) else {"site": step} for step in self._path]
+        on_path = [(_ON_PATH[key], name) for step in steps for key, name in step.items() if key in _ON_PATH]
+        return [("joints", name) for name in self._joints] + on_path
+
+    def _rename(self, renamed: Callable[[str, str], str]) -> None:
+        def step(old: Any) -> Any:
+            if isinstance(old, str):
+                return renamed("sites", old)
+            return {key: renamed(_ON_PATH[key], value) if key in _ON_PATH else value for key, value in old.items()}
+
+        self._joints = {renamed("joints", name): powers for name, powers in self._joints.items()}
+        self._path = list(map(step, self._path))
+
+    def _checked_path(self, given: Any) -> list[Any]:
+        def step(one: Any) -> Any:
+            if not isinstance(one, Mapping):
+                return name_of(one, "sites")
+            if one.keys() == {"pulley"}:
+                return {"pulley": _DIVISOR.checked(str(self), one["pulley"]).item()}
+            if one.keys() - {"side"} != {"shape"}:
+                raise ValueError(
+                    f"{self}: a dict in a `path` has a `pulley`, or a `shape` and perhaps a `side`: {one}."
+                )
+            return {key: name_of(name, _ON_PATH[key]) for key, name in one.items() if name is not None}
+
+        path = list(map(step, given)) if isinstance(given, list | tuple) else []
+        letters = "".join("s" if isinstance(one, str) else "p" if "pulley" in one else "w" for one in path)
+        if not re.fullmatch("p?s(w?s)+(ps(w?s)+)*", letters):
+            raise ValueError(
+                f"{self}: a `path` is a list in which each branch has two sites or more, a pulley comes before a "
+                f"branch, and a shape lies between two sites. This is not: {given!r}."
+            )
+        return path
 
     def _checked_joints(self, given: Any) -> dict[str, tuple[float, ...]]:
         if not isinstance(given, Mapping) or not given:
@@ -84,6 +133,21 @@ class Tendon(Item):
         return joints
 
 
+class ContactPair(Item):
+    """Two shapes that collide whatever their filters say. `Scene.include_collision` makes one."""
+
+    _group = "pairs"
+
+    def __init__(self, name: str, shapes: Sequence[str]) -> None:
+        super().__init__(name)
+        self._shapes = tuple(shapes)
+
+    @property
+    def shapes(self) -> tuple[str, ...]:
+        """Their names."""
+        return self._shapes
+
+
 class Keyframe(NamedTuple):
     """A stored state of an imported model, as (name, numbers) pairs, so that it holds in a scene with more in it."""
 
@@ -91,6 +155,13 @@ class Keyframe(NamedTuple):
     qvel: tuple[tuple[str, tuple[float, ...]], ...]
     control: tuple[tuple[str, tuple[float, ...]], ...]  # By actuator.
     poses: tuple[tuple[str, tuple[float, ...]], ...]  # A position and a rotation, by mocap body.
+    activation: tuple[tuple[str, tuple[float, ...]], ...] = ()  # By actuator.
 
 
-KEYFRAME_GROUPS = {"qpos": "joints", "qvel": "joints", "control": "actuators", "poses": "bodies"}
+KEYFRAME_GROUPS = {
+    "qpos": "joints",
+    "qvel": "joints",
+    "control": "actuators",
+    "poses": "bodies",
+    "activation": "actuators",
+}

@@ -1,6 +1,6 @@
 """The named things in a scene. Each is its own handle."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -75,7 +75,7 @@ def unknown(name: str, group: str, known: Any) -> ValueError:
     return UnknownNameError(f"There is no {SINGULAR[group]} named {name!r}. {suggestion(name, known)}")
 
 
-def number_of(name: str, numbers: dict[str, int], group: str, user: object) -> int:
+def number_of(name: str, numbers: Mapping[str, int], group: str, user: object) -> int:
     if name not in numbers:
         raise UnknownNameError(f"{user}: {unknown(name, group, numbers)}")
     return numbers[name]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jointwise._solver import PAIR_PROPERTIES, Materials
+from jointwise._solver import Materials
 from jointwise.collision import (
     BOX,
     CAPSULE,
@@ -44,19 +44,27 @@ def pair_up(
     for names in scene._excluded:
         bonds[either_way(*(number_of(name, bodies, "bodies", "exclude_collision") for name in names))] = EXCLUDED
     kind, explicit, reach = np.array([shape._kind for shape in scene.shapes], int), {}, np.zeros(len(shapes))
-    for names, own in scene._included.items():
-        ends = [number_of(name, shapes, "shapes", "include_collision") for name in names]
+    for number, pair in enumerate(scene.pairs):
+        ends = [number_of(name, shapes, "shapes", "include_collision") for name in pair.shapes]
         if body[ends[0]] == body[ends[1]] or np.isin(kind[ends], GROUNDS).all():
             raise ValueError(
-                f"The shapes {names[0]!r} and {names[1]!r} cannot collide: neither can move against the other."
+                f"The shapes {pair.shapes[0]!r} and {pair.shapes[1]!r} cannot collide: they never move apart."
             )
-        explicit[either_way(*ends)] = [own.get(name, -1) for name in PAIR_PROPERTIES]
-        reach[ends] = np.maximum(reach[ends], own.get("margin", 0) / 2)
+        explicit[either_way(*ends)] = number
+        reach[ends] = np.maximum(reach[ends], pair.margin / 2)
     bond_keys, explicit_keys = np.array(sorted(bonds), int), np.array(sorted(explicit), int)
     bits = np.stack([fixed["collision_type"], fixed["collision_affinity"]], -1).astype(int)
     rules = Filter(kind, body, bits, bond_keys, np.array([bonds[key] for key in bond_keys], int), explicit_keys)
-    given = np.array([explicit[key] for key in explicit_keys], float).reshape(-1, len(PAIR_PROPERTIES))
-    materials = Materials(fixed["priority"].astype(int), fixed["slippery"].astype(bool), reach, given)
+    attraction = np.array([shape.adhesion_range for shape in scene.shapes]) * any(
+        "body" in one.transmission for one in scene.actuators
+    )
+    numbers, margins = (
+        np.array([explicit[key] for key in explicit_keys], int),
+        np.array([pair.margin for pair in scene.pairs]),
+    )
+    materials = Materials(
+        fixed["priority"].astype(int), fixed["slippery"].astype(bool), reach + attraction, attraction, numbers, margins
+    )
     return list_pairs(rules), np.array(joint_bond, int), materials
 
 

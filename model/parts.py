@@ -208,38 +208,6 @@ class Joint(Item):
         return to_quaternion(frame_along(axis, secondary))
 
 
-class Actuator(Item):
-    """A force or a servo on a joint or a tendon. `Scene.add_actuator` makes one."""
-
-    _group = "actuators"
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-        self._joint: str | None = None
-        self._tendon: str | None = None
-
-    @property
-    def joint(self) -> str | None:
-        """The name of the joint that it drives, or None."""
-        return self._joint
-
-    @property
-    def tendon(self) -> str | None:
-        """The name of the tendon that it drives, or None."""
-        return self._tendon
-
-    def set(self, **properties: Any) -> Self:
-        joint, tendon = properties.pop("joint", None), properties.pop("tendon", None)
-        if joint is not None and tendon is not None:
-            raise ValueError(f"{self} got both a `joint` and a `tendon`. Give one or the other.")
-        driven = self._joint, self._tendon
-        if joint is not None or tendon is not None:
-            driven = (name_of(joint, "joints"), None) if tendon is None else (None, name_of(tendon, "tendons"))
-        super().set(**properties)
-        self._joint, self._tendon = driven
-        return self
-
-
 COORDINATE_SIZES = {"free": (7, 6), "ball": (4, 3), "hinge": (1, 1), "slide": (1, 1)}  # In `qpos` and in `qvel`.
 
 

@@ -8,16 +8,22 @@ import numpy as np
 
 from jointwise._checks import POSITIVE, Property, suggestion, whole_number
 from jointwise._schema import PROPERTIES
-from jointwise._solver import MIXES, PAIR_PROPERTIES
+from jointwise._solver import CONES, MIXES
 
 from . import variables
+from .actuators import Actuator
 from .drivers import Car, Character, Controller
-from .fittings import Keyframe, Site, Tendon
+from .fittings import ContactPair, Keyframe, Site, Tendon
 from .items import Items, name_of
-from .parts import Actuator, Body, Coordinate, Joint
+from .parts import Body, Coordinate, Joint
+from .sensors import Sensor
 from .shapes import Shape
 
-_DT = Property("dt", 1.0, "s", "", POSITIVE)
+_NUMBERS = {
+    "dt": Property("dt", 1.0, "s", "", POSITIVE),
+    "impedance_ratio": Property("impedance_ratio", 1.0, "", "", POSITIVE),
+}
+_CHOICES = {"friction_mix": MIXES, "restitution_mix": MIXES, "friction_cone": CONES}
 _MOST = {"substeps": 10_000, "iterations": 10_000, "max_contacts": 100_000}
 
 
@@ -35,6 +41,8 @@ class SceneSpec:
     fluid_density: float
     fluid_viscosity: float
     wind: Any
+    friction_cone: str
+    impedance_ratio: float
 
     def __init__(
         self,
@@ -50,11 +58,13 @@ class SceneSpec:
         fluid_density: float = 0,
         fluid_viscosity: float = 0,
         wind: Any = (0, 0, 0),
+        friction_cone: str = "elliptic",
+        impedance_ratio: float = 1,
     ) -> None:
         self.dt, self.gravity, self.substeps, self.iterations = dt, gravity, substeps, iterations
         self.max_contacts, self.friction_mix, self.restitution_mix = max_contacts, friction_mix, restitution_mix
         self.fluid_density, self.fluid_viscosity, self.wind = fluid_density, fluid_viscosity, wind
-        self.softness = softness
+        self.softness, self.friction_cone, self.impedance_ratio = softness, friction_cone, impedance_ratio
         self._variables: dict[str, np.ndarray] = {}
         self._bodies: Items[Body] = Items("bodies")
         self._shapes: Items[Shape] = Items("shapes")
@@ -67,20 +77,21 @@ class SceneSpec:
         self._characters: Items[Character] = Items("characters")
         self._cars: Items[Car] = Items("cars")
         self._excluded: set[tuple[str, str]] = set()
-        self._included: dict[tuple[str, str], dict[str, float]] = {}  # Each pair's own properties.
+        self._pairs: Items[ContactPair] = Items("pairs")
+        self._sensors: Items[Sensor] = Items("sensors")
         self._coordinates: list[Coordinate] | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "dt":
-            value = _DT.checked("Scene", value).item()
+        if name in _NUMBERS:
+            value = _NUMBERS[name].checked("Scene", value).item()
         elif name in PROPERTIES["world"]:
             value = PROPERTIES["world"][name].checked("Scene", value)
             value = tuple(value.tolist()) if value.ndim else value.item()
         elif name in _MOST:
             if not (name == "max_contacts" and value is None):
                 value = whole_number(name, value, int(name != "max_contacts"), _MOST[name])
-        elif name in ("friction_mix", "restitution_mix") and value not in MIXES:
-            raise ValueError(f"`{name}` cannot be {value!r}. {suggestion(value, MIXES)}")
+        elif name in _CHOICES and value not in _CHOICES[name]:
+            raise ValueError(f"`{name}` cannot be {value!r}. {suggestion(value, _CHOICES[name])}")
         super().__setattr__(name, value)
 
     @property
@@ -112,6 +123,16 @@ class SceneSpec:
     def sites(self) -> Items[Site]:
         """The handles of its sites, by name and in the order in which they were added."""
         return self._sites
+
+    @property
+    def pairs(self) -> Items[ContactPair]:
+        """The handles of its explicit contact pairs, by name and in the order in which they were added."""
+        return self._pairs
+
+    @property
+    def sensors(self) -> Items[Sensor]:
+        """The handles of its sensors, by name and in the order in which they were added."""
+        return self._sensors
 
     @property
     def keyframes(self) -> tuple[str, ...]:
@@ -190,27 +211,35 @@ class SceneSpec:
     ) -> Actuator:
         """Drive a hinge or a slider by a force, or by a "position" (`kp`, `kd`) or "velocity" (`kd`) servo.
 
-        To drive a tendon, give `tendon` in place of `joint`.
+        In place of `joint`, give a `tendon`; a `site` and a `wrench`, perhaps with a `reference_site`; those two sites
+        and a slider-crank's `rod_length`; or a `body` to make adhesive. A ball or 6dof `joint` needs a `wrench` too.
         """
         self._actuators._require_unused(name)
-        if joint is None and properties.get("tendon") is None:
-            raise TypeError(f"Actuator {name!r} needs a `joint` or a `tendon` to drive.")
+        if joint is None and all(properties.get(key) is None for key in ("tendon", "site", "body")):
+            raise TypeError(f"Actuator {name!r} needs a `joint` or a `tendon` to drive, or a `site` or a `body`.")
         gains = {"gear": gear, "kp": kp, "kd": kd, "control_range": control_range, "force_range": force_range}
         return self._actuators._add(Actuator(name).set(joint=joint, kind=kind, **gains, **properties))
 
-    def add_tendon(self, name: str, joints: Mapping[Any, Any], **properties: Any) -> Tendon:
+    def add_tendon(self, name: str, joints: Mapping[Any, Any] | None = None, **properties: Any) -> Tendon:
         """Give some hinges and sliders one length: the sum of their positions, each times its coefficient.
 
         `joints` maps each to its coefficient, or to those of its first to fourth powers. With equal `limits`, such as
         (0, 0), the length is fixed, so one joint follows the others.
+
+        A spatial tendon has a `path` instead: a list of sites. Between two may stand `{"shape": ..., "side": ...}`,
+        a sphere or cylinder to wrap around. `{"pulley": divisor}` starts a branch whose length is divided by that.
         """
         self._tendons._require_unused(name)
         return self._tendons._add(Tendon(name).set(joints=joints or {}, **properties))
 
-    def add_site(self, name: str, body: str | Body, position: Any = None, rotation: Any = None) -> Site:
+    def add_site(
+        self, name: str, body: str | Body, position: Any = None, rotation: Any = None, **properties: Any
+    ) -> Site:
         """Mark a frame on a body, in that body's axes. It has a gyro and an accelerometer."""
         self._sites._require_unused(name)
-        return self._sites._add(Site(name).set(body=name_of(body, "bodies"), position=position, rotation=rotation))
+        return self._sites._add(
+            Site(name).set(body=name_of(body, "bodies"), position=position, rotation=rotation, **properties)
+        )
 
     def add_controller(self, body: str | Body, max_points: int = 16, functions: Sequence[Callable] = ()) -> Controller:
         """Let commands move a body while it is kinematic. `functions` are those that `Parametric` paths may use."""
@@ -235,26 +264,21 @@ class SceneSpec:
         self._excluded.add((name_of(body_a, "bodies"), name_of(body_b, "bodies")))
 
     def include_collision(
-        self,
-        shape_a: str | Shape,
-        shape_b: str | Shape,
-        *,
-        friction: float | None = None,
-        margin: float | None = None,
-        rolling_friction: float | None = None,
-        torsional_friction: float | None = None,
-    ) -> None:
+        self, shape_a: str | Shape, shape_b: str | Shape, *, name: str | None = None, **properties: Any
+    ) -> ContactPair:
         """Let two shapes collide whatever their `collision_type`, their bodies' joint and `exclude_collision` say.
 
-        The properties that are given are the pair's own, in place of the shapes'.
+        The properties that are given, such as `friction`, `margin` or `softness`, are the pair's own. Its `name` is by
+        default the shapes' in alphabetical order, with a slash between. It replaces an earlier pair of the same shapes.
         """
-        names = sorted(name_of(shape, "shapes") for shape in (shape_a, shape_b))
-        given = zip(PAIR_PROPERTIES, (friction, margin, rolling_friction, torsional_friction), strict=True)
-        self._included[names[0], names[1]] = {
-            name: PROPERTIES["shapes"][name].checked("include_collision", value).item()
-            for name, value in given
-            if value is not None
-        }
+        shapes = sorted(name_of(shape, "shapes") for shape in (shape_a, shape_b))
+        pair = ContactPair(name or "/".join(shapes), shapes).set(**properties)
+        earlier = [old.name for old in self._pairs if old.shapes == pair.shapes]
+        if pair.name not in earlier:
+            self._pairs._require_unused(pair.name)
+        for old in earlier:
+            del self._pairs._items[old]
+        return self._pairs._add(pair)
 
     def __repr__(self) -> str:
         counts = f"{len(self.bodies)} bodies, {len(self.joints)} joints, {len(self.actuators)} actuators"

@@ -10,7 +10,7 @@ from jointwise._schema import PROPERTIES, SINGULAR
 
 from .parts import FRAME, LAYER_PARTS
 
-KINDS = {singular: group for group, singular in SINGULAR.items()}
+KINDS = {singular: group for group, singular in SINGULAR.items() if PROPERTIES[group]}
 _FROM_SHAPES = ("mass", "inertia", "center_of_mass", "size")
 _FIELD = {"label": "", "description": "", "kind": None, "unit": "", "default": None, "range": None, "choices": None}
 

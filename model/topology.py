@@ -9,17 +9,19 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jointwise._schema import DRIVERS
-from jointwise._solver import Layout
+from jointwise._solver import FrictionCone, Layout
 from jointwise.collision import MOST_SHAPES, MeshData, gather
-from jointwise.joints import DEGREE, JointGraph, Terms, Transmissions, span
+from jointwise.joints import ACTUATOR_KINDS, USUAL_KINDS, JointGraph, span
 
 from .fittings import Keyframe
 from .items import number_of
 from .pairing import contact_room, pair_up
 from .scene import SceneSpec
+from .sensors import SensorSpec
 from .shapes import Shape
+from .transmissions import resolve_tendons, resolve_transmissions, solved_tendons
 
-MOST_BODIES, MOST_TENDONS = 10_000, 256
+MOST_BODIES, MOST_TENDONS, MOST_SOLVED_TENDONS = 10_000, 4096, 256
 MOST_GEOMETRY_BYTES = 256 << 20
 
 
@@ -34,6 +36,9 @@ class Topology:
     actuators: tuple[str, ...]
     tendons: tuple[str, ...]
     sites: tuple[str, ...]
+    pairs: tuple[str, ...]
+    sensors: tuple[SensorSpec, ...]
+    site_zones: tuple[tuple[str, tuple[float, ...]], ...]  # Each one's shape and size.
     keyframes: tuple[tuple[str, Keyframe], ...]
     controllers: tuple[str, ...]
     characters: tuple[str, ...]
@@ -63,7 +68,7 @@ class Topology:
 
     @cached_property
     def numbers(self) -> dict[str, dict[str, int]]:
-        groups = ("bodies", "shapes", "joints", "actuators", "tendons", "sites", *DRIVERS)
+        groups = ("bodies", "shapes", "joints", "actuators", "tendons", "sites", "pairs", *DRIVERS)
         return {group: {name: i for i, name in enumerate(getattr(self, group))} for group in groups}
 
     @cached_property
@@ -71,36 +76,44 @@ class Topology:
         return tuple(dict.fromkeys(function for own in self.controller_functions for function in own))
 
 
-def resolve(scene: SceneSpec, backend: str, level_parallel: bool) -> Topology:
+def resolve(scene: SceneSpec, backend: str, level_parallel: bool, records_acceleration: bool) -> Topology:
     if not len(scene.bodies) + len(scene.joints):
         raise ValueError("The scene is empty. See `add_body`.")
     for group, most in (("bodies", MOST_BODIES), ("shapes", MOST_SHAPES), ("tendons", MOST_TENDONS)):
         if (count := len(getattr(scene, group))) > most:
             raise ValueError(f"A scene can have at most {most:,} {group}, not {count:,}. Use fewer.")
-    bodies = {name: i for i, name in enumerate(scene.bodies.names)}
-    joints = {name: i for i, name in enumerate(scene.joints.names)}
+    if (solved := solved_tendons(scene)) > MOST_SOLVED_TENDONS:
+        raise ValueError(
+            f"A scene can have at most {MOST_SOLVED_TENDONS} tendons that are made of joints or that have limits, "
+            f"springs or servos, not {solved:,}. Use fewer."
+        )
+    groups = "bodies", "joints", "shapes", "sites", "tendons"
+    numbers = {group: {name: i for i, name in enumerate(getattr(scene, group).names)} for group in groups}
+    bodies, joints = numbers["bodies"], numbers["joints"]
     graph, solver_joint = _joint_graph(scene, bodies)
-    transmissions = _transmissions(scene, joints, solver_joint)
+    transmissions = resolve_transmissions(scene, numbers, solver_joint)
+    terms, segments = resolve_tendons(scene, numbers, solver_joint)
+    kinds = {*USUAL_KINDS, *(actuator.kind for actuator in scene.actuators)}
     driving = transmissions.joint >= 0
     graph.actuated[transmissions.joint[driving], transmissions.axis[driving]] = True
     listed = list(scene.joints)
     anchored = [body.type != "dynamic" for body in scene.bodies]
     scripted, characters, cars = (_driven(scene, group, bodies) for group in DRIVERS)
-    forest = span(
-        graph, anchored, [listed[lead].enabled for lead in graph.lead], [*characters, *cars], len(scene.tendons)
-    )
+    forest = span(graph, anchored, [listed[lead].enabled for lead in graph.lead], [*characters, *cars], solved)
 
     shape_body = np.array([bodies[shape._body or ""] for shape in scene.shapes], int)
     shape_kind = np.array([shape._kind for shape in scene.shapes], int)
     fixed = {name: np.array([getattr(shape, name) for shape in scene.shapes]) for name in _SHAPE_CONSTANTS}
     pairs, joint_bond, materials = pair_up(scene, graph, shape_body, fixed)
-    meshes = _distinct_meshes(scene)
+    meshes, has_solref = _distinct_meshes(scene), any(item.solref.any() for item in (*scene.shapes, *scene.pairs))
     layout = Layout(
         bodies=len(bodies),
         graph=graph,
         forest=forest,
         transmissions=transmissions,
-        terms=_terms(scene, joints, solver_joint),
+        actuator_kinds=tuple(kind for kind in ACTUATOR_KINDS if kind in kinds),
+        terms=terms,
+        segments=segments,
         site_body=np.array([number_of(site.body, bodies, "bodies", site) for site in scene.sites], int),
         shape_body=shape_body,
         shape_kind=shape_kind,
@@ -116,7 +129,9 @@ def resolve(scene: SceneSpec, backend: str, level_parallel: bool) -> Topology:
         friction_mix=scene.friction_mix,
         restitution_mix=scene.restitution_mix,
         level_parallel=level_parallel,
-        is_soft=scene.softness > 0,
+        is_soft=scene.softness > 0 or any(pair.softness > 0 for pair in scene.pairs),
+        cone=FrictionCone(scene.friction_cone == "pyramidal", scene.impedance_ratio) if has_solref else None,
+        records_acceleration=records_acceleration,
         drag_axes=_principal_axes(scene) if scene.fluid_density or scene.fluid_viscosity else None,
     )
     return Topology(
@@ -127,6 +142,9 @@ def resolve(scene: SceneSpec, backend: str, level_parallel: bool) -> Topology:
         actuators=scene.actuators.names,
         tendons=scene.tendons.names,
         sites=scene.sites.names,
+        pairs=scene.pairs.names,
+        sensors=tuple(sensor._spec() for sensor in scene.sensors),
+        site_zones=tuple((site.shape, tuple(site.size.tolist())) for site in scene.sites),
         keyframes=tuple(scene._keyframes.items()),
         controllers=scene.controllers.names,
         characters=scene.characters.names,
@@ -155,7 +173,15 @@ def resolve(scene: SceneSpec, backend: str, level_parallel: bool) -> Topology:
     )
 
 
-_SHAPE_CONSTANTS = ("density", "color", "collision_type", "collision_affinity", "priority", "slippery")
+_SHAPE_CONSTANTS = (
+    "density",
+    "color",
+    "collision_type",
+    "collision_affinity",
+    "priority",
+    "slippery",
+    "adhesion_range",
+)
 
 
 def _distinct_meshes(scene: SceneSpec) -> tuple[MeshData | None, ...]:
@@ -231,39 +257,3 @@ def _joint_graph(scene: SceneSpec, bodies: dict[str, int]) -> tuple[JointGraph, 
         actuated=np.zeros(members.shape, bool),
     )
     return graph, solver_joint
-
-
-def _dof(
-    scene: SceneSpec, name: str, joints: dict[str, int], solver_joint: list[int], user: object
-) -> tuple[int, int, int]:
-    """The solver's joint, the axis and the sign of a hinge or a slider."""
-    number, joint = number_of(name, joints, "joints", user), scene.joints[name]
-    if joint.type not in ("hinge", "slider"):
-        raise ValueError(f"{user} drives {joint}, which is {joint.type!r}. It must be a hinge or a slider.")
-    return solver_joint[number], *(joint._share or (3 if joint.type == "hinge" else 0, 1))
-
-
-def _transmissions(scene: SceneSpec, joints: dict[str, int], solver_joint: list[int]) -> Transmissions:
-    rows, tendons = [], {name: i for i, name in enumerate(scene.tendons.names)}
-    for actuator in scene.actuators:
-        if actuator.kind == "velocity" and actuator.kp > 0 and actuator.kd == 0:
-            raise ValueError(f"{actuator} is a velocity servo, whose gain is `kd`, but it has only `kp`.")
-        if actuator.joint is None:
-            tendon = -1 if actuator.tendon is None else number_of(actuator.tendon, tendons, "tendons", actuator)
-            rows.append((-1, 0, 1, tendon, 0.0))
-        else:
-            dof = _dof(scene, actuator.joint, joints, solver_joint, actuator)
-            rows.append((*dof, -1, scene.joints[actuator.joint]._reference))
-    number, axis, sign, pulled, reference = np.array(rows, float).reshape(-1, 5).T
-    return Transmissions(number.astype(int), pulled.astype(int), axis.astype(int), sign, reference)
-
-
-def _terms(scene: SceneSpec, joints: dict[str, int], solver_joint: list[int]) -> Terms:
-    counts = np.array([len(tendon._joints) for tendon in scene.tendons], int)
-    size = len(counts), counts.max(initial=0)
-    terms = Terms(counts, np.zeros(size, int), np.zeros(size, int), np.zeros((*size, DEGREE)))
-    for t, tendon in enumerate(scene.tendons):
-        for i, (name, powers) in enumerate(tendon._joints.items()):
-            terms.joint[t, i], terms.axis[t, i], sign = _dof(scene, name, joints, solver_joint, tendon)
-            terms.coefficients[t, i, : len(powers)] = np.multiply(powers, sign ** np.arange(1, len(powers) + 1))
-    return terms

@@ -3,7 +3,7 @@
 Defaults, checks, allocation, resets, saving, the kernel's tables, the views and docs/properties.md follow from here.
 """
 
-from .bodies import BODY_TYPES, DYNAMIC, KINEMATIC, STATIC, BodyArrays, ShapeArrays
+from .bodies import BODY_TYPES, DYNAMIC, KINEMATIC, SITE_SHAPES, STATIC, BodyArrays, ShapeArrays
 from .drivers import MOVE, CarArrays, CharacterArrays, ControllerArrays
 from .field import PARAMETER, READING, STATE, WARM_START, Group
 from .joints import JointState
@@ -22,6 +22,7 @@ __all__ = [
     "PROPERTIES",
     "READING",
     "SINGULAR",
+    "SITE_SHAPES",
     "STATE",
     "STATIC",
     "WARM_START",

@@ -1,11 +1,20 @@
 """Bodies, and the shapes and sites that are fixed to them."""
 
-from jointwise._checks import BITS, BYTE, FRACTION, INERTIA, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE
+import numpy as np
+
+from jointwise._checks import BITS, BYTE, FRACTION, INERTIA, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Rule
 
 from .field import FIXED, IDENTITY, PARAMETER, READING, STATE, ZERO, Group, declare, internal
 
 BODY_TYPES = ("static", "dynamic", "kinematic")
 STATIC, DYNAMIC, KINEMATIC = range(3)
+SITE_SHAPES = ("sphere", "capsule", "ellipsoid", "cylinder", "box")
+_OWN = Rule("finite and at least 0, or -1", lambda x: ((x >= 0) & (x < np.inf)) | (x == -1), (-1, np.inf))
+_SOLREF = Rule(
+    "two finite numbers that are both above 0, or both at most 0",
+    lambda x: (abs(x) < np.inf) & ((x > 0).all(-1, keepdims=True) | (x <= 0).all(-1, keepdims=True)),
+)
+_SOLIMP = (0.9, 0.95, 0.001, 0.5, 2.0)
 _UNIT_MATRIX = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 
@@ -42,6 +51,8 @@ class BodyArrays(Group):
     masks = declare(PARAMETER, 17, "", "Bits 1 to 4 select static bodies by their layers, and 5 to 8 moving ones.",
         BYTE, label="Masks (collides with)", section="Collision filtering > If dynamic or kinematic")
 
+    acceleration = internal(READING, (0.0,) * 6, "m/s², rad/s²", "Of the centre of mass, and then angular.",
+        optional=True, since=2)
     rounding = internal(STATE, ZERO, "m", "What `position` could not hold of its moves, as in Kahan's summation.")
     # fmt: on
 
@@ -65,6 +76,13 @@ class ShapeArrays(Group):
         since=2)
     restitution = declare(PARAMETER, 0.0, "", "Mixed by the scene's `restitution_mix`.", FRACTION)
     margin = declare(PARAMETER, 0.0, "m", "Contact begins this far outside the surface.", NOT_NEGATIVE)
+    solref = declare(PARAMETER, (0.0, 0.0), "s", "Makes its contacts soft, as in MuJoCo: a time constant and a damping "
+        "ratio, or a stiffness and a damping that are both negative. Zeros are rigid.", _SOLREF, optional=True, since=2)
+    solimp = declare(PARAMETER, _SOLIMP, "", "With a `solref`: the least and the most impedance, the overlap at which "
+        "it is most, and the midpoint and the power of the curve between.", NOT_NEGATIVE, optional=True, since=2)
+    inverse_weight = declare(PARAMETER, -1.0, "1/kg", "With a `solref`: the more, the further a force sinks it. -1 is "
+        "one over its body's mass.", _OWN, optional=True, since=2)
+    adhesion_range = declare(FIXED, 0.0, "m", "An adhesion actuator pulls across a gap this wide.", NOT_NEGATIVE)
     density = declare(FIXED, 1000.0, "kg/m³", "Gives the body its default mass.", NOT_NEGATIVE)
     color = declare(FIXED, (0.7, 0.7, 0.7, 1.0), "", "Red, green, blue and, optionally, opacity.", FRACTION)
 
@@ -85,5 +103,24 @@ class SiteArrays(Group):
     local_position = declare(PARAMETER, ZERO, "m", "In the body's axes. `add_site` calls it `position`.")
     local_rotation = declare(PARAMETER, IDENTITY, "", "Relative to the body. `add_site` calls it `rotation`.", UNIT)
 
+    shape = declare(FIXED, "sphere", "", "Of the zone in which its sensors count contacts.", choices=SITE_SHAPES)
+    size = declare(FIXED, (0.005,) * 3, "m", "Of that zone, as a shape's. An ellipsoid has three radii.", NOT_NEGATIVE)
+
     acceleration = internal(READING, ZERO, "m/s²", "In world axes.")
+    # fmt: on
+
+
+class PairArrays(Group):
+    """Explicit pairs of shapes. Where a value is -1, the shapes' holds."""
+
+    # fmt: off
+    friction = declare(PARAMETER, -1.0, "", "In place of the mix of the shapes'. -1 keeps that.", _OWN, since=2)
+    rolling_friction = declare(PARAMETER, -1.0, "m", "Likewise.", _OWN, since=2)
+    torsional_friction = declare(PARAMETER, -1.0, "m", "Likewise.", _OWN, since=2)
+    softness = declare(PARAMETER, -1.0, "s", "In place of the world's. -1 keeps that.", _OWN, since=2)
+    solref = declare(PARAMETER, (0.0, 0.0), "s", "In place of the mix of the shapes'. Zeros keep that.", _SOLREF,
+        optional=True, since=2)
+    solimp = declare(PARAMETER, _SOLIMP, "", "It counts if the pair has a `solref`.", NOT_NEGATIVE, optional=True,
+        since=2)
+    margin = declare(FIXED, -1.0, "m", "In place of the sum of the shapes'. -1 keeps that.", _OWN)
     # fmt: on

@@ -3,7 +3,7 @@
 from math import inf, pi
 
 from jointwise._checks import EULER_LIMITS, HALF_ANGLE, LIMITS, NOT_NEGATIVE, RANGE, THRESHOLD
-from jointwise.joints import ACTUATOR_KINDS, JOINT_TYPES, MOTIONS
+from jointwise.joints import ACTUATOR_KINDS, DYNAMICS, JOINT_TYPES, MOTIONS
 
 from .field import FIXED, IDENTITY, ONES, PARAMETER, READING, STATE, WARM_START, ZERO, Group, declare, internal
 
@@ -88,6 +88,7 @@ class JointState(Group):
     force = internal(WARM_START, ZERO, "N", "On A. The next step takes its geometric stiffness from it.")
     position_force = internal(WARM_START, ZERO, "N", "What the position pass added to that, where loops pull.",
         key="drag")
+    was_open = internal(WARM_START, False, "", "It closes a loop, and had a gap when the last step began.", since=2)
     torque = internal(READING, ZERO, "N·m", "On A, about the anchor.")
     # fmt: on
 
@@ -130,6 +131,19 @@ class ActuatorArrays(Group):
     bias = declare(PARAMETER, 0.0, "", "A constant force.")
     control_range = declare(PARAMETER, _NO_RANGE, "", "The control is clamped to it.", RANGE)
     force_range = declare(PARAMETER, _NO_RANGE, "", "The force is clamped to it, before `gear`.", RANGE)
+
+    parameters = declare(PARAMETER, (0.0,) * 10, "", "Of a kind other than force, position and velocity.",
+        optional=True, since=2)
+
+    dynamics = declare(FIXED, "none", "", "With any, the activation follows the control and drives the force.",
+        choices=DYNAMICS, section="Activation")
+    activation = declare(STATE, 0.0, "", "In the units of the control.", optional=True, since=2)
+    activation_range = declare(PARAMETER, _NO_RANGE, "", "The activation is clamped to it.", RANGE, optional=True,
+        since=2)
+    time_constants = declare(PARAMETER, (0.01, 0.04, 0.0), "s",
+        "A filter's is the first. A muscle rises by that and falls by the second, and the third blends the two.",
+        NOT_NEGATIVE, optional=True, since=2)
+    early_activation = declare(FIXED, False, "", "The force takes the activation at the end of the step.")
 
     force = internal(READING, 0.0, "N, N·m", "Before `gear`.")
     # fmt: on

@@ -6,7 +6,7 @@ from jax import Array
 
 from jointwise._checks import Property, suggestion
 
-from .bodies import BodyArrays, ShapeArrays, SiteArrays
+from .bodies import BodyArrays, PairArrays, ShapeArrays, SiteArrays
 from .drivers import CarArrays, CharacterArrays, ControllerArrays
 from .field import STATE, Group, Record
 from .joints import ActuatorArrays, JointArrays, JointState, TendonArrays
@@ -16,7 +16,7 @@ Changes = dict[str, dict[str, Any]]  # New arrays, by group and name.
 
 
 class State(Record):
-    """A scene with no tendons, sites, drivers or variables lacks those groups, so no call has to pass them."""
+    """A scene with no tendons, sites, pairs, drivers or variables lacks those groups, so no call has to pass them."""
 
     world: WorldArrays
     bodies: BodyArrays
@@ -27,6 +27,7 @@ class State(Record):
     contacts: ContactArrays
     tendons: TendonArrays
     sites: SiteArrays
+    pairs: PairArrays
     controllers: ControllerArrays
     characters: CharacterArrays
     cars: CarArrays
@@ -49,6 +50,7 @@ State._register({group: _SAVED_AS.get(group, group) for group in State.__annotat
 
 GROUPS: dict[str, type[Group]] = {group: kind for group, kind in State.__annotations__.items() if group != "variables"}
 PROPERTIES = {group: rows for group, kind in GROUPS.items() if (rows := kind.properties())}
+PROPERTIES["sensors"] = {}  # They have options, which are fixed, and no arrays.
 SINGULAR = {group: "body" if group == "bodies" else group.removesuffix("s") for group in PROPERTIES}
 _ALSO_WRITTEN = {  # Their items and views handle these themselves.
     "bodies": ("static_layers", "moving_layers"),

@@ -1,20 +1,23 @@
 """One world's step, as a fused kernel."""
 
+from .bodies import Bodies
 from .bounds import Bounds
 from .cars import WHEELS, wheel_mount
 from .kernels import kernel_of
-from .layout import MIXES, PAIR_PROPERTIES, Layout, Materials
+from .layout import CONES, MIXES, FrictionCone, Layout, Materials
 from .rays import Targets
 from .script import SCRIPT_STEPS, Cue
 from .step import step_kernel, step_settings
 
 __all__ = [
+    "CONES",
     "MIXES",
-    "PAIR_PROPERTIES",
     "SCRIPT_STEPS",
     "WHEELS",
+    "Bodies",
     "Bounds",
     "Cue",
+    "FrictionCone",
     "Layout",
     "Materials",
     "Targets",

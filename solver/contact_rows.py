@@ -34,6 +34,7 @@ class ContactRow(NamedTuple):
     least_speeds: Array
     delay: Array
     lift: Array | None
+    compliance: Array | None
     friction: Array
     normal_mass: Array
     tangent_mass: Array
@@ -59,8 +60,8 @@ class ContactRow(NamedTuple):
 
 def row_fields(layout: Layout) -> ContactRow:
     vector, real = Table.field(3), Table.field()
-    lift = real if layout.is_soft else None
-    return ContactRow(vector, vector, Table.field(2), real, lift, real, real, real, vector, real, vector)
+    lift, two = real if layout.is_soft or layout.cone else None, Table.field(2)
+    return ContactRow(vector, vector, two, real, lift, layout.cone and two, real, real, real, vector, real, vector)
 
 
 @jax.jit
@@ -90,6 +91,10 @@ def make_row(
         opening = jnp.where(contact.lift > 0, 0, opening)
     impulse = impulse * (release / (release + jnp.maximum(opening - _OPENING, 0)))
     crushing = jnp.where(contact.gap < -_CRUSHED, jnp.maximum(-dot(normal, contact.velocity), 0), 0)
+    if contact.compliance is not None:  # Its force follows from its overlap, and needs none of the guards.
+        rigid = contact.compliance[0] == 0
+        along, softer = along + contact.compliance[0], softer + contact.compliance[1]
+        crushing, piled = jnp.where(rigid, crushing, 0), rigid & piled
     impulse = impulse * (_CRUSH_SPEED / (_CRUSH_SPEED + crushing))
     normal_impulse = jnp.where(along > least, jnp.maximum(dot(impulse, normal), 0), 0)
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
@@ -101,6 +106,7 @@ def make_row(
         least_speeds=jnp.stack([jnp.where(held, jnp.maximum(lasting, 0), lasting), moving]),
         delay=contact.delay,
         lift=contact.lift,
+        compliance=contact.compliance,
         friction=contact.friction,
         normal_mass=normal_mass,
         tangent_mass=tangent_mass,
@@ -114,6 +120,9 @@ def make_row(
 def solve_normal(row: ContactRow, velocity: Array, phase: Array) -> Array:
     """The new normal impulse."""
     least, opening = jnp.where(phase == VELOCITY_PASS, *row.least_speeds), dot(row.normal, velocity)
+    if row.compliance is not None:
+        velocity += row.compliance[1] * row.friction_impulse
+        least -= row.compliance[0] * row.normal_impulse
     if row.lift is not None:
         least += row.lift * norm(velocity - row.normal * opening)
     return jnp.maximum(row.normal_impulse + row.normal_mass * (least - opening), 0)
@@ -128,6 +137,8 @@ def solve_friction(row: ContactRow, velocity: Array, normal_impulse: Array, phas
 
     # Until it hits, nothing holds the position back.
     free_slip = row.velocity * jnp.where(phase == VELOCITY_PASS, 0, row.delay)
+    if row.compliance is not None:
+        velocity += row.compliance[1] * row.friction_impulse
     # The normal impulse comes in last, so that the rest need not wait for it.
     impulse = across(row.friction_impulse - row.tangent_mass * (velocity - free_slip))
     more = normal_impulse - row.normal_impulse

@@ -5,7 +5,7 @@ Contacts are speculative (Catto, 2013): one is made before its shapes touch, and
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,14 @@ import numpy as np
 from jax import Array
 
 from jointwise._checks import Error
-from jointwise.collision import ROUND, ContactBuffer, Pair, PlacedShape, Point, Search, SweepAndPrune, key_of
+from jointwise.collision import ROUND, ContactBuffer, Pair, PlacedShape, Point, Search, SweepAndPrune, key_of, shapes_of
 from jointwise.fuse import Table, each, routine, when
-from jointwise.joints import Trees, decay, least_speeds, position_noise, soft_speeds
+from jointwise.joints import Actuators, Trees, decay, least_speeds, position_noise, soft_speeds
 from jointwise.spatial import axes_of, cross, dot, multiply, norm, point_velocity, ratio, rotate, shift_twist
 
 from .bodies import Bodies
 from .flags import flag
+from .impedance import soft_law
 from .layout import Layout
 from .materials import PairMaterial, pair_filter
 
@@ -46,21 +47,35 @@ class Contact(NamedTuple):
     spin_friction: Array  # Rolling and torsional.
     delay: Array  # The part of the step that passes before it hits.
     lift: Array | None  # If soft: how fast it opens for each unit of sliding speed, as MuJoCo's convex friction does.
+    compliance: Array | None  # If it has a `solref`: the speed that a unit impulse gives way by, along and across.
 
 
 class ContactFinder:
     """`search_listed` is the schedule's."""
 
-    def __init__(
-        self, layout: Layout, data: Table, bodies: Bodies, trees: Trees, softness: Array | None, search_listed: Callable
-    ) -> None:
+    def __init__(self, layout: Layout, data: Table, bodies: Bodies, trees: Trees, search_listed: Callable) -> None:
         self._layout, self._data, self._bodies, self._trees = layout, data, bodies, trees
-        self._softness, self._search_listed = softness, search_listed
+        self._search_listed = search_listed
         self._body_of, self._materials = Table.constant(layout.shape_body), Table.constant(layout.materials)
         index, flag, vector, real = Table.field(dtype=int), Table.field(dtype=bool), Table.field(3), Table.field()
-        lift = real if layout.is_soft else None
+        lift = real if layout.is_soft or layout.cone else None
+        two = Table.field(2)
         row = Contact(
-            index, index, index, flag, vector, vector, vector, vector, real, real, *[Table.field(2)] * 2, real, lift
+            index,
+            index,
+            index,
+            flag,
+            vector,
+            vector,
+            vector,
+            vector,
+            real,
+            real,
+            two,
+            two,
+            real,
+            lift,
+            layout.cone and two,
         )
         can_overflow = layout.max_contacts < layout.pairs.most_points
         self.buffer = ContactBuffer(layout.max_contacts, row, can_overflow, layout.usual_contacts)
@@ -80,11 +95,21 @@ class ContactFinder:
         flag(self._data.world, buffer.overflow[()], Error.CONTACT_OVERFLOW)
         routine(partial(buffer.inherit, self._data.contacts))(self._data.world.contacts[()])
 
+    def attraction(self, a: Array, b: Array) -> Any:
+        """The gap within which adhesion acts between two shapes."""
+        reaches = self._materials.attraction
+        return jnp.maximum(reaches[a], reaches[b]) if self._layout.materials.attraction.any() else 0.0
+
+    def adhere(self, actuators: Actuators) -> None:
+        actuators.adhere(self.buffer, lambda key: self.attraction(*shapes_of(key)) + _SKIN)
+
     def _place_shapes(self) -> tuple[Table[PlacedShape], Table]:
         """Also returns each shape's arm from its body's centre."""
         layout, bodies, body_of, h = self._layout, self._bodies, self._body_of, self._bodies.h
         count, vector, real = len(layout.shape_body), Table.field(3), Table.field()
-        placed = Table.empty(count, PlacedShape(vector, Table.field(3, 3), vector, *[real] * 4, Table.field(6)))
+        placed = Table.empty(
+            count, PlacedShape(vector, Table.field(3, 3), vector, real, real, real, real, Table.field(6))
+        )
         arms, is_round = Table.empty(count, vector), Table.constant(np.isin(layout.shape_kind, ROUND))
 
         def place(s: Array) -> None:
@@ -113,7 +138,7 @@ class ContactFinder:
         frames, change, gait, h = self._bodies.frames, self._trees.change, self._bodies.gait, self._bodies.h
         first, second = pair.shape_a, pair.shape_b
         a, b, center = self._body_of[first], self._body_of[second], placed.center[first]
-        material = PairMaterial(self._layout, self._materials, self._data.shapes, pair)
+        material = PairMaterial(self._layout, self._materials, self._data, pair)
         position, normal, gap, shift = point
         position -= normal * jnp.maximum(-gap / 2 - placed.radius[first], 0)  # A longer arm would swamp float32.
         arm_a, arm_b = arms[first] + position, arms[second] + (center - placed.center[second]) + position + shift
@@ -122,19 +147,24 @@ class ContactFinder:
         gain = -dot(normal, point_velocity(change[a], arm_a) - point_velocity(change[b], arm_b))
         gap = gap - material.margin()
         travel = h * jnp.maximum(approach + jnp.maximum(gain, 0), 0)
-        whipped, walking, stride = placed.whip[first] + placed.whip[second], False, 0
+        whipped = placed.whip[first] + placed.whip[second]
+        walking: Any = False
+        stride: Any = 0
         if gait is not None:
             walking, stride = gait.walking[a] | gait.walking[b], gait.reach[a] + gait.reach[b]
+
+        stride += self.attraction(first, second)
 
         def insert() -> None:
             slop = jnp.minimum(_SLOP, 0.02 * placed.radius[first])
             restitution = jnp.where(walking, 0, material.restitution())
             rigid, slip, yielding = least_speeds(gap, position_noise(center), slop, h), velocity, None
             speeds, (hits, delay) = jnp.stack(rigid), _impact(gap, approach, gain, h)
-            if self._softness is not None:
-                *soft, yielding = soft_speeds(gap, -approach, rigid, self._softness, h)
+            if self._layout.is_soft:
+                softness = material.softness()
+                *soft, yielding = soft_speeds(gap, -approach, rigid, softness, h)
                 # Friction stops a slip at the same pace, however short the part of the step in which they overlap.
-                kept = jnp.where(self._softness > 0, decay(h / jnp.maximum(self._softness, 1e-4 * h)) ** 2, 0)
+                kept = jnp.where(softness > 0, decay(h / jnp.maximum(softness, 1e-4 * h)) ** 2, 0)
                 speeds, slip = jnp.stack(soft), velocity - (velocity + normal * approach) * kept
             speeds = when(
                 restitution > 0, lambda own: _bounce(own, hits, gap, approach, gain, delay, restitution, h), speeds
@@ -147,19 +177,28 @@ class ContactFinder:
             slip += cross(frames.twist[a][3:] + frames.twist[b][3:], back)
             lift = None if yielding is None else friction * yielding
             ends = key_of(first, second), a, b, gap < travel, arm_a + back, arm_b - back
-            add(
-                Contact(
-                    *ends,
-                    normal,
-                    slip,
-                    gap,
-                    friction,
-                    speeds,
-                    jnp.where(walking, 0, material.spin_friction()),
-                    delay,
-                    lift,
-                )
+            spin_friction = jnp.where(walking, 0, material.spin_friction())
+            contact = Contact(*ends, normal, slip, gap, friction, speeds, spin_friction, delay, lift, None)
+            add(soften(contact) if self._layout.cone else contact)
+
+        def soften(rigid: Contact) -> Contact:
+            """Until it overlaps it has no force, and is only kept from passing through."""
+            assert self._layout.cone
+            (solref, solimp), weight = material.solref_and_solimp(), material.inverse_weight(self._bodies, a, b)
+            law = soft_law(solref, solimp, weight, rigid.friction, self._layout.cone, gap, -approach, h)
+            thickness = jnp.where(placed.size[first] > 0, placed.size[first], np.inf).min()
+            least = jnp.where(gap < 0, law.least_speed, -(gap + thickness) / h)
+            soft = rigid._replace(
+                velocity=velocity - (velocity + normal * approach) * law.kept,
+                arm_a=arm_a,
+                arm_b=arm_b,
+                least_speeds=jnp.stack([least, least]),
+                delay=0 * gap,
+                lift=jnp.where(gap < 0, rigid.friction, 0),
+                compliance=law.compliance,
             )
+            rigid = rigid._replace(lift=0 * gap if rigid.lift is None else rigid.lift, compliance=0 * law.compliance)
+            return jax.tree.map(partial(jnp.where, (solref[0] != 0) & jnp.logical_not(walking)), soft, rigid)
 
         when(gap < _SPECULATIVE_STEPS * travel + _SPECULATIVE_SPEED * h + _SKIN + stride + whipped, insert)
 

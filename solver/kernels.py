@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,20 @@ _PACKAGES: tuple[str | Path, ...] = (
 _SOURCE = source_digest([*_PACKAGES, *sys.modules["jointwise"].__path__])
 
 
-@lru_cache(maxsize=16)
+@cache
+def _source_beside(file: str) -> bytes | None:
+    return source_digest([Path(file).parent])
+
+
+@lru_cache(maxsize=64)
 def kernel_of(function: Callable[..., None], layout: Layout, *options: Any) -> Kernel:
     """`function(layout, *options, *tables, *settings)`, where the options are plain numbers, strings and tuples."""
-    identity = _SOURCE and digest(_SOURCE, function.__module__, function.__qualname__, layout.digest, options)
+    identity = _SOURCE and digest(
+        _SOURCE,
+        _source_beside(function.__code__.co_filename),
+        function.__module__,
+        function.__qualname__,
+        layout.digest,
+        options,
+    )
     return Kernel(partial(function, layout, *options), identity)

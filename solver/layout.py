@@ -9,17 +9,26 @@ import jax
 import numpy as np
 
 from jointwise.collision import GROUNDS, MeshTables, Pairs
-from jointwise.joints import Forest, JointGraph, Terms, Transmissions
+from jointwise.joints import Forest, JointGraph, Segments, Terms, Transmissions
 
-PAIR_PROPERTIES = ("friction", "margin", "rolling_friction", "torsional_friction")
 MIXES = ("geometric", "max", "min", "mean")
+CONES = ("elliptic", "pyramidal")
 
 
 class Materials(NamedTuple):
     priority: np.ndarray
     slippery: np.ndarray
     reach: np.ndarray  # Half the widest margin of each shape's explicit pairs.
-    explicit: np.ndarray  # (pairs, 4): each one's own `PAIR_PROPERTIES`, or -1 for the shapes'.
+    attraction: np.ndarray  # How far beyond each shape its body's adhesion acts.
+    explicit: np.ndarray  # For each explicit pair, in the order of their keys: its number in the scene.
+    margins: np.ndarray  # By that number: its own margin, or -1 for the shapes'.
+
+
+class FrictionCone(NamedTuple):
+    """How the softness of friction follows from that along the normal, as MuJoCo's `cone` and `impratio` say."""
+
+    is_pyramidal: bool
+    impedance_ratio: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +37,9 @@ class Layout:
     graph: JointGraph
     forest: Forest
     transmissions: Transmissions
+    actuator_kinds: tuple[str, ...]
     terms: Terms
+    segments: Segments
     site_body: np.ndarray
     shape_body: np.ndarray
     shape_kind: np.ndarray
@@ -45,6 +56,8 @@ class Layout:
     restitution_mix: str
     level_parallel: bool  # The schedule of the sweeps.
     is_soft: bool
+    cone: FrictionCone | None  # In a scene where some contacts have a `solref`.
+    records_acceleration: bool  # Of the bodies.
     drag_axes: np.ndarray | None  # Each body's principal axes, in a scene that has a fluid.
 
     @cached_property

@@ -10,20 +10,22 @@ from jointwise._schema import STATIC
 from jointwise.collision import Pair, effective_filter, filters_meet
 from jointwise.fuse import Table, each
 from jointwise.joints import Joints
+from jointwise.spatial import ratio
 
 from .bodies import Bodies
+from .impedance import mixed_solref
 from .layout import Layout, Materials
 
 
 class PairMaterial:
     """An explicit pair's own values come first, then those of the shape with the higher priority, and then the mix."""
 
-    def __init__(self, layout: Layout, materials: Table[Materials], shapes: Table, pair: Pair) -> None:
-        self._layout, self._materials, self._shapes, self._pair = layout, materials, shapes, pair
+    def __init__(self, layout: Layout, materials: Table[Materials], data: Table, pair: Pair) -> None:
+        self._layout, self._materials, self._data, self._shapes, self._pair = layout, materials, data, data.shapes, pair
         self._lead = materials.priority[pair.shape_a] - materials.priority[pair.shape_b]
 
     def margin(self) -> Array:
-        return self._own_or(1, self._shapes.margin[self._pair.shape_a] + self._shapes.margin[self._pair.shape_b])
+        return self._own_or("margin", self._shapes.margin[self._pair.shape_a] + self._shapes.margin[self._pair.shape_b])
 
     def restitution(self) -> Array:
         return self._mixed(self._shapes.restitution, self._layout.restitution_mix)
@@ -31,21 +33,53 @@ class PairMaterial:
     def friction(self) -> Array:
         slippery, lead = self._materials.slippery, self._lead
         slips = (slippery[self._pair.shape_a] | (lead < 0)) & (slippery[self._pair.shape_b] | (lead > 0))
-        return self._own_or(0, jnp.where(slips, 0, self._mixed(self._shapes.friction, self._layout.friction_mix)))
+        return self._own_or(
+            "friction", jnp.where(slips, 0, self._mixed(self._shapes.friction, self._layout.friction_mix))
+        )
 
     def spin_friction(self) -> Array:
         """Rolling, and then torsional."""
-        tables = self._shapes.rolling_friction, self._shapes.torsional_friction
-        return jnp.stack([self._own_or(which, self._mixed(table, "max")) for which, table in enumerate(tables, 2)])
+        names = "rolling_friction", "torsional_friction"
+        return jnp.stack([self._own_or(name, self._mixed(getattr(self._shapes, name), "max")) for name in names])
+
+    def softness(self) -> Array:
+        return self._own_or("softness", self._data.world.softness[()])
+
+    def solref_and_solimp(self) -> tuple[Array, Array]:
+        """A `solref` of zeros says that the pair has none, or that its own `softness` comes first."""
+        a, b = (self._shapes[shape] for shape in (self._pair.shape_a, self._pair.shape_b))
+        lead = jnp.where(a.solref[0] * b.solref[0] == 0, jnp.where(a.solref[0] == 0, -1, 1), self._lead)
+        solref, solimp = (
+            jnp.where(lead == 0, mix, jnp.where(lead > 0, a[name], b[name]))
+            for name, mix in (("solref", mixed_solref(a.solref, b.solref)), ("solimp", (a.solimp + b.solimp) / 2))
+        )
+        if not len(self._layout.materials.explicit):
+            return solref, solimp
+        own, is_explicit = self._data.pairs[self._materials.explicit[self._pair.explicit]], self._pair.explicit >= 0
+        solref, solimp = (
+            jnp.where(is_explicit & (own.solref[0] != 0), *both)
+            for both in ((own.solref, solref), (own.solimp, solimp))
+        )
+        return jnp.where(is_explicit & (own.softness >= 0), 0, solref), solimp
+
+    def inverse_weight(self, bodies: Bodies, a: Array, b: Array) -> Array:
+        def of(shape: Array, body: Array) -> Array:
+            given = self._shapes.inverse_weight[shape]
+            return jnp.where(
+                bodies.frames.movable[body], jnp.where(given < 0, ratio(1, bodies.table.mass[body]), given), 0
+            )
+
+        return of(self._pair.shape_a, a) + of(self._pair.shape_b, b)
 
     def _mixed(self, values: Table, mix: str) -> Array:
         both = values[self._pair.shape_a], values[self._pair.shape_b]
         return jnp.where(self._lead == 0, mixed(*both, mix), jnp.where(self._lead > 0, *both))
 
-    def _own_or(self, which: int, usual: Array) -> Array:
+    def _own_or(self, name: str, usual: Array) -> Array:
         if not len(self._layout.materials.explicit):
             return usual
-        own = self._materials.explicit[self._pair.explicit][which]
+        table = self._materials.margins if name == "margin" else getattr(self._data.pairs, name)
+        own = table[self._materials.explicit[self._pair.explicit]]
         return jnp.where((self._pair.explicit >= 0) & (own >= 0), own, usual)
 
 

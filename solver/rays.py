@@ -15,14 +15,14 @@ from .layout import Layout
 
 
 class Targets:
-    """The shapes, placed once for any number of rays."""
+    """Some shapes, by default those that collide, placed once for any number of rays."""
 
-    def __init__(self, layout: Layout, data: Table) -> None:
+    def __init__(self, layout: Layout, data: Table, shapes: np.ndarray | None = None) -> None:
         count, vector, index = len(layout.shape_body), Table.field(3), Table.field(dtype=int)
         self.body_of = Table.constant(layout.shape_body)
         self.solids = Table.empty(count, Solid(vector, Table.field(3, 3), vector))
         self.filters = Table.empty(count, (index, index))
-        self._shapes, self._bodies = np.flatnonzero(layout.shape_solid), data.bodies
+        self._shapes, self._bodies = np.flatnonzero(layout.shape_solid) if shapes is None else shapes, data.bodies
         self._assets = ShapeAssets(layout.shape_kind, layout.mesh_tables)
 
         def place(s: Array) -> None:

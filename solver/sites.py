@@ -1,33 +1,44 @@
-"""The acceleration of each site, from its velocity before and after a physics step."""
+"""The accelerations of sites and bodies, from their velocities before and after a physics step."""
+
+from collections.abc import Callable
+from functools import partial
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jointwise._schema import STATIC
 from jointwise.fuse import Table, each
-from jointwise.spatial import cross, rotate
+from jointwise.spatial import joined, rotate, shift_twist
+
+from .layout import Layout
 
 
 class Accelerometers:
-    """Make it before the step, and `record` after."""
+    """Make it before the step, and `record` after. Bodies have theirs only if a sensor needs them."""
 
-    def __init__(self, site_body: np.ndarray, data: Table) -> None:
-        self._body_of, self._data = Table.constant(site_body), data
-        self._before = Table.empty(len(site_body), Table.field(3))
-
-        def start(s: Array) -> None:
-            self._before[s] = self._velocity(s)
-
-        each(len(site_body), start, parallel=True)
+    def __init__(self, layout: Layout, data: Table) -> None:
+        self._body_of, self._data = Table.constant(layout.site_body), data
+        self._kinds: list[tuple[Table, Callable[[Array], Array]]] = []
+        if len(layout.site_body):
+            self._kinds.append((data.sites.acceleration, self._of_site))
+        if layout.records_acceleration:
+            self._kinds.append((data.bodies.acceleration, lambda b: self._twist(b, data.bodies.center_of_mass[b])))
+        self._update(lambda _, velocity: velocity)  # Until `record`, the tables hold the velocities.
 
     def record(self, h: Array) -> None:
-        def record_one(s: Array) -> None:
-            self._data.sites.acceleration[s] = (self._velocity(s) - self._before[s]) / h
+        self._update(lambda before, velocity: (velocity - before) / h)
 
-        each(len(self._before), record_one, parallel=True)
+    def _update(self, new: Callable[[Array, Array], Array]) -> None:
+        def update(table: Table, velocity: Callable[[Array], Array], i: Array) -> None:
+            table[i] = new(table[i], velocity(i))
 
-    def _velocity(self, s: Array) -> Array:
-        body = self._data.bodies[self._body_of[s]]
-        arm = rotate(body.rotation, self._data.sites.local_position[s])
-        return jnp.where(body.type == STATIC, 0, body.linear_velocity + cross(body.angular_velocity, arm))
+        for table, velocity in self._kinds:
+            each(len(table), partial(update, table, velocity), parallel=True)
+
+    def _of_site(self, s: Array) -> Array:
+        return self._twist(self._body_of[s], self._data.sites.local_position[s])[:3]
+
+    def _twist(self, b: Array, local: Array) -> Array:
+        body = self._data.bodies[b]
+        twist = shift_twist(joined(body.linear_velocity, body.angular_velocity), rotate(body.rotation, local))
+        return jnp.where(body.type == STATIC, 0, twist)

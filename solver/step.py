@@ -12,7 +12,18 @@ import numpy as np
 from jax import Array
 
 from jointwise.fuse import Kernel, Table, clear, each, routine
-from jointwise.joints import POSITION_PASS, Actuators, Joints, Loops, Rules, Tendons, Trees, derive_rules, follow_rules
+from jointwise.joints import (
+    POSITION_PASS,
+    Actuators,
+    Joints,
+    Loops,
+    Paths,
+    Rules,
+    Tendons,
+    Trees,
+    derive_rules,
+    follow_rules,
+)
 
 from . import passes
 from .bodies import Bodies
@@ -64,10 +75,13 @@ def _step(
         partial(passes.apply_forces, bodies, trees, data.world.gravity),
         trees.factor,
         loops and partial(passes.factor_loops, bodies, trees, loops, data.world),
+        tendons and tendons.paths and partial(tendons.apply_explicit, trees.apply_impulse),
+        actuators and actuators.apply_to_bodies,
     )
     in_free_motion = _passes(
         cars and cars.drive,
         finder and finder.find_contacts,
+        finder and actuators and partial(finder.adhere, actuators),
         footing and footing.find,
         contacts and partial(contacts.prepare, bodies.gait),
     )
@@ -75,7 +89,7 @@ def _step(
     with_velocities = _passes(
         partial(bodies.store_velocities, trees.change),
         contacts and partial(contacts.store, data.contacts, data.world.contacts),
-        joints and partial(passes.find_joint_loads, bodies, trees, contacts, loops),
+        (joints or loops) and partial(passes.find_joint_loads, bodies, trees, contacts, loops),
         tendons and tendons.record,
         actuators and actuators.record,
         joints and partial(passes.add_position_bias, bodies, joints, trees),
@@ -123,20 +137,24 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
     schedule: Schedule = LevelParallel() if layout.level_parallel else DepthFirst()
     rules, bounds, driven = None, None, np.union1d(layout.characters, layout.cars)
     if len(layout.graph.lead):
-        rules = derive_rules(layout.graph, data.joints, h, layout.terms.joint)
+        rules = derive_rules(
+            layout.graph,
+            data.joints,
+            h,
+            layout.terms.joint[np.arange(layout.terms.joint.shape[1]) < layout.terms.used[:, None]],
+        )
     if len(driven):
         bounds = find_bounds(layout, data.shapes, driven)
 
     def step(number: Array) -> None:
-        accelerometers = Accelerometers(layout.site_body, data) if len(layout.site_body) else None
+        accelerometers = Accelerometers(layout, data)
         script = Script(layout.scripted, cues[0], number, data.bodies) if cues else None
         if script:
             script.set_velocities()
         _step(layout, _allocate(layout, data, schedule, rules, bounds, h), data, schedule, iterations, most)
         if script:
             script.set_poses()
-        if accelerometers:
-            accelerometers.record(h)
+        accelerometers.record(h)
 
     drivers = [group for group in ("characters", "cars") if len(getattr(layout, group))]
     flag_non_finite(data, ("bodies", "shapes", "joints", "joint_state", "actuators", "contacts", *drivers))
@@ -160,14 +178,15 @@ def _allocate(layout: Layout, data: Table, schedule: Schedule, rules: Rules | No
     upright = characters.gait.walking if characters else None
     trees = Trees(layout.forest, joints, bodies.frames, bodies.spatial_inertia, upright, schedule)
     cars = Cars(layout, data, bounds, trees, h) if len(layout.cars) else None
-    if joints and layout.terms.joint.size:
-        tendons = Tendons(layout.terms, data.tendons, joints)
-    if joints and layout.forest.loop_rows:
-        loops = Loops(layout.forest.loop_rows, joints, trees, tendons, data.bodies)
-    if joints and len(layout.transmissions.joint):
-        actuators = Actuators(layout.transmissions, data.actuators, joints, tendons)
+    if len(layout.terms.used):
+        paths = Paths(layout.segments, layout.terms, data, bodies.frames) if len(layout.segments.shape) else None
+        tendons = Tendons(layout.terms, data.tendons, joints, paths, h)
+    if (joints or tendons) and layout.forest.loop_rows:
+        loops = Loops(layout.forest.loop_rows, trees, tendons, data.bodies)
+    if len(layout.transmissions.joint):
+        actuators = Actuators(layout.transmissions, layout.actuator_kinds, data, trees, tendons, h)
     if layout.max_contacts:
-        finder = ContactFinder(layout, data, bodies, trees, softness, schedule.search_listed)
+        finder = ContactFinder(layout, data, bodies, trees, schedule.search_listed)
         contacts = schedule.contact_rows(layout, finder.buffer, trees, h)
         footing = Footing(layout, data, characters, bounds, finder.buffer, trees) if characters else None
     return _Parts(bodies, trees, joints, tendons, actuators, loops, contacts, finder, characters, footing, cars)

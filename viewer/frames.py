@@ -10,7 +10,8 @@ import numpy as np
 
 from jointwise._checks import is_traced, whole_number
 from jointwise._schema import State
-from jointwise._worlds import Worlds, require_worlds, state_of
+from jointwise._views import state_of
+from jointwise._worlds import Worlds, require_worlds
 
 Frames = dict[str, dict[str, Any]]  # Arrays by group and name.
 MOST_WORLDS = 16  # Unless others are selected.

@@ -6,7 +6,8 @@ import numpy as np
 
 from jointwise._checks import Error
 from jointwise._schema import STATIC
-from jointwise._worlds import Worlds, topology_of
+from jointwise._views import topology_of
+from jointwise._worlds import Worlds
 from jointwise.collision import HEIGHTFIELD, PLANE
 
 from . import solids

@@ -13,7 +13,8 @@ from jax import Array
 from jointwise._checks import whole_number
 from jointwise._schema import ShapeArrays
 from jointwise._solver import Layout
-from jointwise._worlds import Worlds, require_concrete, state_of, topology_of
+from jointwise._views import state_of, topology_of
+from jointwise._worlds import Worlds, require_concrete
 from jointwise.collision import GROUNDS, HEIGHTFIELD, NEVER, PLANE, Hit, ShapeAssets, Solid, first_hit
 from jointwise.fuse import Kernel, Table, each, routine
 from jointwise.spatial import axes_of, dot, matvec, multiply, rotate

@@ -11,7 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jointwise._worlds import Worlds, require_concrete, require_worlds, topology_of
+from jointwise._views import topology_of
+from jointwise._worlds import Worlds, require_concrete, require_worlds
 
 from .channels import channels
 from .frames import Frames, on_host

@@ -11,11 +11,11 @@ from jax import Array
 from jointwise._checks import BYTE, NOT_NEGATIVE, THRESHOLD, Property, is_traced
 from jointwise._model import FRAME
 from jointwise._solver import Layout, Targets
+from jointwise._views import NO_BODY
 from jointwise.fuse import Kernel, Table, each
 from jointwise.spatial import axes_of, norm, ratio
 from jointwise.spatial import direction as unit_and_length
 
-from .selection import NO_BODY
 from .worlds import Worlds, require_worlds
 
 _ARGUMENTS = (

@@ -7,8 +7,8 @@ import numpy as np
 
 from jointwise._checks import Property, whole_number
 from jointwise._schema import BODY_TYPES, PROPERTIES
+from jointwise._views import Bodies
 
-from .bodies import Bodies
 from .worlds import Worlds, require_concrete, require_worlds
 
 _STATE = ("position", "rotation", "linear_velocity", "angular_velocity", "layers", "masks")

@@ -14,17 +14,28 @@ from jointwise._checks import Error, Property, Rule, in_default_precision, is_tr
 from jointwise._devices import BACKENDS, choose_backend, default_device, require_memory
 from jointwise._model import SceneSpec, Topology, initial_state, resolve
 from jointwise._schema import FLUID, PARAMETER, READING, STATE, WARM_START, State, declared
-
-from . import coordinates
-from .batch import Batch
-from .bodies import Actuators, Bodies, Shapes
-from .contacts import Contacts
-from .drivers import Cars, Characters, Controllers
-from .joints import Joints
-from .keyframes import at_keyframe
-from .sites import Sites
-from .tendons import Tendons
-from .variables import Variables
+from jointwise._sensors import Sensors, needs_acceleration, sensor_data
+from jointwise._views import (
+    Actuators,
+    Batch,
+    Bodies,
+    Cars,
+    Characters,
+    Contacts,
+    Controllers,
+    Joints,
+    Pairs,
+    Shapes,
+    Sites,
+    Tendons,
+    Variables,
+    at_keyframe,
+    posed,
+    qpos_of,
+    quaternion_starts,
+    qvel_of,
+    sizes,
+)
 
 _SCHEDULES = ("auto", "tour", "levels")
 
@@ -80,6 +91,26 @@ class Worlds(Batch):
     def sites(self) -> Sites[Self]:
         """The view of all sites. Index it to choose some."""
         return Sites(self)
+
+    @property
+    def pairs(self) -> Pairs[Self]:
+        """The view of all explicit contact pairs. Index it to choose some."""
+        return Pairs(self)
+
+    @property
+    def sensors(self) -> Sensors:
+        """The sensors by name. Each has a `value`."""
+        return Sensors(self)
+
+    @property
+    def sensordata(self) -> Array:
+        """All sensors' values side by side, as MuJoCo has them. Forces are those of the last physics step."""
+        return sensor_data(self)
+
+    @property
+    def act(self) -> Array:
+        """The activations of the actuators that have dynamics, as MuJoCo has them."""
+        return self.actuators.activation[..., np.flatnonzero(self._topology.layout.transmissions.dynamics)]
 
     @property
     def keyframes(self) -> tuple[str, ...]:
@@ -174,12 +205,12 @@ class Worlds(Batch):
     @property
     def qpos(self) -> Array:
         """An imported model's coordinates, as MuJoCo has them."""
-        return coordinates.qpos(self)
+        return qpos_of(self)
 
     @property
     def qvel(self) -> Array:
         """An imported model's velocities, as MuJoCo has them."""
-        return coordinates.qvel(self)
+        return qvel_of(self)
 
     def set(self, *, where: Any = None, **properties: Any) -> "Worlds":
         """Write `gravity` and, in a scene that was built with them, `softness` and the fluid's properties."""
@@ -193,8 +224,8 @@ class Worlds(Batch):
 
     def set_state(self, qpos: Any = None, qvel: Any = None, *, where: Any = None) -> "Worlds":
         """Put an imported model at these coordinates. One that is left out stays as it is."""
-        write, (positions, velocities) = self._begin(where), coordinates.sizes(self._topology)
-        starts = np.array(coordinates.quaternion_starts(self._topology), int)[:, None] + np.arange(4)
+        write, (positions, velocities) = self._begin(where), sizes(self._topology)
+        starts = np.array(quaternion_starts(self._topology), int)[:, None] + np.arange(4)
         turns = Rule(
             "finite, with no quaternion of zero length",
             lambda x: (abs(x) < np.inf) & (abs(x[..., starts]).max(-1, initial=0) > 1e-6).all(-1, keepdims=True),
@@ -202,8 +233,8 @@ class Worlds(Batch):
         qpos = self.qpos if qpos is None else write.value(Property("qpos", (0.0,) * positions, "", "", turns), qpos)
         qvel = self.qvel if qvel is None else write.value(Property("qvel", (0.0,) * velocities, "", ""), qvel)
         given = (jnp.asarray(x, self.gravity.dtype) for x in (qpos, qvel))
-        posed = coordinates.posed(self, *(jnp.where(jnp.isfinite(x), x, 0) for x in given))
-        return self._replace_where(write, posed)
+        changed = posed(self, *(jnp.where(jnp.isfinite(x), x, 0) for x in given))
+        return self._replace_where(write, changed)
 
     def set_keyframe(self, name: str, *, where: Any = None) -> "Worlds":
         """Give an imported model the coordinates, controls and mocap poses of one of its `keyframes`."""
@@ -277,9 +308,12 @@ def _choose(backend: str, schedule: str) -> tuple[str, bool]:
 
 def build(scene: SceneSpec, num_worlds: int | None, backend: str, schedule: str) -> Worlds:
     batch = () if num_worlds is None else (whole_number("num_worlds", num_worlds, 1, 2**31 - 1),)
-    topology = resolve(scene, *_choose(backend, schedule))
+    sensors = [sensor._spec() for sensor in scene.sensors]
+    topology = resolve(scene, *_choose(backend, schedule), needs_acceleration(sensors))
     data = jax.tree.map(in_default_precision, initial_state(scene, topology))
     require_memory(math.prod(batch), data)
+    if sensors:  # Tracing finds a faulty one now.
+        jax.eval_shape(sensor_data, Worlds(topology, data))
     with jax.ensure_compile_time_eval():
         return Worlds(topology, jax.tree.map(partial(_copies, batch), data))
 

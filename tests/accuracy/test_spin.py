@@ -94,4 +94,4 @@ def test_condim_says_which_frictions_are_imported(condim, expected):
         <contact><pair geom1="floor" geom2="ball" condim="{condim}" friction="1 1 .02 .01 .01"/></contact></mujoco>""")
     scene = jw.Scene.from_dict(jw.Scene.from_mujoco(model).to_dict())
     assert (scene.shapes["ball"].torsional_friction, scene.shapes["ball"].rolling_friction) == expected
-    assert scene.to_dict()["included"][0][:3:-1] == list(expected)
+    assert (scene.pairs["ball/floor"].torsional_friction, scene.pairs["ball/floor"].rolling_friction) == expected

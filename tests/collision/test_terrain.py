@@ -117,7 +117,7 @@ def test_a_step_in_a_mesh_is_a_wall_with_an_edge():
     scene = jw.Scene(dt=1 / 240)
     scene.add_body("floor", jw.Plane(friction=0.1), type="static")
     turned = quaternion(Rotation.from_rotvec([0, 0, np.pi / 2]))
-    scene.add_body("step", jw.Mesh(hull.vertices, hull._form.faces), type="static", position=(2, 0, 0), rotation=turned)
+    scene.add_body("step", jw.Mesh(hull.vertices, hull._mesh.faces), type="static", position=(2, 0, 0), rotation=turned)
     scene.add_body("sled", jw.Box((0.1, 0.1, 0.1)), position=(0, 0.3, 0.1), linear_velocity=(8, 0, 0))
     scene.add_body("plank", jw.Box((0.4, 0.1, 0.02)), position=(1.05, -0.5, 0.27))
     worlds = scene.build(2).bodies["plank"].set(position=[(1.05, -0.5, 0.27), (0.95, -0.5, 0.27)])

@@ -57,6 +57,7 @@ def test_includes_are_found_beside_the_file(tmp_path):
     ("content", "cause"),
     [
         ("", "is empty"),
+        ('// A scene\n{"version": 1}', "line 1.*no comment"),
         ("hello", "is not XML or a JSON object"),
         (bytes(range(1, 256)), "is not XML"),
         (text()[:120], "XML"),
@@ -82,20 +83,16 @@ def test_a_missing_file_suggests_its_neighbour(tmp_path):
     [
         ({"top": '<option viscosity="0.1"/>', "geom": 'fluidshape="ellipsoid"'}, "fluid"),
         ({"geom": 'type="ellipsoid"'}, "ellipsoid"),
-        ({"geom": 'condim="6"'}, "rolling friction"),
-        ({"geom": 'solref="-1000 -1"'}, "solref"),
+        ({"joint": 'frictionloss="5" solreffriction="1 1"'}, "soft joint friction"),
+        ({"joint": 'springyield="1" stiffness="1"'}, "spring yield"),
         ({"joint": 'type="ball" stiffness="1"'}, "stiffness"),
         ({"extra": '<equality><connect body1="bräu" anchor="0 0 0" solref="1 1"/></equality>'}, "soft.*equalities"),
+        ({"extra": '<sensor><user dim="2"/></sensor>'}, "user sensors"),
+        ({"extra": '<actuator><general joint="j" dyntype="user"/></actuator>'}, "user dynamics"),
         (
-            {
-                "top": '<worldbody><site name="t"/></worldbody>',
-                "extra": '<tendon><spatial stiffness="1"><site site="s"/><site site="t"/></spatial></tendon>',
-            },
-            "spatial tendons",
+            {"joint": 'actuatorfrcrange="-1 1"', "extra": '<actuator><motor site="s" gear="1 1 1 1 1 1"/></actuator>'},
+            "actuatorfrcrange with actuators on tendons or sites",
         ),
-        ({"extra": '<actuator><motor site="s"/><motor site="s"/></actuator>'}, "site transmission"),
-        ({"extra": '<actuator><damper joint="j" kv="1" ctrlrange="0 1"/></actuator>'}, "affine gain"),
-        ({"extra": '<actuator><general joint="j" dyntype="filter"/></actuator>'}, "filter"),
     ],
 )
 def test_an_unsupported_feature_gets_one_warning_that_names_it(tmp_path, parts, feature):

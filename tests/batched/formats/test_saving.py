@@ -113,7 +113,7 @@ def flipped(path):
         (flipped, "damaged"),
         (lambda path: path.write_text("<mujoco/>"), "Scene.from_file"),
         (lambda path: np.savez(path, header=np.array([print])), "not from `jw.save`"),
-        (lambda path: rewritten(path, version=2), "version 2.*Upgrade"),
+        (lambda path: rewritten(path, version=3), "version 3.*Upgrade"),
         (lambda path: rewritten(path, drop="bodies/mass"), "bodies/mass is missing"),
         (lambda path: rewritten(path, worlds=[2**31 - 1]), "worlds of this scene need"),
     ],

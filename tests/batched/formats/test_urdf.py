@@ -6,6 +6,8 @@ from rigs import run
 
 import jointwise as jw
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*no <inertial>")
+
 ROBOT = """<?xml version="1.0"?>
 <!-- An arm -- with a hand. -->
 <robot name="arm" xmlns:xacro="http://www.ros.org/wiki/xacro">
@@ -130,3 +132,75 @@ def test_a_mesh_geom_is_the_hull_that_mujoco_has():
     assert {tuple(vertex) for vertex in hull.vertices.tolist()} <= {
         tuple(vertex) for vertex in model.mesh_vert.tolist()
     }
+
+
+MASS = '<inertial><mass value="1"/><inertia ixx=".01" iyy=".01" izz=".01"/></inertial>'
+BOX = '<collision><geometry><box size=".2 .2 .2"/></geometry></collision>'
+
+
+def pair(folder, link=MASS, kind="continuous", joint="", base="", extra="", **options):
+    (folder / "r.urdf").write_text(
+        f'<robot name="r"><link name="base">{base}</link><link name="l">{link}</link><joint name="j" type="{kind}">'
+        f'<parent link="base"/><child link="l"/>{joint}</joint>{extra}</robot>'
+    )
+    return jw.Scene.from_file(folder / "r.urdf", **options)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "limits"),
+    [('upper="0.04"', (0, 0.04)), ('lower="-1"', (-1, 0)), ('lower="0.5" upper="0.5"', (0.5, 0.5))],
+)
+def test_a_limit_that_is_left_out_is_zero(tmp_path, bounds, limits):
+    joint = pair(tmp_path, kind="prismatic", joint=f'<limit {bounds} effort="1" velocity="1"/>').joints["j"]
+    assert joint.enable_limits
+    np.testing.assert_allclose(joint.limits, limits, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("parts", "feature"),
+    [
+        ({"kind": "revolute", "joint": '<limit effort="1" velocity="1"/>'}, "no range"),
+        ({"link": BOX}, "no <inertial>"),
+        ({"link": MASS + "<contact/>"}, "Bullet"),
+        ({"joint": "<backlash/>"}, "<backlash> in a joint"),
+    ],
+)
+def test_what_the_specification_lacks_or_forbids_gets_a_warning(tmp_path, parts, feature):
+    with pytest.warns(jw.UnsupportedFeatureWarning, match=feature):
+        pair(tmp_path, **parts)
+
+
+def test_a_link_with_no_inertial_has_no_mass(tmp_path):
+    assert pair(tmp_path, BOX, "fixed", base=MASS, floating=True).bodies["l"].mass < 1e-9
+
+
+def test_a_fixed_base_does_not_jam_its_first_joint_and_bears_a_floating_link(tmp_path):
+    assert not pair(tmp_path, MASS + BOX, base=MASS + BOX).joints["j"].enable_collision
+    end = run(pair(tmp_path, MASS + BOX, "floating", '<origin xyz="0 0 0.3"/>', MASS + BOX).build(1), 1)
+    assert end.qpos.shape == (1, 7)
+    np.testing.assert_allclose(end.bodies["l"].position[0], (0, 0, 0.2), atol=1e-3)
+
+
+def test_a_mimic_of_a_fixed_joint_stays_at_its_offset(tmp_path):
+    extra = f"""<link name="m">{MASS}</link><joint name="k" type="continuous"><parent link="l"/><child link="m"/>
+        <mimic joint="j" offset="0.2"/></joint>"""
+    assert float(run(pair(tmp_path, kind="fixed", extra=extra).build(1), 0.5).qpos[0, 0]) == pytest.approx(
+        0.2, abs=1e-3
+    )
+    with pytest.raises(jw.ModelError, match="'k' mimics 'jj'"):
+        pair(tmp_path, extra=extra.replace('joint="j"', 'joint="jj"'))
+
+
+def test_a_decimal_comma_is_refused_with_its_place(tmp_path):
+    with pytest.raises(jw.ModelError, match=r"""r\.urdf.*In 'l', <mass value="1,5">.*such as 1\.5"""):
+        pair(tmp_path, MASS.replace('"1"', '"1,5"'))
+
+
+def test_a_mesh_comes_from_the_package_that_is_named(tmp_path):
+    for package, edge in (("arm", 1), ("hand", 0.1)):
+        (tmp_path / package).mkdir()
+        text = trimesh.creation.box((edge,) * 3).export(file_type="obj")
+        (tmp_path / package / "base.obj").write_text(text[text.index("v ") :], "utf-8-sig")
+    link = MASS + '<collision><geometry><mesh filename="package://hand/base.obj"/></geometry></collision>'
+    for folders in ([], [tmp_path / "arm", tmp_path / "hand"]):
+        np.testing.assert_allclose(pair(tmp_path / "arm", link, package_dirs=folders).shapes["geom0"].size, 0.05)

@@ -8,9 +8,10 @@ from jax import Array
 from jointwise._checks import suggestion
 from jointwise._model import COORDINATE_SIZES
 
+from .actuators import Actuators
 from .batch import W
-from .bodies import Actuators, Bodies
-from .coordinates import qpos, qvel
+from .bodies import Bodies
+from .coordinates import qpos_of, qvel_of
 
 
 def at_keyframe(worlds: W, name: str, where: Any) -> tuple[W, Array, Array]:
@@ -23,6 +24,8 @@ def at_keyframe(worlds: W, name: str, where: Any) -> tuple[W, Array, Array]:
         worlds = Bodies(worlds)[body].set(position=pose[:3], rotation=pose[3:], where=where)
     if controls := dict(keyframe.control):
         worlds = Actuators(worlds)[list(controls)].set(control=np.ravel(list(controls.values())), where=where)
+    if activations := dict(keyframe.activation):
+        worlds = Actuators(worlds)[list(activations)].set(activation=np.ravel(list(activations.values())), where=where)
 
     def filled(now: Any, given: dict[str, tuple[float, ...]], which: int) -> Any:
         places: list[int] = []
@@ -35,4 +38,4 @@ def at_keyframe(worlds: W, name: str, where: Any) -> tuple[W, Array, Array]:
             start += COORDINATE_SIZES[kind][which]
         return now.at[..., np.array(places, int)].set(np.array(values, now.dtype))
 
-    return worlds, filled(qpos(worlds), dict(keyframe.qpos), 0), filled(qvel(worlds), dict(keyframe.qvel), 1)
+    return worlds, filled(qpos_of(worlds), dict(keyframe.qpos), 0), filled(qvel_of(worlds), dict(keyframe.qvel), 1)

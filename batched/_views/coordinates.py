@@ -29,31 +29,31 @@ class _Entry(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def _entries(topology: Topology) -> list[_Entry]:
+def entries(topology: Topology) -> list[_Entry]:
     if topology.coordinates is None:
         raise ValueError("Only a scene from `Scene.from_file` or `Scene.from_mujoco` has `qpos` and `qvel`.")
-    entries, qpos, qvel = [], 0, 0
+    found, qpos, qvel = [], 0, 0
     for kind, joint in topology.coordinates:
         j, axis = topology.solver_joint[joint], topology.joint_axis[joint]
         slot = 6 * j + (axis if axis >= 0 else 3 if kind == "hinge" else 0)
-        entries.append(_Entry(kind, j, slot, topology.joint_sign[joint], topology.joint_reference[joint], qpos, qvel))
+        found.append(_Entry(kind, j, slot, topology.joint_sign[joint], topology.joint_reference[joint], qpos, qvel))
         qpos, qvel = qpos + COORDINATE_SIZES[kind][0], qvel + COORDINATE_SIZES[kind][1]
-    return entries
+    return found
 
 
 def sizes(topology: Topology) -> tuple[int, int]:
-    kinds = [entry.kind for entry in _entries(topology)]
+    kinds = [entry.kind for entry in entries(topology)]
     return sum(COORDINATE_SIZES[kind][0] for kind in kinds), sum(COORDINATE_SIZES[kind][1] for kind in kinds)
 
 
 def _gather(worlds: Batch, name: str) -> Array:
     """Lay the scalar joints' values, then the others', side by side, and pick them in order."""
-    entries, bodies, joint_state = _entries(worlds._topology), worlds._data.bodies, worlds._data.joint_state
+    own, bodies, joint_state = entries(worlds._topology), worlds._data.bodies, worlds._data.joint_state
     graph, of_position = worlds._topology.layout.graph, name == "position"
-    slots = tuple(int(entry.slot) for entry in entries if entry.kind in ("hinge", "slide"))
+    slots = tuple(int(entry.slot) for entry in own if entry.kind in ("hinge", "slide"))
     parts = [measure_axes(worlds, name, slots)]
     picks, signs, references = [], [], []
-    for entry in entries:
+    for entry in own:
         if entry.kind in ("hinge", "slide"):
             picks.append(slots.index(entry.slot))
             signs.append(entry.sign)
@@ -80,12 +80,12 @@ def _gather(worlds: Batch, name: str) -> Array:
 
 
 @jax.jit
-def qpos(worlds: Batch) -> Array:
+def qpos_of(worlds: Batch) -> Array:
     return _gather(worlds, "position")
 
 
 @jax.jit
-def qvel(worlds: Batch) -> Array:
+def qvel_of(worlds: Batch) -> Array:
     return _gather(worlds, "velocity")
 
 
@@ -93,23 +93,23 @@ def actuator_forces(worlds: Batch) -> Array:
     """MuJoCo's `qfrc_actuator`: what the actuators gave each coordinate of `qvel` in the last physics step."""
     topology, own = worlds._topology, worlds._data.actuators
     drives = np.zeros((sizes(topology)[1], len(topology.actuators)), bool)
-    for entry, (_, joint) in zip(_entries(topology), topology.coordinates or (), strict=True):
+    for entry, (_, joint) in zip(entries(topology), topology.coordinates or (), strict=True):
         drives[entry.qvel] = np.array(topology.actuator_joint) == joint
     return jnp.where(drives, (own.force * own.gear)[..., None, :], 0).sum(-1)
 
 
 def quaternion_starts(topology: Topology) -> list[int]:
-    return [entry.qpos + 3 * (entry.kind == "free") for entry in _entries(topology) if entry.kind in ("free", "ball")]
+    return [entry.qpos + 3 * (entry.kind == "free") for entry in entries(topology) if entry.kind in ("free", "ball")]
 
 
 @jax.jit
 def posed(worlds: Batch, qpos: Array, qvel: Array) -> Changes:
     """The arrays that change when the model is put at these coordinates, with nothing left of the last step."""
     topology, batch, joint_state = worlds._topology, worlds._batch, worlds._data.joint_state
-    entries, count = _entries(topology), len(topology.layout.graph.lead)
-    if not entries:
+    own, count = entries(topology), len(topology.layout.graph.lead)
+    if not own:
         return worlds._data.forgotten()
-    scalars = [entry for entry in entries if entry.kind in ("hinge", "slide")]
+    scalars = [entry for entry in own if entry.kind in ("hinge", "slide")]
     slots, at_qpos, at_qvel = (np.array([getattr(e, name) for e in scalars], int) for name in ("slot", "qpos", "qvel"))
     signs, references = (np.array([getattr(e, name) for e in scalars], qpos.dtype) for name in ("sign", "reference"))
     zeros = jnp.zeros((*batch, 6 * count), qpos.dtype)
@@ -119,7 +119,7 @@ def posed(worlds: Batch, qpos: Array, qvel: Array) -> Changes:
         jnp.broadcast_to(_IDENTITY.astype(qpos.dtype), (*batch, count, 4)),
         jnp.zeros_like(joint_state.force),
     )
-    for entry in entries:
+    for entry in own:
         if entry.kind in ("free", "ball"):
             skip, j = 3 * (entry.kind == "free"), entry.solver_joint
             turn = direction(qpos[..., entry.qpos + skip : entry.qpos + skip + 4], _IDENTITY)[0]

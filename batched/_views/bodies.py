@@ -1,4 +1,4 @@
-"""The views of bodies, shapes and actuators."""
+"""The views of bodies and shapes."""
 
 from collections.abc import Collection
 from typing import Any
@@ -225,19 +225,3 @@ class Shapes(Selection[W]):
             write.require(suits, values["size"], SIZE)
             values["size"] = size
         return self._assign(write, values)
-
-
-class Actuators(Selection[W]):
-    """The view of actuators. Write their `control` before a step."""
-
-    _group = "actuators"
-
-    @property
-    def joint(self) -> Array:
-        """The joint's number, or -1 for an actuator that drives a tendon, or nothing."""
-        return self._read(self._constant(np.array(self._worlds._topology.actuator_joint, np.int32)))
-
-    @property
-    def force(self) -> Array:
-        """In the last physics step, before `gear`."""
-        return self._read(self._stored("force"))

@@ -5,6 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jointwise._schema import SITE_SHAPES
 from jointwise.spatial import conjugate, cross, multiply, rotate
 
 from .batch import W
@@ -52,6 +53,12 @@ class Sites(Selection[W]):
         for name in properties.keys() & {"position", "rotation"}:
             raise TypeError(f"A site's `{name}` follows its body. Set `local_{name}`, which is in the body's axes.")
         return super().set(where=where, **properties)
+
+    def _stored(self, name: str) -> Array:
+        if name not in ("shape", "size"):
+            return super()._stored(name)
+        zones = self._worlds._topology.site_zones
+        return self._constant([SITE_SHAPES.index(shape) if name == "shape" else size for shape, size in zones])
 
     @property
     def _arm(self) -> Array:

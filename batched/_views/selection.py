@@ -10,7 +10,7 @@ from jax import Array
 
 from jointwise._checks import Property, Write, expand, is_traced, suggestion
 from jointwise._model import Item, name_of, unknown
-from jointwise._schema import PROPERTIES, SINGULAR, declared
+from jointwise._schema import GROUPS, PROPERTIES, SINGULAR, declared
 
 from .batch import W
 
@@ -103,6 +103,8 @@ class Selection(Generic[W]):
             row = declared(self._group, self._owner(()), name)
             if row.role == "fixed":
                 raise TypeError(f"`{name}` is fixed at build time. Set it in the scene.")
+            if given is not None and self._all_names and name not in self._worlds._data[self._group]:
+                raise ValueError(f"`{name}` has no effect in this scene. Build it with {self._group} that use it.")
             if given is not None:
                 values[name] = self._value(write, row, given)
         return values
@@ -122,7 +124,10 @@ class Selection(Generic[W]):
         return int(item)
 
     def _stored(self, name: str) -> Array:
-        return self._worlds._data[self._group][name]
+        if name in (arrays := self._worlds._data.get(self._group, {})):
+            return arrays[name]
+        row = GROUPS[self._group].fields[name].row  # The scene has no use for it.
+        return self._constant(np.broadcast_to(row.checked(name, row.default), (len(self._all_names), *row.shape)))
 
     def _constant(self, values: Any) -> Array:
         """Values for every item, the same in each world."""

@@ -1,0 +1,55 @@
+"""The view of tendons."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.joints import DEGREE
+
+from .batch import Batch, W
+from .kinematics import measure_joints
+from .selection import Selection
+from .transmissions import measure_paths
+
+
+class Tendons(Selection[W]):
+    """The view of tendons."""
+
+    _group = "tendons"
+
+    @property
+    def length(self) -> Array:
+        """With the joints where they now are."""
+        q, coefficients = _of_terms(self._worlds, "position")
+        of_joints = jnp.stack([coefficients[..., n] * q ** (n + 1) for n in range(DEGREE)]).sum((0, -1))
+        return self.offset + self._read(of_joints + measure_paths(self._worlds)[..., 0])
+
+    @property
+    def velocity(self) -> Array:
+        """How fast the length grows."""
+        of_joints = (_slopes(self._worlds) * _of_terms(self._worlds, "velocity")[0]).sum(-1)
+        return self._read(of_joints + measure_paths(self._worlds)[..., 1])
+
+    @property
+    def force(self) -> Array:
+        """Towards a greater length in the last physics step: limits, spring, friction and actuators together."""
+        return self._read(self._stored("force"))
+
+
+def tendon_slopes(worlds: Batch, joint: int) -> Array:
+    """How fast each tendon that is made of joints lengthens with one hinge or slider of the scene."""
+    topology, terms = worlds._topology, worlds._topology.layout.terms
+    axis = topology.joint_axis[joint]
+    own = (terms.joint == topology.solver_joint[joint]) & ((terms.axis == axis) | (axis < 0))
+    return jnp.where(own, _slopes(worlds), 0).sum(-1) * topology.joint_sign[joint]
+
+
+def _slopes(worlds: Batch) -> Array:
+    q, coefficients = _of_terms(worlds, "position")
+    return jnp.stack([(n + 1) * coefficients[..., n] * q**n for n in range(DEGREE)]).sum(0)
+
+
+def _of_terms(worlds: Batch, name: str) -> tuple[Array, np.ndarray]:
+    """With their coefficients."""
+    terms, dtype = worlds._topology.layout.terms, worlds._data.world.gravity.dtype
+    return jnp.asarray(measure_joints(worlds)[name])[..., terms.joint, terms.axis], terms.coefficients.astype(dtype)

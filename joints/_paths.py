@@ -1,0 +1,102 @@
+"""The paths of spatial tendons: from site to site, and around spheres and cylinders."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import Table, each, when
+from jointwise.spatial import Frame, axes_of, direction, dot, matvec, multiply, rotate, vecmat, wrench_at
+
+from ._wrapping import Wrap, wrap
+
+
+class Segments(NamedTuple):
+    """One entry for each stretch between two sites. A tendon's follow each other."""
+
+    sites: np.ndarray  # (segments, 2)
+    shape: np.ndarray  # That it wraps around, or -1.
+    is_cylinder: np.ndarray
+    side: np.ndarray  # The site that says which way round, or -1.
+    bodies: np.ndarray  # (segments, 4): those of the two sites, of the shape and of the side site.
+    weight: np.ndarray  # One over its pulley's divisor.
+
+
+class Paths:
+    """`terms` says which segments each tendon has."""
+
+    def __init__(self, segments: Segments, terms: Any, data: Table, frames: Table[Frame]) -> None:
+        self._segments, self._any_wrap = Table.constant(segments), bool((segments.shape >= 0).any())
+        self._first, self._counts = Table.constant(terms.first_segment), Table.constant(terms.segments)
+        self._most, self._data, self._frames = int(terms.segments.max()), data, frames
+        self._wrenches = Table.empty((len(segments.shape), 2 + self._any_wrap), Table.field(6))
+
+    def measure(self, t: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        """Add to a length and a velocity, and keep a flag only if all the path's bodies are enabled."""
+
+        def add_segment(i: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            a, b, _, _ = self._segments.bodies[self._first[t] + i]
+            enabled = self._data.bodies.enabled[a] & self._data.bodies.enabled[b]
+            return sums[0] + self._measure_segment(self._first[t] + i), sums[1], sums[2] & enabled
+
+        length, velocity, enabled = each(self._most, add_segment, sums, limit=self._counts[t])
+        return (
+            length,
+            self.each_wrench(t, lambda b, wrench, so_far: so_far + dot(wrench, self._frames.twist[b]), velocity),
+            enabled,
+        )
+
+    def each_wrench(self, t: Array, body: Callable, carry: Any = None) -> Any:
+        """Call `body(b, wrench)`, with the carry if there is one, for what a unit impulse that lengthens it does."""
+
+        def visit(i: Array, *carried: Any) -> Any:
+            s = self._first[t] + i
+            bodies = self._segments.bodies[s]
+
+            def on(end: int, *carried: Any) -> Any:
+                return body(bodies[end], self._wrenches[s, end], *carried)
+
+            def by_turns(carry: Any, end: int, wanted: Any = True) -> Any:
+                return when(wanted, partial(on, end), carry)
+
+            carry = by_turns(by_turns(carried[0] if carried else None, 0), 1)
+            return by_turns(carry, 2, self._any_wrap and self._segments.shape[s] >= 0)
+
+        return each(self._most, visit, carry, limit=self._counts[t])
+
+    def _measure_segment(self, s: Array) -> Array:
+        segment, frames = self._segments[s], self._frames
+        origin = frames.pose.position[segment.bodies[0]]
+
+        def placed(end: int, local: Array) -> Array:
+            """From the first body's origin, which keeps rounding small."""
+            pose = frames.pose[segment.bodies[end]]
+            return pose.position - origin + rotate(pose.rotation, local)
+
+        def wrench(end: int, force: Array, point: Array) -> Array:
+            frame = frames[segment.bodies[end]]
+            return wrench_at(force * segment.weight, point - (frame.pose.position - origin + frame.center))
+
+        start, end = (placed(i, self._data.sites.local_position[segment.sites[i]]) for i in (0, 1))
+
+        def around(straight: Wrap) -> Wrap:
+            shape = self._data.shapes[segment.shape]
+            center = placed(2, shape.position)
+            axes = axes_of(multiply(frames.pose.rotation[segment.bodies[2]], shape.rotation))
+            side = placed(3, self._data.sites.local_position[jnp.maximum(segment.side, 0)])
+            a, b, side = (matvec(axes, point - center) for point in (start, end, side))
+            own = wrap(a, b, shape.size[0], segment.is_cylinder, side, segment.side >= 0)
+            own = own._replace(first=center + vecmat(own.first, axes), last=center + vecmat(own.last, axes))
+            return jax.tree.map(partial(jnp.where, own.wraps), own, straight)
+
+        middle = (start + end) / 2
+        way = when(self._any_wrap and segment.shape >= 0, around, Wrap(jnp.bool(False), middle, middle, 0 * middle[0]))
+        (outward, before), (onward, after) = direction(start - way.first, 0 * start), direction(end - way.last, 0 * end)
+        self._wrenches[s, 0], self._wrenches[s, 1] = wrench(0, outward, start), wrench(1, onward, end)
+        if self._any_wrap:
+            self._wrenches[s, 2] = jnp.where(way.wraps, -wrench(2, outward, way.first) - wrench(2, onward, way.last), 0)
+        return (before + way.arc + after) * segment.weight

@@ -1,0 +1,99 @@
+"""The shortest way between two points that goes around a sphere or a cylinder, in that shape's own axes.
+
+Both are the same problem in a plane: the one through a sphere's centre and the two points, or one across a cylinder.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise.fuse import each, when
+from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, vecmat
+
+_BISECTIONS = 20
+
+
+class Wrap(NamedTuple):
+    wraps: Array  # Otherwise the way is straight, and the rest means nothing.
+    first: Array  # Where it meets the surface,
+    last: Array  # and where it leaves.
+    arc: Array
+
+
+def wrap(start: Array, end: Array, radius: Array, is_cylinder: Array, side: Array, has_side: Array) -> Wrap:
+    """A `side` point outside the shape says which way round. One inside says that the way must pass through it."""
+    unit = np.eye(3, dtype=start.dtype)
+    along = direction(start, unit[0])[0]
+    across = direction(cross(cross(start, end), along), direction(cross(along, unit[0] + 0.618 * unit[1]), unit[2])[0])[
+        0
+    ]
+    plane = jnp.where(is_cylinder, unit[:2], jnp.stack([along, across]))
+    a, b, inside = matvec(plane, start), matvec(plane, end), has_side & (norm(side) < radius)
+    flat = when(inside, lambda _: _through(a, b, radius), _around(a, b, radius, matvec(plane, side), has_side))
+    # Unrolled, the way around a cylinder is straight, so it climbs evenly.
+    before, after = norm(flat.first - a), norm(b - flat.last)
+    slope = jnp.where(is_cylinder, ratio(end[2] - start[2], before + flat.arc + after), 0)
+    height = jnp.where(is_cylinder, start[2], 0) + slope * before
+    first, last = (
+        vecmat(flat.first, plane) + unit[2] * height,
+        vecmat(flat.last, plane) + unit[2] * (height + slope * flat.arc),
+    )
+    return Wrap(
+        flat.wraps & (norm(a) > radius) & (norm(b) > radius), first, last, flat.arc * jnp.sqrt(1 + slope * slope)
+    )
+
+
+def _left(vector: Array) -> Array:
+    return jnp.stack([-vector[1], vector[0]])
+
+
+def _nearest(a: Array, b: Array) -> Array:
+    """The segment's point that is nearest the centre."""
+    return a + (b - a) * jnp.clip(ratio(dot(a, a - b), dot(b - a, b - a)), 0, 1)
+
+
+@jax.jit
+def _around(a: Array, b: Array, radius: Array, side: Array, has_side: Array) -> Wrap:
+    def tangent(point: Array, sense: int) -> Array:
+        reach = jnp.sqrt(jnp.maximum(dot(point, point) - radius * radius, 1e-12))
+        return (point * radius + _left(point) * (sense * reach)) * ratio(radius, dot(point, point))
+
+    def way(sense: int) -> tuple[Array, Wrap]:
+        """Anticlockwise for a `sense` of 1. If its two tangents cross, it is no way round at all."""
+        first, last = tangent(a, sense), tangent(b, -sense)
+        angle = jnp.arctan2(sense * dot(_left(first), last), jnp.where(radius > 0, dot(first, last), 1))
+        meeting = (first + last) * ratio(radius * radius, radius * radius + dot(first, last))
+        crossed = (angle < 0) & (dot(a - meeting, first - meeting) < 0) & (dot(b - meeting, last - meeting) < 0)
+        score = jnp.where(
+            has_side,
+            dot(direction(first + last, first)[0], direction(side, side)[0]),
+            ratio(dot(first, last), radius * radius),
+        )
+        return jnp.where(crossed, -2, score), Wrap(
+            ~crossed, first, last, radius * jnp.where(angle < 0, angle + 2 * np.pi, angle)
+        )
+
+    (score, one), (other_score, other), nearest = way(1), way(-1), _nearest(a, b)
+    best = jax.tree.map(partial(jnp.where, score >= other_score), one, other)
+    return best._replace(wraps=best.wraps & ((norm(nearest) <= radius) | (has_side & (dot(side, nearest) < 0))))
+
+
+def _through(a: Array, b: Array, radius: Array) -> Wrap:
+    """It touches the circle at the point where a ray from one end would be reflected to the other."""
+
+    def on_circle(t: Array) -> Array:
+        return direction(a + (b - a) * t, a)[0] * radius
+
+    def halve(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        t = (bracket[0] + bracket[1]) / 2
+        point = on_circle(t)
+        pull = direction(a - point, a)[0] + direction(b - point, b)[0]
+        onwards = dot(pull, _left(point)) * dot(b, _left(a)) > 0
+        return jnp.where(onwards, t, bracket[0]), jnp.where(onwards, bracket[1], t)
+
+    point = on_circle(each(_BISECTIONS, halve, (0 * radius, 0 * radius + 1))[0])
+    return Wrap(norm(_nearest(a, b)) > radius, point, point, 0 * radius)

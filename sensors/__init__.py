@@ -1,0 +1,17 @@
+"""The sensors of MJCF. Each is worked out from a world's state when it is read, so one that nobody reads is free."""
+
+from .contacts import CONTACT_DATA, REDUCTIONS
+from .distances import RAY_DATA
+from .kinds import SENSOR_KINDS
+from .view import Sensors, check_sensor, needs_acceleration, sensor_data
+
+__all__ = [
+    "CONTACT_DATA",
+    "RAY_DATA",
+    "REDUCTIONS",
+    "SENSOR_KINDS",
+    "Sensors",
+    "check_sensor",
+    "needs_acceleration",
+    "sensor_data",
+]
