@@ -11,7 +11,7 @@ from jointwise.fuse import Table, each, when
 from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, vecmat
 
 from ._cylinders import facing_piece, farthest
-from ._geometry import CAPSULE, CYLINDER, SPHERE, Solid
+from ._geometry import CAPSULE, CYLINDER, ELLIPSOID, SPHERE, Solid
 from ._mesh_data import CORNERS, MeshTables
 
 _AROUND = np.array([[np.cos(angle), np.sin(angle)] for angle in np.arange(CORNERS) * (2 * np.pi / CORNERS)])
@@ -21,6 +21,7 @@ _NO_SCORE = -1e30
 class Core(Protocol):
     middle: Array  # A point inside.
     extent: Array  # About its largest distance from there.
+    is_smooth: Array | bool  # It has no faces and no corners, so it touches at one point.
 
     def farthest(self, toward: Array) -> Array: ...
 
@@ -46,6 +47,7 @@ class Convex:
         self._place, self._most = assets.table.places[shape], (len(assets.meshes.vertices), len(assets.meshes.planes))
         self.is_point, rounded = kind == SPHERE, (kind == SPHERE) | (kind == CAPSULE)
         self._is_cylinder = (kind == CYLINDER) if CYLINDER in assets.kinds else False
+        self.is_smooth = (kind == ELLIPSOID) if ELLIPSOID in assets.kinds else False
         self.radius = jnp.where(rounded, solid.size[0], 0)
         self._scale = jnp.where(rounded, solid.size[1], solid.size)
         self.middle, self.extent = self._placed(self._place.middle), norm(solid.size)
@@ -60,11 +62,15 @@ class Convex:
 
         start = jnp.full((), _NO_SCORE, local.dtype), local
         point = self._placed(each(self._most[0], compare, start, limit=self._place.counts[0])[1])
+        point = when(self.is_smooth, lambda _: self._placed(direction(local, 0 * local)[0]), point)
         return when(self._is_cylinder, lambda _: self._solid.center + farthest(self._solid, toward, False), point)
 
-    def each_vertex(self, body: Callable[[Array], None]) -> None:
+    def each_vertex(self, toward: Array, body: Callable[[Array], None]) -> None:
+        """A smooth shape has one: its farthest point this way."""
+
         def visit(i: Array) -> None:
-            body(self._placed(self._table.vertices[self._place.first + i]))
+            vertex = self._placed(self._table.vertices[self._place.first + i])
+            body(when(self.is_smooth, lambda _: self.farthest(toward), vertex))
 
         each(self._most[0], visit, limit=self._place.counts[0])
 
@@ -101,6 +107,8 @@ class Convex:
 
 
 class Triangle:
+    is_smooth: Array | bool = False
+
     def __init__(self, corners: Array) -> None:
         self.corners, self.edges = corners, jnp.roll(corners, -1, 0) - corners
         self.middle, self.extent = corners.sum(0) / 3, norm(self.edges).max()

@@ -9,7 +9,7 @@ from jax import Array
 
 from jointwise.spatial import norm, vecmat
 
-PLANE, SPHERE, CAPSULE, BOX, MESH, CYLINDER, HULL, HEIGHTFIELD = range(8)
+PLANE, SPHERE, CAPSULE, BOX, MESH, CYLINDER, HULL, HEIGHTFIELD, ELLIPSOID = SHAPE_KINDS = range(9)
 GROUNDS = (PLANE, MESH, HEIGHTFIELD)  # They are never dynamic, so no two of them collide.
 NEVER = 1e30  # The distance of a ray that misses.
 ROUND = (SPHERE, CAPSULE, CYLINDER)  # Their size is (radius, half length, 0). Any other's is a box around it.

@@ -23,7 +23,7 @@ def hull_on_plane(a: Convex, plane: Solid, report: Report) -> None:
         gap = dot(vertex - plane.center, normal)
         report(True, vertex - normal * (gap / 2), normal, gap)
 
-    a.each_vertex(visit)
+    a.each_vertex(-normal, visit)
 
 
 def convex_on_hull(a: Convex, b: Convex, report: Report, reach: Array) -> None:
@@ -56,7 +56,9 @@ def report_touching(a: Convex, b: Core, axis: Axis, witness: Array, report: Repo
     def faces(least: Array) -> Array:
         return _overlap(a.face(-normal), b.face(normal), normal, slack, report_on_b)
 
-    least = when(~a.is_point, faces, jnp.full_like(slack, 1e30))
+    least = when(~(a.is_point | a.is_smooth | b.is_smooth), faces, jnp.full_like(slack, 1e30))
+    witness = when(b.is_smooth, lambda _: b.farthest(normal), witness)
+    witness = when(a.is_smooth, lambda _: a.farthest(-normal) - normal * axis.gap, witness)
     witness = jnp.where(a.is_point, a.middle - normal * axis.gap, witness)  # Even where a seam is as near.
     report_on_b(exact & (axis.gap < least - slack), witness, axis.gap)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._geometry import BOX, CAPSULE, CYLINDER, HEIGHTFIELD, HULL, MESH, SPHERE
+from ._geometry import BOX, CAPSULE, CYLINDER, ELLIPSOID, HEIGHTFIELD, HULL, MESH, SPHERE
 
 CORNERS = 6  # Of a face, for finding contacts. One with more keeps those that span the most area.
 _FLAT = 1e-4  # Triangles whose planes differ by less are one face.
@@ -120,7 +120,7 @@ def gather(kinds: np.ndarray, meshes: Sequence[MeshData | None], always: bool = 
             lengths[name] += len(rows)
         return place
 
-    places = []
+    places, always = [], always or ELLIPSOID in kinds
     for kind, mesh in zip(kinds.tolist(), meshes, strict=True) if always or any(meshes) else ():
         if (key := mesh.digest if mesh else kind) not in known:
             known[key] = add(kind, mesh)
@@ -132,7 +132,7 @@ def gather(kinds: np.ndarray, meshes: Sequence[MeshData | None], always: bool = 
 def _primitive_tables(kind: int) -> dict[str, np.ndarray]:
     if kind == BOX:
         return hull_of(np.array(list(itertools.product((-1.0, 1.0), repeat=3)))).tables
-    ends = np.array([[0, 0, -1.0], [0, 0, 1.0]])[: 2 if kind in (CAPSULE, CYLINDER) else 1] * (kind != SPHERE)
+    ends = np.array([[0, 0, -1.0], [0, 0, 1.0]])[: 2 if kind in (CAPSULE, CYLINDER) else 1] * (kind not in (SPHERE, ELLIPSOID))
     return {"vertices": ends, "planes": np.zeros((1, 4)), "polygons": _padded(ends)[None]}
 
 

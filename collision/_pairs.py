@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
-from ._geometry import BOX, CAPSULE, CYLINDER, GROUNDS, HEIGHTFIELD, HULL, MESH, PLANE, SPHERE
+from ._geometry import BOX, CAPSULE, CYLINDER, ELLIPSOID, GROUNDS, HEIGHTFIELD, HULL, MESH, PLANE, SHAPE_KINDS, SPHERE
 
 MOST_SHAPES, MOST_PAIRS = 20_000, 500_000
 _MOST_UNSWEPT = 2048  # Pairs of solids. Up to here, testing them all is about as fast as sorting.
 _STRIDE = 20_011  # A prime above MOST_SHAPES, so that keys spread evenly over a hash table.
 NO_BOND, EXCLUDED = -1, -2
 ROUNDED_RANK, CYLINDER_RANK, BOX_RANK, HULL_RANK, PLANE_RANK, MESH_RANK, HEIGHTFIELD_RANK = RANKS = range(7)
-RANK = np.zeros(8, int)
+RANK = np.zeros(len(SHAPE_KINDS), int)
 RANK[[CYLINDER, BOX, HULL, PLANE, MESH, HEIGHTFIELD]] = RANKS[1:]
-MOST_POINTS = np.zeros((8, 8), int)
+RANK[ELLIPSOID] = HULL_RANK  # The finder of hulls takes any convex shape.
+MOST_POINTS = np.zeros((len(SHAPE_KINDS),) * 2, int)
 for _first, _row in {
     SPHERE: (1, 1, 1, 1, 1, 1, 3, 3),
     CAPSULE: (1, 3, 3, 3, 3, 2, 5, 5),
@@ -23,6 +24,7 @@ for _first, _row in {
     HULL: (0, 0, 0, 0, 6, 8, 8, 8),
 }.items():
     MOST_POINTS[_first, [SPHERE, CAPSULE, CYLINDER, BOX, HULL, PLANE, MESH, HEIGHTFIELD]] = _row
+MOST_POINTS[ELLIPSOID] = MOST_POINTS[:, ELLIPSOID] = np.where(np.isin(SHAPE_KINDS, (MESH, HEIGHTFIELD)), 3, 1)
 
 
 class Pair(NamedTuple):

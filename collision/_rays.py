@@ -13,7 +13,7 @@ from jointwise.fuse import each, when
 from jointwise.spatial import direction, dot, matvec, ratio, vecmat
 
 from ._convex import ShapeAssets
-from ._geometry import BOX, CAPSULE, CYLINDER, HEIGHTFIELD, HULL, MESH, NEVER, PLANE, SPHERE, Solid
+from ._geometry import BOX, CAPSULE, CYLINDER, ELLIPSOID, HEIGHTFIELD, HULL, MESH, NEVER, PLANE, SPHERE, Solid
 from ._mesh_rays import enter_heightfield, enter_hull, enter_mesh
 
 _UP = np.array([0, 0, 1], np.float32)
@@ -43,7 +43,7 @@ def first_hit(
     def try_shape(enter: Callable, shape: Array, best: Hit) -> Hit:
         def nearer(best: Hit) -> Hit:
             center, axes, size = solid(shape)
-            own = (assets, shape) if enter in _OF_FORMS.values() else ()
+            own = (assets, shape) if enter in _OF_MESH_DATA.values() else ()
             distance, normal, inside = enter(*own, matvec(axes, origin - center), matvec(axes, heading), size)
             distance, normal = jnp.where(inside, 0 if from_inside else NEVER, distance), jnp.where(inside, 0, normal)
             wins = (
@@ -57,7 +57,7 @@ def first_hit(
         return when(allowed(shape), nearer, best)
 
     best = Hit(reach, jnp.zeros_like(origin), jnp.int32(-1))
-    for kinds, enter in (_OF_PRIMITIVES | _OF_FORMS).items():
+    for kinds, enter in (_OF_PRIMITIVES | _OF_MESH_DATA).items():
         best = each(shapes[np.isin(assets.kinds[shapes], kinds)], partial(try_shape, enter), best)
     return best
 
@@ -99,6 +99,14 @@ def _enter_cylinder(origin: Array, heading: Array, size: Array) -> tuple[Array, 
     return jnp.minimum(side, cap), jnp.where(cap < side, up, outward), inside
 
 
+@jax.jit
+def _enter_ellipsoid(origin: Array, heading: Array, size: Array) -> tuple[Array, Array, Array]:
+    origin, heading = origin / size, heading / size
+    distance = _enter_round(origin, heading, jnp.ones_like(size[0]))
+    normal = direction((origin + heading * jnp.where(distance < NEVER, distance, 0)) / size, _UP)[0]
+    return distance, normal, dot(origin, origin) < 1
+
+
 def _enter_round(origin: Array, heading: Array, radius: Array) -> Array:
     """For a circle or a sphere. Going by way of the closest approach keeps a far, small one exact."""
     square = dot(heading, heading)
@@ -125,9 +133,10 @@ _OF_PRIMITIVES: dict[tuple[int, ...], Callable] = {
     (SPHERE, CAPSULE): _enter_rounded,
     (BOX,): _enter_box,
     (CYLINDER,): _enter_cylinder,
+    (ELLIPSOID,): _enter_ellipsoid,
 }
 # These take the meshes and the shape's number first.
-_OF_FORMS: dict[tuple[int, ...], Callable] = {
+_OF_MESH_DATA: dict[tuple[int, ...], Callable] = {
     (HULL,): enter_hull,
     (MESH,): enter_mesh,
     (HEIGHTFIELD,): enter_heightfield,

@@ -14,6 +14,7 @@ from jointwise._model import (
     ContactPair,
     ConvexHull,
     Cylinder,
+    Ellipsoid,
     Heightfield,
     Plane,
     SceneSpec,
@@ -23,8 +24,6 @@ from jointwise._model import (
 
 from .meshes import TOLERANCE, decomposed
 from .unsupported import Omissions, is_disabled, label, word
-
-_RINGS, _SPOKES = 13, 24  # Of the hull that stands for an ellipsoid.
 
 
 class ShapeConverter:
@@ -52,6 +51,8 @@ class ShapeConverter:
             if friction[0] != friction[1] or friction[3] != friction[4]:
                 outcome = "the first holds in all"
                 self._omissions.add("friction that differs by direction", [label(model, "pair", p)], outcome)
+            if model.pair_gap[p] > 0 and mujoco.mjtTrn.mjTRN_BODY in model.actuator_trntype:
+                self._omissions.add("a pair's gap", [label(model, "pair", p)], "adhesion reaches across its geoms' own")
             own = {"friction": friction[0], "torsional_friction": friction[2], "rolling_friction": friction[3]}
             own["margin"] = max(model.pair_margin[p], 0)
             ends = product(self.made[model.pair_geom1[p]], self.made[model.pair_geom2[p]])
@@ -78,9 +79,7 @@ class ShapeConverter:
                 field = model.hfield(model.geom_dataid[g])
                 return [Heightfield(field.data.astype(float) * field.size[2], field.size[:2], name=name)]
             case "ellipsoid":
-                if collides(model)[g]:
-                    self._omissions.add("ellipsoid geoms", [name], "each collides as a hull, up to 2% within it")
-                return [ConvexHull(_ball() * size, name=name)]
+                return [Ellipsoid(size, name=name)]
         if not collides(model)[g]:
             return []
         if kind == "sdf" and not self._decompose:
@@ -114,12 +113,6 @@ def _properties(model: Any, g: int) -> dict[str, Any]:
         "priority": model.geom_priority[g],
         "slippery": model.geom_condim[g] == 1,
     }
-
-
-def _ball() -> np.ndarray:
-    down, around = np.meshgrid(np.linspace(0, np.pi, _RINGS)[1:-1], np.arange(_SPOKES) * (2 * np.pi / _SPOKES))
-    rings = np.stack([np.sin(down) * np.cos(around), np.sin(down) * np.sin(around), np.cos(down)], -1)
-    return np.concatenate([rings.reshape(-1, 3), [[0, 0, 1], [0, 0, -1]]])
 
 
 def _hull(model: Any, mesh: int) -> ConvexHull:

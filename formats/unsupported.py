@@ -101,12 +101,6 @@ def survey(model: Any, omissions: Omissions) -> None:
         bounded & _pulled(model),
         "it does not bound those",
     )
-    note(
-        "soft or springy joint limits (solreflimit)",
-        "joint",
-        model.jnt_limited.astype(bool) & is_soft(model.jnt_solref),
-        "they are rigid",
-    )
     note("soft or springy equalities (solref)", "equality", is_soft(model.eq_solref), "they are rigid")
     limited = model.tendon_limited.astype(bool) & is_soft(model.tendon_solref_lim)
     note("soft or springy tendon limits (solreflimit)", "tendon", limited, "they are rigid")

@@ -9,6 +9,7 @@ from ._actuators import Actuators
 from ._bounds import POSITION_PASS, SETTLED_SPEED, VELOCITY_PASS, decay, least_speeds, position_noise, soft_speeds
 from ._coordinates import euler, frame_to_capture, local_frame, mount, swing_and_twist, unwrap
 from ._graph import Forest, JointGraph, span
+from ._impedance import soft_law
 from ._joints import MOST_CLOSING_TURN, Joints, follow_rules, joint_ends
 from ._loops import Loops
 from ._paths import Paths, Segments
@@ -77,6 +78,7 @@ __all__ = [
     "measure_frames",
     "mount",
     "position_noise",
+    "soft_law",
     "soft_speeds",
     "span",
     "swing_and_twist",

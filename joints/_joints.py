@@ -46,7 +46,8 @@ from ._coordinates import (
     unwrap,
 )
 from ._graph import JointGraph
-from ._rules import Rules
+from ._impedance import soft_law
+from ._rules import UNBOUNDED, Rules
 from ._traversal import Traversal
 
 _LIMIT_SLOP = 1e-4  # m or rad
@@ -84,7 +85,10 @@ class Dof(NamedTuple):
 
 
 class Joints:
-    """`state` is the table of `JointState`, which lasts from step to step."""
+    """`state` is the table of `JointState`, which lasts from step to step.
+
+    `soft_limits` is that of `JointArrays`, in a scene where some have a `limit_solref`.
+    """
 
     def __init__(
         self,
@@ -94,6 +98,7 @@ class Joints:
         frames: Table[Frame],
         h: Array,
         softness: Array | None,
+        soft_limits: Table | None,
         traversal: Traversal,
     ) -> None:
         self.count, self.graph, self.ends = len(graph.lead), Table.constant(graph), joint_ends(graph, state)
@@ -115,6 +120,8 @@ class Joints:
         self.coriolis = Table.empty(self.count, Table.field(6))
         pair = Table.field(2)
         self._speeds = Table.empty((self.count, 6), (pair, pair), usual)  # Least and most, in each of the two passes.
+        self._soft_limits = soft_limits
+        self._compliance = None if soft_limits is None else Table.empty((self.count, 6), real, usual)
         self._general_gap = routine(self._gap_of_any)
 
     def attach(self, enabled: Table) -> None:
@@ -245,7 +252,10 @@ class Joints:
             rule, reach = self.dof_rules[j, k], response * self.h
             return driven_velocity(velocity, rule.motor_speed, reach * rule.motor_force, reach * rule.friction)
 
-        velocity = jnp.clip(when(self.dof_rules.driven[j, k], drive, unforced), least, most)
+        driven = when(self.dof_rules.driven[j, k], drive, unforced)
+        velocity = jnp.clip(driven, least, most)
+        if self._compliance is not None:
+            velocity = driven + (velocity - driven) * ratio(response, response + self._compliance[j, k])
         new = self.state.impulse[j, k] = (velocity - unforced) * mass
 
         def note_progress() -> None:
@@ -292,9 +302,23 @@ class Joints:
         if self._softness is not None:
             least = soft_speeds(gaps[0], self.dofs.velocity[j, k], least, self._softness, h)
             most = soft_speeds(gaps[1], -self.dofs.velocity[j, k], most, self._softness, h)
-        self.overrun.add((), (jnp.minimum(*gaps) < -_OVERRUN) & (self._softness is None or self._softness == 0))
+        rigid: Any = self._softness is None or self._softness == 0
+        if self._soft_limits is not None:
+            soft, speeds = self._soften_limits(j, k, jnp.stack(gaps))
+            least, most = ([jnp.where(soft, own, x) for x in hard] for own, hard in zip(speeds, (least, most), strict=True))
+            rigid &= ~soft
+        self.overrun.add((), (jnp.minimum(*gaps) < -_OVERRUN) & rigid)
         for phase in (VELOCITY_PASS, POSITION_PASS):
             self._speeds[j, k, phase] = least[phase], -most[phase]
+
+    def _soften_limits(self, j: Array, k: Any, gaps: Array) -> tuple[Array, Array]:
+        """Whether they are soft, and then how fast each gap must open. Until one is overrun it has no force."""
+        assert self._soft_limits is not None and self._compliance is not None
+        joint, side = self._soft_limits[self.graph.member[j, k]], jnp.where(gaps[0] < gaps[1], 1, -1)
+        settings = joint.limit_solref, joint.limit_solimp, joint.limit_inverse_weight
+        law, soft = soft_law(*settings, gaps.min(), side * self.dofs.velocity[j, k], self.h), joint.limit_solref[0] != 0
+        self._compliance[j, k] = jnp.where(soft, law.compliance, 0)
+        return soft, jnp.where(gaps < 0, law.least_speed, -UNBOUNDED)
 
     def _is_plain(self, j: Array) -> Any:
         """A tree's hinge or weld skips what only other joints need."""

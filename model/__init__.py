@@ -11,7 +11,7 @@ from .rotations import compose, frame_along, to_matrix, to_quaternion
 from .scene import SceneSpec
 from .sections import KINDS, describe
 from .sensors import Sensor, SensorSpec
-from .shapes import SIZE, SIZE_PARTS, Box, Capsule, Cylinder, Plane, Shape, Sphere, sized
+from .shapes import SIZE, SIZE_PARTS, Box, Capsule, Cylinder, Ellipsoid, Plane, Shape, Sphere, sized
 from .surfaces import MOST_POINTS, ConvexHull, Heightfield, Mesh
 from .topology import Topology, resolve
 from .variables import as_property
@@ -37,6 +37,7 @@ __all__ = [
     "Coordinate",
     "Copies",
     "Cylinder",
+    "Ellipsoid",
     "Heightfield",
     "Item",
     "Joint",

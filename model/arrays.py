@@ -30,6 +30,7 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
     optional = ["parameters"] * (layout.actuator_kinds != USUAL_KINDS)
     optional += ["activation", "activation_range", "time_constants"] * bool(layout.transmissions.dynamics.any())
     optional += ["solref", "solimp", "inverse_weight"] * (layout.cone is not None)
+    optional += ["limit_solref", "limit_solimp", "limit_inverse_weight"] * layout.has_soft_limits
     groups: dict[str, Any] = {
         "world": WorldArrays.allocate(**{name: getattr(scene, name) for name in own}),
         "bodies": _from_items("bodies", [body._resolved() for body in scene.bodies]),

@@ -9,6 +9,7 @@ from jointwise.collision import (
     BOX,
     CAPSULE,
     CYLINDER,
+    ELLIPSOID,
     EXCLUDED,
     GROUNDS,
     HEIGHTFIELD,
@@ -26,8 +27,8 @@ from .items import number_of
 from .scene import SceneSpec
 
 # Room for each shape. Loose bodies pack tightly; a contact is shared by two shapes.
-_JOINTED_CONTACTS = {SPHERE: 2, CAPSULE: 2, CYLINDER: 10, BOX: 10, HULL: 10}
-_LOOSE_CONTACTS = {SPHERE: 6, CAPSULE: 10, CYLINDER: 24, BOX: 24, HULL: 24}
+_JOINTED_CONTACTS = {SPHERE: 2, ELLIPSOID: 2, CAPSULE: 2, CYLINDER: 10, BOX: 10, HULL: 10}
+_LOOSE_CONTACTS = {SPHERE: 6, ELLIPSOID: 6, CAPSULE: 10, CYLINDER: 24, BOX: 24, HULL: 24}
 _ON_TERRAIN, _SPARE_CONTACTS = 2, 8
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from jointwise._checks import NOT_NEGATIVE, POSITIVE, Property, Rule
-from jointwise.collision import BOX, CAPSULE, CYLINDER, GROUNDS, HEIGHTFIELD, HULL, MESH, PLANE, SPHERE, MeshData
+from jointwise.collision import BOX, CAPSULE, CYLINDER, ELLIPSOID, GROUNDS, HEIGHTFIELD, HULL, MESH, PLANE, SPHERE, MeshData
 
 from .items import Item
 from .rotations import to_matrix
@@ -36,7 +36,7 @@ SIZE = Property(
 def sized(kind: Any, size: Any) -> tuple[Any, Any]:
     """Each size with zeros where its kind of shape has no use for a number, and whether it suits that kind."""
     kind, place = kind[..., None], np.arange(3)
-    needed = (kind == BOX) | (kind == HULL) | (((kind == SPHERE) | (kind == CAPSULE)) & (place == 0))
+    needed = (kind == BOX) | (kind == HULL) | (kind == ELLIPSOID) | (((kind == SPHERE) | (kind == CAPSULE)) & (place == 0))
     needed |= ((kind == CYLINDER) | (kind == HEIGHTFIELD)) & (place < 2)
     used = needed | ((kind == CAPSULE) & (place == 1)) | (kind == MESH) | (kind == HEIGHTFIELD)
     return size * used, ((size > 0) | ~needed).all(-1)
@@ -160,6 +160,24 @@ class Box(Shape):
     def _volume_and_moments(self) -> tuple[float, np.ndarray]:
         volume, squares = 8 * self.size.prod(), self.size**2
         return volume, volume * (squares.sum() - squares) / 3
+
+
+class Ellipsoid(Shape):
+    """A ball that is stretched along its own axes."""
+
+    _kind = ELLIPSOID
+
+    def __init__(self, half_extents: Any, *, name: str | None = None, **properties: Any) -> None:
+        super().__init__(name, properties, half_extents=half_extents)
+
+    @property
+    def half_extents(self) -> np.ndarray:
+        """Its three radii."""
+        return self.size
+
+    def _volume_and_moments(self) -> tuple[float, np.ndarray]:
+        volume, squares = 4 / 3 * pi * self.size.prod(), self.size**2
+        return volume, volume * (squares.sum() - squares) / 5
 
 
 def mass_properties(shapes: Sequence[Shape]) -> dict[str, np.ndarray]:

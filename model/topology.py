@@ -130,6 +130,7 @@ def resolve(scene: SceneSpec, backend: str, level_parallel: bool, records_accele
         restitution_mix=scene.restitution_mix,
         level_parallel=level_parallel,
         is_soft=scene.softness > 0 or any(pair.softness > 0 for pair in scene.pairs),
+        has_soft_limits=any(joint.limit_solref.any() for joint in listed),
         cone=FrictionCone(scene.friction_cone == "pyramidal", scene.impedance_ratio) if has_solref else None,
         records_acceleration=records_acceleration,
         drag_axes=_principal_axes(scene) if scene.fluid_density or scene.fluid_viscosity else None,

@@ -10,11 +10,11 @@ BODY_TYPES = ("static", "dynamic", "kinematic")
 STATIC, DYNAMIC, KINEMATIC = range(3)
 SITE_SHAPES = ("sphere", "capsule", "ellipsoid", "cylinder", "box")
 _OWN = Rule("finite and at least 0, or -1", lambda x: ((x >= 0) & (x < np.inf)) | (x == -1), (-1, np.inf))
-_SOLREF = Rule(
+SOLREF = Rule(
     "two finite numbers that are both above 0, or both at most 0",
     lambda x: (abs(x) < np.inf) & ((x > 0).all(-1, keepdims=True) | (x <= 0).all(-1, keepdims=True)),
 )
-_SOLIMP = (0.9, 0.95, 0.001, 0.5, 2.0)
+SOLIMP = (0.9, 0.95, 0.001, 0.5, 2.0)
 _UNIT_MATRIX = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 
@@ -77,8 +77,8 @@ class ShapeArrays(Group):
     restitution = declare(PARAMETER, 0.0, "", "Mixed by the scene's `restitution_mix`.", FRACTION)
     margin = declare(PARAMETER, 0.0, "m", "Contact begins this far outside the surface.", NOT_NEGATIVE)
     solref = declare(PARAMETER, (0.0, 0.0), "s", "Makes its contacts soft, as in MuJoCo: a time constant and a damping "
-        "ratio, or a stiffness and a damping that are both negative. Zeros are rigid.", _SOLREF, optional=True, since=2)
-    solimp = declare(PARAMETER, _SOLIMP, "", "With a `solref`: the least and the most impedance, the overlap at which "
+        "ratio, or a stiffness and a damping that are both negative. Zeros are rigid.", SOLREF, optional=True, since=2)
+    solimp = declare(PARAMETER, SOLIMP, "", "With a `solref`: the least and the most impedance, the overlap at which "
         "it is most, and the midpoint and the power of the curve between.", NOT_NEGATIVE, optional=True, since=2)
     inverse_weight = declare(PARAMETER, -1.0, "1/kg", "With a `solref`: the more, the further a force sinks it. -1 is "
         "one over its body's mass.", _OWN, optional=True, since=2)
@@ -118,9 +118,9 @@ class PairArrays(Group):
     rolling_friction = declare(PARAMETER, -1.0, "m", "Likewise.", _OWN, since=2)
     torsional_friction = declare(PARAMETER, -1.0, "m", "Likewise.", _OWN, since=2)
     softness = declare(PARAMETER, -1.0, "s", "In place of the world's. -1 keeps that.", _OWN, since=2)
-    solref = declare(PARAMETER, (0.0, 0.0), "s", "In place of the mix of the shapes'. Zeros keep that.", _SOLREF,
+    solref = declare(PARAMETER, (0.0, 0.0), "s", "In place of the mix of the shapes'. Zeros keep that.", SOLREF,
         optional=True, since=2)
-    solimp = declare(PARAMETER, _SOLIMP, "", "It counts if the pair has a `solref`.", NOT_NEGATIVE, optional=True,
+    solimp = declare(PARAMETER, SOLIMP, "", "It counts if the pair has a `solref`.", NOT_NEGATIVE, optional=True,
         since=2)
     margin = declare(FIXED, -1.0, "m", "In place of the sum of the shapes'. -1 keeps that.", _OWN)
     # fmt: on

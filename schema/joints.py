@@ -5,6 +5,7 @@ from math import inf, pi
 from jointwise._checks import EULER_LIMITS, HALF_ANGLE, LIMITS, NOT_NEGATIVE, RANGE, THRESHOLD
 from jointwise.joints import ACTUATOR_KINDS, DYNAMICS, JOINT_TYPES, MOTIONS
 
+from .bodies import SOLIMP, SOLREF
 from .field import FIXED, IDENTITY, ONES, PARAMETER, READING, STATE, WARM_START, ZERO, Group, declare, internal
 
 _NO_LIMITS, _NO_RANGE = ((0.0, 0.0),) * 3, (-inf, inf)
@@ -27,6 +28,12 @@ class JointArrays(Group):
 
     enable_limits = declare(PARAMETER, False, "", "Ball, hinge and slider.", section="Limits")
     limits = declare(PARAMETER, (-pi / 4, pi / 4), "rad, m", "Hinge and slider. Equal bounds lock it.", LIMITS)
+    limit_solref = declare(PARAMETER, (0.0, 0.0), "s", "Hinge and slider: makes the limits soft, as a shape's `solref` "
+        "does its contacts. Zeros are rigid.", SOLREF, optional=True, since=2)
+    limit_solimp = declare(PARAMETER, SOLIMP, "", "With a `limit_solref`: as a shape's `solimp`.", NOT_NEGATIVE,
+        optional=True, since=2)
+    limit_inverse_weight = declare(PARAMETER, 0.0, "1/(kg·m²), 1/kg", "With a `limit_solref`: the more, the further a "
+        "load overruns a limit.", NOT_NEGATIVE, optional=True, since=2)
 
     motor_speed = declare(PARAMETER, 0.0, "rad/s, m/s", "Hinge and slider. At 0 the motor is a brake.", section="Motor")
     max_motor_force = declare(PARAMETER, 0.0, "N·m, N", "Hinge and slider. At 0 there is no motor.", THRESHOLD)

@@ -15,14 +15,13 @@ from jax import Array
 from jointwise._checks import Error
 from jointwise.collision import ROUND, ContactBuffer, Pair, PlacedShape, Point, Search, SweepAndPrune, key_of, shapes_of
 from jointwise.fuse import Table, each, routine, when
-from jointwise.joints import Actuators, Trees, decay, least_speeds, position_noise, soft_speeds
+from jointwise.joints import Actuators, Trees, decay, least_speeds, position_noise, soft_law, soft_speeds
 from jointwise.spatial import axes_of, cross, dot, multiply, norm, point_velocity, ratio, rotate, shift_twist
 
 from .bodies import Bodies
 from .flags import flag
-from .impedance import soft_law
 from .layout import Layout
-from .materials import PairMaterial, pair_filter
+from .materials import PairMaterial, cone_compliance, pair_filter
 
 _SPECULATIVE_STEPS = 1.5  # Of approach, for which a contact is made ahead of time.
 _SPECULATIVE_SPEED = 1.5  # m/s that other contacts may add to an approach within the step.
@@ -185,7 +184,8 @@ class ContactFinder:
             """Until it overlaps it has no force, and is only kept from passing through."""
             assert self._layout.cone
             (solref, solimp), weight = material.solref_and_solimp(), material.inverse_weight(self._bodies, a, b)
-            law = soft_law(solref, solimp, weight, rigid.friction, self._layout.cone, gap, -approach, h)
+            law = soft_law(solref, solimp, weight, gap, -approach, h)
+            compliance = cone_compliance(law.compliance, rigid.friction, self._layout.cone)
             thickness = jnp.where(placed.size[first] > 0, placed.size[first], np.inf).min()
             least = jnp.where(gap < 0, law.least_speed, -(gap + thickness) / h)
             soft = rigid._replace(
@@ -195,9 +195,9 @@ class ContactFinder:
                 least_speeds=jnp.stack([least, least]),
                 delay=0 * gap,
                 lift=jnp.where(gap < 0, rigid.friction, 0),
-                compliance=law.compliance,
+                compliance=compliance,
             )
-            rigid = rigid._replace(lift=0 * gap if rigid.lift is None else rigid.lift, compliance=0 * law.compliance)
+            rigid = rigid._replace(lift=0 * gap if rigid.lift is None else rigid.lift, compliance=0 * compliance)
             return jax.tree.map(partial(jnp.where, (solref[0] != 0) & jnp.logical_not(walking)), soft, rigid)
 
         when(gap < _SPECULATIVE_STEPS * travel + _SPECULATIVE_SPEED * h + _SKIN + stride + whipped, insert)

@@ -56,6 +56,7 @@ class Layout:
     restitution_mix: str
     level_parallel: bool  # The schedule of the sweeps.
     is_soft: bool
+    has_soft_limits: bool  # Some joints have a `limit_solref`.
     cone: FrictionCone | None  # In a scene where some contacts have a `solref`.
     records_acceleration: bool  # Of the bodies.
     drag_axes: np.ndarray | None  # Each body's principal axes, in a scene that has a fluid.

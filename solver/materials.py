@@ -13,8 +13,7 @@ from jointwise.joints import Joints
 from jointwise.spatial import ratio
 
 from .bodies import Bodies
-from .impedance import mixed_solref
-from .layout import Layout, Materials
+from .layout import FrictionCone, Layout, Materials
 
 
 class PairMaterial:
@@ -87,6 +86,20 @@ def mixed(a: Array, b: Array, mix: str) -> Array:
     if mix == "geometric":
         return jnp.where(a * b > 0, jnp.sqrt(jnp.where(a * b > 0, a * b, 1)), 0)
     return (a + b) / 2 if mix == "mean" else jnp.maximum(a, b) if mix == "max" else jnp.minimum(a, b)
+
+
+def mixed_solref(a: Array, b: Array) -> Array:
+    """The mean of two time constants. A stiffness, which is negative, wins, and of two the greater."""
+    return jnp.where((a[0] > 0) & (b[0] > 0), (a + b) / 2, jnp.minimum(a, b))
+
+
+def cone_compliance(normal: Array, friction: Array, cone: FrictionCone) -> Array:
+    """A soft contact's, along its normal and across it."""
+    across = normal / cone.impedance_ratio
+    if cone.is_pyramidal:  # Its four edges act side by side.
+        across *= 1 + friction * friction
+        normal = jnp.where(friction > 0, across * friction * friction / 2, normal)
+    return jnp.stack([normal, across])
 
 
 def pair_filter(layout: Layout, bodies: Bodies, joints: Joints | None) -> Callable[[Pair], Array]:

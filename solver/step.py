@@ -174,7 +174,8 @@ def _allocate(layout: Layout, data: Table, schedule: Schedule, rules: Rules | No
     bodies = Bodies(data.bodies, layout.bodies, h, characters.gait if characters else None, fluid)
     softness = data.world.softness[()] if layout.is_soft else None
     if rules:
-        joints = Joints(layout.graph, rules, data.joint_state, bodies.frames, h, softness, schedule)
+        soft_limits = data.joints if layout.has_soft_limits else None
+        joints = Joints(layout.graph, rules, data.joint_state, bodies.frames, h, softness, soft_limits, schedule)
     upright = characters.gait.walking if characters else None
     trees = Trees(layout.forest, joints, bodies.frames, bodies.spatial_inertia, upright, schedule)
     cars = Cars(layout, data, bounds, trees, h) if len(layout.cars) else None

@@ -8,13 +8,13 @@ import numpy as np
 from jointwise._model import Topology
 from jointwise._schema import CarArrays
 from jointwise._solver import WHEELS, Bounds, wheel_mount
-from jointwise.collision import BOX, CAPSULE, CYLINDER, HEIGHTFIELD, HULL, MESH, PLANE, ROUND, SPHERE
+from jointwise.collision import BOX, CAPSULE, CYLINDER, ELLIPSOID, HEIGHTFIELD, HULL, MESH, PLANE, ROUND, SPHERE
 
 from .frames import Frames
 from .packing import Channel
 
 _NAMES = {PLANE: "plane", SPHERE: "sphere", CAPSULE: "capsule", BOX: "box", CYLINDER: "cylinder"}
-_NAMES |= {HULL: "hull", MESH: "mesh", HEIGHTFIELD: "heightfield"}
+_NAMES |= {ELLIPSOID: "ellipsoid", HULL: "hull", MESH: "mesh", HEIGHTFIELD: "heightfield"}
 
 
 def listed(topology: Topology) -> tuple[list[dict[str, Any]], dict[str, Channel]]:

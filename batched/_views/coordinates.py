@@ -135,11 +135,15 @@ def posed(worlds: Batch, qpos: Array, qvel: Array) -> Changes:
 
     given = {"position": position, "velocity": velocity, "rotation": rotation, "spin": spin}
     bodies = place_bodies(worlds, given, topology.imported_joints)
-    imported = np.isin(np.arange(count), topology.imported_joints)[:, None]
+    imported = np.isin(np.arange(count), topology.imported_joints)
     forgotten = worlds._data.forgotten()
     of_joints = forgotten["joint_state"] | {"angles": position[..., 3:]}
     moved = "position", "rotation", "linear_velocity", "angular_velocity", "rounding"
+
+    def of_imported(new: Array, old: Array) -> Array:
+        return jnp.where(imported.reshape(count, *[1] * (old.ndim - len(batch) - 1)), new, old)
+
     return forgotten | {
         "bodies": {name: bodies[name] for name in moved},
-        "joint_state": {name: jnp.where(imported, value, joint_state[name]) for name, value in of_joints.items()},
+        "joint_state": {name: of_imported(value, joint_state[name]) for name, value in of_joints.items()},
     }

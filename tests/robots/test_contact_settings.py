@@ -59,3 +59,14 @@ def test_a_pairs_friction_differs_by_world():
     worlds = worlds.pairs["sole"].set(friction=np.array([0.3, 1, -1]))
     end = run(worlds.bodies["block"].set(linear_velocity=(1, 0, 0)), 1)
     np.testing.assert_allclose(end.qpos[:, 0], 1 / (2 * np.array([0.3, 1, 0.8]) * G), rtol=0.03)
+
+
+def test_soft_limits_are_overrun_and_give_back_as_in_mujoco():
+    limits = 'solreflimit="0.08 1"', 'solreflimit="-400 -4" solimplimit="0.5 0.8 0.1"', 'solreflimit="0.06 0.3" type="slide"'
+    limb = '<body pos="0 {} 1"><joint axis="0 1 -1" range="-0.2 0.2" {}/><geom size="0.1" pos="0.3 0 0"/></body>'
+    limbs = "".join(limb.format(*one) for one in enumerate(limits))
+    model = mujoco.MjModel.from_xml_string(f'<mujoco><compiler angle="radian"/><worldbody>{limbs}</worldbody></mujoco>')
+    ours, data = watch(jw.Scene.from_mujoco(model).build(1), 1, lambda worlds: worlds.qpos[0])[1], mujoco.MjData(model)
+    theirs = np.array([mujoco.mj_step(model, data) or data.qpos.copy() for _ in range(500)])
+    assert (np.abs(theirs).max(0) > 0.23).all()
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)

@@ -17,7 +17,7 @@ WITHOUT_EFFECT = {
     r"|dof_(M0|Madr|bodyid|length|parentid|simplenum)|tree_(body|dof)(adr|num)|sensor_(adr|datatype|needstage)"
     r"|mesh_(extrema|hull\w+|poly\w+|pos|quat|scale)",
     "how MuJoCo solves the same equations": r"opt|(ccd|ls|sdf|noslip|sleep)_\w+|integrator|iterations|jacobian|solver"
-    r"|tolerance|(jnt|dof|eq)_solimp|tendon_solimp_\w+",
+    r"|tolerance|(dof|eq)_solimp|tendon_solimp_\w+",
     "parts of a feature that gets a warning": r"flex\w+|plugin\w*|\w+_plugin|o_\w+|\w+_history(adr)?|key_plastic"
     r"|actuator_ctrlspec|tendon_tensionref|site_dataid",
 }

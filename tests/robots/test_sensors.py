@@ -7,7 +7,7 @@ import jax
 import mujoco
 import numpy as np
 import pytest
-from rigs import G, run
+from rigs import G
 
 import jointwise as jw
 
@@ -136,7 +136,7 @@ def weighed():
 
 def test_a_sensor_that_is_made_in_code_differs_by_world_and_has_a_gradient():
     def reading(mass):
-        return run(worlds.bodies["ball"].set(mass=mass), 0.1).sensors["scale"].value[:, 0]
+        return jw.step(worlds.bodies["ball"].set(mass=mass), 12).sensors["scale"].value[:, 0]
 
     (scene := weighed()).add_sensor("scale", "touch", site="skin")
     worlds, masses = scene.build(2), np.float32([1, 3])

@@ -65,7 +65,7 @@ class Bodies extends THREE.Group {
       if (kind === "mark") return mesh.scale.setScalar(this.markSize);
       vectorAt(moment.shapePosition, s, mesh.position);
       quaternionAt(moment.shapeRotation, s, mesh.quaternion);
-      if (kind === "box" || "mesh" in mesh.userData) mesh.scale.set(a || 1, b || 1, c || 1); // A flat mesh has a 0.
+      if (kind === "box" || kind === "ellipsoid" || "mesh" in mesh.userData) mesh.scale.set(a || 1, b || 1, c || 1); // A flat mesh has a 0.
       else if (kind === "cylinder") mesh.scale.set(a, a, b);
       else if (kind === "sphere" || kind === "capsule") mesh.scale.setScalar(a);
     });
@@ -110,6 +110,7 @@ class Bodies extends THREE.Group {
       const make = {
         plane: () => new THREE.PlaneGeometry(1, 1, 20, 20),
         sphere: () => new THREE.SphereGeometry(1, 28, 18),
+        ellipsoid: () => make.sphere(),
         box: () => new THREE.BoxGeometry(2, 2, 2),
         capsule: () => new THREE.CapsuleGeometry(1, 2 * slender, 6, 18).rotateX(Math.PI / 2),
         cylinder: () => new THREE.CylinderGeometry(1, 1, 2, 36).rotateX(Math.PI / 2),
