@@ -132,7 +132,9 @@ def gather(kinds: np.ndarray, meshes: Sequence[MeshData | None], always: bool = 
 def _primitive_tables(kind: int) -> dict[str, np.ndarray]:
     if kind == BOX:
         return hull_of(np.array(list(itertools.product((-1.0, 1.0), repeat=3)))).tables
-    ends = np.array([[0, 0, -1.0], [0, 0, 1.0]])[: 2 if kind in (CAPSULE, CYLINDER) else 1] * (kind not in (SPHERE, ELLIPSOID))
+    ends = np.array([[0, 0, -1.0], [0, 0, 1.0]])[: 2 if kind in (CAPSULE, CYLINDER) else 1] * (
+        kind not in (SPHERE, ELLIPSOID)
+    )
     return {"vertices": ends, "planes": np.zeros((1, 4)), "polygons": _padded(ends)[None]}
 
 

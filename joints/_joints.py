@@ -305,7 +305,9 @@ class Joints:
         rigid: Any = self._softness is None or self._softness == 0
         if self._soft_limits is not None:
             soft, speeds = self._soften_limits(j, k, jnp.stack(gaps))
-            least, most = ([jnp.where(soft, own, x) for x in hard] for own, hard in zip(speeds, (least, most), strict=True))
+            least, most = (
+                [jnp.where(soft, own, x) for x in hard] for own, hard in zip(speeds, (least, most), strict=True)
+            )
             rigid &= ~soft
         self.overrun.add((), (jnp.minimum(*gaps) < -_OVERRUN) & rigid)
         for phase in (VELOCITY_PASS, POSITION_PASS):

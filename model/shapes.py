@@ -7,7 +7,19 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from jointwise._checks import NOT_NEGATIVE, POSITIVE, Property, Rule
-from jointwise.collision import BOX, CAPSULE, CYLINDER, ELLIPSOID, GROUNDS, HEIGHTFIELD, HULL, MESH, PLANE, SPHERE, MeshData
+from jointwise.collision import (
+    BOX,
+    CAPSULE,
+    CYLINDER,
+    ELLIPSOID,
+    GROUNDS,
+    HEIGHTFIELD,
+    HULL,
+    MESH,
+    PLANE,
+    SPHERE,
+    MeshData,
+)
 
 from .items import Item
 from .rotations import to_matrix
@@ -36,7 +48,9 @@ SIZE = Property(
 def sized(kind: Any, size: Any) -> tuple[Any, Any]:
     """Each size with zeros where its kind of shape has no use for a number, and whether it suits that kind."""
     kind, place = kind[..., None], np.arange(3)
-    needed = (kind == BOX) | (kind == HULL) | (kind == ELLIPSOID) | (((kind == SPHERE) | (kind == CAPSULE)) & (place == 0))
+    needed = (
+        (kind == BOX) | (kind == HULL) | (kind == ELLIPSOID) | (((kind == SPHERE) | (kind == CAPSULE)) & (place == 0))
+    )
     needed |= ((kind == CYLINDER) | (kind == HEIGHTFIELD)) & (place < 2)
     used = needed | ((kind == CAPSULE) & (place == 1)) | (kind == MESH) | (kind == HEIGHTFIELD)
     return size * used, ((size > 0) | ~needed).all(-1)

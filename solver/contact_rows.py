@@ -24,7 +24,7 @@ from .layout import Layout
 _RELEASE, _PILE_RELEASE = 10.0, 1.0
 _OPENING = 10 * SETTLED_SPEED  # Less is only what the sweeps left, and to act on that would make a grip creep.
 # A contact that is deep and still closing cannot be met, as under a press, and its warm start would grow without end.
-_CRUSHED, _CRUSH_SPEED = 5e-3, 1.0  # m, and the m/s at which it loses half.
+_CRUSHED, _CRUSH_SPEED = 1e-2, 1.0  # m, which an impact seldom reaches, and the m/s at which it loses half.
 _HELD_SPEED = 0.5  # m/s. In a pile, a loaded contact whose gap would close at less than this counts as closed.
 
 
@@ -123,9 +123,14 @@ def solve_normal(row: ContactRow, velocity: Array, phase: Array) -> Array:
     if row.compliance is not None:
         velocity += row.compliance[1] * row.friction_impulse
         least -= row.compliance[0] * row.normal_impulse
+    impulse = row.normal_impulse + row.normal_mass * (least - opening)
     if row.lift is not None:
-        least += row.lift * norm(velocity - row.normal * opening)
-    return jnp.maximum(row.normal_impulse + row.normal_mass * (least - opening), 0)
+        # The slip that lifts it is what friction leaves, and friction grows with the impulse. Solved in turn, the two
+        # would chase each other for ever.
+        sticking = norm(row.friction_impulse - row.tangent_mass * (velocity - row.normal * opening))
+        gain = row.lift * ratio(row.normal_mass, row.tangent_mass)
+        impulse = jnp.maximum(impulse, (impulse + gain * sticking) / (1 + gain * row.friction))
+    return jnp.maximum(impulse, 0)
 
 
 @jax.jit

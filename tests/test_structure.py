@@ -1,5 +1,6 @@
 """What import-linter cannot say in one rule, and the docstrings that the reference is made of."""
 
+import importlib
 import inspect
 
 import grimp
@@ -15,11 +16,16 @@ def test_a_package_is_used_only_through_its_init():
     def package(module):
         return ".".join(module.split(".")[:2])
 
+    def is_exported(module):
+        """`from package import name` reads as an import of the module `name`, where a function has that name too."""
+        owner, name = module.rsplit(".", 1)
+        return name in getattr(importlib.import_module(owner), "__all__", ())
+
     reached = {
         (importer, module)
         for importer in graph.modules - {"jointwise.__main__"}
         for module in graph.find_modules_directly_imported_by(importer)
-        if package(module) not in (module, package(importer))
+        if package(module) not in (module, package(importer)) and not is_exported(module)
     }
     assert reached == set()
 
@@ -46,7 +52,7 @@ def views():
     return [kind for kind in kinds if kind.__module__.startswith("jointwise")]
 
 
-@pytest.mark.parametrize("module", [jw, jw.paths, jw.testing, envs])
+@pytest.mark.parametrize("module", [jw, jw.dynamics, jw.paths, jw.testing, envs])
 def test_every_public_name_has_a_docstring(module):
     named = {name: getattr(module, name) for name in module.__all__}
     things = {name: one for name, one in named.items() if callable(one)}

@@ -23,7 +23,7 @@ def make_scene():
 
 
 def unnamed(item):
-    names = ("name", "body", "body_a", "body_b", "joint", "joints")
+    names = ("name", "body", "body_a", "body_b", "joint", "joints", "site")
     return {
         key: list(map(unnamed, value)) if key == "shapes" else value for key, value in item.items() if key not in names
     }
@@ -36,6 +36,7 @@ def test_a_clone_equals_its_source_and_shares_nothing_with_it():
     scene.add_car("arm", back_wheel_drive=True)
     scene.add_site("tip", "hand", position=(0, 0, 0.1))
     scene.add_tendon("cord", {"wrist": 2}, stiffness=3)
+    scene.add_sensor("spin", "gyro", site="tip")
     copies = scene.clone(["arm", scene.bodies["hand"], "shoulder", "wrist", scene.joints["spare"]], "2/")
     data = scene.to_dict()
     for group, handles in copies._asdict().items():

@@ -25,7 +25,8 @@ def test_it_touches_every_convex_shape_where_mujoco_says():
     model = mujoco.MjModel.from_xml_string(
         f"""<mujoco><option gravity="0 0 0" ccd_tolerance="1e-9" ccd_iterations="200"/>
         <asset><mesh name="m" vertex="-.1 -.1 -.1  .2 0 -.1  0 .2 -.1  0 0 .1"/></asset><worldbody>
-        <body name="egg"><freejoint/><geom type="ellipsoid" size="0.15 0.1 0.06"/></body>{others}</worldbody></mujoco>"""
+        <body name="egg"><freejoint/><geom type="ellipsoid" size="0.15 0.1 0.06"/></body>
+        {others}</worldbody></mujoco>"""
     )
     data, random, ends, poses, normals = mujoco.MjData(model), np.random.default_rng(0), np.zeros(6), [], []
     for i in np.repeat(np.arange(len(OTHERS)), 8):
@@ -51,4 +52,6 @@ def test_it_comes_to_rest_on_its_flattest_side_and_a_ray_finds_it(ground):
     end = run(worlds.bodies["egg"].set(rotation=Rotation.random(8, rng=0).as_quat()), 8)
     center = np.asarray(end.bodies["egg"].position)
     np.testing.assert_allclose(center[:, 2], RADII[2], atol=1e-3)
-    np.testing.assert_allclose(jw.raycast(end, center + np.array([0, 0, 1]), (0, 0, -1)).distance, 1 - RADII[2], atol=1e-3)
+    np.testing.assert_allclose(
+        jw.raycast(end, center + np.array([0, 0, 1]), (0, 0, -1)).distance, 1 - RADII[2], atol=1e-3
+    )

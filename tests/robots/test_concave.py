@@ -47,7 +47,9 @@ def mug():
 def test_a_mug_keeps_its_parts_and_hangs_by_its_handle(tmp_path, kind):
     scene = jw.Scene.from_file(urdf(tmp_path, mug(), kind=kind), floating=True)
     assert len(scene.shapes) == 4
-    scene.add_body("hook", jw.Capsule(0.005, 0.2), type="static", position=(0.07, 0, 0), rotation=(0.5**0.5, 0.5**0.5, 0, 0))
+    scene.add_body(
+        "hook", jw.Capsule(0.005, 0.2), type="static", position=(0.07, 0, 0), rotation=(0.5**0.5, 0.5**0.5, 0, 0)
+    )
     scene.bodies["part"].set(angular_damping=5)
     x, _, z = run(scene.build(1), 3).bodies["part"].position[0].tolist()
     assert (x, z) == pytest.approx((0.07, -0.082), abs=0.01)

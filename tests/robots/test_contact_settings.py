@@ -62,7 +62,11 @@ def test_a_pairs_friction_differs_by_world():
 
 
 def test_soft_limits_are_overrun_and_give_back_as_in_mujoco():
-    limits = 'solreflimit="0.08 1"', 'solreflimit="-400 -4" solimplimit="0.5 0.8 0.1"', 'solreflimit="0.06 0.3" type="slide"'
+    limits = (
+        'solreflimit="0.08 1"',
+        'solreflimit="-400 -4" solimplimit="0.5 0.8 0.1"',
+        'solreflimit="0.06 0.3" type="slide"',
+    )
     limb = '<body pos="0 {} 1"><joint axis="0 1 -1" range="-0.2 0.2" {}/><geom size="0.1" pos="0.3 0 0"/></body>'
     limbs = "".join(limb.format(*one) for one in enumerate(limits))
     model = mujoco.MjModel.from_xml_string(f'<mujoco><compiler angle="radian"/><worldbody>{limbs}</worldbody></mujoco>')

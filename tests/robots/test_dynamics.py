@@ -41,7 +41,8 @@ def arm():
 
 
 def test_inverse_kinematics_reaches_what_it_can_and_keeps_the_limits(arm):
-    limits = np.asarray(arm.joints[:7].limits[0])
+    hinges = [name for name in arm.joints.names if name.endswith("_joint")]
+    limits = np.asarray(arm.joints[hinges].limits[0])
     qpos = np.array(arm.qpos)
     qpos[:, :7] = limits.mean(1) + np.random.default_rng(0).uniform(-0.25, 0.25, (16, 7)) * np.ptp(limits, axis=1)
     hand = arm.set_state(qpos).bodies["r_wrist_roll_link"]

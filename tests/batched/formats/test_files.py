@@ -82,7 +82,6 @@ def test_a_missing_file_suggests_its_neighbour(tmp_path):
     ("parts", "feature"),
     [
         ({"top": '<option viscosity="0.1"/>', "geom": 'fluidshape="ellipsoid"'}, "fluid"),
-        ({"geom": 'type="ellipsoid"'}, "ellipsoid"),
         ({"joint": 'frictionloss="5" solreffriction="1 1"'}, "soft joint friction"),
         ({"joint": 'springyield="1" stiffness="1"'}, "spring yield"),
         ({"joint": 'type="ball" stiffness="1"'}, "stiffness"),
