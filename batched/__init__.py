@@ -1,6 +1,7 @@
 """Thousands of 3D rigid-body worlds at once, in JAX arrays."""
 
 from . import dynamics, paths, testing
+from ._cameras import Image, capture
 from ._checks import BackendWarning, Error, ModelError, SimulationError, UnsupportedFeatureWarning
 from ._formats import convex_parts, load, model_names, model_path, save
 from ._model import (
@@ -17,7 +18,9 @@ from ._model import (
     Ellipsoid,
     Heightfield,
     Joint,
+    Light,
     Mesh,
+    MountedCamera,
     Plane,
     Sensor,
     Shape,
@@ -85,10 +88,13 @@ __all__ = [
     "Error",
     "Events",
     "Heightfield",
+    "Image",
     "Joint",
     "KinematicController",
+    "Light",
     "Mesh",
     "ModelError",
+    "MountedCamera",
     "Plane",
     "Scene",
     "Sensor",
@@ -101,6 +107,7 @@ __all__ = [
     "UnsupportedFeatureWarning",
     "Worlds",
     "apply_sync",
+    "capture",
     "check",
     "convex_parts",
     "describe",

@@ -19,6 +19,7 @@ class Scene(SceneSpec):
     contacts in one world; None chooses by the shapes. A mix is "geometric", "max", "min" or "mean". With a
     `fluid_density` or a `fluid_viscosity`, bodies feel drag. With a `softness`, contacts and limits yield.
     `friction_cone` and `impedance_ratio` are MuJoCo's `cone` and `impratio`, for shapes that have a `solref`.
+    Shapes that miss each other by less than `gradient_smoothing` add to derivatives, and never to the motion.
     """
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -48,9 +49,10 @@ class Scene(SceneSpec):
         """Convert a compiled `mujoco.MjModel`.
 
         With `decompose`, a concave mesh collides as its convex parts, and not as one hull. With `soft_contacts`,
-        contacts follow `solref` and `solimp`. By default they do so if some were made soft or springy on purpose.
+        contacts and limits follow `solref` and `solimp`. By default they do so only if made soft on purpose.
         """
-        return load_mujoco(cls(), model, Options(decompose=decompose, soft_contacts=soft_contacts))
+        load_mujoco(scene := cls(), model, Options(decompose=decompose, soft_contacts=soft_contacts))
+        return scene
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:

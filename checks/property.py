@@ -58,6 +58,7 @@ QUARTER_TURN = Rule("from 0 to π/2", lambda x: (x >= 0) & (x <= np.pi / 2 + 1e-
 NIBBLE, BYTE, POINTS = _whole(0, 15), _whole(0, 255), _whole(2, 10_000)
 BITS = Rule("a whole number from 0 to 2³¹ - 1", lambda x: (x >= 0) & (x < 2**31) & (x % 1 == 0), (0, 2**31 - 1))
 WHOLE = Rule("a whole number", lambda x: (abs(x) < 2.0**31) & (x % 1 == 0))
+DIRECTION = Rule("finite and not zero", lambda x: (abs(x) < np.inf) & (abs(x).max(-1, keepdims=True) > 0))
 UNIT = Rule("a unit quaternion (w, x, y, z)", _is_unit)
 INERTIA = Rule("symmetric, with no negative principal moment", _is_inertia)
 LIMITS = Rule("finite, with lower <= upper", lambda x: _in_order(x) & (abs(x) < np.inf))
@@ -90,7 +91,7 @@ class Property:
 
     @property
     def kind(self) -> type:
-        return int if self.choices else {"b": bool, "i": int, "f": float}[np.asarray(self.default).dtype.kind]
+        return int if self.choices else {"b": bool, "i": int, "u": int, "f": float}[np.asarray(self.default).dtype.kind]
 
     @property
     def allowed(self) -> str:

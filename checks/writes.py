@@ -21,7 +21,7 @@ def expand(mask: Any, ndim: int) -> Any:
 
 
 def in_default_precision(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.int32 if array.dtype.kind == "i" else jax.dtypes.canonicalize_dtype(array.dtype))
+    return array.astype(np.int32 if array.dtype == np.int64 else jax.dtypes.canonicalize_dtype(array.dtype))
 
 
 @jax.jit

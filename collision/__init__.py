@@ -24,10 +24,12 @@ from ._geometry import (
     Point,
     Solid,
     half_extents,
+    on_resized,
 )
 from ._mesh_data import MeshData, MeshTables, gather, hull_of
+from ._mesh_rays import enter_side
 from ._pairs import EXCLUDED, MOST_SHAPES, Filter, Pair, Pairs, either_way, key_of, list_pairs, shapes_of
-from ._rays import Hit, first_hit
+from ._rays import Hit, entries, first_hit
 from ._search import Search
 from ._sweep import SweepAndPrune
 
@@ -61,6 +63,8 @@ __all__ = [
     "SweepAndPrune",
     "effective_filter",
     "either_way",
+    "enter_side",
+    "entries",
     "filters_meet",
     "first_hit",
     "gather",
@@ -69,5 +73,6 @@ __all__ = [
     "key_of",
     "list_pairs",
     "nearest_points",
+    "on_resized",
     "shapes_of",
 ]

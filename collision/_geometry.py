@@ -1,11 +1,12 @@
 """Shapes as the contact finders see them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from jointwise.spatial import norm, vecmat
 
@@ -55,3 +56,13 @@ def half_extents(kind: Array, axes: Array, size: Array) -> Array:
     radius = size[0] * jnp.where(kind == CYLINDER, norm(spans[:2].T), 1)
     is_round = (kind == SPHERE) | (kind == CAPSULE) | (kind == CYLINDER)
     return jnp.where(is_round, radius + size[1] * spans[2], vecmat(size, spans))
+
+
+def on_resized(kind: Any, point: Array, size: Array) -> Array:
+    """A point of a shape's surface, in its own axes, with the derivative by `size` of one that stays on it."""
+    fixed, (x, y, z) = lax.stop_gradient(size), jnp.unstack(point, axis=-1)
+    scale, kind = jnp.where(fixed > 0, size / jnp.where(fixed > 0, fixed, 1), 1), jnp.asarray(kind)[..., None]
+    core = jnp.stack([0 * x, 0 * y, jnp.clip(z, -fixed[..., 1], fixed[..., 1])], -1)
+    rounded = core * scale[..., 1:2] + (point - core) * scale[..., :1]
+    others = point * jnp.where(kind == CYLINDER, scale[..., np.array([0, 0, 1])], scale)
+    return jnp.where((kind == SPHERE) | (kind == CAPSULE), rounded, others)

@@ -74,6 +74,24 @@ def enter_heightfield(assets: ShapeAssets, shape: Array, origin: Array, heading:
     return jnp.where(from_below, NEVER, distance), direction(normal, heading)[0], from_below
 
 
+def enter_side(
+    assets: ShapeAssets, shape: Array, origin: Array, heading: Array, size: Array, base: Array
+) -> tuple[Array, Array]:
+    """The distance and the normal of a heightfield's side or bottom, which is `base` below its origin."""
+    grid, lower = Grid(assets, shape, size), jnp.stack([-size[0], -size[1], -base])
+    speed = jnp.where(heading < 0, jnp.minimum(heading, -1e-12), jnp.maximum(heading, 1e-12))
+    one, other = (lower - origin) / speed, (size - origin) / speed
+    near, far = jnp.minimum(one, other), jnp.maximum(one, other).min()
+    distance, (x, y, _) = near.max(), near == near.max()
+    point, normal = origin + heading * distance, jnp.where(jnp.stack([x, y & ~x, ~x & ~y]), -jnp.sign(speed), 0)
+    up, ground = jnp.zeros_like(origin).at[2].set(1), (jnp.full((), NEVER, origin.dtype), heading)
+    within = point.at[:2].set(jnp.clip(point[:2], -size[:2], size[:2]))
+    for corners in grid.triangles(grid.cell_at(within)):
+        ground = _nearer(ground, corners - within, up)
+    is_wall = (distance > 0) & (distance <= far) & (normal[2] <= 0) & (ground[0] < NEVER)
+    return jnp.where(is_wall, distance, NEVER), normal
+
+
 @jax.jit
 def _through_box(origin: Array, heading: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
     """The stretch of the ray within a box, which is widened by more than rounding."""

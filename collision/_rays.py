@@ -1,6 +1,6 @@
 """Where a ray first enters a shape."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -43,8 +43,7 @@ def first_hit(
     def try_shape(enter: Callable, shape: Array, best: Hit) -> Hit:
         def nearer(best: Hit) -> Hit:
             center, axes, size = solid(shape)
-            own = (assets, shape) if enter in _OF_MESH_DATA.values() else ()
-            distance, normal, inside = enter(*own, matvec(axes, origin - center), matvec(axes, heading), size)
+            distance, normal, inside = enter(shape, matvec(axes, origin - center), matvec(axes, heading), size)
             distance, normal = jnp.where(inside, 0 if from_inside else NEVER, distance), jnp.where(inside, 0, normal)
             wins = (
                 (distance >= 0)
@@ -57,9 +56,23 @@ def first_hit(
         return when(allowed(shape), nearer, best)
 
     best = Hit(reach, jnp.zeros_like(origin), jnp.int32(-1))
-    for kinds, enter in (_OF_PRIMITIVES | _OF_MESH_DATA).items():
-        best = each(shapes[np.isin(assets.kinds[shapes], kinds)], partial(try_shape, enter), best)
+    for own, enter in entries(assets, shapes):
+        best = each(own, partial(try_shape, enter), best)
     return best
+
+
+def entries(assets: ShapeAssets, shapes: np.ndarray) -> Iterator[tuple[np.ndarray, Callable]]:
+    """The shapes in groups that share a function of (shape, origin, heading, size), all in the shape's own axes.
+
+    That gives the distance in lengths of the heading, the normal, and whether the ray starts inside.
+    """
+    for kinds, enter in (_OF_PRIMITIVES | _OF_MESH_DATA).items():
+        if len(own := shapes[np.isin(assets.kinds[shapes], kinds)]):
+            yield own, partial(enter, assets) if kinds in _OF_MESH_DATA else partial(_of_any_shape, enter)
+
+
+def _of_any_shape(enter: Callable, _: Array, *ray: Array) -> tuple[Array, Array, Array]:
+    return enter(*ray)
 
 
 @jax.jit

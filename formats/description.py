@@ -15,6 +15,7 @@ from jointwise._model import (
     COORDINATE_SIZES,
     FRAME,
     KEYFRAME_GROUPS,
+    VARIABLE_KINDS,
     Actuator,
     Body,
     Box,
@@ -28,7 +29,9 @@ from jointwise._model import (
     Item,
     Joint,
     Keyframe,
+    Light,
     Mesh,
+    MountedCamera,
     Plane,
     SceneSpec,
     Sensor,
@@ -36,7 +39,7 @@ from jointwise._model import (
     Share,
     Sphere,
     Tendon,
-    as_property,
+    as_kind,
     default_values,
 )
 from jointwise._schema import DRIVERS, FLUID, PROPERTIES, SINGULAR
@@ -46,7 +49,7 @@ Filled = TypeVar("Filled", bound=SceneSpec)
 VERSION = 1
 _FORMAT = "jointwise scene"
 _SETTINGS = ("dt", "gravity", "substeps", "iterations", "max_contacts", "friction_mix", "restitution_mix")
-_RARE = ("softness", *FLUID, "friction_cone", "impedance_ratio")  # Written only where they are not the default.
+_RARE = ("softness", *FLUID, "friction_cone", "impedance_ratio", "gradient_smoothing")  # Unless they are the default.
 _SHAPES: dict[str, tuple[type[Shape], tuple[str, ...]]] = {
     "plane": (Plane, ()),
     "sphere": (Sphere, ("radius",)),
@@ -75,6 +78,7 @@ def as_data(scene: SceneSpec) -> dict[str, Any]:
         "variables": [_variable(*one) for one in scene._variables.items()],
         "keyframes": [_keyframe(*one) for one in scene._keyframes.items()],
         "sensors": [{"name": one.name, "kind": one.kind, "cutoff": one.cutoff} | one.options for one in scene.sensors],
+        **{group: list(map(_mounted, getattr(scene, group))) for group in ("cameras", "lights")},
         **_pairs(scene),
     }
     data = {
@@ -101,6 +105,8 @@ def _body(body: Body) -> dict[str, Any]:
         kind, sizes = next((kind, sizes) for kind, (made, sizes) in _SHAPES.items() if isinstance(shape, made))
         others = {name: value for name, value in _changed(shape).items() if name != "size"}
         own = {name: shape.size[:2] if name == "size" else getattr(shape, name) for name in sizes}
+        if drawn := shape._surface:
+            own["surface"] = {"vertices": drawn.points, "faces": drawn.faces}
         return {"name": shape.name, "kind": kind} | own | others
 
     return {"name": body.name} | _changed(body) | body._given | {"shapes": list(map(shape_data, body.shapes))}
@@ -120,6 +126,10 @@ def _actuator(actuator: Actuator) -> dict[str, Any]:
 def _tendon(tendon: Tendon) -> dict[str, Any]:
     way = {"path": tendon.path} if tendon.path else {"joints": tendon.joints}
     return {"name": tendon.name, **way, "enable_limits": tendon.enable_limits} | _changed(tendon)
+
+
+def _mounted(item: MountedCamera | Light) -> dict[str, Any]:
+    return {"name": item.name} | {key: body for key, body in item._bodies.items() if body} | _changed(item)
 
 
 def _pairs(scene: SceneSpec) -> dict[str, list[Any]]:
@@ -143,7 +153,7 @@ def _driver(item: Item) -> dict[str, Any]:
 
 
 def _variable(name: str, value: np.ndarray) -> dict[str, Any]:
-    return {"name": name, "kind": value.dtype.name.rstrip("0123456789"), "value": value}
+    return {"name": name, "kind": value.dtype.name.removesuffix("64"), "value": value}
 
 
 def json_ready(value: Any) -> Any:
@@ -177,6 +187,8 @@ def read_scene(data: Any, scene: Filled) -> Filled:
         "included": _read_included,
         "pairs": _read_pair,
         "sensors": _read_sensor,
+        "cameras": lambda scene, item: scene.add_camera(**_properties(item, "cameras")),
+        "lights": lambda scene, item: scene.add_light(**_properties(item, "lights")),
         "coordinates": _read_coordinate,
         "keyframes": _read_keyframe,
     }
@@ -240,6 +252,9 @@ def _read_shape(item: Any) -> Shape:
     for name in sizes:
         if name not in fields:
             raise ValueError(f"A {kind} needs `{name}`.")
+    if kind == "hull" and "surface" in fields:
+        _require_known(drawn := _object(fields["surface"], "`surface`"), ("vertices", "faces"), "`surface`")
+        fields["surface"] = Mesh(drawn.get("vertices"), drawn.get("faces"))
     return made(**fields)
 
 
@@ -317,11 +332,9 @@ def _read_driver(group: str, scene: SceneSpec, item: Any) -> None:
 def _read_variable(scene: SceneSpec, item: Any) -> None:
     """The kind is written out, since JSON writers treat 1 and 1.0 as the same."""
     _require_known(fields := _object(item, "It"), ("name", "kind", "value"), "A variable")
-    if (kind := fields.get("kind", "float")) not in ("bool", "int", "float") or not {"name", "value"} <= fields.keys():
-        raise ValueError('It needs a `name`, a `value`, and a `kind` of "bool", "int" or "float".')
-    scene.add_variable(fields["name"], fields["value"])
-    given = scene._variables[fields["name"]]
-    scene._variables[fields["name"]] = as_property("value", given.astype(kind)).checked("A variable", given)
+    if (kind := fields.get("kind", "float")) not in VARIABLE_KINDS or not {"name", "value"} <= fields.keys():
+        raise ValueError(f"It needs a `name`, a `value`, and a `kind`, which is one of {', '.join(VARIABLE_KINDS)}.")
+    scene.add_variable(fields["name"], as_kind("value", _REFERENCE.as_array("A variable", fields["value"]), kind))
 
 
 def _read_included(scene: SceneSpec, item: Any) -> None:

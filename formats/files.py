@@ -3,10 +3,12 @@
 import json
 import os
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jointwise._checks import ModelError
+from jointwise._model import SceneSpec
 
 from .description import Filled, read_scene
 from .options import Options
@@ -20,8 +22,9 @@ def load_file(scene: Filled, path: str | os.PathLike, options: Options) -> Fille
     if text.lstrip().startswith("<"):
         from . import compiler, mjcf
 
-        model, is_urdf = compiler.compile_model(path, text, options)
-        return mjcf.convert(model, scene, str(path), options, is_urdf)
+        model, visuals = compiler.compile_model(path, text, options)
+        mjcf.convert(model, scene, str(path), options, visuals)
+        return scene
     if not text.lstrip().startswith(("{", "//", "/*")):
         raise ModelError(f"{path} is not XML or a JSON object. {FORMATS}")
     if options.decompose or options.soft_contacts is not None:
@@ -39,7 +42,8 @@ def load_file(scene: Filled, path: str | os.PathLike, options: Options) -> Fille
         raise ModelError(f"{path} is not a valid scene. {error}") from None
 
 
-def load_mujoco(scene: Filled, model: Any, options: Options) -> Filled:
+def load_mujoco(scene: SceneSpec, model: Any, options: Options) -> Mapping[str, Sequence[str]]:
+    """Gives the scene's names for the model's objects, by MuJoCo's word for them and then by number."""
     from . import mjcf
 
     return mjcf.convert(model, scene, "The model", options)

@@ -3,8 +3,9 @@
 import codecs
 import io
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import spatial
@@ -41,22 +42,42 @@ def convex_parts(
 
 
 def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
+    (mesh,) = _read(file, lambda scene: [scene.to_mesh()], materials=False)
+    if not 4 <= len(mesh.vertices) <= MOST_POINTS:
+        raise ValueError(f"The mesh {file} has {len(mesh.vertices):,} vertices. It needs from 4 to {MOST_POINTS:,}.")
+    return np.asarray(mesh.vertices), np.asarray(mesh.faces)
+
+
+def read_colored_parts(file: Path) -> list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
+    """The vertices and faces of each of a file's materials, with its colour if it has one."""
+    import trimesh
+
+    by_color: dict[Any, list[Any]] = {}
+    for mesh in _read(file, lambda scene: scene.dump(), materials=True):
+        if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces):
+            color = getattr(getattr(mesh.visual, "material", mesh.visual), "main_color", None)
+            key = tuple(color[:3]) if getattr(mesh.visual, "defined", False) and color is not None else None
+            by_color.setdefault(key, []).append((mesh.vertices, mesh.faces))
+    if not by_color:
+        raise ValueError(f"The mesh {file} has no triangles.")
+    parts = {color: trimesh.util.append_faces(*zip(*own, strict=True)) for color, own in by_color.items()}
+    return [(*part, color and np.divide(color, 255)) for color, part in parts.items()]
+
+
+def _read(file: Path, take: Callable[[Any], list[Any]], materials: bool) -> list[Any]:
     import trimesh
 
     if not file.is_file():
         raise ValueError(f"There is no mesh file {file}. Check the path.")
     if file.stat().st_size > _MOST_BYTES:
         raise ValueError(f"The mesh {file} is over {_MOST_BYTES >> 20} MB. Simplify it.")
-    kind = file.suffix[1:].lower()
+    kind, resolver = file.suffix[1:].lower(), trimesh.resolvers.FilePathResolver(str(file))
     raw = read_text(file).encode() if kind == "obj" else file.read_bytes().removeprefix(codecs.BOM_UTF8)
     try:
-        scene = trimesh.load_scene(io.BytesIO(raw), kind, trimesh.resolvers.FilePathResolver(file), skip_materials=True)
-        mesh = (scene.convert_units("meters") if scene.units else scene).to_mesh()
+        scene = trimesh.load_scene(io.BytesIO(raw), kind, resolver, skip_materials=not materials)
+        return take(scene.convert_units("meters") if scene.units else scene)
     except Exception as error:  # Each of its readers fails in its own way.
         raise ValueError(f"The mesh {file} cannot be read ({error}). Save it as STL, OBJ, PLY or COLLADA.") from None
-    if not 4 <= len(mesh.vertices) <= MOST_POINTS:
-        raise ValueError(f"The mesh {file} has {len(mesh.vertices):,} vertices. It needs from 4 to {MOST_POINTS:,}.")
-    return np.asarray(mesh.vertices), np.asarray(mesh.faces)
 
 
 def given_parts(vertices: np.ndarray, faces: np.ndarray) -> list[np.ndarray]:
@@ -92,7 +113,9 @@ def _pieces(vertices: np.ndarray, faces: np.ndarray) -> list[Any]:
     if not mesh.is_watertight:
         mesh.merge_vertices()
     groups = trimesh.graph.connected_components(mesh.face_adjacency, nodes=np.arange(len(faces)), engine="scipy")
-    return [mesh] * (MOST_PARTS + 1) if len(groups) > MOST_PARTS else mesh.submesh(groups, repair=False)
+    return (
+        [mesh] * (MOST_PARTS + 1) if len(groups) > MOST_PARTS else list(cast(list, mesh.submesh(groups, repair=False)))
+    )
 
 
 def _is_convex(piece: Any) -> bool:

@@ -11,31 +11,31 @@ from jointwise._model import Keyframe, SceneSpec, Shape, to_matrix
 from jointwise._schema import SITE_SHAPES
 from jointwise.collision import GROUNDS
 
-from . import mjcf_actuators, mjcf_couplings, mjcf_joints, mjcf_sensors, mjcf_shapes, mjcf_softness
-from .description import Filled
+from . import mjcf_actuators, mjcf_cameras, mjcf_couplings, mjcf_joints, mjcf_sensors, mjcf_shapes, mjcf_softness
 from .options import Options
-from .unsupported import Omissions, is_disabled, label, survey, word
+from .unsupported import Names, Omissions, is_disabled, label, survey, word
 
-_MOST_KEPT_APART = (
-    200  # Static bodies. They would collide only if made dynamic, and pairs of more are too many to list.
-)
+Visuals = dict[str, list[Shape]]  # By body.
+# Static bodies. They would collide only if made dynamic, and pairs of more are too many to list.
+_MOST_KEPT_APART = 200
 
 
-def convert(model: Any, scene: Filled, source: str, options: Options, is_urdf: bool = False) -> Filled:
+def convert(model: Any, scene: SceneSpec, source: str, options: Options, visuals: Visuals | None = None) -> Names:
+    """Gives the scene's name for each of the model's objects, or "" if it has none. Only a URDF has `visuals`."""
     if not isinstance(model, mujoco.MjModel):
         raise TypeError(
             f"`from_mujoco` needs a mujoco.MjModel, not {type(model).__name__}. For a path, use `from_file`."
         )
     omissions = Omissions(source)
     try:
-        _fill(scene, model, options, is_urdf, omissions)
+        names = _fill(scene, model, options, visuals, omissions)
     except ValueError as error:
         raise ModelError(f"{source} cannot be simulated. {error}") from None
     omissions.warn()
-    return scene
+    return names
 
 
-def _fill(scene: SceneSpec, model: Any, options: Options, is_urdf: bool, omissions: Omissions) -> None:
+def _fill(scene: SceneSpec, model: Any, options: Options, visuals: Visuals | None, omissions: Omissions) -> Names:
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     scene.dt = model.opt.timestep
@@ -45,30 +45,36 @@ def _fill(scene: SceneSpec, model: Any, options: Options, is_urdf: bool, omissio
         scene.fluid_density, scene.fluid_viscosity = max(model.opt.density, 0), max(model.opt.viscosity, 0)
         scene.wind = model.opt.wind
     scene._coordinates = []
-    counts = {kind: getattr(model, "n" + kind) for kind in ("body", "geom", "site", "tendon", "sensor", "key")}
-    counts |= {"joint": model.njnt, "actuator": getattr(model, "nactuator", model.nu)}
+    counts = {kind: getattr(model, "n" + kind) for kind in ("body", "geom", "site", "tendon", "sensor", "key", "light")}
+    counts |= {"joint": model.njnt, "camera": model.ncam, "actuator": getattr(model, "nactuator", model.nu)}
     names = {kind: _unique_names(model, kind, count) for kind, count in counts.items()}
     bodies, geoms, joints = names["body"], names["geom"], names["joint"]
     converter = mjcf_shapes.ShapeConverter(model, geoms, options.decompose, omissions)
     for b in range(0 if model.body_geomnum[0] or 0 in model.site_bodyid or model.nbody == 1 else 1, model.nbody):
         own = range(model.body_geomadr[b], model.body_geomadr[b] + model.body_geomnum[b])
-        _add_body(model, data, scene, b, bodies[b], [shape for g in own for shape in converter.shapes(g)], omissions)
+        shapes = [shape for g in own for shape in converter.shapes(g)]
+        if shown := (visuals or {}).get(bodies[b], []):
+            shapes = [shape.set(hidden=True) for shape in shapes] + shown
+        _add_body(model, data, scene, b, bodies[b], shapes, omissions)
     for b in range(1, model.nbody):
         mjcf_joints.add_joints(model, data, scene, b, bodies, joints, omissions)
-    _filter_collisions(model, scene, bodies, is_urdf)
+    _filter_collisions(model, scene, bodies, is_urdf=visuals is not None)
     converter.add_pairs(scene)
+    mjcf_softness.soften_limits(model, scene, joints, options.soft_contacts)
     mjcf_softness.soften(model, scene, converter, options.soft_contacts, omissions)
     for s, name in enumerate(names["site"]):
         shape = word(mujoco.mjtGeom, model.site_type[s])
         zone = {"shape": shape, "size": model.site_size[s]} if shape in SITE_SHAPES else {}
         scene.add_site(name, bodies[model.site_bodyid[s]], model.site_pos[s], model.site_quat[s], **zone)
     mjcf_couplings.add_tendons(model, scene, names, omissions)
-    mjcf_couplings.add_equalities(model, data, scene, bodies, joints, omissions)
+    names["equality"] = mjcf_couplings.add_equalities(model, data, scene, bodies, joints, omissions)
     mjcf_actuators.add_actuators(model, scene, names, omissions)
     mjcf_sensors.add_sensors(model, scene, names, omissions)
     for k, name in enumerate(names["key"]):
         scene._keyframes[name] = _keyframe(model, k, scene, bodies, joints)
+    mjcf_cameras.add_cameras(model, scene, names, omissions)
     survey(model, omissions)
+    return names | {"pair": [converter.pairs[p][0].name if converter.pairs.get(p) else "" for p in range(model.npair)]}
 
 
 def _has_passive_forces(model: Any) -> bool:
@@ -91,7 +97,7 @@ def _add_body(
 ) -> None:
     moves = model.body_weldid[b] or model.body_mocapid[model.body_rootid[b]] >= 0
     kind = "kinematic" if model.body_mocapid[b] >= 0 else "dynamic" if moves else "static"
-    if kind == "dynamic" and any(shape._kind in GROUNDS for shape in shapes):
+    if kind == "dynamic" and any(shape._kind in GROUNDS and not shape.visual for shape in shapes):
         kind = "kinematic"
         omissions.add("planes or height fields on bodies that move", [name], "those bodies are kinematic")
     body = scene.add_body(

@@ -62,17 +62,20 @@ def _terms(model: Any, t: int, joints: Sequence[str]) -> dict[str, float]:
 
 def add_equalities(
     model: Any, data: Any, scene: SceneSpec, bodies: Sequence[str], joints: Sequence[str], omissions: Omissions
-) -> None:
-    """`connect` and `weld` become joints, and `joint` and `tendon` become tendons of fixed length."""
+) -> list[str]:
+    """`connect` and `weld` become joints, and `joint` and `tendon` tendons of fixed length. Gives their names."""
+    names = [""] * model.neq
     for e in () if is_disabled(model, "CONSTRAINT", "EQUALITY") else range(model.neq):
         kind, name = mujoco.mjtEq(model.eq_type[e]).name.removeprefix("mjEQ_").lower(), label(model, "equality", e)
         if kind in ("connect", "weld"):
-            _add_joint(model, data, scene, e, scene.joints._unused(name), bodies, kind)
+            _add_joint(model, data, scene, e, name := scene.joints._unused(name), bodies, kind)
+            names[e] = name * (name in scene.joints)
         elif kind in ("joint", "tendon") and (terms := _coupling(model, e, joints, kind)):
             tendon = scene.add_tendon(scene.tendons._unused(name), terms, limits=(model.eq_data[e, 0],) * 2)
-            tendon.set(enabled=bool(model.eq_active0[e]))
+            names[e] = tendon.set(enabled=bool(model.eq_active0[e])).name
         elif model.eq_active0[e]:
             omissions.add(f"{'spatial or nonlinear ' * (kind == 'tendon')}{kind} equality constraints", [name])
+    return names
 
 
 def _coupling(model: Any, e: int, joints: Sequence[str], kind: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from jointwise._model import Coordinate, Joint, SceneSpec, Share, frame_along, to_quaternion
 
-from .unsupported import Omissions, is_disabled, is_soft
+from .unsupported import Omissions, is_disabled
 
 _KINDS = {int(getattr(mujoco.mjtJoint, "mjJNT_" + kind.upper())): kind for kind in ("free", "ball", "slide", "hinge")}
 _TURNS = {0: [], 1: [3], 2: [3, 5], 3: [3, 4, 5]}  # Two hinges take X and Z, so that the singular Y stays locked.
@@ -90,9 +90,6 @@ def _add_joint(
             lower, upper = model.jnt_range[j] - reference
             margin = min(model.jnt_margin[j], (upper - lower) / 2)
             joint.set(limits=(lower + margin, max(upper - margin, lower + margin)))
-            if is_soft(model.jnt_solref)[j]:
-                joint.set(limit_solref=model.jnt_solref[j], limit_solimp=model.jnt_solimp[j])
-                joint.set(limit_inverse_weight=model.dof_invweight0[dof])
     else:
         joint.set(frame_rotation=data.xquat[model.jnt_bodyid[j]], free_damping=damping, free_armature=armature)
         if kind == "free":

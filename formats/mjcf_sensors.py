@@ -31,6 +31,8 @@ def add_sensors(model: Any, scene: SceneSpec, names: Names, omissions: Omissions
             kind, options = "user", {"dim": model.sensor_dim[s]}
         if is_disabled(model, "SENSOR"):
             kind, options = "user", {"dim": model.sensor_dim[s]}
+        if kind == "rangefinder" and any(shape.visual and shape.color[3] for shape in scene.shapes):
+            omissions.add("rangefinders among meshes that do not collide", [name], "they see through those")
         scene.sensors._add(Sensor(name, kind, cutoff, options))
 
 
@@ -110,7 +112,7 @@ class _Converter:
         if type == "site":
             return {"site": self._zone(number)}
         geoms = [number] if type == "geom" else np.flatnonzero(self._model.geom_bodyid == number).tolist()
-        kept = all(self._names["geom"][g] in self._scene.shapes for g in geoms)
+        kept = not any(self._is_visual(g) for g in geoms)
         if is_distance and (self._model.geom_type[geoms] == mujoco.mjtGeom.mjGEOM_HFIELD).any():
             raise _Unsupported("sensors of the distance to a height field")
         if not kept and (is_distance or type == "geom"):
@@ -118,6 +120,9 @@ class _Converter:
         if type == "geom" or (type == "body" and self._body(number)):
             return {type + side: self._names[type][number]}
         return {"members" + side: self._subtree(number) if type == "xbody" else []}
+
+    def _is_visual(self, g: int) -> bool:
+        return (name := self._names["geom"][g]) not in self._scene.shapes or self._scene.shapes[name].visual
 
     def _chosen(self, known: Sequence[str]) -> list[str]:
         return [name for i, name in enumerate(known) if self._model.sensor_intprm[self._s, 0] >> i & 1]

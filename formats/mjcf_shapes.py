@@ -16,6 +16,7 @@ from jointwise._model import (
     Cylinder,
     Ellipsoid,
     Heightfield,
+    Mesh,
     Plane,
     SceneSpec,
     Shape,
@@ -32,11 +33,11 @@ class ShapeConverter:
     def __init__(self, model: Any, names: Sequence[str], decompose: bool, omissions: Omissions) -> None:
         self._model, self._names, self._decompose, self._omissions = model, names, decompose, omissions
         self._hulls: dict[int, list[ConvexHull]] = {}
+        self._meshes: dict[int, Mesh | None] = {}
         self.made: dict[int, list[str]] = {}
         self.pairs: dict[int, list[ContactPair]] = {}
 
     def shapes(self, g: int) -> list[Shape]:
-        """A mesh that is only for show has none."""
         shapes, properties = self._bare(g), _properties(self._model, g)
         for i, shape in enumerate(shapes):
             shape._name = self._names[g] + f"/{i + 1}" * (i > 0)
@@ -66,7 +67,7 @@ class ShapeConverter:
         kind, size = word(mujoco.mjtGeom, model.geom_type[g]), model.geom_size[g]
         match kind:
             case "plane":
-                return [Plane(name=name)]
+                return [Plane(name=name, drawn_size=(*size[:2], 0))]
             case "sphere":
                 return [Sphere(size[0], name=name)]
             case "capsule":
@@ -77,16 +78,30 @@ class ShapeConverter:
                 return [Box(size, name=name)]
             case "hfield":
                 field = model.hfield(model.geom_dataid[g])
-                return [Heightfield(field.data.astype(float) * field.size[2], field.size[:2], name=name)]
+                heights = field.data.astype(float) * field.size[2]
+                return [Heightfield(heights, field.size[:2], name=name, drawn_size=(0, 0, field.size[3]))]
             case "ellipsoid":
                 return [Ellipsoid(size, name=name)]
         if not collides(model)[g]:
-            return []
+            return [copy.deepcopy(drawn).set(visual=True)] if (drawn := self._drawn(model.geom_dataid[g])) else []
         if kind == "sdf" and not self._decompose:
             self._omissions.add("sdf geoms", [name], "each collides as its convex hull. Try `decompose=True`")
         if (mesh := model.geom_dataid[g]) not in self._hulls:
             self._hulls[mesh] = _parts(model, mesh) if self._decompose else [_hull(model, mesh)]
-        return [copy.deepcopy(hull) for hull in self._hulls[mesh]]
+        hulls = [copy.deepcopy(hull) for hull in self._hulls[mesh]]
+        is_concave = len(hulls) == 1 and len(hulls[0].vertices) < model.mesh_vertnum[mesh]
+        if is_concave and not _is_hidden(model, g) and (drawn := self._drawn(mesh)):
+            hulls[0]._surface = drawn._mesh
+        return [*hulls]
+
+    def _drawn(self, mesh: int) -> Mesh | None:
+        if mesh not in self._meshes:
+            try:
+                self._meshes[mesh] = Mesh(*_triangles(self._model, mesh), name=label(self._model, "mesh", mesh))
+            except ValueError as error:
+                self._meshes[mesh] = None
+                self._omissions.add_broken_visual(str(error))
+        return self._meshes[mesh]
 
 
 def collides(model: Any) -> np.ndarray:
@@ -110,14 +125,25 @@ def _properties(model: Any, g: int) -> dict[str, Any]:
         "color": np.clip(model.geom_rgba[g] if has_own_color else model.mat_rgba[material], 0, 1),
         "collision_type": model.geom_contype[g] * touches & 0x7FFFFFFF,
         "collision_affinity": model.geom_conaffinity[g] * touches & 0x7FFFFFFF,
+        "hidden": _is_hidden(model, g),
         "priority": model.geom_priority[g],
         "slippery": model.geom_condim[g] == 1,
     }
 
 
+def _is_hidden(model: Any, g: int) -> bool:
+    """MuJoCo's viewers and renderers show the groups 0 to 2, and models put their collision shapes in others."""
+    return bool(model.geom_group[g] > 2)
+
+
+def _triangles(model: Any, mesh: int) -> tuple[np.ndarray, np.ndarray]:
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    return vertices, model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
+
+
 def _hull(model: Any, mesh: int) -> ConvexHull:
     """Of the vertices that MuJoCo's own hull has, which `maxhullvert` may have thinned."""
-    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    vertices = _triangles(model, mesh)[0]
     if (start := model.mesh_graphadr[mesh]) >= 0:
         count = model.mesh_graph[start]
         vertices = vertices[model.mesh_graph[start + 2 + count :][:count]]
@@ -125,6 +151,5 @@ def _hull(model: Any, mesh: int) -> ConvexHull:
 
 
 def _parts(model: Any, mesh: int) -> list[ConvexHull]:
-    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-    faces, name = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]], label(model, "mesh", mesh)
-    return [ConvexHull(points, name=name) for points in decomposed(vertices, faces, TOLERANCE, name)]
+    name = label(model, "mesh", mesh)
+    return [ConvexHull(points, name=name) for points in decomposed(*_triangles(model, mesh), TOLERANCE, name)]

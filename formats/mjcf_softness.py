@@ -1,5 +1,6 @@
-"""Give contacts MuJoCo's softness, where a model wants it."""
+"""Give contacts and limits MuJoCo's softness, where a model wants it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import mujoco
@@ -9,6 +10,14 @@ from jointwise._model import SceneSpec
 
 from .mjcf_shapes import ShapeConverter, collides
 from .unsupported import Omissions, is_disabled, is_soft, word
+
+
+def soften_limits(model: Any, scene: SceneSpec, joints: Sequence[str], wanted: bool | None) -> None:
+    """Those that were made soft on purpose, or all if softness is `wanted`."""
+    for j in np.flatnonzero(model.jnt_limited & (is_soft(model.jnt_solref) | bool(wanted))).tolist():
+        if (joint := scene.joints[joints[j]]).type in ("hinge", "slider"):
+            joint.set(limit_solref=model.jnt_solref[j], limit_solimp=model.jnt_solimp[j])
+            joint.set(limit_inverse_weight=model.dof_invweight0[model.jnt_dofadr[j]])
 
 
 def soften(model: Any, scene: SceneSpec, made: ShapeConverter, wanted: bool | None, omissions: Omissions) -> None:

@@ -16,6 +16,7 @@ from jointwise._model import SceneSpec
 from jointwise._schema import State
 from jointwise._views import state_of, topology_of
 from jointwise._worlds import Worlds, build, require_concrete
+from jointwise.fuse import digest
 
 from . import description
 from .archives import read_archive, write_archive
@@ -39,9 +40,9 @@ def save(path: str | os.PathLike, worlds: Worlds) -> None:
     for controller in scene.controllers:
         controller.set(functions=())
     data, arrays = description.as_data(scene), {}
-    for shape, mesh in zip(_shapes(data), topology.meshes, strict=True):
-        for name in shape.keys() & _GEOMETRY if mesh else ():
-            member = f"geometry/{mesh.digest.hex()[:16]}/{name}"  # type: ignore[union-attr]
+    for shape in _shapes(data):
+        for name in shape.keys() & _GEOMETRY:
+            member = f"geometry/{digest(shape[name].shape, shape[name].tobytes()).hex()[:16]}/{name}"
             arrays[member], shape[name] = shape[name], member
     for group, own in state_of(worlds).items():
         arrays |= {_member(group, name, own): _once_if_equal(np.asarray(x), worlds._batch) for name, x in own.items()}
@@ -94,7 +95,9 @@ def load(
 
 
 def _shapes(data: dict[str, Any]) -> list[dict[str, Any]]:
-    return [shape for body in data["bodies"] for shape in body["shapes"]]
+    """With the surfaces of hulls."""
+    shapes = [shape for body in data["bodies"] for shape in body["shapes"]]
+    return shapes + [shape["surface"] for shape in shapes if "surface" in shape]
 
 
 def _member(group: str, name: str, own: Any) -> str:

@@ -35,11 +35,18 @@ class Omissions:
     def __init__(self, source: str) -> None:
         self._source = source
         self._found: dict[tuple[str, str], list[str]] = {}
+        self._broken: dict[str, None] = {}
 
     def add(self, feature: str, names: Iterable[str] = (), outcome: str = "ignored") -> None:
         self._found.setdefault((feature, outcome), []).extend(names)
 
+    def add_broken_visual(self, cause: str) -> None:
+        self._broken[cause] = None
+
     def warn(self) -> None:
+        if causes := list(self._broken):
+            others = f" {len(causes) - 1} more cannot be shown either." * (len(causes) > 1)
+            warn_unsupported(f"{self._source} has a visual that cannot be shown, and is left out. {causes[0]}{others}")
         for (feature, outcome), names in self._found.items():
             where = f" ({', '.join(names[:4])}{', ...' * (len(names) > 4)})" if names else ""
             message = f"{self._source} uses {feature}{where}, which jointwise does not support: {outcome}."

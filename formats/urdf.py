@@ -11,21 +11,33 @@ from xml.etree import ElementTree
 import numpy as np
 from scipy.spatial import ConvexHull
 
+from jointwise._model import Shape
+
 from .meshes import TOLERANCE, decomposed, given_parts, read_mesh
 from .options import Options
 from .unsupported import Omissions
 from .urdf_joints import mend_joints, take_mimics
 from .urdf_packages import find_mesh
 from .urdf_text import number, parse_robot
+from .urdf_visuals import read_visuals
 
 _LEAST_MASS, _POINT_INERTIA = 1e-12, 1e-6  # kg, and m²: a ball of 1.6 mm.
 _MOMENTS = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz")
 
 
-def prepare(path: Path, text: str, options: Options, parse: Callable[[str], Any], omissions: Omissions) -> Any:
-    """Gives an MjSpec. `parse` makes one from text."""
-    robot = parse_robot(text, omissions)
-    meshes, mimics = _read_meshes(robot, path, options), take_mimics(robot)
+def prepare(
+    path: Path, text: str, options: Options, parse: Callable[[str], Any], omissions: Omissions
+) -> tuple[Any, dict[str, list[Shape]]]:
+    """Gives an MjSpec, which `parse` makes from text, and each link's visuals."""
+    robot, given = parse_robot(text, omissions), options.package_dirs
+    folder = getattr(robot.find("mujoco/compiler"), "attrib", {}).get("meshdir", "")
+
+    def find(name: str) -> Path:
+        return find_mesh(
+            name, path.absolute().parent, folder, [given] if isinstance(given, str | os.PathLike) else given
+        )
+
+    meshes, mimics, visuals = _read_meshes(robot, find), take_mimics(robot), read_visuals(robot, find, omissions)
     _give_masses(robot, options.floating, omissions)
 
     spec = parse(ElementTree.tostring(robot, encoding="unicode"))
@@ -37,14 +49,11 @@ def prepare(path: Path, text: str, options: Options, parse: Callable[[str], Any]
             mesh.file, (mesh.uservert, mesh.userface) = "", map(np.ravel, meshes[name])
     mend_joints(robot, spec, mimics, omissions)
     _paint(robot, spec)
-    return spec
+    return spec, visuals
 
 
-def _read_meshes(robot: ElementTree.Element, path: Path, options: Options) -> dict[str, Any]:
+def _read_meshes(robot: ElementTree.Element, find: Callable[[str], Path]) -> dict[str, Any]:
     """Each convex part becomes a collision of its own. Gives their vertices and faces, by their new names."""
-    folder = getattr(robot.find("mujoco/compiler"), "attrib", {}).get("meshdir", "")
-    given = options.package_dirs
-    package_dirs = [given] if isinstance(given, str | os.PathLike) else given
     names: dict[tuple[Path, bool], list[str]] = {}
     meshes: dict[str, Any] = {}
 
@@ -62,7 +71,7 @@ def _read_meshes(robot: ElementTree.Element, path: Path, options: Options) -> di
             if (mesh := collision.find("geometry/mesh")) is None:
                 continue
             try:
-                file = find_mesh(mesh.get("filename", ""), path.absolute().parent, folder, package_dirs)
+                file = find(mesh.get("filename", ""))
                 key = file, collision.get("concave", "no").lower() in ("yes", "true", "1")
                 names[key] = names.get(key) or part_names(*key)
             except ValueError as error:
@@ -119,7 +128,7 @@ def _give_inertia(inertial: ElementTree.Element, link: str) -> None:
 
 
 def _paint(robot: ElementTree.Element, spec: Any) -> None:
-    """Visuals are not loaded, so a link's shapes take the colour of its first."""
+    """The shapes that a link collides with take the colour of its first visual."""
     colors = {
         one.get("name"): color.get("rgba", "") for one in robot.iter("material") for color in one.findall("color")
     }

@@ -13,7 +13,7 @@ _LOCKED = 1e-12  # MuJoCo's compiler refuses a range with no width.
 
 
 def take_mimics(robot: Element) -> dict[str, Element]:
-    mimics = {}
+    mimics: dict[str, Element] = {}
     for joint in robot.iterfind("joint"):
         for mimic in joint.findall("mimic"):
             joint.remove(mimic)

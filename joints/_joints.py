@@ -139,6 +139,8 @@ class Joints:
                 arm_b = pose_a.position - pose_b.position + arm
                 state.anchor_b[j], state.rotation_b[j] = local_frame(pose_b, arm_b, rotation)
                 state.angles[j], state.impulse[j], state.force[j], state.pending[j] = 0, 0, 0, False
+                if hasattr(state, "peak"):
+                    state.peak[j] = 0
 
             when(attached & ~state.attached[j], capture, rare=True)
             self.state.attached[j] = attached
@@ -166,6 +168,8 @@ class Joints:
             rule, spring = self.dof_rules[j, k], h * h * self.dof_rules.stiffness[j, k]
             stretch = rule.equilibrium - dofs.position[j, k]
             impulse = h * (rule.stiffness * stretch - rule.damping * dofs.velocity[j, k])
+            if hasattr(self.state, "applied"):
+                impulse += h * self.state.applied[j, k]
             diagonal = rule.armature + h * rule.damping + spring
             started = Table.join(dofs.impulse, dofs.diagonal, dofs.spring, dofs.lag, dofs.change)
             started[j, k] = impulse, diagonal, spring, 1, 0
@@ -269,6 +273,8 @@ class Joints:
         load, rule = self.load[j] * (1 / self.h), self.rules[j]
         force, torque = load[:3], load[3:] - cross(self.geometry.arm_a[j], load[:3])
         self.state.force[j], self.state.torque[j] = force, torque
+        if hasattr(self.state, "peak"):
+            self.state.peak[j] = jnp.maximum(self.state.peak[j], jnp.stack([norm(force), norm(torque)]))
 
         def record_dof(k: Any) -> None:
             def count_turns() -> None:

@@ -124,6 +124,21 @@ class Loops:
             for body in joints.ends[j]:
                 self.mass.add(root[body], jnp.where(joints.frames.movable[body], own.mass, 0))
 
+        def warm_start(i: Array) -> None:
+            """A bound that the equalities leave nothing to move is not solved, so it must not keep an old impulse."""
+            row = self._rows[i]
+
+            def forget() -> None:
+                self._rows.impulse[i] = 0
+                self._by_kind(
+                    row,
+                    lambda: joints.state.impulse.__setitem__((row.joint, row.axis), 0),
+                    lambda own: own.bound_impulse.__setitem__(row.joint, 0),
+                )
+
+            when(row.bounded & ~(self._matrix[i, i] > row.least_pivot), forget)
+            self._apply(i, self._rows.impulse[i])
+
         def factor() -> None:
             if tendons:
                 each(len(tendons.active), lambda t: when(needs_rows(t), lambda: gather_tendon(t)), parallel=True)
@@ -133,7 +148,7 @@ class Loops:
             self._each_in_turn(self._respond)
             trees.clear()
             self._schur.eliminate(self._rows)
-            self._each_row(lambda i: self._apply(i, self._rows.impulse[i]))
+            self._each_row(warm_start)
 
         needed = Table.zeros((), Table.field(dtype=bool))
         if joints:
@@ -256,7 +271,7 @@ class Loops:
         explicit = jnp.where(soft, dof.impulse - dof.spring * dof.velocity, 0)
         scale = _response_scale(response[a], geometry.arm_a, k) + _response_scale(response[b], geometry.arm_b, k)
         locked = ~joints.dof_rules.free[j, k]
-        yielding, safe = (jnp.where(locked, jnp.where(k < 3, *both), 0) for both in self._regularization[j][:2])
+        yielding, safe = (jnp.where(locked, jnp.where(k < 3, x[0], x[1]), 0) for x in self._regularization[j][:2])
         root = Table.constant(self.trees.forest.root)
         moved = self.mass[root[a]] + self.mass[root[b]]
         mass = jnp.where(k < 3, moved[0], moved[1])

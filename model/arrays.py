@@ -31,13 +31,18 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
     optional += ["activation", "activation_range", "time_constants"] * bool(layout.transmissions.dynamics.any())
     optional += ["solref", "solimp", "inverse_weight"] * (layout.cone is not None)
     optional += ["limit_solref", "limit_solimp", "limit_inverse_weight"] * layout.has_soft_limits
+    optional += ["color"] * bool(topology.cameras)
     groups: dict[str, Any] = {
         "world": WorldArrays.allocate(**{name: getattr(scene, name) for name in own}),
         "bodies": _from_items("bodies", [body._resolved() for body in scene.bodies]),
         "contacts": ContactArrays.allocate(layout.max_contacts),
     }
-    for group in ("shapes", "joints", "actuators", "tendons", "sites", "pairs", "characters", "cars"):
-        if len(items := getattr(scene, group)) or group in ("shapes", "joints", "actuators"):
+    shapes, solids = list(scene.shapes), len(layout.shape_body)
+    listed = {"shapes": shapes[:solids], "visuals": shapes[solids:]}
+    for group in ("joints", "actuators", "tendons", "sites", "pairs", "cameras", "lights", "characters", "cars"):
+        listed[group] = getattr(scene, group)
+    for group, items in listed.items():
+        if len(items) or group in ("shapes", "joints", "actuators"):
             groups[group] = _from_items(group, [item._values for item in items], optional)
     if count := len(topology.controllers):
         parameters = np.zeros((count, room_for(max(topology.controller_points))))
@@ -85,4 +90,5 @@ def _joint_state(scene: SceneSpec, topology: Topology, bodies: Any) -> JointStat
         for end, body in (("a", graph.body_a[j]), ("b", graph.body_b[j])):
             state["anchor_" + end][j] = to_matrix(inverses[body]) @ (frames[end][0] - positions[body])
             state["rotation_" + end][j] = compose(inverses[body], frames[end][1])
-    return state
+    breakable = any(min(joint.break_force, joint.break_torque, joint.break_impulse) < np.inf for joint in members)
+    return state | {"peak": np.zeros((len(graph.lead), 2))} if breakable or scene.gradient_smoothing else state

@@ -11,6 +11,7 @@ from jointwise._checks import suggestion
 from jointwise._schema import DRIVERS, PROPERTIES
 
 from .actuators import Actuator
+from .cameras import Light, MountedCamera
 from .drivers import Car, Character, Controller
 from .fittings import KEYFRAME_GROUPS, Keyframe, Site, Tendon
 from .items import Item, UnknownNameError
@@ -24,9 +25,7 @@ _WORLD_VECTORS = ("linear_velocity", "angular_velocity", "force", "torque")
 Chosen = dict[str, set[str]]  # Names, by group.
 
 
-class Copies(NamedTuple):
-    """The handles of what was added, by the names of the originals."""
-
+class _Copies(NamedTuple):
     bodies: dict[str, Body]
     joints: dict[str, Joint]
     actuators: dict[str, Actuator]
@@ -35,11 +34,19 @@ class Copies(NamedTuple):
     cars: dict[str, Car]
     tendons: dict[str, Tendon]
     sites: dict[str, Site]
+
+
+class Copies(_Copies):
+    """The handles of what was added, by the names of the originals. Programs unpack it, so it keeps its length."""
+
     sensors: dict[str, Sensor]
+    cameras: dict[str, MountedCamera]
+    lights: dict[str, Light]
 
 
 def all_items(scene: SceneSpec) -> Chosen:
-    chosen = {group: set(getattr(scene, group).names) for group in (*_GROUPS, "tendons", "sites", "shapes", "sensors")}
+    groups = *_GROUPS, "tendons", "sites", "shapes", *Copies.__annotations__
+    chosen = {group: set(getattr(scene, group).names) for group in groups}
     return chosen | {"variables": set(scene._variables), "keyframes": set(scene._keyframes)}
 
 
@@ -64,8 +71,8 @@ def named_items(scene: SceneSpec, names: Any) -> Chosen:
     for name in chosen["joints"]:
         if (joint := scene.joints[name])._imported and joint.body_a not in chosen["bodies"]:
             raise ValueError(f"{joint} is one of {joint.body_a!r}'s own in its model file. Clone that body with it.")
-    chosen["sites"] = {site.name for site in scene.sites if site.body in chosen["bodies"]}
-    chosen["shapes"] = {shape.name for shape in scene.shapes if shape.body in chosen["bodies"]}
+    for group in ("sites", "shapes", "cameras", "lights"):
+        chosen[group] = {item.name for item in getattr(scene, group) if item.body in chosen["bodies"]}
     for group in ("tendons", "actuators", "sensors"):
         complete = (
             one
@@ -103,9 +110,10 @@ def copy_into(scene: SceneSpec, source: SceneSpec, chosen: Chosen, prefix: str, 
 
     made = {
         group: {item.name: copy.deepcopy(item) for item in getattr(source, group) if item.name in chosen[group]}
-        for group in Copies._fields
+        for group in (*Copies._fields, *Copies.__annotations__)
     }
-    copies = Copies(**made)
+    copies = Copies(*(made[group] for group in Copies._fields))
+    vars(copies).update({group: made[group] for group in Copies.__annotations__})
     added = [(group, item) for group, items in made.items() for item in items.values()]
     added += [("shapes", shape) for body in copies.bodies.values() for shape in body.shapes]
     for group, item in added:
@@ -135,6 +143,18 @@ def copy_into(scene: SceneSpec, source: SceneSpec, chosen: Chosen, prefix: str, 
             character.set(yaw=character.yaw + math.atan2(matrix[1, 0], matrix[0, 0]))
     for item in (*copies.actuators.values(), *copies.tendons.values(), *copies.sensors.values()):
         item._rename(renamed)
+    for camera in copies.cameras.values():
+        camera._rename(renamed)
+        if camera.body is None or camera.mode.startswith("track"):
+            camera.set(
+                position=shift * (camera.body is None) + matrix @ camera.position, rotation=turned(camera.rotation)
+            )
+    for light in copies.lights.values():
+        light._rename(renamed)
+        if light.body is None or light.tracks:
+            light.set(
+                position=shift * (light.body is None) + matrix @ light.position, direction=matrix @ light.direction
+            )
     for site in copies.sites.values():
         site._body = renamed("bodies", site.body)
     for name in source.keyframes if "keyframes" in chosen else ():

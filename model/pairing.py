@@ -1,6 +1,6 @@
 """Which of a scene's shapes may touch, with what material, and how much room their contacts get."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from jointwise.joints import JointGraph
 
 from .items import number_of
 from .scene import SceneSpec
+from .shapes import Shape
 
 # Room for each shape. Loose bodies pack tightly; a contact is shared by two shapes.
 _JOINTED_CONTACTS = {SPHERE: 2, ELLIPSOID: 2, CAPSULE: 2, CYLINDER: 10, BOX: 10, HULL: 10}
@@ -33,9 +34,13 @@ _ON_TERRAIN, _SPARE_CONTACTS = 2, 8
 
 
 def pair_up(
-    scene: SceneSpec, graph: JointGraph, body: np.ndarray, fixed: dict[str, Any]
+    scene: SceneSpec, solids: Sequence[Shape], graph: JointGraph, body: np.ndarray
 ) -> tuple[Pairs, np.ndarray, Materials]:
     """Also returns each joint's bond: the number of its pair of bodies, or -1 if it is rewirable."""
+
+    def fixed(name: str) -> np.ndarray:
+        return np.array([getattr(shape, name) for shape in solids])
+
     bodies, shapes = ({name: i for i, name in enumerate(items.names)} for items in (scene.bodies, scene.shapes))
     bonds: dict[int, int] = {}
     joint_bond = [
@@ -44,9 +49,11 @@ def pair_up(
     ]
     for names in scene._excluded:
         bonds[either_way(*(number_of(name, bodies, "bodies", "exclude_collision") for name in names))] = EXCLUDED
-    kind, explicit, reach = np.array([shape._kind for shape in scene.shapes], int), {}, np.zeros(len(shapes))
+    kind, explicit, reach = np.array([shape._kind for shape in solids], int), {}, np.zeros(len(solids))
     for number, pair in enumerate(scene.pairs):
         ends = [number_of(name, shapes, "shapes", "include_collision") for name in pair.shapes]
+        if max(ends) >= len(solids):
+            raise ValueError(f"{pair} has a visual shape, which never collides. Give it visual=False.")
         if body[ends[0]] == body[ends[1]] or np.isin(kind[ends], GROUNDS).all():
             raise ValueError(
                 f"The shapes {pair.shapes[0]!r} and {pair.shapes[1]!r} cannot collide: they never move apart."
@@ -54,17 +61,15 @@ def pair_up(
         explicit[either_way(*ends)] = number
         reach[ends] = np.maximum(reach[ends], pair.margin / 2)
     bond_keys, explicit_keys = np.array(sorted(bonds), int), np.array(sorted(explicit), int)
-    bits = np.stack([fixed["collision_type"], fixed["collision_affinity"]], -1).astype(int)
+    bits = np.stack([fixed("collision_type"), fixed("collision_affinity")], -1).astype(int)
     rules = Filter(kind, body, bits, bond_keys, np.array([bonds[key] for key in bond_keys], int), explicit_keys)
-    attraction = np.array([shape.adhesion_range for shape in scene.shapes]) * any(
-        "body" in one.transmission for one in scene.actuators
-    )
+    attraction = fixed("adhesion_range") * any("body" in one.transmission for one in scene.actuators)
     numbers, margins = (
         np.array([explicit[key] for key in explicit_keys], int),
         np.array([pair.margin for pair in scene.pairs]),
     )
     materials = Materials(
-        fixed["priority"].astype(int), fixed["slippery"].astype(bool), reach + attraction, attraction, numbers, margins
+        fixed("priority").astype(int), fixed("slippery").astype(bool), reach + attraction, attraction, numbers, margins
     )
     return list_pairs(rules), np.array(joint_bond, int), materials
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jointwise._checks import NIBBLE, UNIT, Property, Rule
+from jointwise._checks import DIRECTION, NIBBLE, UNIT, Property
 from jointwise._schema import DYNAMIC, STATIC
 from jointwise.collision import HEIGHTFIELD, MESH, PLANE
 
@@ -14,7 +14,6 @@ from .rotations import frame_along, to_matrix, to_quaternion
 from .shapes import Shape, mass_properties
 
 _MASS_PROPERTIES = ("mass", "inertia", "center_of_mass")
-_DIRECTION = Rule("finite and not zero", lambda x: (abs(x) < np.inf) & (abs(x).max(-1, keepdims=True) > 0))
 FRAME = {
     "anchor": Property("anchor", (0.0, 0.0, 0.0), "m", "By default A's position.", role="state", section="Frame"),
     "frame_rotation": Property(
@@ -26,8 +25,8 @@ FRAME = {
         role="state",
         section="Frame",
     ),
-    "axis": Property("axis", (1.0, 0.0, 0.0), "", "", _DIRECTION),
-    "secondary_axis": Property("secondary_axis", (0.0, 1.0, 0.0), "", "", _DIRECTION),
+    "axis": Property("axis", (1.0, 0.0, 0.0), "", "", DIRECTION),
+    "secondary_axis": Property("secondary_axis", (0.0, 1.0, 0.0), "", "", DIRECTION),
 }
 
 
@@ -84,9 +83,15 @@ class Body(Item):
             if bits is not None:
                 layers, part = values.get("layers", self._values["layers"]), LAYER_PARTS[name]
                 values["layers"] = np.array(part.into(layers, part.row.checked(str(self), bits)))
-        kind, kinds = values.get("type", self._values["type"]), {shape._kind for shape in self._shapes}
+        kind, kinds = (
+            values.get("type", self._values["type"]),
+            {shape._kind for shape in self._shapes if not shape.visual},
+        )
         if kind != STATIC and MESH in kinds:
-            raise ValueError(f"{self} has a Mesh, which has no inside, so it cannot move. Give it type='static'.")
+            raise ValueError(
+                f"{self} has a Mesh, which has no inside, so it cannot move. Give it type='static', or give the Mesh "
+                "visual=True."
+            )
         if kind == DYNAMIC and PLANE in kinds:
             raise ValueError(f"{self} has a Plane, which is infinite, so it cannot be dynamic. Give it type='static'.")
         if kind == DYNAMIC and HEIGHTFIELD in kinds:

@@ -6,22 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from jointwise._checks import POSITIVE, Property, suggestion, whole_number
+from jointwise._checks import NOT_NEGATIVE, POSITIVE, Property, suggestion, whole_number
 from jointwise._schema import PROPERTIES
 from jointwise._solver import CONES, MIXES
 
 from . import variables
 from .actuators import Actuator
+from .cameras import Light, MountedCamera
 from .drivers import Car, Character, Controller
 from .fittings import ContactPair, Keyframe, Site, Tendon
 from .items import Items, name_of
 from .parts import Body, Coordinate, Joint
 from .sensors import Sensor
-from .shapes import Shape
+from .shapes import Shape, ShapeItems
 
 _NUMBERS = {
     "dt": Property("dt", 1.0, "s", "", POSITIVE),
     "impedance_ratio": Property("impedance_ratio", 1.0, "", "", POSITIVE),
+    "gradient_smoothing": Property("gradient_smoothing", 0.0, "m", "", NOT_NEGATIVE),
 }
 _CHOICES = {"friction_mix": MIXES, "restitution_mix": MIXES, "friction_cone": CONES}
 _MOST = {"substeps": 10_000, "iterations": 10_000, "max_contacts": 100_000}
@@ -43,6 +45,7 @@ class SceneSpec:
     wind: Any
     friction_cone: str
     impedance_ratio: float
+    gradient_smoothing: float
 
     def __init__(
         self,
@@ -60,14 +63,16 @@ class SceneSpec:
         wind: Any = (0, 0, 0),
         friction_cone: str = "elliptic",
         impedance_ratio: float = 1,
+        gradient_smoothing: float = 0,
     ) -> None:
         self.dt, self.gravity, self.substeps, self.iterations = dt, gravity, substeps, iterations
         self.max_contacts, self.friction_mix, self.restitution_mix = max_contacts, friction_mix, restitution_mix
         self.fluid_density, self.fluid_viscosity, self.wind = fluid_density, fluid_viscosity, wind
         self.softness, self.friction_cone, self.impedance_ratio = softness, friction_cone, impedance_ratio
+        self.gradient_smoothing = gradient_smoothing
         self._variables: dict[str, np.ndarray] = {}
         self._bodies: Items[Body] = Items("bodies")
-        self._shapes: Items[Shape] = Items("shapes")
+        self._shapes: Items[Shape] = ShapeItems("shapes")
         self._joints: Items[Joint] = Items("joints")
         self._actuators: Items[Actuator] = Items("actuators")
         self._tendons: Items[Tendon] = Items("tendons")
@@ -79,6 +84,8 @@ class SceneSpec:
         self._excluded: set[tuple[str, str]] = set()
         self._pairs: Items[ContactPair] = Items("pairs")
         self._sensors: Items[Sensor] = Items("sensors")
+        self._cameras: Items[MountedCamera] = Items("cameras")
+        self._lights: Items[Light] = Items("lights")
         self._coordinates: list[Coordinate] | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -101,7 +108,7 @@ class SceneSpec:
 
     @property
     def shapes(self) -> Items[Shape]:
-        """The handles of its shapes, by name and in the order in which they were added."""
+        """The handles of its shapes, by name and in the order in which they were added, with the visual ones last."""
         return self._shapes
 
     @property
@@ -133,6 +140,16 @@ class SceneSpec:
     def sensors(self) -> Items[Sensor]:
         """The handles of its sensors, by name and in the order in which they were added."""
         return self._sensors
+
+    @property
+    def cameras(self) -> Items[MountedCamera]:
+        """The handles of its cameras, by name and in the order in which they were added."""
+        return self._cameras
+
+    @property
+    def lights(self) -> Items[Light]:
+        """The handles of its lights, by name and in the order in which they were added."""
+        return self._lights
 
     @property
     def keyframes(self) -> tuple[str, ...]:
@@ -240,6 +257,28 @@ class SceneSpec:
         return self._sites._add(
             Site(name).set(body=name_of(body, "bodies"), position=position, rotation=rotation, **properties)
         )
+
+    def add_camera(
+        self,
+        name: str,
+        body: str | Body | None = None,
+        position: Any = None,
+        rotation: Any = None,
+        fovy: float | None = None,
+        **properties: Any,
+    ) -> MountedCamera:
+        """Mount a camera on a body, or in the world, for `jw.capture`. It looks along its -Z, with Y up.
+
+        `fovy` is in radians. In place of `rotation`, give a point to `look_at`, or a body as its `target`.
+        """
+        self._cameras._require_unused(name)
+        pose = {"position": position, "rotation": rotation}
+        return self._cameras._add(MountedCamera(name).set(body=body, **pose, fovy=fovy, **properties))
+
+    def add_light(self, name: str, body: str | Body | None = None, **properties: Any) -> Light:
+        """Mount a light on a body, or in the world. By default it shines straight down."""
+        self._lights._require_unused(name)
+        return self._lights._add(Light(name).set(body=body, **properties))
 
     def add_controller(self, body: str | Body, max_points: int = 16, functions: Sequence[Callable] = ()) -> Controller:
         """Let commands move a body while it is kinematic. `functions` are those that `Parametric` paths may use."""

@@ -1,6 +1,6 @@
 """Collision shapes, and the mass that they give a body."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import pi
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -21,7 +21,7 @@ from jointwise.collision import (
     MeshData,
 )
 
-from .items import Item
+from .items import Item, Items
 from .rotations import to_matrix
 
 
@@ -62,6 +62,7 @@ class Shape(Item):
     _group = "shapes"
     _kind: ClassVar[int]
     _mesh: MeshData | None = None
+    _surface: MeshData | None = None  # What is drawn in its place.
 
     def __init__(self, name: str | None, properties: dict[str, Any], **size: Any) -> None:
         super().__init__(name)
@@ -73,6 +74,10 @@ class Shape(Item):
         """The name of its body, or None until it is given to one."""
         return self._body
 
+    @property
+    def _is_solid(self) -> bool:
+        return not self.visual and bool(self.collision_type or self.collision_affinity)
+
     def set(self, **properties: Any) -> Self:
         if np.shape(properties.get("color", ())) == (3,):
             properties["color"] = (*properties["color"], 1)
@@ -82,6 +87,8 @@ class Shape(Item):
                 size[part.place] = part.row.checked(str(self), given)
                 properties["size"] = size
         values = self._checked(properties)
+        if self._body is not None and self.visual and not values.get("visual", True) and self._kind in GROUNDS:
+            raise ValueError(f"{self} was added as visual, and its body may move. Add a shape that collides instead.")
         if "size" in values:
             size, suits = sized(np.array(self._kind), values["size"])
             if not suits:
@@ -102,6 +109,17 @@ class Shape(Item):
         along = radius**2 * (0.4 * ball + 0.5 * tube)
         across = tube * (radius**2 / 4 + half**2 / 3) + ball * (0.4 * radius**2 + half**2 + 0.75 * half * radius)
         return ball + tube, np.array([across, across, along])
+
+
+class ShapeItems(Items[Shape]):
+    """Those that are only for show come last, so that adding one renumbers no other."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(shape.name for shape in self)
+
+    def __iter__(self) -> Iterator[Shape]:
+        return iter(sorted(self._items.values(), key=lambda shape: shape.visual))
 
 
 class Plane(Shape):
@@ -197,7 +215,7 @@ class Ellipsoid(Shape):
 def mass_properties(shapes: Sequence[Shape]) -> dict[str, np.ndarray]:
     """Of uniform solids. With no solid, those of a 1 kg ball of radius 0.1 m."""
     parts = []
-    for shape in shapes:
+    for shape in (shape for shape in shapes if not shape.visual):
         (volume, center, inertia), turn = shape._unit_mass(), to_matrix(shape.rotation)
         parts.append((shape.density * volume, shape.position + turn @ center, shape.density * turn @ inertia @ turn.T))
     mass = sum(own for own, _, _ in parts)

@@ -21,7 +21,9 @@ class Surface(Shape):
     def set(self, **properties: Any) -> Self:
         super().set(**properties)
         if (mesh := self._mesh) and (self.size != mesh.size).any():
-            points = mesh.points * (self.size / np.where(mesh.size > 0, mesh.size, 1))
+            scale = self.size / np.where(mesh.size > 0, mesh.size, 1)
+            points, drawn = mesh.points * scale, self._surface
+            self._surface = drawn and MeshData(MESH, drawn.points * scale, drawn.faces)
             scaled = (
                 hull_of(points, MOST_HULL_VERTICES) if mesh.kind == HULL else MeshData(mesh.kind, points, mesh.faces)
             )
@@ -52,12 +54,20 @@ class Surface(Shape):
 
 
 class ConvexHull(Surface):
-    """The smallest convex solid around some points. Only those on its surface stay as `vertices`."""
+    """The smallest convex solid around some points. Only those on its surface stay as `vertices`.
+
+    Cameras and pages draw its `surface`, if it is given a `Mesh` for that, and it still collides as its hull.
+    """
 
     _kind = HULL
 
-    def __init__(self, vertices: Any, *, name: str | None = None, **properties: Any) -> None:
+    def __init__(
+        self, vertices: Any, *, name: str | None = None, surface: "Mesh | None" = None, **properties: Any
+    ) -> None:
         super().__init__(name, {})
+        if not isinstance(surface, Mesh | None):
+            raise TypeError(f"{self}: `surface` must be a Mesh, not {type(surface).__name__}.")
+        self._surface = None if surface is None else surface._mesh
         points = self._rows(_VERTICES, vertices, MOST_POINTS)
         try:
             mesh = hull_of(points, MOST_HULL_VERTICES)
@@ -81,7 +91,10 @@ class ConvexHull(Surface):
 
 
 class Mesh(Surface):
-    """Triangles, as rows of three numbers of `vertices`. Both sides of each collide. Its body is always static."""
+    """Triangles, as rows of three numbers of `vertices`. Both sides of each collide.
+
+    Its body must be static, unless the mesh is `visual`.
+    """
 
     _kind = MESH
 

@@ -1,14 +1,14 @@
 """Resolve a scene's names into the static structure that all its worlds share."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from jax.sharding import Mesh
 
-from jointwise._schema import DRIVERS
+from jointwise._schema import DRIVERS, PROPERTIES
 from jointwise._solver import FrictionCone, Layout
 from jointwise.collision import MOST_SHAPES, MeshData, gather
 from jointwise.joints import ACTUATOR_KINDS, USUAL_KINDS, JointGraph, span
@@ -17,8 +17,8 @@ from .fittings import Keyframe
 from .items import number_of
 from .pairing import contact_room, pair_up
 from .scene import SceneSpec
+from .scenery import Mount, Scenery, mount_of, scenery_of
 from .sensors import SensorSpec
-from .shapes import Shape
 from .transmissions import resolve_tendons, resolve_transmissions, solved_tendons
 
 MOST_BODIES, MOST_TENDONS, MOST_SOLVED_TENDONS = 10_000, 4096, 256
@@ -38,6 +38,11 @@ class Topology:
     sites: tuple[str, ...]
     pairs: tuple[str, ...]
     sensors: tuple[SensorSpec, ...]
+    cameras: tuple[str, ...]
+    lights: tuple[str, ...]
+    camera_mounts: tuple[Mount, ...]
+    light_mounts: tuple[Mount, ...]
+    scenery: Scenery  # It has every shape, and the layout only those that are not visual.
     site_zones: tuple[tuple[str, tuple[float, ...]], ...]  # Each one's shape and size.
     keyframes: tuple[tuple[str, Keyframe], ...]
     controllers: tuple[str, ...]
@@ -57,8 +62,8 @@ class Topology:
     dt: float
     substeps: int
     iterations: int
+    gradient_smoothing: float
     backend: str
-    meshes: tuple[MeshData | None, ...] = field(compare=False)  # Each shape's. The layout has them too, as tables.
     scene: SceneSpec = field(compare=False, repr=False)  # A copy of one that resolves to this, for saving.
     mesh: Mesh | None = None  # Set by `shard`.
 
@@ -68,8 +73,14 @@ class Topology:
 
     @cached_property
     def numbers(self) -> dict[str, dict[str, int]]:
-        groups = ("bodies", "shapes", "joints", "actuators", "tendons", "sites", "pairs", *DRIVERS)
+        groups = ("bodies", "shapes", "joints", "actuators", "tendons", "sites", "pairs", "cameras", "lights", *DRIVERS)
         return {group: {name: i for i, name in enumerate(getattr(self, group))} for group in groups}
+
+    @cached_property
+    def convex_layout(self) -> Layout:
+        """With the tables that `nearest_points` needs, which a scene with no hulls otherwise lacks."""
+        kinds = self.layout.shape_kind
+        return replace(self.layout, mesh_tables=gather(kinds, self.scenery.meshes[: len(kinds)], always=True))
 
     @cached_property
     def functions(self) -> tuple[Callable, ...]:
@@ -101,11 +112,16 @@ def resolve(scene: SceneSpec, backend: str, level_parallel: bool, records_accele
     scripted, characters, cars = (_driven(scene, group, bodies) for group in DRIVERS)
     forest = span(graph, anchored, [listed[lead].enabled for lead in graph.lead], [*characters, *cars], solved)
 
-    shape_body = np.array([bodies[shape._body or ""] for shape in scene.shapes], int)
-    shape_kind = np.array([shape._kind for shape in scene.shapes], int)
-    fixed = {name: np.array([getattr(shape, name) for shape in scene.shapes]) for name in _SHAPE_CONSTANTS}
-    pairs, joint_bond, materials = pair_up(scene, graph, shape_body, fixed)
-    meshes, has_solref = _distinct_meshes(scene), any(item.solref.any() for item in (*scene.shapes, *scene.pairs))
+    scenery, shapes = scenery_of(scene, bodies), [shape for shape in scene.shapes if not shape.visual]
+    shape_body, shape_kind = scenery.body[: len(shapes)], scenery.kind[: len(shapes)]
+    require_room(meshes := scenery.meshes[: len(shapes)])
+    pairs, joint_bond, materials = pair_up(scene, shapes, graph, shape_body)
+    if scene.gradient_smoothing and len(pairs.swept):
+        raise ValueError(
+            "`gradient_smoothing` needs a scene in which at most 2,048 pairs of solids could collide. Keep groups of "
+            "shapes apart with `collision_type` and `collision_affinity`."
+        )
+    has_solref = any(item.solref.any() for item in (*shapes, *scene.pairs))
     layout = Layout(
         bodies=len(bodies),
         graph=graph,
@@ -117,7 +133,7 @@ def resolve(scene: SceneSpec, backend: str, level_parallel: bool, records_accele
         site_body=np.array([number_of(site.body, bodies, "bodies", site) for site in scene.sites], int),
         shape_body=shape_body,
         shape_kind=shape_kind,
-        shape_solid=np.array([_is_solid(shape) for shape in scene.shapes], bool),
+        shape_solid=np.array([shape._is_solid for shape in shapes], bool),
         scripted=scripted,
         characters=characters,
         cars=cars,
@@ -145,6 +161,11 @@ def resolve(scene: SceneSpec, backend: str, level_parallel: bool, records_accele
         sites=scene.sites.names,
         pairs=scene.pairs.names,
         sensors=tuple(sensor._spec() for sensor in scene.sensors),
+        cameras=scene.cameras.names,
+        lights=scene.lights.names,
+        camera_mounts=tuple(mount_of(camera, bodies, forest) for camera in scene.cameras),
+        light_mounts=tuple(mount_of(light, bodies, forest) for light in scene.lights),
+        scenery=scenery,
         site_zones=tuple((site.shape, tuple(site.size.tolist())) for site in scene.sites),
         keyframes=tuple(scene._keyframes.items()),
         controllers=scene.controllers.names,
@@ -164,37 +185,29 @@ def resolve(scene: SceneSpec, backend: str, level_parallel: bool, records_accele
         imported_joints=tuple(
             dict.fromkeys(number for joint, number in zip(listed, solver_joint, strict=True) if joint._imported)
         ),
-        shape_constants=tuple((name, tuple(values.ravel().tolist())) for name, values in fixed.items()),
+        shape_constants=tuple(
+            (name, tuple(np.ravel([getattr(shape, name) for shape in scene.shapes]).tolist()))
+            for name in _SHAPE_CONSTANTS
+        ),
         dt=scene.dt,
         substeps=scene.substeps,
         iterations=scene.iterations,
+        gradient_smoothing=scene.gradient_smoothing,
         backend=backend,
-        meshes=meshes,
         scene=copy.deepcopy(scene),
     )
 
 
-_SHAPE_CONSTANTS = (
-    "density",
-    "color",
-    "collision_type",
-    "collision_affinity",
-    "priority",
-    "slippery",
-    "adhesion_range",
-)
+_SHAPE_CONSTANTS = ("color", *(name for name, row in PROPERTIES["shapes"].items() if row.role == "fixed"))
 
 
-def _distinct_meshes(scene: SceneSpec) -> tuple[MeshData | None, ...]:
-    """Each shape's mesh data, with one object for all that are equal."""
-    distinct: dict[bytes, MeshData] = {}
-    meshes = tuple(shape._mesh and distinct.setdefault(shape._mesh.digest, shape._mesh) for shape in scene.shapes)
-    if (total := sum(mesh.stored_bytes for mesh in distinct.values())) > MOST_GEOMETRY_BYTES:
+def require_room(meshes: Iterable[MeshData | None]) -> None:
+    """They become constants of a kernel, in which each distinct one is stored once."""
+    if (total := sum(mesh.stored_bytes for mesh in set(meshes) if mesh)) > MOST_GEOMETRY_BYTES:
         raise ValueError(
             f"The scene's hulls, meshes and heightfields would take {total >> 20:,} MB, and at most "
             f"{MOST_GEOMETRY_BYTES >> 20} MB can be stored. Simplify them, or let worlds share parts of one terrain."
         )
-    return meshes
 
 
 def _principal_axes(scene: SceneSpec) -> np.ndarray:
@@ -207,10 +220,6 @@ def _principal_axes(scene: SceneSpec) -> np.ndarray:
     return np.array([axes(body.inertia) for body in scene.bodies]).reshape(-1, 3, 3)
 
 
-def _is_solid(shape: Shape) -> bool:
-    return bool(shape.collision_type or shape.collision_affinity)
-
-
 def _driven(scene: SceneSpec, group: str, bodies: dict[str, int]) -> np.ndarray:
     """The bodies of the scene's controllers, characters or cars."""
     numbers = np.array([number_of(item.name, bodies, "bodies", item) for item in getattr(scene, group)], np.int32)
@@ -220,7 +229,7 @@ def _driven(scene: SceneSpec, group: str, bodies: dict[str, int]) -> np.ndarray:
             raise ValueError(
                 f"{item} needs a dynamic body, not a {body.type} one. Change the type at run time instead."
             )
-        if not any(map(_is_solid, body.shapes)):
+        if not any(shape._is_solid for shape in body.shapes):
             raise ValueError(f"{item} needs a body with a shape that collides, which gives it its size.")
     return numbers
 

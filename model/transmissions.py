@@ -118,6 +118,8 @@ def _segments(scene: SceneSpec, tendon: Tendon, numbers: Numbers) -> list[tuple[
                 (start, end, wrapped, beside), bodies = zip(*found, strict=True)
                 if shape and scene.shapes[shape]._kind not in (SPHERE, CYLINDER):
                     raise ValueError(f"{tendon} wraps around {scene.shapes[shape]}. It must be a sphere or a cylinder.")
+                if shape and scene.shapes[shape].visual:
+                    raise ValueError(f"{tendon} wraps around {scene.shapes[shape]}, so that cannot be visual.")
                 is_cylinder = shape is not None and scene.shapes[shape]._kind == CYLINDER
                 rows.append(((start, end), wrapped, is_cylinder, beside, bodies, weight))
             last, around = step, {}

@@ -4,6 +4,7 @@ Defaults, checks, allocation, resets, saving, the kernel's tables, the views and
 """
 
 from .bodies import BODY_TYPES, DYNAMIC, KINEMATIC, SITE_SHAPES, STATIC, BodyArrays, ShapeArrays
+from .cameras import CAMERA_MODES
 from .drivers import MOVE, CarArrays, CharacterArrays, ControllerArrays
 from .field import PARAMETER, READING, STATE, WARM_START, Group
 from .joints import JointState
@@ -12,6 +13,7 @@ from .world import FLUID, ContactArrays, WorldArrays
 
 __all__ = [
     "BODY_TYPES",
+    "CAMERA_MODES",
     "DRIVERS",
     "DYNAMIC",
     "FLUID",

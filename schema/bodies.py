@@ -84,7 +84,13 @@ class ShapeArrays(Group):
         "one over its body's mass.", _OWN, optional=True, since=2)
     adhesion_range = declare(FIXED, 0.0, "m", "An adhesion actuator pulls across a gap this wide.", NOT_NEGATIVE)
     density = declare(FIXED, 1000.0, "kg/m³", "Gives the body its default mass.", NOT_NEGATIVE)
-    color = declare(FIXED, (0.7, 0.7, 0.7, 1.0), "", "Red, green, blue and, optionally, opacity.", FRACTION)
+    color = declare(PARAMETER, (0.7, 0.7, 0.7, 1.0), "", "Red, green, blue and, optionally, opacity. It can differ by "
+        "world in a scene that has a camera.", FRACTION, optional=True, since=2)
+    visual = declare(FIXED, False, "", "It is only for show. It has no mass, never collides, and comes last in "
+        "`shapes`.", section="Appearance")
+    hidden = declare(FIXED, False, "", "Cameras and pages leave it out, unless they show collision shapes.")
+    drawn_size = declare(FIXED, ZERO, "m", "Cameras see a plane within these half extents, or without end along one "
+        "that is 0. The third is how far a heightfield's sides reach below its origin.", NOT_NEGATIVE)
 
     collision_type = declare(FIXED, 1, "", "Shapes collide if either's type shares a bit with the other's affinity.",
         BITS, section="Collision filtering")

@@ -97,6 +97,10 @@ class JointState(Group):
         key="drag")
     was_open = internal(WARM_START, False, "", "It closes a loop, and had a gap when the last step began.", since=2)
     torque = internal(READING, ZERO, "N·m", "On A, about the anchor.")
+    peak = internal(READING, (0.0, 0.0), "N, N·m", "The greatest force and torque since it was armed or posed.",
+        optional=True, since=2)
+    applied = internal(STATE, (0.0,) * 6, "N, N·m", "A force along each axis, as MuJoCo's `qfrc_applied`.",
+        optional=True, since=2)
     # fmt: on
 
 

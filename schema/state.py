@@ -7,6 +7,7 @@ from jax import Array
 from jointwise._checks import Property, suggestion
 
 from .bodies import BodyArrays, PairArrays, ShapeArrays, SiteArrays
+from .cameras import CameraArrays, LightArrays
 from .drivers import CarArrays, CharacterArrays, ControllerArrays
 from .field import STATE, Group, Record
 from .joints import ActuatorArrays, JointArrays, JointState, TendonArrays
@@ -16,7 +17,7 @@ Changes = dict[str, dict[str, Any]]  # New arrays, by group and name.
 
 
 class State(Record):
-    """A scene with no tendons, sites, pairs, drivers or variables lacks those groups, so no call has to pass them."""
+    """From `tendons` on, a scene lacks the groups that it has no items in, so no call has to pass them."""
 
     world: WorldArrays
     bodies: BodyArrays
@@ -28,6 +29,9 @@ class State(Record):
     tendons: TendonArrays
     sites: SiteArrays
     pairs: PairArrays
+    visuals: ShapeArrays  # The shapes that are only for show. They stand apart, so that no step reads them.
+    cameras: CameraArrays
+    lights: LightArrays
     controllers: ControllerArrays
     characters: CharacterArrays
     cars: CarArrays
@@ -49,7 +53,7 @@ _SAVED_AS = {"joint_state": "links", "controllers": "kinematic-controller"}
 State._register({group: _SAVED_AS.get(group, group) for group in State.__annotations__})
 
 GROUPS: dict[str, type[Group]] = {group: kind for group, kind in State.__annotations__.items() if group != "variables"}
-PROPERTIES = {group: rows for group, kind in GROUPS.items() if (rows := kind.properties())}
+PROPERTIES = {group: rows for group, kind in GROUPS.items() if group != "visuals" and (rows := kind.properties())}
 PROPERTIES["sensors"] = {}  # They have options, which are fixed, and no arrays.
 SINGULAR = {group: "body" if group == "bodies" else group.removesuffix("s") for group in PROPERTIES}
 _ALSO_WRITTEN = {  # Their items and views handle these themselves.

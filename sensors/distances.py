@@ -1,17 +1,15 @@
 """Sensors that probe the shapes: rangefinders, and the distance between two shapes or bodies."""
 
 import itertools
-from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._model import Topology
 from jointwise._solver import Layout, Targets, kernel_of
-from jointwise.collision import HEIGHTFIELD, MESH, NEVER, MeshTables, ShapeAssets, gather, nearest_points
+from jointwise.collision import HEIGHTFIELD, MESH, NEVER, ShapeAssets, nearest_points
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import direction, rotate
 
@@ -32,7 +30,7 @@ def _rangefinder(
     focal: Any = None,
     resolution: Any = None,
 ) -> Array:
-    """Along a site's Z, or through each pixel of a camera. It sees every visible shape but those of its own body."""
+    """Along a site's Z, or through each pixel of a camera. It passes through visual shapes, and its own body."""
     ways: Any
     if site is not None:
         frame, ways = readings.frame("site", site), np.array([[0.0, 0, 1]])
@@ -47,11 +45,9 @@ def _rangefinder(
     ways = readings.constant(ways / np.linalg.norm(ways, axis=1, keepdims=True))
     heading = rotate(frame.rotation[..., None, :], ways)
     origin = jnp.broadcast_to(frame.position[..., None, :], heading.shape)
-    layout, opacity = (
-        readings.topology.layout,
-        np.reshape(dict(readings.topology.shape_constants)["color"], (-1, 4))[:, 3],
-    )
-    seen = tuple(np.flatnonzero((opacity > 0) & (layout.shape_body != frame.body)).tolist())
+    layout, scenery = readings.topology.layout, readings.topology.scenery
+    opacity = np.reshape(dict(readings.topology.shape_constants)["color"], (-1, 4))[:, 3]
+    seen = tuple(np.flatnonzero(((opacity > 0) & (scenery.body != frame.body))[: len(layout.shape_body)]).tolist())
     rays = {"origin": origin, "dir": heading, "dist": jnp.full_like(heading[..., 0], -1), "normal": 0 * heading}
     rays = readings.worlds._run(kernel_of(_cast, layout, seen), rays)[1] if seen else rays
     distance = rays["dist"][..., None]
@@ -96,23 +92,18 @@ def _nearest(
             if geom
             else np.flatnonzero(layout.shape_body == readings.bodies.index(body or ""))
         )
-        if np.isin(layout.shape_kind[own], (MESH, HEIGHTFIELD)).any():
-            raise ValueError("distances to meshes and heightfields are not found. Use a rangefinder")
+        if max(own, default=-1) >= len(layout.shape_kind) or np.isin(layout.shape_kind[own], (MESH, HEIGHTFIELD)).any():
+            raise ValueError("distances to meshes, heightfields and visual shapes are not found. Use a rangefinder")
         return list(map(int, own))
 
     pairs = tuple(itertools.product(shapes(geom1, body1), shapes(geom2, body2)))
     found = {"distance": readings.constant(cutoff), "fromto": readings.constant(np.zeros((2, 3)))}
-    kernel = kernel_of(_measure, replace(layout, mesh_tables=_as_hulls(readings.topology)), pairs)
+    kernel = kernel_of(_measure, readings.topology.convex_layout, pairs)
     found = readings.worlds._run(kernel, found)[1] if pairs else found
     start, end = jnp.unstack(found["fromto"], axis=-2)
     if part == "distance":
         return jnp.maximum(found["distance"], -cutoff) if cutoff else found["distance"]
     return direction(end - start, 0 * start)[0] if part == "normal" else jnp.concatenate([start, end], -1)
-
-
-@lru_cache(maxsize=8)
-def _as_hulls(topology: Topology) -> MeshTables:
-    return gather(topology.layout.shape_kind, topology.meshes, always=True)
 
 
 def _measure(layout: Layout, pairs: tuple[tuple[int, int], ...], data: Table, found: Table) -> None:

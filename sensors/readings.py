@@ -58,7 +58,7 @@ class Readings:
             number, own = layout.site_body[self.sites.index(name)], self.sites[name]
             offset, turn = own.local_position + rotate(own.local_rotation, offset), multiply(own.local_rotation, turn)
         elif kind == "geom":
-            number, shape = layout.shape_body[self.shapes.index(name)], self.shapes[name]
+            number, shape = self.topology.scenery.body[self.shapes.index(name)], self.shapes[name]
             offset, turn = shape.position + rotate(shape.rotation, offset), multiply(shape.rotation, turn)
         else:
             number = self.bodies.index(name)

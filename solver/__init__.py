@@ -5,6 +5,7 @@ from .bounds import Bounds
 from .cars import WHEELS, wheel_mount
 from .kernels import kernel_of
 from .layout import CONES, MIXES, FrictionCone, Layout, Materials
+from .near_misses import convex_pairs, find_near_misses
 from .rays import Targets
 from .script import SCRIPT_STEPS, Cue
 from .step import step_kernel, step_settings
@@ -21,6 +22,8 @@ __all__ = [
     "Layout",
     "Materials",
     "Targets",
+    "convex_pairs",
+    "find_near_misses",
     "kernel_of",
     "step_kernel",
     "step_settings",

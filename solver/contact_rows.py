@@ -119,7 +119,8 @@ def make_row(
 @jax.jit
 def solve_normal(row: ContactRow, velocity: Array, phase: Array) -> Array:
     """The new normal impulse."""
-    least, opening = jnp.where(phase == VELOCITY_PASS, *row.least_speeds), dot(row.normal, velocity)
+    least = jnp.where(phase == VELOCITY_PASS, row.least_speeds[0], row.least_speeds[1])
+    opening = dot(row.normal, velocity)
     if row.compliance is not None:
         velocity += row.compliance[1] * row.friction_impulse
         least -= row.compliance[0] * row.normal_impulse

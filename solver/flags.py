@@ -27,7 +27,8 @@ def flag_non_finite(data: Table, groups: tuple[str, ...]) -> None:
         finite = group not in ("joints", "actuators")  # Their bounds may be infinite.
 
         def check_row(i: Array) -> None:
-            bad.add((), ~jnp.isfinite(size(table[i])) if finite else jnp.isnan(size(table[i])))
+            total = size({name: value for name, value in table[i].items() if name != "color"})  # No step reads that.
+            bad.add((), ~jnp.isfinite(total) if finite else jnp.isnan(total))
 
         def check() -> None:
             bad[()] = False

@@ -124,7 +124,7 @@ def find_position_forces(
         mass, inertia = loops.mass[root[a]] + loops.mass[root[b]]
         most = _MOST_STIFFENING * ratio(inertia, bodies.h**2 * jnp.maximum(norm(geometry.arm_a), norm(geometry.arm_b)))
         force, tension = _tension_counted(bodies, joints, j), joints.load[j][:3] / bodies.h
-        joints.state.position_force[j] = jnp.where(mass > 0, within_circle(force + tension, most) - force, tension)
+        joints.state.position_force[j] = jnp.where(mass > 0, within_circle(force + tension, most) - force, 0)
 
     clear(joints.state.position_force)
     loops.if_any(find)

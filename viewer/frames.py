@@ -20,6 +20,7 @@ _RECORDED = {
     "world": ("steps", "errors"),
     "bodies": ("position", "rotation", "type", "enabled"),
     "shapes": ("position", "rotation", "size"),
+    "visuals": ("position", "rotation", "size"),
     "joint_state": (
         *("body_a", "anchor_a", "rotation_a", "body_b", "anchor_b", "rotation_b"),
         *("attached", "broken", "just_broke"),

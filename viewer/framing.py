@@ -29,12 +29,14 @@ class Framing(NamedTuple):
 
 def framing(worlds: Worlds, frames: Frames, camera: Camera | None) -> Framing:
     topology, camera = topology_of(worlds), camera or _DEFAULT
-    layout, stride = topology.layout, -(-len(frames["world"]["steps"]) // _MOST_SAMPLES)
-    bodies, shapes = ({name: x[::stride] for name, x in frames[group].items()} for group in ("bodies", "shapes"))
-    numbers = np.flatnonzero(layout.shape_kind != PLANE)
+    scenery, stride = topology.scenery, -(-len(frames["world"]["steps"]) // _MOST_SAMPLES)
+    bodies, shapes = (
+        {name: x[::stride] for name, x in own.items()} for own in (frames["bodies"], solids.every_shape(frames, 2))
+    )
+    numbers = np.flatnonzero((scenery.kind != PLANE) & solids.shown(scenery))
     with np.errstate(all="ignore"):  # Diverged worlds are left out below.
         lower, upper = solids.bounds(topology, shapes, numbers)
-        body = layout.shape_body[numbers]
+        body = scenery.body[numbers]
         centers = bodies["position"][:, :, body] + solids.rotated(bodies["rotation"][:, :, body], (lower + upper) / 2)
         radii = np.linalg.norm(upper - lower, axis=-1) / 2
         usable = bodies["enabled"][:, :, body] & np.isfinite(centers.sum(-1) + radii)
@@ -53,7 +55,7 @@ def framing(worlds: Worlds, frames: Frames, camera: Camera | None) -> Framing:
         upper = np.where(framed[..., None], centers + radii[..., None], -np.inf).max(2)[framed.any(2)]
         own = np.percentile(np.linalg.norm(upper - lower, axis=-1), 75) / 2
         target, radius = (lower.min(0) + upper.max(0)) / 2, np.linalg.norm(upper.max(0) - lower.min(0)) / 2
-        roaming = _ROAMING_ON_TILES if np.isin(layout.shape_kind, (PLANE, HEIGHTFIELD)).any() else _ROAMING
+        roaming = _ROAMING_ON_TILES if np.isin(scenery.kind, (PLANE, HEIGHTFIELD)).any() else _ROAMING
         if follow is None and camera.target is None and radius > roaming * own and moves.any():
             follow = int(np.argmax(mass + moves * bodies["enabled"][0, 0] * (mass.max() + 1)))
         radius = 0.8 * radius if follow is None else 1.3 * own

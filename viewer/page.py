@@ -50,6 +50,7 @@ def scenery(topology: Topology, framing: Framing) -> dict[str, Any]:
     return {
         "bodies": topology.bodies,
         "shapes": shapes,
+        "hasVisuals": len(topology.scenery.kind) > len(topology.layout.shape_kind),
         "meshes": pack(meshes),
         "causes": [{"bit": error.value, "name": error.name, "text": text} for error, text in CAUSES.items()],
         "length": framing.length,

@@ -10,14 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jointwise._cameras import assets_of
 from jointwise._checks import whole_number
-from jointwise._schema import ShapeArrays
-from jointwise._solver import Layout
+from jointwise._model import Scenery
 from jointwise._views import state_of, topology_of
 from jointwise._worlds import Worlds, require_concrete
-from jointwise.collision import GROUNDS, HEIGHTFIELD, NEVER, PLANE, Hit, ShapeAssets, Solid, first_hit
+from jointwise.collision import GROUNDS, HEIGHTFIELD, NEVER, PLANE, Hit, Solid, first_hit
 from jointwise.fuse import Kernel, Table, each, routine
 from jointwise.spatial import axes_of, dot, matvec, multiply, rotate
+
+from .solids import shown as shown_at_first
 
 _SUN = np.array([-0.36, -0.48, 0.8], np.float32)
 _SKY = np.array([0.86, 0.91, 0.97], np.float32)
@@ -53,16 +55,16 @@ def render(
     size = whole_number("height", height, 1, _MOST_PIXELS), whole_number("width", width, 1, _MOST_PIXELS)
     number, camera = whole_number("world", world, 0, (worlds.num_worlds or 1) - 1), camera or Camera()
     topology, place = topology_of(worlds), np.unravel_index(number, worlds._batch)
-    if not topology.shapes:
+    if not shown_at_first(topology.scenery).any():
         return np.tile(np.uint8(255 * _SKY), (*size, 1))
-    bodies, shapes = (
-        jax.tree.map(lambda x: np.asarray(x)[place], state_of(worlds)[name]) for name in ("bodies", "shapes")
-    )
-    kinds, body = topology.layout.shape_kind, topology.layout.shape_body
-    solids = _placed(bodies["position"][body], bodies["rotation"][body], shapes)
-    colors = np.reshape(dict(topology.shape_constants)["color"], (-1, 4)).astype(np.float32)
-    shown = bodies["enabled"][body] & (colors[:, 3] > 0)
-    framed = shown & ~np.isin(kinds, GROUNDS)
+    bodies, scenery = jax.tree.map(lambda x: np.asarray(x)[place], state_of(worlds).bodies), topology.scenery
+    shapes = {
+        name: np.asarray(getattr(worlds.shapes, name))[place] for name in ("position", "rotation", "size", "color")
+    }
+    shapes["size"], colors = shapes["size"] * scenery.drawn(False)[1], shapes["color"].astype(np.float32)
+    solids = _placed(bodies["position"][scenery.body], bodies["rotation"][scenery.body], shapes)
+    shown = bodies["enabled"][scenery.body] & (colors[:, 3] > 0) & shown_at_first(scenery)
+    framed = shown & ~np.isin(scenery.kind, GROUNDS)
     centers, radii = np.asarray(solids.center)[framed], shapes["size"].sum(-1)[framed]
     target: Any = camera.target if camera.follow is None else bodies["position"][worlds.bodies.index(camera.follow)]
     if target is None:
@@ -72,17 +74,17 @@ def render(
     )
     view = np.array([*target, distance, camera.azimuth, camera.elevation], np.float32)
     seen = {"solid": solids, "color": colors[:, :3], "shown": shown}
-    return np.array(_draw(topology.layout, worlds.backend, size, seen, view))
+    return np.array(_draw(scenery, worlds.backend, size, seen, view))
 
 
 @jax.jit
-def _placed(position: Array, rotation: Array, shapes: ShapeArrays) -> Solid:
+def _placed(position: Array, rotation: Array, shapes: dict[str, Any]) -> Solid:
     center, axes = position + rotate(rotation, shapes["position"]), axes_of(multiply(rotation, shapes["rotation"]))
     return Solid(*(x.astype(np.float32) for x in (center, axes, shapes["size"])))
 
 
 @jax.jit(static_argnums=(0, 1, 2))
-def _draw(layout: Layout, backend: str, size: tuple[int, int], shapes: dict[str, Any], view: Array) -> Array:
+def _draw(scenery: Scenery, backend: str, size: tuple[int, int], shapes: dict[str, Any], view: Array) -> Array:
     """Each row of pixels is one of the kernel's worlds."""
     distance, azimuth, elevation = view[3:]
     right = jnp.stack([-jnp.sin(azimuth), jnp.cos(azimuth), 0])
@@ -91,18 +93,21 @@ def _draw(layout: Layout, backend: str, size: tuple[int, int], shapes: dict[str,
     headings = xs[:, None] * right - ys[:, None, None] * jnp.cross(back, right) - back
     lens = {"eye": view[:3] + distance * back, "distance": distance, "tile": 2 ** jnp.round(jnp.log2(distance / 6))}
     common = jax.tree.map(lambda x: jnp.broadcast_to(x, (size[0], *x.shape)), (shapes, lens))
-    colors = _kernel(layout)(*common, headings / jnp.linalg.norm(headings, axis=-1, keepdims=True), backend=backend)[-1]
+    colors = _kernel(scenery)(*common, headings / jnp.linalg.norm(headings, axis=-1, keepdims=True), backend=backend)[
+        -1
+    ]
     return (255 * jnp.clip(colors, 0, 1)).astype(np.uint8)
 
 
 @lru_cache(maxsize=32)
-def _kernel(layout: Layout) -> Kernel:
-    return Kernel(partial(_draw_row, layout))
+def _kernel(scenery: Scenery) -> Kernel:
+    return Kernel(partial(_draw_row, scenery))
 
 
-def _draw_row(layout: Layout, shapes: Table, lens: Table, pixels: Table) -> None:
+def _draw_row(scenery: Scenery, shapes: Table, lens: Table, pixels: Table) -> None:
     """Each pixel starts as its heading, and ends as its colour."""
-    assets, everything = ShapeAssets(layout.shape_kind, layout.mesh_tables), np.arange(len(layout.shape_kind))
+    shown = shown_at_first(scenery)
+    assets, everything = assets_of(scenery, False, shown), np.flatnonzero(shown)
     eye, distance = lens.eye[()], lens.distance[()]
 
     @routine

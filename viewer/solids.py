@@ -5,10 +5,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from jointwise._model import Topology
+from jointwise._model import Scenery, Topology
 from jointwise._schema import CarArrays
 from jointwise._solver import WHEELS, Bounds, wheel_mount
-from jointwise.collision import BOX, CAPSULE, CYLINDER, ELLIPSOID, HEIGHTFIELD, HULL, MESH, PLANE, ROUND, SPHERE
+from jointwise.collision import (
+    BOX,
+    CAPSULE,
+    CYLINDER,
+    ELLIPSOID,
+    HEIGHTFIELD,
+    HULL,
+    MESH,
+    PLANE,
+    ROUND,
+    SPHERE,
+    MeshData,
+)
 
 from .frames import Frames
 from .packing import Channel
@@ -17,29 +29,44 @@ _NAMES = {PLANE: "plane", SPHERE: "sphere", CAPSULE: "capsule", BOX: "box", CYLI
 _NAMES |= {ELLIPSOID: "ellipsoid", HULL: "hull", MESH: "mesh", HEIGHTFIELD: "heightfield"}
 
 
+def shown(scenery: Scenery) -> np.ndarray:
+    """Whether each shape is drawn at first. Hidden ones stand in for a body that has no others."""
+    return ~scenery.hidden | (scenery.collides & ~np.isin(scenery.body, scenery.body[~scenery.hidden]))
+
+
 def listed(topology: Topology) -> tuple[list[dict[str, Any]], dict[str, Channel]]:
     """What never changes of each shape and then each wheel, and the distinct meshes, for a `size` of 1."""
-    layout, colors = topology.layout, np.reshape(dict(topology.shape_constants)["color"], (-1, 4))
-    surfaces = [mesh.triangles if mesh else None for mesh in topology.meshes]
-    shapes, arrays = [], {}
-    meshes: dict[tuple[int, ...], int] = {}
-    for body, kind, color, surface in zip(layout.shape_body, layout.shape_kind, colors, surfaces, strict=True):
-        shapes.append({"body": int(body), "kind": _NAMES[kind], "color": color.round(3).tolist()})
-        if surface is None:
-            continue
-        if (key := tuple(map(id, surface))) not in meshes:
-            number, size = meshes.setdefault(key, len(meshes)), abs(surface[0]).max(0)
-            vertices = surface[0] / np.where(size > 0, size, 1)
+    scenery, colors = topology.scenery, np.reshape(dict(topology.shape_constants)["color"], (-1, 4))
+    arrays: dict[str, Channel] = {}
+    numbers: dict[tuple[int, int], int] = {}
+
+    def number_of(mesh: MeshData, sized_as: MeshData) -> int:
+        (vertices, faces), size = mesh.triangles, abs(sized_as.triangles[0]).max(0)
+        if (key := (id(mesh), id(sized_as))) not in numbers:
+            number, vertices = numbers.setdefault(key, len(numbers)), vertices / np.where(size > 0, size, 1)
             arrays[f"vertices{number}"] = Channel(vertices, 1e-5 * float(np.ptp(vertices, axis=0).max()) or 1)
-            arrays[f"faces{number}"] = Channel(surface[1])
-        shapes[-1]["mesh"] = meshes[key]
+            arrays[f"faces{number}"] = Channel(faces)
+        return numbers[key]
+
+    shapes = []
+    for s, is_shown in enumerate(shown(scenery).tolist()):
+        shape = {"body": int(scenery.body[s]), "kind": _NAMES[scenery.kind[s]], "color": colors[s].round(3).tolist()}
+        shapes.append(shape | {"isShown": is_shown, "collides": bool(scenery.collides[s])})
+        if mesh := scenery.meshes[s]:
+            shapes[-1] |= {"mesh": number_of(mesh, mesh), "surface": number_of(scenery.surfaces[s] or mesh, mesh)}
     wheel = {"kind": "cylinder", "color": [0.2, 0.21, 0.24, 1], "isWheel": True}
-    return shapes + [wheel | {"body": body} for body in np.repeat(layout.cars, 4).tolist()], arrays
+    return shapes + [wheel | {"body": body} for body in np.repeat(topology.layout.cars, 4).tolist()], arrays
+
+
+def every_shape(groups: Any, axis: int) -> dict[str, np.ndarray]:
+    """The poses and sizes of the shapes that may collide, and then of the visual ones."""
+    own = [groups[group] for group in ("shapes", "visuals") if group in groups]
+    return {name: np.concatenate([group[name] for group in own], axis) for name in ("position", "rotation", "size")}
 
 
 def placed(topology: Topology, frames: Frames) -> dict[str, np.ndarray]:
     """The `position`, `rotation` and `size` of each shape and then each wheel, relative to its body."""
-    shapes = frames["shapes"]
+    shapes = every_shape(frames, 2)
     if "cars" not in frames:
         return shapes
     wheels = _wheels(topology, frames)
@@ -49,7 +76,7 @@ def placed(topology: Topology, frames: Frames) -> dict[str, np.ndarray]:
 def bounds(topology: Topology, shapes: dict[str, np.ndarray], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lower and upper corners of a box around each of these shapes, in its body's axes."""
     position, rotation, size = (shapes[name][..., numbers, :] for name in ("position", "rotation", "size"))
-    kind = topology.layout.shape_kind[numbers, None]
+    kind = topology.scenery.kind[numbers, None]
     has_round_ends = (kind == SPHERE) | (kind == CAPSULE)
     half = np.where(np.isin(kind, ROUND), size[..., [0, 0, 1]] * np.where(has_round_ends, (0, 0, 1), 1), size)
     reach = has_round_ends * size[..., :1] + sum(abs(rotated(rotation, half * axis)) for axis in np.eye(3))

@@ -1,10 +1,11 @@
 """The views that read and write one kind of item in running worlds."""
 
-from .actuators import Actuators
+from .actuators import Actuators, actuator_forces
 from .batch import Batch, state_of, topology_of
 from .bodies import Bodies, Shapes
+from .cameras import Cameras, Lights
 from .contacts import Contacts
-from .coordinates import actuator_forces, posed, qpos_of, quaternion_starts, qvel_of, sizes
+from .coordinates import posed, qpos_of, quaternion_starts, qvel_of, sizes
 from .dofs import Dofs, dofs_of, moved
 from .drivers import Cars, Characters, Controllers
 from .joints import Joints
@@ -20,12 +21,14 @@ __all__ = [
     "Actuators",
     "Batch",
     "Bodies",
+    "Cameras",
     "Cars",
     "Characters",
     "Contacts",
     "Controllers",
     "Dofs",
     "Joints",
+    "Lights",
     "Pairs",
     "Shapes",
     "Sites",

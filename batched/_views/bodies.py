@@ -202,26 +202,47 @@ class Shapes(Selection[W]):
     @property
     def body(self) -> Array:
         """The number of its body."""
-        return self._read(self._constant(self._worlds._topology.layout.shape_body))
+        return self._read(self._constant(self._worlds._topology.scenery.body))
 
     def _stored(self, name: str) -> Array:
-        row = PROPERTIES["shapes"][name]
-        if row.role != "fixed":
-            return super()._stored(name)
-        return self._constant(
-            np.array(dict(self._worlds._topology.shape_constants)[name], row.kind).reshape(-1, *row.shape)
-        )
+        data = self._worlds._data
+        if name in data.shapes and "visuals" in data:
+            return jnp.concatenate([data.shapes[name], data.visuals[name]], len(self._worlds._batch))
+        return super()._stored(name)
+
+    def _unused(self, name: str) -> np.ndarray:
+        row, constants = PROPERTIES["shapes"][name], dict(self._worlds._topology.shape_constants)
+        if name not in constants:
+            return super()._unused(name)
+        return np.array(constants[name], row.kind).reshape(-1, *row.shape)
+
+    def _assign(self, write: Write, values: dict[str, Any]) -> W:
+        worlds, changed = super()._assign(write, values), {}
+        for name in values if "visuals" in worlds._data else ():
+            whole, solids = worlds._data.shapes[name], len(worlds._topology.layout.shape_body)
+            changed[name] = jnp.split(whole, [solids], len(worlds._batch))
+        groups = enumerate(("shapes", "visuals"))
+        return worlds._replace({group: {name: parts[i] for name, parts in changed.items()} for i, group in groups})
 
     def set(self, *, where: Any = None, **properties: Any) -> W:
         """`radius`, `half_length` and `half_extents` write their part of `size`."""
         write = self._begin(where)
+        if properties.get("color") is not None:
+            properties["color"] = self._with_opacity(properties["color"])
         parts = {name: properties.pop(name) for name in SIZE_PARTS if properties.get(name) is not None}
         values = self._values(write, properties)
         for name, given in parts.items():
             row, place = SIZE_PARTS[name]
             values["size"] = jnp.asarray(values.get("size", self.size)).at[..., place].set(write.value(row, given))
         if "size" in values:
-            size, suits = sized(self._fixed(self._worlds._topology.layout.shape_kind), values["size"])
+            size, suits = sized(self._fixed(self._worlds._topology.scenery.kind), values["size"])
             write.require(suits, values["size"], SIZE)
             values["size"] = size
         return self._assign(write, values)
+
+    def _with_opacity(self, given: Any) -> Any:
+        """A colour of three numbers is opaque."""
+        color = PROPERTIES["shapes"]["color"].as_array(self._owner(()), given)
+        if color.shape[-1:] != (3,):
+            return color
+        return (jnp if is_traced(color) else np).concatenate([color, np.ones((*color.shape[:-1], 1), color.dtype)], -1)

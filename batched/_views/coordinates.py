@@ -89,15 +89,6 @@ def qvel_of(worlds: Batch) -> Array:
     return _gather(worlds, "velocity")
 
 
-def actuator_forces(worlds: Batch) -> Array:
-    """MuJoCo's `qfrc_actuator`: what the actuators gave each coordinate of `qvel` in the last physics step."""
-    topology, own = worlds._topology, worlds._data.actuators
-    drives = np.zeros((sizes(topology)[1], len(topology.actuators)), bool)
-    for entry, (_, joint) in zip(entries(topology), topology.coordinates or (), strict=True):
-        drives[entry.qvel] = np.array(topology.actuator_joint) == joint
-    return jnp.where(drives, (own.force * own.gear)[..., None, :], 0).sum(-1)
-
-
 def quaternion_starts(topology: Topology) -> list[int]:
     return [entry.qpos + 3 * (entry.kind == "free") for entry in entries(topology) if entry.kind in ("free", "ball")]
 

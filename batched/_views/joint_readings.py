@@ -65,6 +65,27 @@ class JointReadings(Selection[W]):
         return self._of_joint(self._of_solver("torque"))
 
     @property
+    def peak_force(self) -> Array:
+        """The greatest length of `force` in any physics step since the joint was armed, or the model was posed."""
+        return self._of_joint(self._peak()[..., 0])
+
+    @property
+    def peak_torque(self) -> Array:
+        """The same, of `torque`."""
+        return self._of_joint(self._peak()[..., 1])
+
+    @property
+    def break_margin(self) -> Array:
+        """The part of its strength that its peak load has left: 1 with no load, and below 0 once it has broken.
+
+        It has a derivative by the load and by the thresholds, so it tells an optimiser how near a break is.
+        """
+        topology, (force, torque) = self._worlds._topology, jnp.unstack(self._by_joint(self._peak()), axis=-1)
+        loads = {"force": force, "torque": torque, "impulse": force * (topology.dt / topology.substeps)}
+        used = [load / jnp.clip(self._stored("break_" + name), 1e-12, 1e18) for name, load in loads.items()]
+        return self._read(1 - jnp.stack(used).max(0))
+
+    @property
     def is_attached(self) -> Array:
         """Whether it holds its bodies."""
         return self._of_joint(self._of_solver("attached"))
@@ -120,6 +141,14 @@ class JointReadings(Selection[W]):
         if name != "rewirable":
             return super()._stored(name)
         return self._by_joint(self._constant(self._worlds._topology.layout.graph.rewirable))
+
+    def _peak(self) -> Array:
+        if "peak" not in self._worlds._data.joint_state:
+            raise ValueError(
+                "Peak loads are kept only in a scene that was built with `gradient_smoothing`, or with a joint whose "
+                "`break_force`, `break_torque` or `break_impulse` is finite."
+            )
+        return self._of_solver("peak")
 
     def _of_solver(self, name: str) -> Array:
         return self._worlds._data.joint_state[name]

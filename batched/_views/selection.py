@@ -103,10 +103,15 @@ class Selection(Generic[W]):
             row = declared(self._group, self._owner(()), name)
             if row.role == "fixed":
                 raise TypeError(f"`{name}` is fixed at build time. Set it in the scene.")
-            if given is not None and self._all_names and name not in self._worlds._data[self._group]:
-                raise ValueError(f"`{name}` has no effect in this scene. Build it with {self._group} that use it.")
-            if given is not None:
-                values[name] = self._value(write, row, given)
+            if given is None:
+                continue
+            values[name] = self._value(write, row, given)
+            if self._all_names and name not in self._worlds._data[self._group]:
+                # The scene has no array for it. Writing back what was read is still fine.
+                value = values.pop(name)
+                differs = (value != self._fixed(self._unused(name)).astype(value.dtype)).reshape(*write.shape, -1)
+                needed = "a camera" if name == "color" else f"{self._group} that use it"
+                write.forbid(differs.any(-1), f"cannot change its `{name}` in this scene. Build it with {needed}")
         return values
 
     def _value(self, write: Write, row: Property, given: Any) -> Any:
@@ -126,8 +131,12 @@ class Selection(Generic[W]):
     def _stored(self, name: str) -> Array:
         if name in (arrays := self._worlds._data.get(self._group, {})):
             return arrays[name]
-        row = GROUPS[self._group].fields[name].row  # The scene has no use for it.
-        return self._constant(np.broadcast_to(row.checked(name, row.default), (len(self._all_names), *row.shape)))
+        return self._constant(self._unused(name))
+
+    def _unused(self, name: str) -> np.ndarray:
+        """Every item's value of a property for which the scene has no array."""
+        row = GROUPS[self._group].fields[name].row
+        return np.broadcast_to(row.checked(name, row.default), (len(self._all_names), *row.shape))
 
     def _constant(self, values: Any) -> Array:
         """Values for every item, the same in each world."""

@@ -36,8 +36,5 @@ class Variables(Mapping[str, Array], Generic[W]):
         worlds = self._worlds
         write, own = worlds._begin(where), {name: self[name] for name in values}
         rows = {name: as_property(name, np.zeros(x.shape[len(worlds._batch) :], x.dtype)) for name, x in own.items()}
-        return (
-            worlds._replace_where(write, {"variables": {name: write.value(rows[name], values[name]) for name in own}})
-            if own
-            else worlds
-        )
+        written = {name: write.value(rows[name], values[name]).astype(old.dtype) for name, old in own.items()}
+        return worlds._replace_where(write, {"variables": written}) if own else worlds

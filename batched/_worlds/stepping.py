@@ -8,10 +8,11 @@ import numpy as np
 from jax import lax
 
 from jointwise._checks import CAUSES, Error, SimulationError, whole_number
-from jointwise._solver import step_kernel, step_settings
+from jointwise._solver import convex_pairs, step_kernel, step_settings
 
 from .scanning import scan_changes
 from .scripting import step_scripted
+from .smoothing import step_smoothly
 from .worlds import Worlds, on_this_host, require_concrete, require_worlds
 
 _MOST_STEPS = 2**31 - 1
@@ -21,6 +22,13 @@ def step(worlds: Worlds, steps: int = 1) -> Worlds:
     """Advance every world by `steps` times `dt`. `steps` is static. It is compiled on first use, also outside `jit`."""
     topology = require_worlds(worlds)._topology
     steps = whole_number("steps", steps, 0, _MOST_STEPS // topology.substeps)
+    if topology.gradient_smoothing and len(convex_pairs(topology.layout)) and steps:
+        return worlds._replace(step_smoothly(worlds, steps, _step))
+    return _step(worlds, steps)
+
+
+def _step(worlds: Worlds, steps: int) -> Worlds:
+    topology = worlds._topology
     if topology.controllers:
         return worlds._replace(step_scripted(worlds, steps))
     settings = step_settings(topology.layout, steps, topology.substeps, topology.dt, topology.iterations)

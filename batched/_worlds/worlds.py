@@ -19,11 +19,13 @@ from jointwise._views import (
     Actuators,
     Batch,
     Bodies,
+    Cameras,
     Cars,
     Characters,
     Contacts,
     Controllers,
     Joints,
+    Lights,
     Pairs,
     Shapes,
     Sites,
@@ -96,6 +98,16 @@ class Worlds(Batch):
     def pairs(self) -> Pairs[Self]:
         """The view of all explicit contact pairs. Index it to choose some."""
         return Pairs(self)
+
+    @property
+    def cameras(self) -> Cameras[Self]:
+        """The view of all cameras. Index it to choose some."""
+        return Cameras(self)
+
+    @property
+    def lights(self) -> Lights[Self]:
+        """The view of all lights. Index it to choose some."""
+        return Lights(self)
 
     @property
     def sensors(self) -> Sensors:

@@ -37,9 +37,11 @@ def test_a_clone_equals_its_source_and_shares_nothing_with_it():
     scene.add_site("tip", "hand", position=(0, 0, 0.1))
     scene.add_tendon("cord", {"wrist": 2}, stiffness=3)
     scene.add_sensor("spin", "gyro", site="tip")
+    scene.add_camera("eye", "hand", fovy=1)
+    scene.add_light("lamp", "arm", directional=False)
     copies = scene.clone(["arm", scene.bodies["hand"], "shoulder", "wrist", scene.joints["spare"]], "2/")
     data = scene.to_dict()
-    for group, handles in copies._asdict().items():
+    for group, handles in (copies._asdict() | vars(copies)).items():
         items = {item.get("name") or item["body"]: item for item in data[group]}
         assert handles
         for name, handle in handles.items():

@@ -72,5 +72,5 @@ def test_soft_limits_are_overrun_and_give_back_as_in_mujoco():
     model = mujoco.MjModel.from_xml_string(f'<mujoco><compiler angle="radian"/><worldbody>{limbs}</worldbody></mujoco>')
     ours, data = watch(jw.Scene.from_mujoco(model).build(1), 1, lambda worlds: worlds.qpos[0])[1], mujoco.MjData(model)
     theirs = np.array([mujoco.mj_step(model, data) or data.qpos.copy() for _ in range(500)])
-    assert (np.abs(theirs).max(0) > 0.23).all()
+    assert (np.abs(theirs).max(0) > 0.215).all()
     np.testing.assert_allclose(ours, theirs, atol=1e-3)

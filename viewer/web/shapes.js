@@ -47,7 +47,7 @@ class Bodies extends THREE.Group {
   }
 
   /** Pose the bodies as in `moment`, or a `share` of the way from there to `next`. */
-  pose({ moment, next, share }) {
+  pose({ moment, next, share }, collision) {
     const position = new THREE.Vector3(), rotation = new THREE.Quaternion();
     this.bodies.forEach((body, b) => {
       body.userData.state = moment.bodyState[b];
@@ -60,8 +60,9 @@ class Bodies extends THREE.Group {
       }
     });
     this.shapes.forEach((mesh, s) => {
-      const { kind } = mesh.userData, [a, b, c] = moment.shapeSize.subarray(3 * s, 3 * s + 3);
-      mesh.geometry = this.geometry(mesh.userData, b / a);
+      const shape = mesh.userData, { kind } = shape, [a, b, c] = moment.shapeSize.subarray(3 * s, 3 * s + 3);
+      mesh.visible = (collision ? shape.collides : shape.isShown) ?? true;
+      mesh.geometry = this.geometry(kind, collision ? shape.mesh : shape.surface, b / a);
       if (kind === "mark") return mesh.scale.setScalar(this.markSize);
       vectorAt(moment.shapePosition, s, mesh.position);
       quaternionAt(moment.shapeRotation, s, mesh.quaternion);
@@ -103,7 +104,7 @@ class Bodies extends THREE.Group {
   }
 
   /** Of unit size. A capsule cannot be stretched, so there is one for each ratio of length to radius. */
-  geometry({ kind, mesh }, ratio) {
+  geometry(kind, mesh, ratio) {
     const slender = kind === "capsule" ? Number((Number.isFinite(ratio) ? ratio : 0).toPrecision(3)) : 0;
     const key = `${kind} ${mesh} ${slender}`;
     if (!this.geometries.has(key)) {

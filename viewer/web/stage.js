@@ -5,7 +5,7 @@ const SKY = "#e3ebf5", FIELD_OF_VIEW = 40, SUN = new THREE.Vector3(-0.3, -0.5, 0
 class Stage {
   constructor(scenery, meshes) {
     this.scenery = scenery;
-    this.shown = { frames: false, limits: false, contacts: false, ownColors: false };
+    this.shown = { frames: false, limits: false, contacts: false, collision: false, ownColors: scenery.hasVisuals };
     this.selected = null;
     this.renderer = new THREE.WebGLRenderer({ antialias: true });
     this.renderer.shadowMap.enabled = true;
@@ -78,7 +78,7 @@ class Stage {
 
   drawWorld(view, width, height) {
     const { bodies, camera } = this, distance = this.controls.getDistance();
-    bodies.pose(view);
+    bodies.pose(view, this.shown.collision);
     bodies.paint(view.moment, this.shown.ownColors, this.selected);
     if (this.follow === null) this.offset.set(0, 0, 0);
     else if (!this.isHeld) this.offset.copy(bodies.bodies[this.follow].position);
@@ -135,7 +135,7 @@ class Stage {
     const { left, top, width, height } = this.canvas.getBoundingClientRect(), caster = new THREE.Raycaster();
     const place = new THREE.Vector2((2 * (clientX - left)) / width - 1, 1 - (2 * (clientY - top)) / height);
     caster.setFromCamera(place, this.camera);
-    const hits = caster.intersectObjects(this.bodies.shapes.filter((mesh) => mesh.parent.visible), false);
+    const hits = caster.intersectObjects(this.bodies.shapes.filter((mesh) => mesh.visible && mesh.parent.visible), false);
     return {
       ray: caster.ray,
       hits: hits.map(({ object, point, distance }) => ({

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rigs import run, same, world
 
 import jointwise as jw
-from jointwise._schema.state import PROPERTIES
+from jointwise._schema.state import GROUPS, PROPERTIES
 
 
 def make_scene():
@@ -50,7 +50,7 @@ def test_a_kicked_door_swings_or_breaks(worlds):
 def other_value(row):
     if row.choices:
         return np.full(row.shape, row.choices[-1]), np.full(row.shape, len(row.choices) - 1)
-    special = {"rotation": (0.6, 0, 0.8, 0), "inertia": np.diag([1, 2, 3]), "size": (0.3, 0, 0)}
+    special = {"rotation": (0.6, 0, 0.8, 0), "inertia": np.diag([1, 2, 3]), "size": (0.3, 0, 0), "visual": False}
     plain = (
         (not row.default)
         if row.kind is bool
@@ -69,13 +69,19 @@ def test_every_property_reads_back_from_the_scene_and_from_a_write(worlds, group
     scene = make_scene()
     scene.add_joint("spare", "hinge", "ball")
     scene.actuators["motor"].set(joint="spare" if group == "joints" else None)
+    scene.add_camera("eye")
     rows = PROPERTIES[group].values()
     getattr(scene, group)[item].set(**{row.name: other_value(row)[0] for row in rows})
     built = getattr(scene.build(3), group)[item]
     for row in rows:
         value, stored = other_value(row)
         np.testing.assert_allclose(getattr(built, row.name)[2], stored, rtol=1e-6)
-        if row.role != "fixed":
+        if GROUPS[group].fields[row.name].optional:  # These worlds have no use for it.
+            view = getattr(worlds, group)[item]
+            assert same(view.set(**{row.name: getattr(view, row.name)}), worlds)
+            with pytest.raises(ValueError, match=f"cannot change its `{row.name}` in this scene"):
+                view.set(**{row.name: value})
+        elif row.role != "fixed":
             written = getattr(worlds, group)[item].set(**{row.name: value}, where=[False, True, False])
             np.testing.assert_allclose(getattr(getattr(written, group)[item], row.name)[1], stored, rtol=1e-6)
             assert same(world(written, 0), world(worlds, 0))
