@@ -1,13 +1,20 @@
-"""`jointwise demo NAME --live`: serve a running demo to a browser on this machine."""
+"""`--live`: serve a running demo or model to a browser on this machine."""
 
 import errno
 import sys
 import threading
+from pathlib import Path
 from typing import NoReturn
 
+from jointwise import Scene
 from jointwise._demos import Demo
 
 PORT = 8642
+
+
+def of_model(path: Path) -> Demo:
+    scene = Scene.from_file(path)
+    return Demo(path.name, "", lambda: scene, seconds=1, observe=lambda _: {})
 
 
 def run(demo: Demo, port: int, backend: str) -> NoReturn:

@@ -13,14 +13,14 @@ from typing import Any, NoReturn
 import jax
 
 from jointwise import __version__
-from jointwise._demos import DEMOS, FITS
+from jointwise._demos import DEMOS, FITS, Demo
 from jointwise._devices import BACKENDS
 from jointwise._model import KINDS
 
 from . import demo, describe, doctor, fit, live, replay, run, train, tune
 
 Report = tuple[Any, Callable[[Any], str]]  # JSON-ready data, and how to say it in text.
-_DEMO_WORLDS = 64
+_DEMO_WORLDS, _RUN_WORLDS, _RUN_SECONDS = 64, 4096, 2.0
 
 
 def _number(kind: type, allowed: str, holds: Callable[[Any], bool]) -> Callable[[str], Any]:
@@ -61,27 +61,34 @@ def _parser() -> argparse.ArgumentParser:
     def add_html(command: argparse.ArgumentParser, shown: str) -> None:
         command.add_argument("--html", type=Path, metavar="FILE", help=f"write a page that replays {shown}")
 
+    def add_live(command: argparse.ArgumentParser) -> None:
+        command.add_argument("--live", action="store_true", help="run it in a browser, to drag, shoot at and edit")
+        command.add_argument("--port", type=port, help=f"for --live; 0 takes any that is free (default: {live.PORT})")
+        command.set_defaults(worlds=None, seconds=None)  # So that --live can tell whether they were given.
+
     command = add_command("run", "step a model under random controls, and report speed and accuracy", _run)
     command.add_argument("model", metavar="MODEL", help="a model file, or a Gymnasium model's name such as humanoid")
-    add_stepping(command, 4096, 2.0)
+    add_stepping(command, _RUN_WORLDS, _RUN_SECONDS)
     command.add_argument("--seed", type=seed, default=0, help="of the random controls (default: 0)")
     add_html(command, "the first 16 worlds")
+    add_live(command)
 
     command = add_command("demo", "run a built-in scene, or list them", _demo)
     command.add_argument("name", metavar="NAME", nargs="?", help=", ".join(demo.listing()))
     add_stepping(command, _DEMO_WORLDS, None)
-    command.set_defaults(worlds=None)  # So that --live can tell whether it was given.
     command.add_argument("--plot", type=Path, metavar="FILE", help="draw a gradient demo's loss, as .png, .svg or .pdf")
     add_html(command, "up to 16 of the worlds, or of a gradient demo's tries")
-    command.add_argument("--live", action="store_true", help="run it in a browser, to drag, shoot at and edit")
-    command.add_argument("--port", type=port, help=f"for --live; 0 takes any that is free (default: {live.PORT})")
+    add_live(command)
 
-    command = add_command("train", "train a policy with PPO, or go on with an interrupted run", _train)
+    command = add_command("train", "train a policy, or go on with an interrupted run", _train)
     command.add_argument("task", metavar="TASK", help="a task's name such as ant, or FILE.py:CLASS for your own")
     command.add_argument("--out", type=Path, metavar="FOLDER", help="for the run's files (default: runs/TASK)")
     command.add_argument("--steps", type=count, metavar="N", help="in all worlds together (default: the task's own)")
     command.add_argument(
         "--worlds", type=count, metavar="N", help="a multiple of 16 (default: by the task and the device)"
+    )
+    command.add_argument(
+        "--algorithm", choices=("ppo", "shac"), help="shac follows the simulation's gradient (default: ppo)"
     )
     command.add_argument("--learning-rate", type=positive, metavar="RATE", help="(default: the task's own)")
     command.add_argument("--seed", type=seed, help="(default: 0)")
@@ -101,10 +108,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(arguments: Any) -> Report:
+    if arguments.live:
+        _live(arguments, lambda: live.of_model(run.find_model(arguments.model)))
+    if arguments.port is not None:
+        raise ValueError("Only a live model has a port. Add --live, or leave out --port.")
+    count, seconds = arguments.worlds or _RUN_WORLDS, arguments.seconds or _RUN_SECONDS
     html = replay.writable(arguments.html)
-    return run.run(
-        arguments.model, arguments.worlds, arguments.seconds, arguments.backend, arguments.seed, html
-    ), run.as_text
+    return run.run(arguments.model, count, seconds, arguments.backend, arguments.seed, html), run.as_text
 
 
 def _demo(arguments: Any) -> Report:
@@ -112,8 +122,10 @@ def _demo(arguments: Any) -> Report:
         if arguments.live or arguments.html:
             raise ValueError(f"Name a demo to show: {', '.join(DEMOS)}.")
         return demo.listing(), demo.listing_as_text
+    if arguments.live and arguments.name in FITS:
+        raise ValueError(f"The demo {arguments.name!r} follows a gradient, and is not live. See it with --html FILE.")
     if arguments.live:
-        return _live(arguments)
+        _live(arguments, lambda: demo.named(arguments.name))
     if arguments.port is not None:
         raise ValueError("Only a live demo has a port. Add --live, or leave out --port.")
     html = replay.writable(arguments.html)
@@ -127,17 +139,15 @@ def _demo(arguments: Any) -> Report:
     return demo.run(arguments.name, count, arguments.seconds, arguments.backend, html), demo.as_text
 
 
-def _live(arguments: Any) -> NoReturn:
-    if arguments.name in FITS:
-        raise ValueError(f"The demo {arguments.name!r} follows a gradient, and is not live. See it with --html FILE.")
+def _live(arguments: Any, chosen: Callable[[], Demo]) -> NoReturn:
     for option in ("worlds", "seconds", "html", "plot", "json"):
-        if getattr(arguments, option):
+        if getattr(arguments, option, None):
             raise ValueError(f"A live demo runs one world in a browser until it is stopped. Leave out --{option}.")
-    live.run(demo.named(arguments.name), live.PORT if arguments.port is None else arguments.port, arguments.backend)
+    live.run(chosen(), live.PORT if arguments.port is None else arguments.port, arguments.backend)
 
 
 def _train(arguments: Any) -> Report:
-    given = {name: getattr(arguments, name) for name in ("steps", "worlds", "learning_rate", "seed")}
+    given = {name: getattr(arguments, name) for name in ("steps", "worlds", "learning_rate", "seed", "algorithm")}
     return train.run(arguments.task, arguments.out, arguments.backend, arguments.html, **given), train.as_text
 
 

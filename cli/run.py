@@ -15,6 +15,7 @@ from jointwise import Scene
 from jointwise._checks import CAUSES, Error, ModelError
 from jointwise._devices import default_device, platform_of
 from jointwise._formats import model_path
+from jointwise._live import control_ranges
 from jointwise._viewer import MOST_WORLDS
 from jointwise._worlds import Worlds, step
 from jointwise.fuse import instruction_set
@@ -57,13 +58,6 @@ def find_model(model: str) -> Path:
         raise ModelError(f"There is no file {model!r}. {error}") from None
 
 
-def _controls(worlds: Worlds) -> tuple[np.ndarray, np.ndarray]:
-    """The range to draw each control from: its own, or ±1 where it has none."""
-    lower, upper = np.asarray(worlds.actuators.control_range[0]).T
-    lower = np.where(np.isfinite(lower), lower, np.minimum(upper - 2, -1))
-    return lower, np.where(np.isfinite(upper), upper, np.maximum(lower + 2, 1))
-
-
 @jax.jit(static_argnums=2, donate_argnums=0)
 def _advance(worlds: Worlds, control: Array, steps: int) -> tuple[Worlds, tuple[Array, Array]]:
     worlds = step(worlds.actuators.set(control=control), steps)
@@ -94,7 +88,7 @@ def run(model: str, count: int, seconds: float, backend: str, seed: int, html: P
     steps = count_steps(seconds, scene.dt)
     worlds = scene.build(count, backend)
     print(f"{path.name}: {len(scene.bodies)} bodies, {count:,} worlds; compiling", file=sys.stderr, flush=True)
-    random, (lower, upper) = np.random.default_rng(seed), _controls(worlds)
+    random, (lower, upper) = np.random.default_rng(seed), control_ranges(worlds)
 
     def draw() -> np.ndarray:
         return lower + (upper - lower) * random.random((count, len(lower)), np.float32)

@@ -1,4 +1,4 @@
-"""`jointwise train`: PPO on a task, into a folder that holds the checkpoint, the curve and a replay."""
+"""`jointwise train`: train a task, into a folder that holds the checkpoint, the curve and a replay."""
 
 import runpy
 import sys
@@ -66,6 +66,8 @@ def as_text(report: dict[str, Any]) -> str:
             f"{report['task']}: {last['steps']:,} steps in {last['seconds']:,.0f} s",
             f"return      {last['return']:,.1f} ± {last['spread']:,.1f}, from {first['return']:,.1f} untrained",
             f"checkpoint  {folder / 'checkpoint.npz'}",
+            f"policy      {folder / 'policy.onnx'}",
+            f"logs        {folder / 'tensorboard'}",
             f"curve       {folder / 'curve.png'}",
             f"replay      {folder / 'replay.gif'}",
         ]

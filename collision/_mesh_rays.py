@@ -84,8 +84,8 @@ def enter_side(
     near, far = jnp.minimum(one, other), jnp.maximum(one, other).min()
     distance, (x, y, _) = near.max(), near == near.max()
     point, normal = origin + heading * distance, jnp.where(jnp.stack([x, y & ~x, ~x & ~y]), -jnp.sign(speed), 0)
-    up, ground = jnp.zeros_like(origin).at[2].set(1), (jnp.full((), NEVER, origin.dtype), heading)
-    within = point.at[:2].set(jnp.clip(point[:2], -size[:2], size[:2]))
+    up, ground = jnp.array([0, 0, 1], origin.dtype), (jnp.full((), NEVER, origin.dtype), heading)
+    within = jnp.concatenate([jnp.clip(point[:2], -size[:2], size[:2]), point[2:]])
     for corners in grid.triangles(grid.cell_at(within)):
         ground = _nearer(ground, corners - within, up)
     is_wall = (distance > 0) & (distance <= far) & (normal[2] <= 0) & (ground[0] < NEVER)

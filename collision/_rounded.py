@@ -6,7 +6,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jointwise.fuse import each, when
 from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, vecmat
@@ -44,7 +44,7 @@ def rounded_on_rounded(a: Solid, b: Solid, report: Report) -> None:
     sine_square = 1 - cosine * cosine
 
     def nearest_on_b(s: Array) -> Array:
-        return jnp.clip(s * cosine - b_on_b, -half_b, half_b)
+        return _within(s * cosine - b_on_b, half_b)
 
     def contact(s: Array) -> tuple[Array, Array, Array]:
         return _between_balls(
@@ -52,7 +52,9 @@ def rounded_on_rounded(a: Solid, b: Solid, report: Report) -> None:
         )
 
     crossing = jnp.clip((b_on_a - cosine * b_on_b) / jnp.maximum(sine_square, 1e-6), -half_a, half_a)
-    closest = contact(jnp.clip(b_on_a + cosine * nearest_on_b(crossing), -half_a, half_a))
+    # Parallel lines cross anywhere, and a sphere has no line, so there the quotient's huge derivative means nothing.
+    crossing = jnp.where((sine_square > 1e-4) & (half_a > 0), crossing, lax.stop_gradient(crossing))
+    closest = contact(_within(b_on_a + cosine * nearest_on_b(crossing), half_a))
     shadow = jnp.abs(cosine) * half_b
     low, high = jnp.maximum(b_on_a - shadow, -half_a), jnp.minimum(b_on_a + shadow, half_a)
 
@@ -65,6 +67,11 @@ def rounded_on_rounded(a: Solid, b: Solid, report: Report) -> None:
         return closest[2] < each(2, end, closest[2] + a.size[0]) - 1e-3 * a.size[0]
 
     report(when((sine_square < _PARALLEL) & (high - low > 0.1 * a.size[0]), side_by_side, True), *closest)
+
+
+def _within(place: Array, half_length: Array) -> Array:
+    """Along a capsule's axis. With no length, `clip` would pass on a part of the derivative of a place that is 0."""
+    return jnp.where(half_length > 0, jnp.clip(place, -half_length, half_length), 0)
 
 
 def rounded_on_box(a: Solid, box: Solid, report: Report) -> None:

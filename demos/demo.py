@@ -1,5 +1,6 @@
 """What a demo is made of, and the parts that several share."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,10 @@ class Demo:
     camera: Camera | None = None
     shot_speed: float | None = None  # Of its projectiles, in m/s. Live, a demo that has any is played by hand.
 
+    @property
+    def is_scripted(self) -> bool:
+        return self.control is not _unchanged
+
 
 def add_box(scene: Scene, name: str, size: Sequence[float], position: Sequence[float], **properties: Any) -> Body:
     """A box by its full size. One with no `mass` is static."""
@@ -48,7 +53,7 @@ def add_projectiles(scene: Scene, count: int, radius: float, mass: float) -> Non
 
 def fire(worlds: Worlds, position: Any, velocity: Any, where: Any = None) -> Worlds:
     """Launch the first unused projectile, or the first one again if all are in use."""
-    pool = np.array([i for i, name in enumerate(worlds.bodies.names) if name.startswith("projectile")])
+    pool = np.array([i for i, name in enumerate(worlds.bodies.names) if re.fullmatch(r"projectile\d+", name)])
     chosen = jnp.asarray(pool)[worlds.bodies.enabled[..., pool].argmin(-1)]
     motion = {"position": position, "linear_velocity": velocity, "angular_velocity": 0}
     return worlds.bodies[chosen].set(enabled=True, **motion, where=where)

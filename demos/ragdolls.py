@@ -72,11 +72,11 @@ def _lift_by_a_forearm(worlds: Worlds, strength: Array) -> Worlds:
     above = worlds.bodies["left/left_forearm"].position + 3 * _Z
     worlds = press(worlds, above, -_Z, where=at(worlds, _PRESS))[0]
     rise = jnp.where(worlds.time < _LIFTED - worlds.dt / 2, strength * worlds.dt, 0)
-    return release(drag(worlds, worlds.bodies["pointer"].position + rise[:, None] * _Z), at(worlds, _RELEASE))
+    return release(drag(worlds, worlds.bodies["mouse pointer"].position + rise[:, None] * _Z), at(worlds, _RELEASE))
 
 
 def _observe(worlds: Worlds) -> dict[str, Array]:
-    grab = worlds.joints["grab"]
+    grab = worlds.joints["mouse grab"]
     return {
         "grabbed": grab.is_attached,
         "forearm's height, m": worlds.bodies["left/left_forearm"].position[:, 2],

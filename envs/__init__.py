@@ -3,7 +3,6 @@
 Importing this registers ids such as "jointwise/Ant-v0" with Gymnasium. Brax is imported only when it is first needed.
 """
 
-import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -11,17 +10,22 @@ from typing import Any
 
 from . import _registry
 from ._arms import InvertedDoublePendulum, InvertedPendulum, Pusher, Reacher
-from ._checkpoints import Policy, load_policy
 from ._games import KnockDown, Platforms
+from ._go1 import Go1
 from ._handling import Carry, PickAndPlace
+from ._pixels import Catch
+from ._policy import Policy, load_policy
 from ._randomization import Randomization, Vary
 from ._registry import to_gymnasium
 from ._task import Task
 from ._walkers import Ant, HalfCheetah, Hopper, Humanoid, HumanoidStandup, Swimmer, Walker2d
+from ._yam import Yam
 
 __all__ = [
     "Ant",
     "Carry",
+    "Catch",
+    "Go1",
     "HalfCheetah",
     "Hopper",
     "Humanoid",
@@ -39,6 +43,7 @@ __all__ = [
     "Task",
     "Vary",
     "Walker2d",
+    "Yam",
     "load_policy",
     "make",
     "names",
@@ -98,20 +103,20 @@ def train(
     worlds: int | None = None,
     learning_rate: float | None = None,
     seed: int | None = None,
+    algorithm: str | None = None,
     backend: str = "auto",
     html: str | os.PathLike | None = None,
     progress: Callable[[int, int, float | None], None] = lambda *_: None,
 ) -> dict[str, Any]:
     """Train a task, its class or its name as `jointwise train` does, or go on with the run that is in the folder.
 
-    A setting that is None stays as the run or the task has it. `progress(steps, total, score)` is called at the
+    `algorithm` is "ppo" or "shac". A setting that is None stays as the run or the task has it. `progress(steps, total, score)` is called at the
     start, with no score, and after each evaluation. Returns the run's settings and its learning curve.
     """
-    with contextlib.redirect_stdout(None):  # Importing Brax prints which of its optional engines are missing.
-        from . import _run
+    from . import _run
 
-    env = to_brax(task, backend=backend)
-    name = name or (task_name(task) if isinstance(task, str) else type(env.task).__name__)
-    given = {"steps": steps, "worlds": worlds, "learning_rate": learning_rate, "seed": seed}
+    episodes = _registry.episodes_of(task, None, backend, {})
+    name = name or (task_name(task) if isinstance(task, str) else type(episodes.task).__name__)
+    given = {"steps": steps, "worlds": worlds, "learning_rate": learning_rate, "seed": seed, "algorithm": algorithm}
     page = None if html is None else Path(html).expanduser()
-    return _run.run(env, name, Path(folder).expanduser(), given, page, progress)
+    return _run.run(episodes, name, Path(folder).expanduser(), given, page, progress)

@@ -16,7 +16,7 @@ class Arrays:
     def __init__(self, kind: str) -> None:
         if kind not in _KINDS:
             raise ValueError(f"There is no kind of `array` {kind!r}. {suggestion(kind, _KINDS)}")
-        self._is_numpy = kind == "numpy"
+        self.kind, self._is_numpy = kind, kind == "numpy"
         self._convert: Callable[[Any], Any] = np.array if kind == "numpy" else jnp.asarray
         if kind == "torch":
             try:

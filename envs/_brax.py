@@ -95,14 +95,15 @@ class _Batched(Wrapper):
             raise ValueError("A wrapped env's `reset` takes a key for each world: use `jax.random.split(key, count)`.")
         return self._reset_each(self._starts[0], self._starts[1], keys, None)
 
-    def reset_some(self, numbers: Array, keys: tuple[Array, Array]) -> State:
+    def reset_some(self, numbers: Array, keys: tuple[Array, Array, Any]) -> State:
+        """`keys` are each world's own, its lasting one, and the variables that its curriculum keeps."""
         starts, axes = self._redrawn(keys[0]) if self._redraws else self._starts
 
         def pick(axis: int | None, part: Any) -> Any:
             return part if axis is None else jax.tree.map(lambda x: jnp.take(x, numbers, axis), part)
 
         picked = jax.tree.map(pick, axes, starts, is_leaf=lambda axis: axis is None)
-        return self._reset_each(picked, axes, keys[0][numbers], keys[1][numbers])
+        return self._reset_each(picked, axes, *jax.tree.map(lambda x: x[numbers], keys))
 
     def step(self, state: State, action: Array) -> State:
         """While an action is repeated, an episode that has ended stays ended, and earns no more."""
@@ -110,12 +111,12 @@ class _Batched(Wrapper):
         after = jax.vmap(self.env.step)(state, action)
         return after.replace(done=jnp.maximum(after.done, state.done), reward=after.reward * (1 - state.done))
 
-    def _reset_each(self, starts: Worlds, axes: Any, keys: Array, world_keys: Array | None) -> State:
-        def reset(start: Worlds, key: Array, world_key: Array | None) -> State:
-            with self.env.unwrapped._starting_from(start, world_key):
+    def _reset_each(self, starts: Worlds, axes: Any, keys: Array, world_keys: Array | None, kept: Any = None) -> State:
+        def reset(start: Worlds, key: Array, world_key: Array | None, kept: Any) -> State:
+            with self.env.unwrapped._starting_from(start.variables.set(**kept or {}), world_key):
                 return self.env.reset(key)
 
-        return jax.vmap(reset, (axes, 0, 0))(starts, keys, world_keys)
+        return jax.vmap(reset, (axes, 0, 0, 0))(starts, keys, world_keys, kept)
 
     def _redrawn(self, keys: Array) -> tuple[Worlds, Any]:
         assert self._randomize
@@ -146,9 +147,10 @@ class _FreshResets(Wrapper):
     def step(self, state: State, action: Array) -> State:
         info = state.info | {"steps": jnp.where(state.done, 0, state.info["steps"])}
         state = self.env.step(state.replace(done=jnp.zeros_like(state.done), info=info), action)
-        keys = state.info["key"], state.info["world_key"]
+        kept = jax.vmap(self.env.unwrapped._episodes.carried_over)(state.pipeline_state, state.info["key"])
+        keys = state.info["key"], state.info["world_key"], kept
 
-        def fresh(numbers: Array, keys: tuple[Array, Array]) -> Any:
+        def fresh(numbers: Array, keys: tuple[Array, Array, Any]) -> Any:
             new = self._batched.reset_some(numbers, keys)
             return new.pipeline_state, new.obs, new.info["key"]
 

@@ -1,4 +1,4 @@
-"""A training run on disk, and the policy in it. docs/learning.md gives the format."""
+"""A training run on disk. docs/learning.md gives the format."""
 
 import os
 from pathlib import Path
@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jointwise._formats import read_archive, write_archive
 
-from ._episodes import from_unit_range
+from ._learner import Learned, Learner, Training
+from ._networks import Normalizer
 
-VERSION = 1
+VERSION = 2
 FILE = "checkpoint.npz"
 _FORMAT = "jointwise checkpoint"
 _NEEDED = ("normalizer/mean", "normalizer/std", "action_range", "policy/hidden_0/kernel")
@@ -41,29 +41,56 @@ def read(path: str | os.PathLike) -> Checkpoint:
     return Checkpoint({key: value for key, value in run.items() if key != "version"}, arrays)
 
 
-class Policy:
-    """From observations, one or a batch, to the most likely actions, in the task's own range as Gymnasium takes them.
-
-    It needs only JAX, and works inside `jit`.
-    """
-
-    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
-        self._arrays, self._act = arrays, jax.jit(self._forward)
-
-    def __call__(self, observation: Any) -> Array:
-        if np.shape(observation)[-1:] != (size := self._arrays["normalizer/mean"].shape):
-            raise ValueError(f"The policy takes observations of {size[0]} numbers, not shape {np.shape(observation)}.")
-        return self._act(observation)
-
-    def _forward(self, observation: Array) -> Array:
-        arrays, layer = self._arrays, 0
-        x = (observation - arrays["normalizer/mean"]) / arrays["normalizer/std"]
-        while (name := f"policy/hidden_{layer}/") + "kernel" in arrays:
-            x = (jax.nn.silu(x) if layer else x) @ arrays[name + "kernel"] + arrays[name + "bias"]
-            layer += 1
-        return from_unit_range(jnp.tanh(x[..., : len(arrays["action_range"])]), arrays["action_range"])
+def arrays_of(training: Training, learner: Learner) -> dict[str, np.ndarray]:
+    learned, batch = jax.device_get((training.learned, training.batch))
+    arrays = {"action_range": learner.episodes.action_range}
+    arrays |= {f"observation/{name}": np.array(shape) for name, shape in learner.policy_parts.items()}
+    for name in ("policy", "value"):
+        arrays |= {f"{name}/{key}": array for key, array in getattr(learned, name).items()}
+    for name in ("normalizer", "value_normalizer"):
+        own = getattr(learned, name)
+        arrays |= {f"{name}/{key}": np.asarray(getattr(own, key)) for key in (*own._fields, "std")}
+    arrays |= {name: np.asarray(x) for name, x in _named("optimizer", (training.optimizer, training.key)).items()}
+    arrays["batch"] = np.array(len(batch.steps))
+    # An array in which the worlds do not differ is stored for one of them.
+    return arrays | {name: x[:1] if (x == x[:1]).all() else x for name, x in _named("batch", batch).items()}
 
 
-def load_policy(path: str | os.PathLike) -> Policy:
-    """From the folder that `jointwise train` wrote, or the checkpoint in it."""
-    return Policy(read(path).arrays)
+def learned_in(checkpoint: Checkpoint, like: Learned, folder: Path) -> Learned:
+    """The networks and normalisers. Version 1 has one normaliser for both networks."""
+    arrays = checkpoint.arrays
+    other = "value_normalizer" if "value_normalizer/mean" in arrays else "normalizer"
+    normalizers = (Normalizer(*(arrays[f"{own}/{key}"] for key in Normalizer._fields)) for own in ("normalizer", other))
+    learned = Learned(layers_in(arrays, "policy"), layers_in(arrays, "value"), *normalizers)
+    if jax.tree.map(np.shape, learned) != jax.tree.map(np.shape, like):
+        raise ValueError(
+            f"The task's observation or action has changed size since {folder} was made. Choose another --out."
+        )
+    return jax.tree.map(lambda x, model: jnp.asarray(x, model.dtype), learned, like)
+
+
+def resumed(checkpoint: Checkpoint, fresh: Training) -> Training:
+    """With the saved optimiser and episodes. Those that are missing, or that no longer fit the scene, start afresh."""
+
+    def restored(prefix: str, tree: Any, skipped_axes: int) -> Any:
+        wanted, arrays = _named(prefix, tree), checkpoint.arrays
+        if any(
+            name not in arrays or arrays[name].shape[skipped_axes:] != x.shape[skipped_axes:]
+            for name, x in wanted.items()
+        ):
+            return tree
+        leaves = [jnp.broadcast_to(jnp.asarray(arrays[name], x.dtype), x.shape) for name, x in wanted.items()]
+        return jax.tree.unflatten(jax.tree.structure(tree), leaves)
+
+    optimizer, key = restored("optimizer", (fresh.optimizer, fresh.key), 0)
+    same_count = checkpoint.arrays.get("batch") == len(fresh.batch.steps)
+    return Training(restored("batch", fresh.batch, 1) if same_count else fresh.batch, fresh.learned, optimizer, key)
+
+
+def layers_in(arrays: dict[str, np.ndarray], network: str) -> dict[str, Any]:
+    return {name.partition("/")[2]: x for name, x in arrays.items() if name.startswith(network + "/")}
+
+
+def _named(prefix: str, tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {f"{prefix}/{jax.tree_util.keystr(path, simple=True, separator='/')}": x for path, x in leaves}

@@ -1,6 +1,7 @@
 """A task's episodes in one world, which is what the adapters share."""
 
 import copy
+import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from ._randomization import Randomization, Randomizer
 from ._task import Task
 
 _LARGEST = 1e10  # A trainer squares what it is given, so anything larger counts as diverged too.
+_HOOKS = ("act", "apply_rules", "after_step", "curriculum", "observe", "reward", "terminated", "metrics")
 _RESERVED = ("reward", "diverged")
 
 
@@ -39,6 +41,8 @@ class Episodes:
         self.task, self.name, scene = task, type(task).__name__, task.scene()
         if not isinstance(scene, jw.Scene):
             raise TypeError(f"`{self.name}.scene` must return a `jw.Scene`, not {type(scene).__name__}.")
+        self._settings = randomization, backend
+        self._keyed = {name for name in _HOOKS if "key" in inspect.signature(getattr(task, name)).parameters}
         self._frame_skip = whole_number("frame_skip", task.frame_skip, 1, 100_000)
         self.dt, self.action_range = scene.dt * self._frame_skip, self._checked_range(task.action_range(scene))
         scene, settings = copy.deepcopy(scene), randomization or task.randomization or Randomization()
@@ -50,62 +54,86 @@ class Episodes:
         moment = jax.eval_shape(self.begin, self.start, jax.ShapeDtypeStruct((2,), np.uint32))
         action = jax.ShapeDtypeStruct((len(self.action_range),), self.dtype)
         self.observation = moment.observation
+        jax.eval_shape(self.carried_over, moment.worlds, moment.key)
         self.metric_names = tuple(jax.eval_shape(self.advance, moment, action)[1].metrics)
 
-    def begin(self, start: Worlds, key: Array, world_key: Array | None = None) -> Moment:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Episodes, (self.task, *self._settings)
+
+    def begin(self, start: Worlds, key: Array, world_key: Array | None = None, kept: Any = None) -> Moment:
+        """`kept` are the variables that `carried_over` gave."""
         following, own, varying, placing, blurring = jax.random.split(_typed(key), 5)
         world_key = jax.random.key_data(own) if world_key is None else world_key
-        worlds = self._randomizer.vary(start, varying, _typed(world_key))
-        worlds = self._returned("reset", self.task.reset(worlds, placing))
-        observation = self._randomizer.blur(self.observe(worlds), blurring)
+        worlds = self._randomizer.vary(start.variables.set(**kept or {}), varying, _typed(world_key))
+        worlds = self._randomizer.hold(self._returned("reset", self.task.reset(worlds, placing)))
+        observation = self._randomizer.blur(self.observe(worlds, key), blurring)
         return Moment(worlds, made_usable(observation), jax.random.key_data(following), world_key)
 
     def advance(self, moment: Moment, action: Array) -> tuple[Moment, Outcome]:
         """A world that diverges, or gets an action that is not finite, ends with its last observation and no reward."""
         before, key = moment.worlds, moment.key
-        pushing = blurring = key
-        if self._randomizer.draws_each_step:
+        pushing = blurring = own = key
+        if self._randomizer.draws_each_step or self._keyed:
             following, pushing, blurring = jax.random.split(_typed(key), 3)
             key = jax.random.key_data(following)
         action = _with_finite_gradient(jnp.asarray(action, self.dtype))
         sound = _is_usable(action)
         action = jnp.where(sound, action, 0)
-        worlds, due = self._randomizer.delay(self._randomizer.push(before, pushing), action)
-        worlds = self._step(self._returned("act", self.task.act(worlds, due)))
-        observation = self._randomizer.blur(self.observe(worlds), blurring)
-        reward, metrics = self._score(before, action, worlds)
+        worlds = self._randomizer.delayed(
+            self._randomizer.push(before, pushing), action, lambda *both: self._changed("act", own, *both)
+        )
+        worlds = self._changed("after_step", own, before, action, self._step(worlds, own))
+        observation = self._randomizer.blur(self.observe(worlds, own), blurring)
+        reward, metrics = self._score(before, action, worlds, own)
         sound &= ~worlds.diverged & _is_usable(observation) & _is_usable(jnp.stack([reward, *metrics.values()]))
         reward, metrics = jax.tree.map(lambda x: jnp.where(sound, x, 0), (reward, metrics))
         observation = jax.tree.map(lambda new, old: jnp.where(sound, new, old), observation, moment.observation)
-        terminated = self._number("terminated", self.task.terminated(worlds)) != 0
+        terminated = self._number("terminated", self._call("terminated", own, worlds)) != 0
         outcome = Outcome(reward, terminated | ~sound, metrics | {"diverged": (~sound).astype(self.dtype)})
         return Moment(worlds, observation, key, moment.world_key), outcome
 
-    def observe(self, worlds: Worlds) -> Any:
-        seen = self.task.observe(worlds)
+    def carried_over(self, worlds: Worlds, key: Array) -> dict[str, Array]:
+        """The variables that the task's curriculum gives the next episode. A world that has diverged keeps its own."""
+        if not isinstance(given := self._call("curriculum", key, worlds), Mapping):
+            raise TypeError(f"`{self.name}.curriculum` must return a dict of variables, not {type(given).__name__}.")
+        written = worlds.variables.set(**given, where=~worlds.diverged)
+        return {name: written.variables[name] for name in given}
+
+    def observe(self, worlds: Worlds, key: Array) -> Any:
+        seen = self._call("observe", key, worlds)
         if seen is None:
             raise TypeError(f"`{self.name}.observe` must return an array or a dict of arrays, not None.")
         if isinstance(seen, Mapping):
             return {name: jnp.atleast_1d(jnp.asarray(part, self.dtype)) for name, part in seen.items()}
         return jnp.atleast_1d(jnp.asarray(seen, self.dtype))
 
-    def own_metrics(self, before: Worlds, after: Worlds) -> dict[str, Array]:
-        return {name: self._number("metrics", x) for name, x in self.task.metrics(before, after).items()}
+    def own_metrics(self, before: Worlds, after: Worlds, key: Array) -> dict[str, Array]:
+        return {name: self._number("metrics", x) for name, x in self._call("metrics", key, before, after).items()}
 
-    def _step(self, worlds: Worlds) -> Worlds:
+    def _call(self, hook: str, key: Array, *arguments: Any) -> Any:
+        if hook not in self._keyed:
+            return getattr(self.task, hook)(*arguments)
+        # The numbers lie far from those that `split` uses, so no hook's key is one of that's.
+        return getattr(self.task, hook)(*arguments, key=jax.random.fold_in(_typed(key), 2**30 + _HOOKS.index(hook)))
+
+    def _changed(self, hook: str, key: Array, *arguments: Any) -> Worlds:
+        return self._returned(hook, self._call(hook, key, *arguments))
+
+    def _step(self, worlds: Worlds, key: Array) -> Worlds:
         if type(self.task).apply_rules is Task.apply_rules:
             return jw.step(worlds, self._frame_skip)
 
-        def step(worlds: Worlds, _: None) -> tuple[Worlds, None]:
-            return self._returned("apply_rules", self.task.apply_rules(jw.step(worlds))), None
+        def step(worlds: Worlds, number: Array) -> tuple[Worlds, None]:
+            own = jax.random.key_data(jax.random.fold_in(_typed(key), 2**29 + number))
+            return self._changed("apply_rules", own, jw.step(worlds)), None
 
-        return worlds._replace(scan_changes(worlds, step, None, self._frame_skip)[0])
+        return worlds._replace(scan_changes(worlds, step, np.arange(self._frame_skip), self._frame_skip)[0])
 
-    def _score(self, before: Worlds, action: Array, after: Worlds) -> tuple[Array, dict[str, Array]]:
-        given = self.task.reward(before, action, after)
+    def _score(self, before: Worlds, action: Array, after: Worlds, key: Array) -> tuple[Array, dict[str, Array]]:
+        given = self._call("reward", key, before, action, after)
         terms = {name: self._number("reward", x) for name, x in given.items()} if isinstance(given, Mapping) else {}
         reward = self._number("reward", sum(terms.values()) if isinstance(given, Mapping) else given)
-        metrics = terms | self.own_metrics(before, after)
+        metrics = terms | self.own_metrics(before, after, key)
         for name in metrics.keys() & _RESERVED:
             raise ValueError(f"{self.name} reports a number named {name!r}, which is reserved. Choose another name.")
         return reward, metrics

@@ -20,7 +20,7 @@ from jointwise._worlds import tune_once, usual_batch
 
 from ._arrays import Arrays
 from ._episodes import Episodes, Moment, made_usable
-from ._restarts import restarted
+from ._restarts import begun_again
 
 _MODES = {name: mode for mode in AutoresetMode for name in (mode.value.lower(), mode.name.lower())}
 _MOST_PICTURES = 16
@@ -64,7 +64,12 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, count)
         self.action_space = batch_space(self.single_action_space, count)
         self._stepped, self._was_reset = (jax.jit(f, donate_argnums=0) for f in (self._step_all, self._reset_some))
-        self._observed = jax.jit(lambda worlds: made_usable(jax.vmap(episodes.observe)(worlds)))
+        self._observed = jax.jit(lambda worlds, keys: made_usable(jax.vmap(episodes.observe)(worlds, keys)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As with Gymnasium's own MuJoCo tasks, a copy has the same settings, and needs a `reset`."""
+        settings = self.num_envs, self._mode, self._arrays.kind, self._most_steps, self.render_mode
+        return VectorEnv, (self._episodes, *settings), {"spec": self.spec}
 
     @property
     def worlds(self) -> Worlds:
@@ -78,7 +83,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             raise TypeError("`worlds` must be this env's own, such as `env.worlds.bodies.set(...)` gives.")
         if worlds.num_worlds != self.num_envs:
             raise ValueError(f"This env has {self.num_envs} worlds, not {worlds.num_worlds}.")
-        moment = batch.moment._replace(worlds=jax.tree.map(jnp.copy, worlds), observation=self._observed(worlds))
+        moment = batch.moment._replace(
+            worlds=jax.tree.map(jnp.copy, worlds), observation=self._observed(worlds, batch.moment.key)
+        )
         self._batch = batch._replace(moment=moment)
 
     def set_state(self, qpos: Any, qvel: Any) -> Any:
@@ -147,18 +154,17 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         one = _Batch(Moment(self._episodes.start, self._episodes.observation, key, key), count, count > 0)  # type: ignore[arg-type]
         return jax.tree.map(lambda x: jnp.array(np.zeros((self.num_envs, *x.shape), x.dtype)), one)
 
-    def _restart(self, batch: _Batch, where: Array) -> _Batch:
-        def fresh(numbers: Array, keys: tuple[Array, Array]) -> Moment:
-            return jax.vmap(self._episodes.begin, (None, 0, 0))(self._episodes.start, *(key[numbers] for key in keys))
-
-        moment = restarted(batch.moment, where, fresh, (batch.moment.key, batch.moment.world_key))
+    def _restart(self, batch: _Batch, where: Array, kept: Any = None) -> _Batch:
+        moment = begun_again(self._episodes, batch.moment, where, kept)
         return _Batch(moment, jnp.where(where, 0, batch.steps), batch.ended & ~where)
 
     def _reset_some(self, batch: _Batch, where: Array, seeded: Array, keys: Array) -> tuple[Any, ...]:
         moment, pairs = batch.moment, jax.vmap(jax.random.split)(keys)
         key, world_key = choose(seeded, (pairs[:, 0], pairs[:, 1]), (moment.key, moment.world_key))
-        batch = self._restart(batch._replace(moment=moment._replace(key=key, world_key=world_key)), where)
-        metrics = jax.vmap(self._episodes.own_metrics)(batch.moment.worlds, batch.moment.worlds)
+        kept = jax.vmap(self._episodes.carried_over)(moment.worlds, key)
+        kept = choose(seeded, {name: self._episodes.start.variables[name] for name in kept}, kept)
+        batch = self._restart(batch._replace(moment=moment._replace(key=key, world_key=world_key)), where, kept)
+        metrics = jax.vmap(self._episodes.own_metrics)(batch.moment.worlds, batch.moment.worlds, batch.moment.key)
         return batch, batch.moment.observation, metrics
 
     def _step_all(self, batch: _Batch, actions: Array) -> tuple[Any, ...]:
@@ -169,7 +175,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         ended, valid = terminated | truncated, jnp.ones_like(terminated)
         if self._mode is AutoresetMode.NEXT_STEP:
             moment = moment._replace(key=choose(waited, batch.moment.key, moment.key))
-            batch, valid = self._restart(_Batch(moment, steps, ended), waited), ~waited
+            kept = jax.vmap(self._episodes.carried_over)(batch.moment.worlds, moment.key)  # Of the episode's last step.
+            batch, valid = self._restart(_Batch(moment, steps, ended), waited, kept), ~waited
             reward, terminated, truncated = jnp.where(waited, 0, reward), terminated & valid, truncated & valid
         elif self._mode is AutoresetMode.SAME_STEP:
             batch, valid, final = self._restart(_Batch(moment, steps, ended), ended), ~ended, moment.observation
@@ -179,15 +186,18 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
 
 class SingleEnv(gymnasium.Env):
-    """One world, for `gymnasium.make`, which adds the time limit."""
+    """One world, for `gymnasium.make`, which adds the registered time limit."""
 
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
-    def __init__(self, episodes: Episodes, render_mode: str | None) -> None:
-        self._vector = vector = VectorEnv(episodes, 1, AutoresetMode.DISABLED, "numpy", None, render_mode)
+    def __init__(self, episodes: Episodes, render_mode: str | None, most_steps: int | None = None) -> None:
+        self._vector = vector = VectorEnv(episodes, 1, AutoresetMode.DISABLED, "numpy", most_steps, render_mode)
         self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
         self.task, self.dt, self.render_mode = vector.task, vector.dt, render_mode
         self.metadata = self.metadata | {"render_fps": vector.metadata["render_fps"]}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SingleEnv, (self._vector._episodes, self.render_mode, self._vector._most_steps), {"spec": self.spec}
 
     @property
     def worlds(self) -> Worlds:
@@ -207,8 +217,8 @@ class SingleEnv(gymnasium.Env):
             raise ValueError(f"The action must have shape {self.action_space.shape}, not {np.shape(action)}.")
         batch = self._vector._running("`step`")  # As in Gymnasium's own tasks, it can go on after its end.
         self._vector._batch = batch._replace(ended=jnp.zeros_like(batch.ended))
-        observation, reward, terminated, _, info = self._vector.step(np.asarray(action)[None])
-        return _first(observation), float(reward[0]), bool(terminated[0]), False, _plain(info)
+        observation, reward, terminated, truncated, info = self._vector.step(np.asarray(action)[None])
+        return _first(observation), float(reward[0]), bool(terminated[0]), bool(truncated[0]), _plain(info)
 
     def render(self) -> Any:
         return (self._vector.render() or [None])[0]

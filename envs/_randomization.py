@@ -13,8 +13,20 @@ from jax import Array
 from jointwise import Scene, Worlds
 from jointwise._checks import suggestion, whole_number
 
-_GROUPS = ("bodies", "shapes", "joints", "actuators", "tendons", "sites", "characters", "cars")
-_QUEUE, _DELAY = "queued_actions", "action_delay"
+_GROUPS = (
+    "bodies",
+    "shapes",
+    "joints",
+    "actuators",
+    "tendons",
+    "sites",
+    "pairs",
+    "characters",
+    "cars",
+    "cameras",
+    "lights",
+)
+_QUEUE, _DELAY, _WAITING = "queued_actions", "action_delay", "actions_awaited"
 _MOST_DELAY = 1000
 Change = Callable[[Worlds, Array], Worlds]
 
@@ -128,6 +140,7 @@ class Randomizer:
         if self._most_delay:
             scene.add_variable(_QUEUE, np.tile(np.clip(0.0, *action_range.T), (self._most_delay, 1)))
             scene.add_variable(_DELAY, 0)
+            scene.add_variable(_WAITING, 0)
         self._is_noisy = any(map(np.any, jax.tree.leaves(settings.observation_noise)))
         self.draws_each_step = bool(settings.push_impulse) or self._is_noisy
 
@@ -147,12 +160,18 @@ class Randomizer:
         delay = jax.random.randint(jax.random.fold_in(key, 0), (), self._least_delay, self._most_delay + 1)
         return worlds.variables.set(**{_DELAY: delay})
 
-    def delay(self, worlds: Worlds, action: Array) -> tuple[Worlds, Array]:
-        """Queue an action, and give the one that is due."""
+    def hold(self, worlds: Worlds) -> Worlds:
+        """At an episode's start, no action is on its way."""
+        return worlds.variables.set(**{_WAITING: worlds.variables[_DELAY]}) if self._most_delay else worlds
+
+    def delayed(self, worlds: Worlds, action: Array, act: Change) -> Worlds:
+        """Queue an action, and apply the one that is due. Until the first arrives, all stays as `reset` left it."""
         if not self._most_delay:
-            return worlds, action
-        queue = jnp.concatenate([action[None], worlds.variables[_QUEUE]])
-        return worlds.variables.set(**{_QUEUE: queue[:-1]}), queue[worlds.variables[_DELAY]]
+            return act(worlds, action)
+        queue, waiting = jnp.concatenate([action[None], worlds.variables[_QUEUE]]), worlds.variables[_WAITING]
+        worlds = worlds.variables.set(**{_QUEUE: queue[:-1], _WAITING: jnp.maximum(waiting - 1, 0)})
+        acted = act(worlds, queue[worlds.variables[_DELAY]])
+        return jax.tree.map(lambda old, new: old if old is new else jnp.where(waiting > 0, old, new), worlds, acted)
 
     def push(self, worlds: Worlds, key: Array) -> Worlds:
         if not self._settings.push_impulse:

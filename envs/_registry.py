@@ -8,7 +8,7 @@ import gymnasium
 
 from jointwise._checks import suggestion
 
-from . import _arms, _games, _handling, _terrain, _walkers
+from . import _arms, _games, _go1, _handling, _pixels, _terrain, _walkers, _yam
 from ._episodes import Episodes
 from ._gymnasium import SingleEnv, VectorEnv
 from ._randomization import Randomization
@@ -31,6 +31,9 @@ _CLASSES: tuple[type[Task], ...] = (
     _games.Platforms,
     _games.KnockDown,
     _terrain.RoughTerrain,
+    _pixels.Catch,
+    _go1.Go1,
+    _yam.Yam,
 )
 TASKS = {re.sub("(?<=.)([A-Z])", r"_\1", kind.__name__).lower(): kind for kind in _CLASSES}
 
@@ -93,7 +96,20 @@ def _single(
     backend: str = "auto",
     **options: Any,
 ) -> SingleEnv:
-    return SingleEnv(episodes_of(task, randomization, backend, options), render_mode)
+    length = options.get("episode_length")
+    if length is not None and length > (limit := TASKS[task].episode_length):
+        raise ValueError(
+            f"`gymnasium.make` ends this task's episodes after {limit} steps, whatever its `episode_length`. "
+            f"Give it `max_episode_steps={length}` in place of that."
+        )
+    return SingleEnv(episodes_of(task, randomization, backend, options), render_mode, length)
+
+
+def _vector(task: str, max_episode_steps: int | None = None, **options: Any) -> VectorEnv:
+    """`make_vec` always passes the registered limit, which must not override the task's own option."""
+    if "episode_length" in options and max_episode_steps == TASKS[task].episode_length:
+        max_episode_steps = None
+    return to_gymnasium(task, max_episode_steps=max_episode_steps, **options)
 
 
 def register() -> None:
@@ -101,7 +117,7 @@ def register() -> None:
         gymnasium.register(
             f"jointwise/{kind.__name__}-v0",
             entry_point=f"{__name__}:_single",
-            vector_entry_point=f"{__name__}:to_gymnasium",
+            vector_entry_point=f"{__name__}:_vector",
             max_episode_steps=kind.episode_length,
             kwargs={"task": name},
         )

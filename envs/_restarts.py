@@ -1,6 +1,7 @@
 """Replace some worlds of a batch, at a cost that follows their number and not the batch's."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,6 +10,8 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jointwise._checks import expand
+
+from ._episodes import Episodes, Moment
 
 _PARTS, _LEAST_PART = 32, 32
 
@@ -39,3 +42,14 @@ def restarted(batch: Any, where: Array, fresh: Callable[[Array, Any], Any], give
 
     replace.defjvp(derivative, symbolic_zeros=True)
     return replace(batch, where, given)
+
+
+def begun_again(episodes: Episodes, moment: Moment, where: Array, kept: Any = None) -> Moment:
+    """A batch with new episodes `where`. They start with the variables `kept`, or else with the curriculum's."""
+
+    def fresh(numbers: Array, given: Any) -> Moment:
+        picked = jax.tree.map(lambda x: x[numbers], given)
+        return jax.vmap(partial(episodes.begin, episodes.start))(*picked)
+
+    kept = jax.vmap(episodes.carried_over)(moment.worlds, moment.key) if kept is None else kept
+    return restarted(moment, where, fresh, (moment.key, moment.world_key, kept))

@@ -15,7 +15,8 @@ class Task:
     """Subclass it, and write `scene`, `observe` and `reward`. The other methods have defaults.
 
     Every method but `scene` and `action_range` is traced by JAX, and gets one world with no batch axis. What an episode
-    must remember, such as a goal, goes in the scene's variables.
+    must remember, such as a goal, goes in the scene's variables. A traced method that has a parameter named `key` gets
+    a fresh random key there.
     """
 
     frame_skip: int = 1  # Steps of the scene for each action.
@@ -44,8 +45,16 @@ class Task:
         """React to what happened, after each of the `frame_skip` steps."""
         return worlds
 
+    def after_step(self, before: Worlds, action: Array, after: Worlds) -> Worlds:
+        """Write the task's own state, such as a command or a history, before it is observed and rewarded."""
+        return after
+
+    def curriculum(self, worlds: Worlds) -> Mapping[str, Any]:
+        """Variables that the next episode starts with, given the world at the end of this one."""
+        return {}
+
     def observe(self, worlds: Worlds) -> Array | Mapping[str, Array]:
-        """What the policy sees: an array, or a dict of arrays."""
+        """What the policy sees: an array, or a dict of arrays. Parts named "privileged..." are for a critic alone."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `observe(self, worlds)`.")
 
     def reward(self, before: Worlds, action: Array, after: Worlds) -> Any:

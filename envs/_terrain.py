@@ -28,12 +28,15 @@ _COMMANDS = np.array(
 )  # The least and the most: ahead, left, and turning.
 
 
-def rough_ground(hills: float, bumps: float, seed: int = 0) -> jw.Heightfield:
+def rough_heights(hills: float, bumps: float, seed: int = 0) -> np.ndarray:
     """`hills` and `bumps` are the standard deviations of heights that change over metres, and from point to point."""
     random = np.random.default_rng(seed)
     smooth = gaussian_filter(random.normal(size=(_POINTS, _POINTS)), 8)
-    heights = hills * smooth / smooth.std() + bumps * math.sqrt(3) * random.uniform(-1, 1, smooth.shape)
-    return jw.Heightfield(heights, _HALF_SIDE, friction=0.8, color=(0.62, 0.66, 0.52))
+    return hills * smooth / smooth.std() + bumps * math.sqrt(3) * random.uniform(-1, 1, smooth.shape)
+
+
+def rough_ground(hills: float, bumps: float, seed: int = 0) -> jw.Heightfield:
+    return jw.Heightfield(rough_heights(hills, bumps, seed), _HALF_SIDE, friction=0.8, color=(0.62, 0.66, 0.52))
 
 
 @dataclass(kw_only=True)

@@ -1,6 +1,7 @@
 """The live page: one running world, served to a browser on this machine."""
 
+from .panel import control_ranges
 from .playground import Playground
 from .server import listen, serving
 
-__all__ = ["Playground", "listen", "serving"]
+__all__ = ["Playground", "control_ranges", "listen", "serving"]

@@ -9,9 +9,13 @@ import numpy as np
 from jointwise._checks import suggestion, whole_number
 from jointwise._formats import json_ready
 from jointwise._model import KINDS, describe
+from jointwise._schema import BODY_TYPES, DYNAMIC
+from jointwise._views import topology_of
 from jointwise._worlds import Worlds
+from jointwise.collision import GROUNDS, MESH
 
 _SECTIONS = {kind: describe(kind) for kind in ("body", "joint", "character", "car")}
+_MOST_MASS_RATIO = 1e5  # Beyond it, float32 rounds a light body's inertia away beside that of a heavy one.
 _STATUS = {"joint": ("is_attached", "is_waiting", "is_broken", "force", "torque")}
 
 
@@ -29,10 +33,16 @@ def outline(worlds: Worlds) -> dict[str, Any]:
     return {kind: {"names": own, "sections": json_ready(_SECTIONS[kind])} for kind, own in names.items() if own}
 
 
+def sliders(worlds: Worlds) -> list[dict[str, Any]]:
+    """The name and the range of each actuator."""
+    ranges = zip(worlds.actuators.names, *(ends.tolist() for ends in control_ranges(worlds)), strict=True)
+    return [{"name": name, "lower": lower, "upper": upper} for name, lower, upper in ranges]
+
+
 def read(worlds: Worlds) -> dict[str, dict[str, Any]]:
     """Every item's values. Under `jit` that costs less than reading one item's."""
     views = {kind: getattr(worlds, KINDS[kind]) for kind in _SECTIONS}
-    return {
+    return {"actuator": {"control": worlds.actuators.control[0]}} | {
         kind: {name: getattr(view, name)[0] for name in (*_FIELDS[kind], *_STATUS.get(kind, ()))}
         for kind, view in views.items()
         if len(view)
@@ -41,8 +51,8 @@ def read(worlds: Worlds) -> dict[str, dict[str, Any]]:
 
 def shown(values: dict[str, dict[str, Any]], kind: str, item: int) -> dict[str, list[Any]]:
     """One item's values, each as a flat list. JSON has no infinity, so that is a word."""
-    if kind not in values:
-        raise ValueError(f"There is no kind of item {kind!r} here. {suggestion(kind, values)}")
+    if kind not in (kinds := [own for own in _SECTIONS if own in values]):
+        raise ValueError(f"There is no kind of item {kind!r} here. {suggestion(kind, kinds)}")
     item = whole_number("item", item, 0, len(values[kind]["enabled"]) - 1)
     return {
         name: [x if math.isfinite(x) else str(x) for x in np.ravel(np.asarray(array)[item]).tolist()]
@@ -67,4 +77,38 @@ def edited(
         value.T.flat[place] = numbers[place]
     elif field["kind"] == "quaternion" and 0 < (length := np.linalg.norm(value)) < np.inf:
         value /= length
-    return getattr(worlds, KINDS[kind])[item].set(**{name: value})
+    changed = getattr(worlds, KINDS[kind])[item].set(**{name: value})
+    if (kind, name) == ("body", "mass"):
+        _require_light_enough(worlds, item, float(value))
+    if (kind, name) == ("body", "type") and changed.bodies[item].type[0] != value:
+        raise ValueError(f"{worlds.bodies.names[item]!r} cannot be {BODY_TYPES[int(value)]}: {_why(worlds, item)}.")
+    return changed
+
+
+def control_ranges(worlds: Worlds) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and upper ends of each actuator's control: its own, or ±1 where it has none."""
+    lower, upper = np.asarray(worlds.actuators.control_range[0]).T
+    lower = np.where(np.isfinite(lower), lower, np.minimum(upper - 2, -1))
+    return lower, np.where(np.isfinite(upper), upper, np.maximum(lower + 2, 1))
+
+
+def _require_light_enough(worlds: Worlds, body: int, mass: float) -> None:
+    masses = np.asarray(worlds.bodies.mass[0], float)
+    others = (np.asarray(worlds.bodies.type[0]) == DYNAMIC) & (masses > 0) & (np.arange(len(masses)) != body)
+    most = max(_MOST_MASS_RATIO * masses[others].min(initial=np.inf), masses[body])
+    if mass > most:
+        raise ValueError(
+            f"The mass must be above 0 and at most {most:.3g} kg. Beside the lightest body here, more than that is "
+            "past the precision of float32. To make a body immovable, make it static or kinematic."
+        )
+
+
+def _why(worlds: Worlds, body: int) -> str:
+    """The reason that a body keeps its type."""
+    layout = topology_of(worlds).layout
+    kinds = layout.shape_kind[layout.shape_body == body]
+    if MESH in kinds:
+        return "a body with a triangle mesh is always static"
+    if np.isin(kinds, GROUNDS).any():
+        return "a plane or a heightfield has no mass"
+    return "its character or car keeps it dynamic. Turn off Enabled there first"

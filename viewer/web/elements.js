@@ -22,6 +22,21 @@ function menu(ariaLabel, choices, chosen, change) {
   return select;
 }
 
+// A control that was reached by Tab keeps its keys. One that was clicked does not.
+let isTabbing = false;
+addEventListener("pointerdown", () => (isTabbing = false), true);
+addEventListener("keydown", (event) => (isTabbing ||= event.key === "Tab"), true);
+
+/** Whether a key press is the page's to act on. If so, no control sees it. */
+function takeShortcut(event) {
+  const { target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey || target.matches('input[type="text"]')) return false;
+  if (isTabbing && target.matches("button, select, input, summary") && !(target.type === "range" && event.key === " ")) return false;
+  event.preventDefault();
+  if (!isTabbing) target.blur();
+  return true;
+}
+
 function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }

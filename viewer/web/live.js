@@ -9,18 +9,26 @@ start(async () => {
 
   const panel = new Panel(send, (body) => Object.assign(stage, { selected: body, stale: true }));
   const hand = new Hand(stage, send, (body) => panel.select("body", body));
+  const sliders = new Sliders(send);
+  panel.element.prepend(sliders.element);
+  if (DATA.isDrivable) listenForDriving(send);
+  const undo = element("button", { disabled: true, onclick: () => panel.change({ do: "undo" }) }, "Undo");
+  addEventListener("keydown", (event) => {
+    if ((event.ctrlKey || event.metaKey) && event.key === "z" && !event.target.matches('input[type="text"]')) undo.click();
+  });
+  const hint = "Drag a dynamic body to move it, and anything else to orbit." + (DATA.isDrivable ? " W, A, S, D and Space drive." : "");
   const pause = element("button", { onclick: () => send({ do: "pause", paused: !latest?.paused }) }, "Pause");
   const script = checkbox("Script", true, (scripted) => send({ do: "script", scripted }));
-  Object.assign(script, { hidden: DATA.isByHand, title: "The demo's own controls. An edit turns them off." });
+  Object.assign(script, { hidden: !DATA.hasScript, title: "The demo's own controls. An edit turns them off." });
   const clicks = menu("A click", [[true, "fires a ball"], [false, "selects a body"]], hand.fires, (fires) => (hand.fires = fires));
   const clock = element("output"), trouble = element("span", { role: "alert" });
   document.body.append(
     header(stage),
     element("main", {}, stage.element, panel.element),
     element(
-      "footer", {}, pause, element("button", { onclick: () => send({ do: "reset" }) }, "Reset"), script,
+      "footer", {}, pause, element("button", { onclick: () => panel.change({ do: "reset" }) }, "Reset"), undo, script,
       element("label", {}, "A click", clicks), clock, trouble,
-      element("span", { className: "hint" }, "Drag a dynamic body to move it, and anything else to orbit."),
+      element("span", { className: "hint" }, hint),
     ),
   );
 
@@ -37,11 +45,13 @@ start(async () => {
     // An answer from before the last change would flick the control that made it back to its old value.
     if (asked === changes) {
       panel.update(answer);
+      sliders.update(answer.controls);
       script.control.checked = answer.scripted;
     }
     setText(pause, answer.paused ? "Play" : "Pause");
+    undo.disabled = !answer.canUndo;
     setText(clock, `${answer.time.toFixed(1)} s`);
-    if (socket.readyState === WebSocket.OPEN) setText(trouble, stage.causes(moment).map(({ name, text }) => `${name}: ${text}.`).join(" "));
+    if (socket.readyState === WebSocket.OPEN) setText(trouble, answer.halt || stage.causes(moment).map(({ name, text }) => `${name}: ${text}.`).join(" "));
     requestAnimationFrame(look);
   }
 

@@ -3,7 +3,9 @@
 const KIND_TITLES = { body: "Bodies", joint: "Joints", character: "Characters", car: "Cars" };
 
 function numberText(value) {
-  return typeof value === "number" ? String(Number(value.toPrecision(4))) : value;
+  if (typeof value !== "number") return value;
+  const rounded = Number(value.toPrecision(4)), size = Math.abs(rounded);
+  return size && (size < 1e-3 || size >= 1e7) ? rounded.toExponential() : String(rounded);
 }
 
 class Panel {
@@ -13,7 +15,8 @@ class Panel {
     const isOurs = (kind, item) => item === { body: DATA.pointer, joint: DATA.grab }[kind];
     this.menu = element("select", { ariaLabel: "Item", onchange: () => this.select(...JSON.parse(this.menu.value)) });
     for (const [kind, { names }] of Object.entries(DATA.panel)) {
-      const option = (name, item) => (isOurs(kind, item) ? [] : element("option", { value: JSON.stringify([kind, item]) }, name));
+      const text = (name) => (kind !== "body" && DATA.panel.body.names.includes(name) ? `${name} (${kind})` : name);
+      const option = (name, item) => (isOurs(kind, item) ? [] : element("option", { value: JSON.stringify([kind, item]) }, text(name)));
       const options = names.flatMap(option);
       if (options.length) this.menu.append(element("optgroup", { label: KIND_TITLES[kind] }, ...options));
     }
@@ -66,9 +69,11 @@ class Panel {
     const inputs = field.kind === "bits"
       ? this.bits(field)
       : Array.from({ length: count }, (_, place) => this.input(field, place, count));
-    const style = `grid-template-columns: repeat(${field.kind === "bits" ? 4 : Math.min(shape.at(-1) ?? 1, 5)}, 1fr)`;
+    const columns = field.kind === "bits" ? 4 : (shape.at(-1) ?? 1) > 4 ? 3 : (shape.at(-1) ?? 1);
+    const style = `grid-template-columns: repeat(${columns}, 1fr)`;
+    const className = columns > 2 && field.kind !== "bits" ? "row wide" : "row"; // So that an exponent has room.
     const name = element("span", {}, field.label, " ", element("small", {}, field.unit));
-    return element("div", { className: "row", title: field.description }, name, element("div", { className: "inputs", style }, ...inputs));
+    return element("div", { className, title: field.description }, name, element("div", { className: "inputs", style }, ...inputs));
   }
 
   write(field, place, value) {

@@ -82,12 +82,9 @@ class Player {
   }
 
   press(event) {
-    if (event.target.matches("button, select, input") && !(event.target === this.slider && event.key === " ")) return;
+    if (![" ", "ArrowLeft", "ArrowRight"].includes(event.key) || !takeShortcut(event)) return;
     if (event.key === " ") this.setPlaying(!this.playing);
-    else if (event.key === "ArrowLeft") this.seek(this.frame - 1);
-    else if (event.key === "ArrowRight") this.seek(this.frame + 1);
-    else return;
-    event.preventDefault();
+    else this.seek(this.frame + (event.key === "ArrowLeft" ? -1 : 1));
   }
 }
 

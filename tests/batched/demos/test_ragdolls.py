@@ -43,15 +43,17 @@ def test_three_ragdolls_land_whole(fallen):
 def test_a_grabbed_ragdoll_hangs_from_the_pointer_and_falls_on_release(fallen, by_velocity):
     forearm = fallen.bodies["left/left_forearm"].position
     grabbed, distance = jax.jit(ragdolls.press)(fallen, forearm + 3 * UP, -UP)
-    start, held = grabbed.bodies["pointer"].position, np.asarray(grabbed.joints["grab"].body_a)
+    start, held = grabbed.bodies["mouse pointer"].position, np.asarray(grabbed.joints["mouse grab"].body_a)
     np.testing.assert_allclose(start, forearm + (3 - distance[:, None]) * UP, atol=1e-5)
     assert (held == fallen.bodies.index("left/left_forearm")).mean() > 0.5  # Or whatever lies on top of it.
 
     def lift(worlds, step):
         target = start + UP * (step + 1) / 120
-        return ragdolls.drag(worlds, target) if by_velocity else worlds.bodies["pointer"].set(position=target)
+        return ragdolls.drag(worlds, target) if by_velocity else worlds.bodies["mouse pointer"].set(position=target)
 
-    lifted, slip = watch(grabbed, 2, lambda w: w.joints["grab"].anchor - w.bodies["pointer"].position, control=lift)
+    lifted, slip = watch(
+        grabbed, 2, lambda w: w.joints["mouse grab"].anchor - w.bodies["mouse pointer"].position, control=lift
+    )
     assert length(slip).max() < 5e-3
     assert lifted.bodies["left/pelvis"].position[:, 2].min() > 0.8
     others = [name for name in fallen.bodies.names if name.startswith("right/")]
@@ -72,4 +74,4 @@ def test_a_press_that_misses_fires_a_ball(fallen):
     fired = jax.jit(ragdolls.press)(fallen, np.float32([8, 0, 2]), -2 * UP, np.arange(32) == 1)[0]
     assert np.flatnonzero(fired.bodies["projectile0"].enabled).tolist() == [1]
     np.testing.assert_allclose(fired.bodies["projectile0"].linear_velocity[1], (0, 0, -30))
-    assert not fired.joints["grab"].is_attached.any()
+    assert not fired.joints["mouse grab"].is_attached.any()

@@ -17,6 +17,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 import jointwise as jw
+from jointwise._cli.live import of_model
 from jointwise._cli.main import main
 from jointwise._demos import DEMOS, rigs
 from jointwise._live import server
@@ -81,9 +82,9 @@ def test_a_drag_lifts_a_ragdoll_and_letting_go_drops_it(served, visit, by):
         touch("touchStart", y)
         for rise in (45, 90, 135, 180):
             touch("touchMove", y - rise)
-    until(lambda: playground.worlds.joints["grab"].anchor[0, 2] > 1.8, page)
+    until(lambda: playground.worlds.joints["mouse grab"].anchor[0, 2] > 1.8, page)
     wait(playground, page, 0.5)
-    grab = playground.worlds.joints["grab"]
+    grab = playground.worlds.joints["mouse grab"]
     held = playground.worlds.bodies.names[int(grab.body_a[0])]
     assert held.startswith("left/") and jw.JOINT_TYPES[int(grab.type[0])] == "ball" and grab.gap[0] < 0.01
     assert playground.worlds.bodies["left/pelvis"].position[0, 2] > 0.7
@@ -92,7 +93,7 @@ def test_a_drag_lifts_a_ragdoll_and_letting_go_drops_it(served, visit, by):
 
     page.mouse.up() if by == "mouse" else touch("touchEnd")
     until(lambda: playground.worlds.bodies["left/pelvis"].position[0, 2] < 0.6, page)
-    assert not playground.worlds.joints["grab"].is_attached[0] and not playground.worlds.errors[0]
+    assert not playground.worlds.joints["mouse grab"].is_attached[0] and not playground.worlds.errors[0]
     assert not playground.worlds.bodies["projectile0"].enabled[0]
 
 
@@ -139,6 +140,87 @@ def test_edits_in_the_panel_change_the_simulation(served, visit):
     assert page.locator("b").count() == 0
 
 
+@live("ragdolls")
+def test_a_mass_past_the_range_is_refused_and_reset_clears_the_message(served, visit):
+    playground, page = served[0], visit(served[1])
+    page.get_by_label("Item").select_option(label="left/head")
+    mass = playground.worlds.bodies["left/head"].mass[0]
+    for text in ("1e9", "1e30"):
+        enter(page, "Mass", text)
+        page.get_by_text(re.compile(r"must be above 0 and at most [\d.e+]+ kg")).wait_for()
+        assert playground.worlds.bodies["left/head"].mass[0] == mass
+        page.get_by_role("button", name="Reset").click()
+        assert page.locator("aside [role=alert]").inner_text() == ""
+    page.get_by_label("Item").select_option(label="floor")
+    page.get_by_label("Type").select_option("dynamic")
+    page.get_by_text("'floor' cannot be dynamic: a plane or a heightfield has no mass.").wait_for()
+
+
+@live("ragdolls")
+def test_a_blow_up_pauses_at_the_last_good_state_and_can_be_undone(served, visit):
+    playground, page = served[0], visit(served[1])
+    page.get_by_label("Item").select_option(label="left/head")
+    enter(page, "Force 1", "1e30")
+    page.get_by_text("Paused at the last good state").wait_for()
+    assert page.get_by_role("button", name="Play").is_visible()
+    assert abs(playground.worlds.bodies.linear_velocity).max() < 50 and not playground.worlds.errors[0]
+    page.get_by_role("button", name="Undo").click()
+    wait(playground, page, 0.2)
+    assert not playground.worlds.bodies.force.any() and page.get_by_text("Paused at").count() == 0
+
+
+@live("windmill")
+def test_the_whole_of_a_tiny_value_is_in_view(served, visit):
+    page = visit(served[1])
+    page.get_by_role("button", name="Pause").click()
+    page.get_by_label("Item").select_option(label=NAME)
+    for label in ("Torque 1", "Rotation 2", "Gravity scale"):
+        enter(page, label, "-0.00000000000000000123456")
+        field = page.get_by_label(label, exact=True)
+        until(lambda field=field: field.input_value() == "-1.235e-18", page)
+        assert field.evaluate("field => field.scrollWidth <= field.clientWidth")
+
+
+@live("car")
+def test_keys_drive_the_car_though_the_script_left_its_hand_brake_on(served, visit):
+    playground, page = served[0], visit(served[1])
+    names = page.get_by_label("Item").locator("option").all_inner_texts()
+    assert "car (car)" in names and len(set(names)) == len(names)
+    playground.worlds = jw.step(playground.worlds.cars.set(hand_brake=True, accelerator=0), 600)
+    until(lambda: playground.worlds.cars.hand_brake.all(), page)
+    page.get_by_label("Contacts").click()
+    for key in "wa":
+        page.keyboard.down(key)
+    until(lambda: playground.worlds.bodies["car"].local_linear_velocity[0, 0] > 2, page)
+    assert playground.worlds.cars["car"].steering_angle[0] > 0.1 and not playground.worlds.cars.hand_brake.any()
+    page.keyboard.up("w")
+    until(lambda: playground.worlds.cars["car"].accelerator[0] == 0, page)
+
+
+@live("enemy")
+def test_keys_walk_turn_and_jump_the_character(served, visit):
+    playground, page = served[0], visit(served[1])
+    wait(playground, page, 0.1)
+    page.keyboard.down("ArrowDown")
+    until(lambda: playground.worlds.bodies["player"].position[0, 0] < -6, page)
+    page.keyboard.down("ArrowLeft")
+    until(lambda: playground.worlds.characters["player"].yaw[0] > 0.3, page)
+    page.keyboard.down("Space")
+    until(lambda: playground.worlds.bodies["player"].position[0, 2] > 1.5, page)
+
+
+def test_a_model_file_opens_with_a_slider_for_each_actuator(visit, tmp_path):
+    arm = '<body name="pointer"><joint name="j" axis="0 1 0" damping="1"/><geom size=".1"/></body>'
+    servo = '<position name="&lt;b>" joint="j" kp="50" ctrlrange="-0.5 0.75"/>'
+    (tmp_path / "a.xml").write_text(f"<mujoco><worldbody>{arm}</worldbody><actuator>{servo}</actuator></mujoco>")
+    playground = Playground(of_model(tmp_path / "a.xml"))
+    with server.listen(0) as listener, server.serving(listener, playground) as address:
+        page = visit(address)
+        wait(playground, page, 0.1)
+        page.get_by_role("slider", name="<b>").press("End")
+        until(lambda: abs(playground.worlds.joints["j"].position[0] - 0.75) < 0.01, page)
+
+
 @live("windmill")
 def test_a_hinged_body_is_pulled_gently_and_let_go_when_its_page_closes(served):
     playground, address = served
@@ -151,9 +233,9 @@ def test_a_hinged_body_is_pulled_gently_and_let_go_when_its_page_closes(served):
         axle = playground.worlds.joints["axle"]
         assert abs(axle.position[0] - np.pi / 2) < 0.05 and axle.gap[0] < 1e-3
     for _ in range(500):
-        if playground.worlds.joints["grab"].is_attached[0]:
+        if playground.worlds.joints["mouse grab"].is_attached[0]:
             threading.Event().wait(0.02)
-    assert not playground.worlds.joints["grab"].is_attached[0]
+    assert not playground.worlds.joints["mouse grab"].is_attached[0]
 
 
 @live("windmill")

@@ -145,3 +145,29 @@ def test_every_kind_of_shape_is_drawn_at_each_world_s_size_and_place(visit, tmp_
         wanted = np.multiply(areas, share)
         np.testing.assert_allclose(counts / per_metre**2, wanted, rtol=0.3)
         assert (len(drawn) / 2 - rows.mean()) / per_metre == pytest.approx(world, abs=0.1)
+
+
+def test_shortcuts_work_after_a_click_on_any_control(page):
+    time = page.get_by_label("Time")
+    for control in (page.get_by_label("Contacts"), page.get_by_label("Follow"), time, page.locator(".breaks button")):
+        control.click()
+        page.keyboard.press("Escape")  # Closes a menu.
+        frame = int(time.input_value())
+        page.keyboard.press("ArrowRight")
+        until(lambda frame=frame: int(time.input_value()) == frame + 1, page, 10)
+    page.get_by_label("Contacts").click()
+    page.keyboard.press(" ")
+    assert page.get_by_role("button", name="Pause").is_visible() and not page.get_by_label("Contacts").is_checked()
+
+
+def test_visual_shapes_are_drawn_and_collision_shapes_can_be_shown_instead(visit, tmp_path):
+    scene = jw.Scene()
+    skin = jw.Box((0.8, 0.8, 0.8), color=(0, 1, 0), visual=True)
+    scene.add_body("robot", skin, jw.Sphere(0.9, color=(1, 0, 0), hidden=True), position=(0, 0, 1))
+    worlds = scene.build(1)
+    jw.to_html(tmp_path / "a.html", worlds, [jw.frame(worlds)], camera=FRONT)
+    page = visit((tmp_path / "a.html").as_uri())
+    assert Picture(page).green.sum() > 5000 and not Picture(page).red.any()
+    page.get_by_label("Collision shapes").check()
+    assert Picture(page).red.sum() > 5000 and not Picture(page).green.any()
+    assert jw.render(worlds, FRONT)[180, 240].argmax() == 1
