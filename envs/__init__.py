@@ -110,8 +110,9 @@ def train(
 ) -> dict[str, Any]:
     """Train a task, its class or its name as `jointwise train` does, or go on with the run that is in the folder.
 
-    `algorithm` is "ppo" or "shac". A setting that is None stays as the run or the task has it. `progress(steps, total, score)` is called at the
-    start, with no score, and after each evaluation. Returns the run's settings and its learning curve.
+    `algorithm` is "ppo" or "shac". A setting that is None stays as the run or the task has it.
+    `progress(steps, total, score)` is called at the start, with no score, and after each evaluation. Returns the run's
+    settings and its learning curve.
     """
     from . import _run
 

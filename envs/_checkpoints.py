@@ -58,7 +58,7 @@ def arrays_of(training: Training, learner: Learner) -> dict[str, np.ndarray]:
 
 def learned_in(checkpoint: Checkpoint, like: Learned, folder: Path) -> Learned:
     """The networks and normalisers. Version 1 has one normaliser for both networks."""
-    arrays = checkpoint.arrays
+    arrays: dict[str, Any] = checkpoint.arrays
     other = "value_normalizer" if "value_normalizer/mean" in arrays else "normalizer"
     normalizers = (Normalizer(*(arrays[f"{own}/{key}"] for key in Normalizer._fields)) for own in ("normalizer", other))
     learned = Learned(layers_in(arrays, "policy"), layers_in(arrays, "value"), *normalizers)

@@ -13,6 +13,7 @@ from jax import Array, lax
 import jointwise as jw
 from jointwise import Worlds
 from jointwise._checks import whole_number
+from jointwise._views import state_of
 from jointwise._worlds import require_worlds, scan_changes
 
 from ._randomization import Randomization, Randomizer
@@ -37,6 +38,8 @@ class Outcome(NamedTuple):
 
 
 class Episodes:
+    differentiates_forces = True  # Those of contacts, where a task reads them.
+
     def __init__(self, task: Task, randomization: Randomization | None, backend: str) -> None:
         self.task, self.name, scene = task, type(task).__name__, task.scene()
         if not isinstance(scene, jw.Scene):
@@ -82,7 +85,10 @@ class Episodes:
         worlds = self._randomizer.delayed(
             self._randomizer.push(before, pushing), action, lambda *both: self._changed("act", own, *both)
         )
-        worlds = self._changed("after_step", own, before, action, self._step(worlds, own))
+        worlds = self._step(worlds, own)
+        if not self.differentiates_forces:
+            worlds = worlds._replace({"contacts": dict(lax.stop_gradient(state_of(worlds).contacts))})
+        worlds = self._changed("after_step", own, before, action, worlds)
         observation = self._randomizer.blur(self.observe(worlds, own), blurring)
         reward, metrics = self._score(before, action, worlds, own)
         sound &= ~worlds.diverged & _is_usable(observation) & _is_usable(jnp.stack([reward, *metrics.values()]))

@@ -38,7 +38,7 @@ def distribution(policy: Layers, x: Array) -> tuple[Array, Array]:
 class Normalizer(NamedTuple):
     """Running means and variances, by Chan's parallel form of Welford's method."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     mean: Array
     summed_variance: Array
 

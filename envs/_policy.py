@@ -44,7 +44,9 @@ class Policy:
         from onnx import helper
 
         arrays, layers = self._arrays, layers_in(self._arrays, "policy")
-        (low, high), nodes, constants = arrays["action_range"].T, [], []
+        low, high = arrays["action_range"].T
+        nodes: list[Any] = []
+        constants: list[Any] = []
 
         def apply(operation: str, *inputs: Any, output: str | None = None) -> str:
             names = [x if isinstance(x, str) else f"constant_{len(nodes)}_{i}" for i, x in enumerate(inputs)]

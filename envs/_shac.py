@@ -11,9 +11,11 @@ from jax import Array, lax
 
 from jointwise.spatial import norm
 
-from ._learner import Batch, Learned, Learner, Training, descended, minibatches, value_of
+from ._episodes import Episodes
+from ._learner import Batch, Learned, Learner, Settings, Training, descended, minibatches, value_of
 from ._networks import DEVICES, Layers, distribution
 
+X=dict(sg=0,ep=8,pull=3,cr=.5,tau=1)
 _MINIBATCHES, _EPOCHS = 4, 8
 _MOST_PULL = 3  # The longest gradient of one world's action, as a multiple of the median over the worlds.
 _ADAM = optax.scale_by_adam(0.7, 0.95)
@@ -21,6 +23,11 @@ _ADAM = optax.scale_by_adam(0.7, 0.95)
 
 class SHAC(Learner):
     losses = ("policy_loss", "value_loss", "gradient_norm", "reward")
+
+    def __init__(self, episodes: Episodes, settings: Settings) -> None:
+        """A contact's force changes so fast with the state that its derivative would drown all others."""
+        super().__init__(episodes, settings)
+        episodes.differentiates_forces = False
 
     def new_networks(self, key: Array) -> Learned:
         """It needs less noise than PPO to find its way."""
@@ -41,14 +48,14 @@ class SHAC(Learner):
         policy, policy_state = descended(_ADAM, learned.policy, gradient, training.optimizer[0], rate)
 
         pairs = learned.value_normalizer(seen[1]), self.returns(transitions, following)
-        (inputs, targets), orders = minibatches(shuffling, pairs, _MINIBATCHES, _EPOCHS)
+        (inputs, targets), orders = minibatches(shuffling, pairs, _MINIBATCHES, X["ep"])
 
         def fit(carried: Any, numbers: Array) -> tuple[Any, Array]:
             def error(value: Layers) -> Array:
                 return jnp.square(value_of(value, inputs[numbers]) - targets[numbers]).mean()
 
             size, slope = jax.value_and_grad(error)(carried[0])
-            return descended(_ADAM, carried[0], slope, carried[1], rate / 2), size
+            return descended(_ADAM, carried[0], slope, carried[1], rate * X["cr"]), size
 
         (value, value_state), errors = lax.scan(fit, (learned.value, training.optimizer[1]), orders)
         learned = Learned(policy, value, learned.normalizer.updated(seen[0]), learned.value_normalizer.updated(seen[1]))
@@ -62,7 +69,7 @@ class SHAC(Learner):
         def act(carried: tuple[Batch, Array], key: Array) -> tuple[Any, Any]:
             batch, discount = carried
             seen = self.seen(batch)
-            mean, deviation = distribution(policy, learned.normalizer(seen[0]))
+            mean, deviation = distribution(policy, learned.normalizer(lax.stop_gradient(seen[0]) if X["sg"] else seen[0]))
             action = jnp.tanh(mean + deviation * jax.random.normal(key, mean.shape))
             batch, transition = self.step(batch, _with_outliers_cut(action))
             return (batch, jnp.where(transition.ended, 1, discount * settings.discounting)), (
@@ -88,7 +95,7 @@ def _with_outliers_cut(actions: Array) -> Array:
 def _cut(_: None, pull: Array) -> tuple[Array]:
     lengths = norm(pull)
     pull, lengths = jnp.where(jnp.isfinite(lengths)[:, None], pull, 0), jnp.where(jnp.isfinite(lengths), lengths, 0)
-    most = _MOST_PULL * jnp.nan_to_num(jnp.nanmedian(jnp.where(lengths > 0, lengths, jnp.nan)))
+    most = X["pull"] * jnp.nan_to_num(jnp.nanmedian(jnp.where(lengths > 0, lengths, jnp.nan)))
     return (pull * jnp.minimum(most / (lengths + 1e-30), 1)[:, None],)
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jointwise._views import tendon_wrenches
 from jointwise.spatial import conjugate, cross, dot, joined, matvec, ratio, rotate, shift_wrench
 
 from .kind import Kind
@@ -48,15 +49,16 @@ def _angular_momentum(readings: Readings, body: str | None, members: Sequence[st
 
 
 def _load(part: slice, readings: Readings, site: str, members: Sequence[str] | None = None) -> Array:
-    """What the subtree's change of momentum needs, besides gravity, contacts, applied forces and other joints."""
+    """What the subtree's change of momentum needs, besides gravity, contacts, applied forces, tendons and loops."""
     frame, bodies, state = readings.frame("site", site), readings.bodies, readings.state
     assert frame.body is not None
     root, graph = readings.topology.bodies[frame.body], readings.topology.layout.graph
     own, inside = _masses(readings, root, members), readings.subtree(root, members)
     linear, angular = jnp.split(state.bodies.acceleration, 2, -1)
-    force = own.mass * (linear - readings.gravity[..., None, :]) - bodies.contact_force - bodies.force
+    pull, twist = tendon_wrenches(readings.worlds)
+    force = own.mass * (linear - readings.gravity[..., None, :]) - bodies.contact_force - bodies.force - pull
     torque = rotate(bodies.rotation, matvec(bodies.inertia, rotate(conjugate(bodies.rotation), angular)))
-    torque += cross(bodies.angular_velocity, own.spin_momentum) - bodies.contact_torque - bodies.torque
+    torque += cross(bodies.angular_velocity, own.spin_momentum) - bodies.contact_torque - bodies.torque - twist
     torque += cross(own.center - frame.position[..., None, :], force)
     wrench = jnp.where(inside[:, None], joined(force, torque), 0).sum(-2)
     if len(others := np.setdiff1d(np.arange(len(graph.lead)), readings.topology.layout.forest.joint)):

@@ -5,7 +5,7 @@ from .batch import Batch, state_of, topology_of
 from .bodies import Bodies, Shapes
 from .cameras import Cameras, Lights
 from .contacts import Contacts
-from .coordinates import posed, qpos_of, quaternion_starts, qvel_of, sizes
+from .coordinates import entries, posed, qpos_of, quaternion_starts, qvel_of, sizes
 from .dofs import Dofs, dofs_of, moved
 from .drivers import Cars, Characters, Controllers
 from .joints import Joints
@@ -13,10 +13,12 @@ from .keyframes import at_keyframe
 from .pairs import Pairs
 from .selection import NO_BODY
 from .sites import Sites
-from .tendons import Tendons, tendon_slopes
+from .tendons import tendon_wrenches, Tendons, tendon_slopes
 from .variables import Variables
 
 __all__ = [
+    "tendon_wrenches",
+    "entries",
     "NO_BODY",
     "Actuators",
     "Batch",

@@ -1,10 +1,12 @@
 """The view of tendons."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jointwise.joints import DEGREE
+from jointwise.spatial import cross, rotate
 
 from .batch import Batch, W
 from .kinematics import measure_joints
@@ -53,3 +55,18 @@ def _of_terms(worlds: Batch, name: str) -> tuple[Array, np.ndarray]:
     """With their coefficients."""
     terms, dtype = worlds._topology.layout.terms, worlds._data.world.gravity.dtype
     return jnp.asarray(measure_joints(worlds)[name])[..., terms.joint, terms.axis], terms.coefficients.astype(dtype)
+
+
+@jax.jit
+def tendon_wrenches(worlds: Batch) -> tuple[Array, Array]:
+    """The force of the spatial tendons on each body, and their torque about its centre of mass."""
+    bodies = worlds._data.bodies
+    if not len(worlds._topology.layout.segments.shape):
+        return jnp.zeros_like(bodies.force), jnp.zeros_like(bodies.torque)
+
+    def speeds(linear: Array, angular: Array) -> Array:
+        linear -= cross(angular, rotate(bodies.rotation, bodies.center_of_mass))
+        return measure_paths(worlds._replace({"bodies": {"linear_velocity": linear, "angular_velocity": angular}}))[..., 1]
+
+    # By the principle of virtual work.
+    return jax.vjp(speeds, bodies.linear_velocity, bodies.angular_velocity)[1](worlds._data.tendons.force)

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import re
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -56,7 +57,9 @@ def test_a_nan_control_flags_its_world_alone(together):
 def test_a_nan_in_any_array_flags_its_world_alone(together):
     """World i gets a NaN in the ith array of floats."""
     leaves, structure = jax.tree.flatten(together)
-    floats = [i for i, leaf in enumerate(leaves) if leaf.dtype.kind == "f"]
+    # No step reads cameras, lights or colours.
+    read = [not re.search("cameras|lights|color", str(path)) for path, _ in jax.tree.leaves_with_path(together)]
+    floats = [i for i, leaf in enumerate(leaves) if leaf.dtype.kind == "f" and read[i]]
     clean = jw.step(together, 5)
     for batch in (floats[:40], floats[40:]):
         poisoned = [

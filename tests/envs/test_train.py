@@ -88,6 +88,6 @@ def test_a_later_version_asks_for_an_upgrade_and_a_failed_write_keeps_the_last(t
     with pytest.raises(ValueError, match="pickle"):
         _checkpoints.write(tmp_path, checkpoint._replace(arrays={"unsavable": np.array(None)}))
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [SAMPLE.read_bytes()]
-    _checkpoints.write(tmp_path, checkpoint._replace(run={"version": 2}))
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+    _checkpoints.write(tmp_path, checkpoint._replace(run={"version": 3}))
+    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
         envs.load_policy(tmp_path)

@@ -81,6 +81,10 @@ def test_every_property_reads_back_from_the_scene_and_from_a_write(worlds, group
             assert same(view.set(**{row.name: getattr(view, row.name)}), worlds)
             with pytest.raises(ValueError, match=f"cannot change its `{row.name}` in this scene"):
                 view.set(**{row.name: value})
+        elif row.name == "kind":
+            assert (worlds.actuators[item].set(kind="velocity").actuators[item].kind == 2).all()
+            with pytest.raises(ValueError, match="need a scene that uses them"):
+                worlds.actuators[item].set(kind=value)
         elif row.role != "fixed":
             written = getattr(worlds, group)[item].set(**{row.name: value}, where=[False, True, False])
             np.testing.assert_allclose(getattr(getattr(written, group)[item], row.name)[1], stored, rtol=1e-6)

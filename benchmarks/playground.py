@@ -1,0 +1,58 @@
+"""python playground.py [NAME ...]: MuJoCo Playground's environments on jointwise and on MJX. The last line is JSON.
+
+`pip install playground` brings them. Those whose robots have not been downloaded are passed over.
+"""
+
+import contextlib
+import io
+import json
+import sys
+import warnings
+from functools import partial
+
+import jax
+import numpy as np
+from rounds import rate
+
+import jointwise.mjx
+
+WORLDS, PEER_WORLDS, ACTIONS = 1024, 64, 10
+
+
+def at_hand() -> list[str]:
+    from mujoco_playground import registry
+    from mujoco_playground._src import mjx_env
+
+    return list(registry.ALL_ENVS if mjx_env.MENAGERIE_PATH.exists() else registry.dm_control_suite.ALL_ENVS)
+
+
+def run(name: str, impl: str, count: int) -> tuple[np.ndarray, float]:
+    """The first worlds' `qpos` after some random actions, and the actions per second."""
+    from mujoco_playground import registry, wrapper
+
+    env, keys = registry.load(name, config_overrides={"impl": impl}), jax.random.split(jax.random.PRNGKey(0), WORLDS)
+    randomizer = registry.get_domain_randomizer(name)
+    wrapped = wrapper.wrap_for_brax_training(env, randomization_fn=randomizer and partial(randomizer, rng=keys[:count]))
+    actions = np.random.default_rng(0).uniform(-1, 1, (ACTIONS, WORLDS, env.action_size)).astype(np.float32)[:, :count]
+    advance = jax.jit(lambda state: jax.lax.scan(lambda now, action: (wrapped.step(now, action), None), state, actions)[0])
+    start = jax.jit(wrapped.reset)(keys[:count])
+    qpos = np.asarray(advance(start).data.qpos[:PEER_WORLDS])
+    return qpos, max(rate(partial(advance, start), ACTIONS * count) for _ in range(2))
+
+
+def compare(name: str) -> dict:
+    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+        warnings.simplefilter("ignore")
+        (ours, our_rate), (theirs, their_rate) = run(name, "jointwise", WORLDS), run(name, "jax", PEER_WORLDS)
+    worst = np.abs(ours - theirs).max(-1)
+    return {"finite": bool(np.isfinite(ours).all()), "difference": float(np.nanmedian(worst)), "rates": [our_rate, their_rate]}
+
+
+if __name__ == "__main__":
+    jointwise.mjx.register()
+    results = {}
+    for name in sys.argv[1:] or at_hand():
+        results[name] = compare(name)
+        jax.clear_caches()
+        print(name, json.dumps(results[name]), file=sys.stderr, flush=True)
+    print(json.dumps(results))

@@ -1,0 +1,38 @@
+"""python through_mjx.py MODEL: the speed of `jointwise.mjx` beside that of the native interface, as JSON."""
+
+import json
+import sys
+import warnings
+
+import jax
+import mujoco
+from rounds import race
+from speed import drive
+from workload import EVERY, random_controls
+
+import jointwise as jw
+from jointwise import mjx
+
+WORLDS, STEPS = 4096, 100
+
+
+def measure(name: str) -> dict:
+    """Both have MuJoCo's soft contacts, and new controls every five steps."""
+    model = mujoco.MjModel.from_xml_path(str(jw.model_path(name)))
+    worlds, ours = jw.Scene.from_mujoco(model, soft_contacts=True).build(WORLDS), mjx.put_model(model)
+    controls = jax.device_put(random_controls(worlds.actuators.control_range[0], STEPS, WORLDS))
+
+    def act(data: mjx.Data, control: jax.Array) -> tuple:
+        return jax.lax.scan(lambda now, _: (mjx.step(ours, now), None), data.replace(ctrl=control), length=EVERY)[0], None
+
+    through = jax.jit(jax.vmap(lambda data, own: jax.lax.scan(act, data, own)[0].qpos, (0, 1)))
+    native = jax.jit(lambda worlds, own: jw.rollout(worlds, STEPS, drive, every=EVERY, inputs=own)[0].qpos)
+    data = jax.vmap(lambda _: mjx.make_data(model))(controls[0])
+    jax.block_until_ready(native(worlds, controls))
+    runs = {"mjx": lambda: through(data, controls), "native": lambda: native(worlds, controls)}
+    return race({label: (run, WORLDS * STEPS) for label, run in runs.items()}, "mjx")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print(json.dumps(measure(sys.argv[1])))

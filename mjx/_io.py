@@ -1,0 +1,102 @@
+"""Move models and data between MuJoCo and the device."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from jax import Array
+
+from . import _inputs
+from ._conversion import Conversion, converted
+from ._data import Data, at_start
+from ._model import Impl, Model
+from ._stepping import forward
+
+_STATE = {  # In the order of `mjtState`.
+    **{"TIME": "time", "QPOS": "qpos", "QVEL": "qvel", "ACT": "act", "WARMSTART": "qacc_warmstart", "CTRL": "ctrl"},
+    **{"QFRC_APPLIED": "qfrc_applied", "XFRC_APPLIED": "xfrc_applied", "EQ_ACTIVE": "eq_active"},
+    **{"MOCAP_POS": "mocap_pos", "MOCAP_QUAT": "mocap_quat", "USERDATA": "userdata"},
+}
+_INPUTS = (*_inputs.NAMES, "time", "qfrc_applied", "userdata")
+_RESULTS = (
+    *("qacc", "xpos", "xquat", "xmat", "xipos", "ximat", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat"),
+    *("subtree_com", "cvel", "sensordata", "actuator_force", "qfrc_actuator"),
+)
+
+
+def is_ours(impl: Any) -> bool:
+    return impl is Impl.JOINTWISE or (isinstance(impl, str) and impl.lower() == Impl.JOINTWISE.value)
+
+
+def put_model(m: Any, device: Any = None, impl: Any = None, **sizes: Any) -> Model:
+    """Convert a `mujoco.MjModel`, with its soft contacts and limits. What cannot be converted gets a warning.
+
+    The arguments that choose MJX's engine and size its buffers are accepted, and have no use here.
+    """
+    model = Model(converted(m))
+    return model if device is None else jax.device_put(model, device)
+
+
+def make_data(m: Any, device: Any = None, impl: Any = None, **sizes: Any) -> Data:
+    """The data of a `Model` or a `mujoco.MjModel`, at `qpos0` and at rest."""
+    data = at_start(_conversion_of(m))
+    return data if device is None else jax.device_put(data, device)
+
+
+def put_data(m: Any, d: Any, device: Any = None, impl: Any = None, **sizes: Any) -> Data:
+    """The state of a `mujoco.MjData`, with all that follows from it."""
+    model = m if isinstance(m, Model) else put_model(m)
+    return jax.jit(forward)(model, make_data(model, device).replace(**{name: getattr(d, name) for name in _INPUTS}))
+
+
+def get_data(m: Any, d: Data, **unused: Any) -> Any:
+    """A `mujoco.MjData`, or a list of them for a batch."""
+    model = _conversion_of(m).model if isinstance(m, Model) else m
+    result = [mujoco.MjData(model) for _ in range(len(d.time))] if d.time.ndim else mujoco.MjData(model)
+    get_data_into(result, model, d)
+    return result
+
+
+def get_data_into(result: Any, m: Any, d: Data, **unused: Any) -> None:
+    """Fill a `mujoco.MjData`, or a list of them. Fields that this engine lacks are MuJoCo's own for that state."""
+    if d.time.shape != ((len(result),) if isinstance(result, list) else ()):
+        raise ValueError(f"The data has the batch shape {d.time.shape}. Give one MjData for each of its worlds.")
+    values = jax.device_get({name: getattr(d, name) for name in (*_INPUTS, *_RESULTS)})
+    for i, own in enumerate(result) if isinstance(result, list) else [((), result)]:
+        for name in (*_INPUTS, *_RESULTS):
+            if name == _RESULTS[0]:
+                mujoco.mj_forward(m, own)
+            setattr(own, name, np.reshape(values[name][i], np.shape(getattr(own, name))))
+
+
+def state_size(m: Model, spec: Any) -> int:
+    """The length of what `get_state` gives."""
+    return mujoco.mj_stateSize(m._conversion.model, int(spec))
+
+
+def get_state(m: Model, d: Data, spec: Any) -> Array:
+    """The parts of the state that the bits of a `mujoco.mjtState` choose, as one flat array."""
+    parts = [jnp.ravel(getattr(d, name)) for name in _chosen(m, spec)]
+    return jnp.concatenate([jnp.zeros(0, d.time.dtype), *parts])
+
+
+def set_state(m: Model, d: Data, state: Array, spec: Any) -> Data:
+    """The inverse of `get_state`."""
+    if np.shape(state) != (size := state_size(m, spec),):
+        raise ValueError(f"That state has {size} numbers, not shape {np.shape(state)}.")
+    sizes = _chosen(m, spec)
+    return d.replace(**dict(zip(sizes, jnp.split(state, np.cumsum(list(sizes.values()))[:-1]), strict=False)))
+
+
+def _chosen(m: Model, spec: Any) -> dict[str, int]:
+    bits = {name: int(getattr(mujoco.mjtState, "mjSTATE_" + word)) & int(spec) for word, name in _STATE.items()}
+    sizes = {name: state_size(m, bit) for name, bit in bits.items() if bit}
+    if sum(sizes.values()) != state_size(m, spec):
+        raise NotImplementedError("jointwise's Data has no `history` and no `plugin_state`. Leave those out of `spec`.")
+    return sizes
+
+
+def _conversion_of(m: Any) -> Conversion:
+    return m._conversion if isinstance(m, Model) else converted(m)

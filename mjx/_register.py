@@ -1,0 +1,42 @@
+"""Make MJX's own functions hand our models and data to ours."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ._data import Data
+from ._io import is_ours
+from ._model import Model
+
+
+def install(ours: Mapping[str, Callable]) -> None:
+    from mujoco import mjx
+    from mujoco.mjx._src import support
+
+    for name, function in (vars(mjx) | {"contact_force": support.contact_force}).items():
+        if inspect.isfunction(function) and not name.startswith("_") and not hasattr(function, "jointwise"):
+            either = _dispatching(function, ours.get(name, unsupported(name)))
+            for module in (mjx, sys.modules[function.__module__]):
+                if getattr(module, name, None) is function:
+                    setattr(module, name, either)
+
+
+def unsupported(name: str) -> Callable:
+    def refuse(*arguments: Any, **keywords: Any) -> Any:
+        instead = "`jw.capture(data.worlds, ...)` draws images" if "render" in name else "`forward` runs every stage"
+        raise NotImplementedError(f"jointwise has no `mjx.{name}`. {instead}, and `jw.dynamics` has the equations of motion.")
+
+    return refuse
+
+
+def _dispatching(theirs: Callable, ours: Callable) -> Callable:
+    @functools.wraps(theirs)
+    def either(*arguments: Any, **keywords: Any) -> Any:
+        given = (*arguments, *keywords.values())
+        is_named = "impl" in either.jointwise and any(map(is_ours, given))  # type: ignore[attr-defined]
+        return (ours if is_named or any(isinstance(x, Model | Data) for x in given) else theirs)(*arguments, **keywords)
+
+    either.jointwise = inspect.signature(theirs).parameters  # type: ignore[attr-defined]
+    return either
