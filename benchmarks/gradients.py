@@ -1,4 +1,4 @@
-"""python gradients.py cost|memory: what Ant's value and gradient by its controls cost, as JSON."""
+"""python gradients.py cost [MODEL]|memory: what a robot's value and gradient by its controls cost, as JSON."""
 
 import json
 import sys
@@ -15,19 +15,19 @@ import jointwise as jw
 WORLDS, LONG_STEPS = 1024, 1000
 
 
-def job(steps: int, every: int) -> tuple:
+def job(steps: int, every: int, model: str = "ant") -> tuple:
     def distance(controls: jax.Array, worlds: jw.Worlds) -> jax.Array:
         return jw.rollout(worlds, steps, drive, every=every, inputs=controls)[0].qpos[:, 0].sum()
 
-    worlds = scene_of("ant").build(WORLDS)
+    worlds = scene_of(model).build(WORLDS)
     return distance, (
         jax.device_put(random_controls(worlds.actuators.control_range[0], steps * EVERY // every, WORLDS)),
         worlds,
     )
 
 
-def cost() -> dict:
-    distance, arguments = job(GRADIENT_STEPS, EVERY)
+def cost(model: str = "ant") -> dict:
+    distance, arguments = job(GRADIENT_STEPS, EVERY, model)
     began = time.perf_counter()
     gradient = jax.jit(jax.value_and_grad(distance)).lower(*arguments).compile()
     compile_seconds, forward, steps = time.perf_counter() - began, jax.jit(distance), WORLDS * GRADIENT_STEPS
@@ -47,4 +47,4 @@ def memory() -> dict:
 
 
 if __name__ == "__main__":
-    print(json.dumps({"cost": cost, "memory": memory}[sys.argv[1]]()))
+    print(json.dumps({"cost": cost, "memory": memory}[sys.argv[1]](*sys.argv[2:])))

@@ -1,4 +1,4 @@
-"""python learning.py TASK FOLDER: train, and give the curve and some returns to judge it by, as JSON."""
+"""python learning.py TASK FOLDER [ALGORITHM SEED]: train, and give the curve and some returns to judge it by, as JSON."""
 
 import json
 import sys
@@ -53,11 +53,13 @@ def by_apg(name: str) -> list[dict]:
     return curve
 
 
-def measure(name: str, folder: str) -> dict:
+def measure(name: str, folder: str, algorithm: str | None = None, seed: str = "0") -> dict:
+    if algorithm:
+        return train.run(name, Path(folder, name), "auto", None, algorithm=algorithm, seed=int(seed))
     ours, run = envs.to_gymnasium(name, EPISODES), Path(folder, name)
     ours.action_space.seed(0)
     result = {"random": mean_return(ours, lambda _: ours.action_space.sample())}
-    if name == "rough_terrain":
+    if name in ("rough_terrain", "go1", "catch"):
         result["still"] = mean_return(ours, lambda _: np.zeros(ours.action_space.shape, np.float32))
     if name == "reacher":
         curve = by_apg(name)
@@ -79,6 +81,22 @@ def draw(results: dict[str, dict], path: Path) -> None:
         axes = figure.add_subplot(2, -(-len(results) // 2), i + 1)
         plot_curve(axes, result["curve"], f"{name}, {result['trainer']}")
         axes.axhline(result["random"], color="grey", linestyle="--")
+    figure.savefig(path, dpi=80)
+
+
+def draw_algorithms(runs: dict[tuple[str, str], list[dict]], path: Path) -> None:
+    """`runs` has each seed's, by task and algorithm."""
+    from matplotlib.figure import Figure
+
+    figure, names = Figure(figsize=(9, 5.5), layout="constrained"), list(dict.fromkeys(name for name, _ in runs))
+    for name, row in zip(names, figure.subplots(len(names), 2, squeeze=False), strict=True):
+        for axes, key in zip(row, ("steps", "seconds"), strict=True):
+            for color, algorithm in enumerate(("ppo", "shac")):
+                for seed, run in enumerate(runs[name, algorithm]):
+                    x, y = ([point[one] for point in run["curve"][1:]] for one in (key, "return"))
+                    axes.plot(x, y, color=f"C{color}", label=None if seed else algorithm.upper())
+            axes.set(title=name, xlabel=key, ylabel="return", xscale="log" if key == "steps" else "linear")
+            axes.legend()
     figure.savefig(path, dpi=80)
 
 

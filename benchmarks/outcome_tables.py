@@ -3,7 +3,9 @@
 import argparse
 import math
 import re
+import statistics
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from tempfile import TemporaryDirectory
 
@@ -12,7 +14,7 @@ from report import DOCS, PEERS, accelerator, child, python_for, table
 from workload import CORES
 
 LEARNED = {"inverted_pendulum": 950, "ant": 3000} | dict.fromkeys(
-    ("reacher", "pick_and_place", "carry", "platforms", "knock_down", "rough_terrain")
+    ("reacher", "pick_and_place", "carry", "platforms", "knock_down", "rough_terrain", "go1", "catch")
 )
 CASE_SECONDS = 90
 
@@ -42,16 +44,14 @@ def accuracy(arguments: argparse.Namespace) -> str:
             return f"over {CASE_SECONDS} s" if "took over" in str(error) else "did not run"
         if not math.isfinite(error := result["error"]):
             return "not finite"
-        shown = f"{error:,.0f}" if 10 <= error < 1e6 else f"{error:.2g}"
-        return shown if error > CASES[number].bar else f"**{shown}**"
+        return f"{error:,.0f}" if 10 <= error < 1e6 else f"{error:.2g}"
 
     with ThreadPoolExecutor(1 if accelerator() else CORES) as pool:
         cells = [[pool.submit(cell, number, engine) for engine in engines] for number in range(len(CASES))]
     rows = [
-        [case.label, f"{case.bar:g}", *(one.result() for one in own)] for case, own in zip(CASES, cells, strict=True)
+        [case.label, *(one.result() for one in own)] for case, own in zip(CASES, cells, strict=True)
     ]
-    met = [str(sum(row[2 + i].startswith("**") for row in rows)) for i in range(len(engines))]
-    return table(["Error", "Bar", *engines.values()], [*rows, [f"Within the bar, of {len(rows)}", "", *met]])
+    return table(["Error", *engines.values()], rows)
 
 
 def learning(arguments: argparse.Namespace) -> str:
@@ -76,18 +76,52 @@ def learning(arguments: argparse.Namespace) -> str:
     return table(header, [row(*one) for one in results.items()])
 
 
-def zoo(_: argparse.Namespace) -> str:
-    return zoo_table(child("zoo.py", seconds=3600))
+def zoo(arguments: argparse.Namespace) -> str:
+    return zoo_table(child("zoo.py", arguments.every, seconds=10800))
 
 
 def zoo_table(results: dict[str, dict]) -> str:
-    counts = {"mujoco": "MuJoCo loads", "run": "Of those, run unflagged", "whole": "And lack no feature"}
-    counts["others"] = "URDF files that run, and MuJoCo refuses"
-    rows = [[label, *(str(one[key]) for one in results.values())] for key, label in counts.items()]
-    rows.append(["Largest error of a pose", *(f"{one['pose_error']:.1e}" for one in results.values())])
-    failed = [f"- `{name}`: {cause}" for one in results.values() for name, cause in one["failed"].items()]
-    text = table(["", *(f"`{package}`" for package in results)], rows)
-    return "\n".join([text, "", "These do not run unflagged:", "", *failed]) if failed else text
+    def converges(own: dict) -> bool:
+        return own["errors"][1] < max(own["errors"][0] / 2, 1e-5)
+
+    def summary(label: str, own: list[dict]) -> list[str]:
+        ran = [one for one in own if "speed" in one]
+        counts = len(own), sum(not one["lacks"] for one in own), len(ran), sum(one["finite"] for one in ran)
+        median = f"{statistics.median(one['speed'] for one in ran):.1f}" if ran else ""
+        return [label, *map(str, (*counts, sum(map(converges, ran)))), median]
+
+    def row(name: str, own: dict) -> list[str]:
+        errors = " to ".join(f"{1e3 * error:.2g}" for error in own["errors"])
+        return [f"`{name.split('/')[0]}`", f"`{'/'.join(name.split('/')[-2:])}`", "yes" if own["finite"] else "no", errors, f"{own['speed']:.1f}"]
+
+    packages = dict.fromkeys(name.split("/")[0] for name in results)
+    rows = [summary(f"`{one}`", [own for name, own in results.items() if name.startswith(one)]) for one in packages]
+    header = ["Package", "Models", "Lack nothing", "Were run", "Stay finite", "Converge", "Times MuJoCo's speed, median"]
+    lacks = Counter(feature for own in results.values() for feature in own["lacks"])
+    each = [row(name, own) for name, own in results.items() if "speed" in own]
+    parts = table(header, [*rows, summary("**All**", list(results.values()))]), table(["What is lacking", "Models"], [[name, str(n)] for name, n in lacks.most_common()])
+    return "\n\n".join([*parts, table(["Package", "Model", "Finite", "Error, mm", "Times MuJoCo's speed"], each)])
 
 
-SECTIONS = cuda, accuracy, zoo, learning
+def first_order(arguments: argparse.Namespace) -> str:
+    from learning import draw_algorithms
+
+    with TemporaryDirectory() as folder:
+        runs = {
+            (name, algorithm): [child("learning.py", name, f"{arguments.runs or folder}/{algorithm}{seed}", algorithm, seed) for seed in range(3)]
+            for name in ("ant", "hopper")
+            for algorithm in ("ppo", "shac")
+        }
+    if arguments.write:
+        draw_algorithms(runs, DOCS / "algorithms.png")
+
+    def row(name: str, algorithm: str, seeds: list[dict]) -> list[str]:
+        ends = [seed["curve"][-1] for seed in seeds]
+        spent = f"{ends[0]['steps'] / 1e6:.1f}", f"{statistics.median(end['seconds'] for end in ends):.0f}"
+        return [f"`{name}`", algorithm.upper(), *spent, "; ".join(f"{end['return']:,.0f}" for end in ends)]
+
+    header = ["Task", "Trainer", "Million steps", "Seconds", "Final return of each seed"]
+    return table(header, [row(*key, seeds) for key, seeds in runs.items()])
+
+
+SECTIONS = cuda, accuracy, zoo, learning, first_order

@@ -1,6 +1,7 @@
 """The tables of docs/performance.md. Each function measures one, and may draw its picture."""
 
 import argparse
+import statistics
 from tempfile import TemporaryDirectory
 
 from report import DOCS, PEERS, accelerator, beside, child, error_rows, peer, raced, spread, table
@@ -76,12 +77,13 @@ def levels(_: argparse.Namespace) -> str:
 
 
 def gradients(arguments: argparse.Namespace) -> str:
-    cost, memory = (child("gradients.py", job) for job in ("cost", "memory"))
+    cost, memory, humanoid = (child("gradients.py", *job) for job in (["cost"], ["memory"], ["cost", "humanoid"]))
     ours = cost["rates"]["gradient"]
     rows = {
         "Forward, steps/s": f"{cost['rates']['forward']:,.0f}",
         "Value and gradient, steps/s": f"{ours:,.0f}",
         "**Times the cost of forward** (range over rounds)": spread(cost, 1),
+        "The same for Humanoid": spread(humanoid, 1),
         "Compiling, s": f"{cost['compile_seconds']:.0f}",
         "1,000 steps: XLA's arrays, MB": f"{memory['array_bytes'] / 1e6:,.0f}",
         "1,000 steps: peak memory, MB": f"{memory['peak_bytes'] / 1e6:,.0f}",
@@ -104,6 +106,35 @@ def environments(arguments: argparse.Namespace) -> str:
         theirs = peer(arguments, "jax_peers.py", engine, "ant", "env")
         rows[f"{label}: steps/s; times that jointwise is faster"] = beside(brax["rates"]["jointwise"], theirs)
     return table(["", "Ant"], [list(row) for row in rows.items()])
+
+
+def cameras(_: argparse.Namespace) -> str:
+    result = child("cameras.py")
+    rows = [[f"{label}, images/s", f"{rate:,.0f}"] for label, rate in result["rates"].items()]
+    rows.append(["**Times the faster peer** (range over rounds)", spread(result, 1)])
+    rows.append(["Pixels whose depth is within 0.1% of MuJoCo's", f"{result['agreement']:.2%}"])
+    return table(["", "Humanoid"], [*rows, ["Memory beyond the images, MB", f"{result['spare_bytes'] / 1e6:.0f}"]])
+
+
+def through_mjx(_: argparse.Namespace) -> str:
+    results = {model.capitalize(): child("through_mjx.py", model)["rates"] for model in MODELS}
+    rows = [
+        [f"{label}, steps/s; `jointwise.mjx` as a share of that", *(f"{own[label]:,.0f}; {own['mjx'] / own[label]:.0%}" for own in results.values())]
+        for label in results["Ant"]
+        if label != "mjx"
+    ]
+    return table(["", *results], [["`jointwise.mjx`, steps/s", *(f"{own['mjx']:,.0f}" for own in results.values())], *rows])
+
+
+def playground(_: argparse.Namespace) -> str:
+    results = child("playground.py", seconds=7200)
+    ratios = {name: own["rates"][0] / own["rates"][1] for name, own in results.items()}
+    rows = [
+        [name, f"{own['difference']:.2g}" if own["finite"] else "not finite", *(f"{x:,.0f}" for x in own["rates"]), f"{ratios[name]:.1f}"]
+        for name, own in results.items()
+    ]
+    rows.append(["**Median**", "", "", "", f"**{statistics.median(ratios.values()):.1f}**"])
+    return table(["Environment", "Difference in `qpos`", "jointwise, actions/s", "MJX, actions/s", "Ratio"], rows)
 
 
 def ragdolls(_: argparse.Namespace) -> str:
@@ -165,6 +196,9 @@ SECTIONS = (
     levels,
     gradients,
     environments,
+    cameras,
+    through_mjx,
+    playground,
     ragdolls,
     crowds,
     changes,

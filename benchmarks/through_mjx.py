@@ -3,6 +3,7 @@
 import json
 import sys
 import warnings
+from functools import partial
 
 import jax
 import mujoco
@@ -26,10 +27,12 @@ def measure(name: str) -> dict:
         return jax.lax.scan(lambda now, _: (mjx.step(ours, now), None), data.replace(ctrl=control), length=EVERY)[0], None
 
     through = jax.jit(jax.vmap(lambda data, own: jax.lax.scan(act, data, own)[0].qpos, (0, 1)))
-    native = jax.jit(lambda worlds, own: jw.rollout(worlds, STEPS, drive, every=EVERY, inputs=own)[0].qpos)
     data = jax.vmap(lambda _: mjx.make_data(model))(controls[0])
-    jax.block_until_ready(native(worlds, controls))
-    runs = {"mjx": lambda: through(data, controls), "native": lambda: native(worlds, controls)}
+    runs = {"mjx": lambda: through(data, controls)}
+    for label, every in (("Native, one step a call", 1), ("Native, five steps a call", EVERY)):
+        native = jax.jit(lambda w, own, every=every: jw.rollout(w, STEPS, drive, every=every, inputs=own)[0].qpos)
+        runs[label] = partial(native, worlds, controls.repeat(EVERY // every, 0))
+        jax.block_until_ready(runs[label]())
     return race({label: (run, WORLDS * STEPS) for label, run in runs.items()}, "mjx")
 
 

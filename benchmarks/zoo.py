@@ -1,108 +1,107 @@
-"""python zoo.py: load and run every model file that some packages ship, beside MuJoCo. The last line is JSON.
+"""python zoo.py [EVERY [WORD ...]]: load the robots that some packages ship, and run them beside MuJoCo.
 
-`pip install dm_control pybullet` brings theirs. Words after the command keep to the paths that hold one.
+Every file is loaded, and one in EVERY is run. Words keep to the paths that hold one. The last line is JSON.
+`pip install --no-deps dm_control playground mjlab gymnasium-robotics metaworld robosuite myo-sim` brings the files.
 """
 
+import copy
 import json
 import re
 import sys
 import warnings
-from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
 import jax
 import mujoco
+import mujoco.rollout
 import numpy as np
+from rounds import race
+from speed import drive
+from workload import CORES, EVERY
 
 import jointwise as jw
 
-PACKAGES = ("gymnasium", "brax", "dm_control", "pybullet_data")
-STEPS, WORLDS = 200, 4
-ALIKE = 10  # Of pybullet's thousand random blobs, which are no robots.
+PACKAGES = ("dm_control", "mujoco_playground", "mjlab", "gymnasium_robotics", "metaworld", "robosuite", "myo_sim")
+SECONDS, SAFE_WORLDS, TIMED_WORLDS, TIMED_STEPS, PATH_SECONDS = 10, 16, 128 * CORES, 100, 0.05
 
 
-def files(package: str) -> list[Path]:
-    if (spec := find_spec(package)) is None:
-        return []
-    found = sorted(path for path in Path(spec.origin).parent.rglob("*") if path.suffix.lower() in (".xml", ".urdf"))
-    blobs = [path for path in found if "random_urdfs" in path.parts]
-    return [path for path in found if path not in blobs[ALIKE:]]
+def models(package: str) -> list[tuple[Path, mujoco.MjModel]]:
+    """Those that MuJoCo loads, that have a joint, and that are rigid."""
+    found, spec = [], find_spec(package)
+    for path in sorted(Path(spec.submodule_search_locations[0]).rglob("*.xml")) if spec else ():
+        try:
+            model = mujoco.MjModel.from_xml_path(str(path))
+        except (ValueError, mujoco.FatalError):
+            continue
+        found += [(path, model)] * bool(model.nv and not model.nflex)
+    return found
 
 
-def in_mujoco(path: Path) -> object:
-    """None if it does not load, or has no body. Welded links are kept, so that their poses can be compared."""
-    try:
-        mujoco.MjModel.from_xml_path(str(path))
-        spec = mujoco.MjSpec.from_file(str(path))
-        spec.compiler.fusestatic &= path.suffix.lower() != ".urdf"
-        model = spec.compile()
-    except (ValueError, mujoco.FatalError):
-        return None
-    return model if model.nbody > 1 else None
+def controls_for(model: mujoco.MjModel, *shape: int) -> np.ndarray:
+    lower, upper = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, (-1, 1)).T
+    return np.random.default_rng(0).uniform(lower, upper, (*shape, model.nu)).astype(np.float32)
 
 
-def pose_error(model: object, worlds: jw.Worlds) -> float:
-    """The largest difference in a body's position, in metres, or in a part of its quaternion."""
-    data, random, qpos = mujoco.MjData(model), np.random.default_rng(0), np.tile(model.qpos0, (WORLDS, 1))
-    for row in qpos:
-        mujoco.mj_integratePos(model, row, random.uniform(-1, 1, model.nv), 1)
-    names = [model.body(b).name or f"body{b}" for b in range(1, model.nbody)]
-    bodies, worst = (worlds.set_state(qpos) if model.nq else worlds).bodies[names], 0.0
-    for row, position, rotation in zip(qpos, np.asarray(bodies.position), np.asarray(bodies.rotation), strict=True):
-        data.qpos = row
-        mujoco.mj_kinematics(model, data)
-        rotation = rotation * np.sign((rotation * data.xquat[1:]).sum(1, keepdims=True))
-        worst = max(worst, np.abs(position - data.xpos[1:]).max(), np.abs(rotation - data.xquat[1:]).max())
-    return worst
+def path_errors(model: mujoco.MjModel) -> list[float]:
+    """The bodies' greatest distance from MuJoCo's at two steps. Constraints are off, since MuJoCo's are soft."""
+    model, control = copy.copy(model), controls_for(model)
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
+    model.opt.timestep, model.opt.integrator = PATH_SECONDS / 4000, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    data, scene, errors = mujoco.MjData(model), jw.Scene.from_mujoco(model), []
+    data.ctrl = control
+    mujoco.mj_step(model, data, 4000)
+    mujoco.mj_kinematics(model, data)
+    for steps in (50, 400):
+        scene.dt, ours = PATH_SECONDS / steps, mujoco.MjData(model)
+        ours.qpos = jw.step(scene.build(1).actuators.set(control=control), steps).qpos[0]
+        mujoco.mj_kinematics(model, ours)
+        errors.append(float(np.abs(ours.xipos - data.xipos).max()))
+    return errors
 
 
-def try_model(path: Path) -> dict:
-    """The first world has no controls, and the others hold random ones."""
-    model, result = in_mujoco(path), {"file": str(path)}
-    result["in_mujoco"] = model is not None
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", jw.UnsupportedFeatureWarning)
-            worlds = jw.Scene.from_file(path).build(WORLDS)
-    except ValueError as error:
-        return result | {"outcome": "refused", "cause": str(error)}
-    found = (re.search(r" uses (.*?)( \([^(]*\))?, which jointwise", str(one.message)) for one in caught)
-    result["lacks"] = sorted({match[1] for match in found if match})
-    ranges = np.asarray(worlds.actuators.control_range)
-    lower, upper = np.moveaxis(np.where(np.isfinite(ranges), ranges, (-1, 1)), -1, 0)
-    controls = np.random.default_rng(0).uniform(lower, upper) * (np.arange(WORLDS) > 0)[:, None]
-    end = jw.step(worlds.actuators.set(control=controls), STEPS)
-    flags = jw.Error(int(np.bitwise_or.reduce(np.asarray(end.errors))))
-    result |= {"outcome": "flagged" if flags else "runs", "cause": flags.name or ""}
-    result["fastest"] = float(np.nan_to_num(np.abs(np.asarray(end.bodies.linear_velocity))).max())
-    return result | ({"pose_error": pose_error(model, worlds)} if model else {})
+def speed(model: mujoco.MjModel, scene: jw.Scene) -> float:
+    """As a multiple of MuJoCo's, with the model's own solver settings."""
+    worlds, controls = scene.build(TIMED_WORLDS), controls_for(model, TIMED_STEPS // EVERY, TIMED_WORLDS)
+    datas, whole = [mujoco.MjData(model) for _ in range(CORES)], mujoco.mjtState.mjSTATE_FULLPHYSICS
+    mujoco.mj_getState(model, datas[0], start := np.zeros(mujoco.mj_stateSize(model, whole)), whole)
+    theirs = np.ascontiguousarray(np.repeat(controls[:, : 8 * CORES], EVERY, 0).swapaxes(0, 1), float)
+    runs = {
+        "jointwise": (lambda: jw.rollout(worlds, TIMED_STEPS, drive, every=EVERY, inputs=controls), TIMED_WORLDS * TIMED_STEPS),
+        "MuJoCo": (lambda: mujoco.rollout.rollout(model, datas, start, theirs), len(theirs) * TIMED_STEPS),
+    }
+    return race(runs)["ratios"][1]
 
 
-def main() -> None:
-    summary, chosen = {}, sys.argv[1:]
+def try_model(model: mujoco.MjModel, runs: bool) -> dict:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", jw.UnsupportedFeatureWarning)
+        try:
+            scene = jw.Scene.from_mujoco(model)
+            worlds = scene.build(SAFE_WORLDS)
+        except ValueError as error:
+            return {"lacks": [str(error)]}
+        found = (re.search(r" uses (.*?)( \([^(]*\))?, which jointwise", str(one.message)) for one in caught)
+        result: dict = {"lacks": sorted({match[1] for match in found if match})}
+        if not runs:
+            return result
+        groups = round(SECONDS / scene.dt / EVERY)
+        end = jw.rollout(worlds, groups * EVERY, drive, every=EVERY, inputs=controls_for(model, groups, SAFE_WORLDS))[0]
+        return result | {"finite": not bool(end.diverged.any()), "errors": path_errors(model), "speed": speed(model, scene)}
+
+
+def main(every: int = 1, *words: str) -> None:
+    results: dict[str, dict] = {}
     mujoco.set_mju_user_warning(lambda _: None)
     for package in PACKAGES:
-        results = []
-        for path in files(package):
-            if not chosen or any(word in str(path) for word in chosen):
-                results.append(try_model(path))
+        for i, (path, model) in enumerate(models(package)):
+            name = "/".join(path.parts[path.parts.index(package) :])
+            if not words or any(word in name for word in words):
+                results[name] = try_model(model, i % int(every) == 0)
                 jax.clear_caches()
-                print(json.dumps(results[-1]), file=sys.stderr, flush=True)
-        theirs = [one for one in results if one["in_mujoco"]]
-        summary[package] = {
-            "mujoco": len(theirs),
-            "run": sum(one["outcome"] == "runs" for one in theirs),
-            "whole": sum(one["outcome"] == "runs" and not one["lacks"] for one in theirs),
-            "others": sum(
-                one["outcome"] == "runs" for one in results if not one["in_mujoco"] and "urdf" in one["file"]
-            ),
-            "pose_error": max((one.get("pose_error", 0) for one in theirs), default=0),
-            "failed": {Path(one["file"]).name: one["cause"] for one in theirs if one["outcome"] != "runs"},
-            "lacks": Counter(feature for one in theirs for feature in one.get("lacks", ())),
-        }
-    print(json.dumps(summary))
+                print(name, json.dumps(results[name]), file=sys.stderr, flush=True)
+    print(json.dumps(results))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,10 +1,14 @@
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import jointwise
 from jointwise._cli.main import _parser, main
 
 ROOT = Path(__file__).parent.parent
@@ -61,3 +65,25 @@ def test_every_link_leads_somewhere(page):
 def test_the_property_tables_are_up_to_date():
     page = runpy.run_path(str(ROOT / "docs" / "write_properties.py"))["page"]()
     assert (ROOT / "docs" / "properties.md").read_text(encoding="utf-8") == page
+
+
+def test_the_guides_sensor_and_actuator_work_as_it_says(tmp_path):
+    sensor, actuator = blocks("docs/extending.md", "text")
+    package = shutil.copytree(Path(jointwise.__file__).parent, tmp_path / "jointwise")
+    for path, code, kinds, line in (
+        ("_sensors/altimeter.py", sensor, "_sensors/kinds.py", "**altimeter.KINDS"),
+        ("joints/_propeller.py", actuator, "joints/_actuator_kinds.py", '"propeller": _propeller.propeller'),
+    ):
+        assert f"`{line}`" in PAGES["docs/extending.md"]
+        (package / path).write_text(code)
+        text = (package / kinds).read_text().replace("from . import ", f"from . import {Path(path).stem}, ")
+        (package / kinds).write_text(text.replace("\n}\n", f"\n    {line},\n}}\n"))
+    program = """
+import jointwise as jw
+scene = jw.Scene(dt=0.01, gravity=(0, 0, 0))
+scene.add_site("hub", scene.add_body("drone", jw.Sphere(0.1), mass=2))
+scene.add_actuator("rotor", kind="propeller", site="hub", wrench=(0, 0, 1, 0, 0, 0), parameters=[0.5] + [0] * 9)
+scene.add_sensor("height", "altimeter", site="hub", ground=-1)
+print(jw.step(scene.build().actuators.set(control=2), 100).sensordata[0])
+"""
+    assert float(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)) == pytest.approx(1.505, abs=1e-3)

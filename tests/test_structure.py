@@ -7,7 +7,7 @@ import grimp
 import pytest
 
 import jointwise as jw
-from jointwise import envs
+from jointwise import envs, mjx
 
 
 def test_a_package_is_used_only_through_its_init():
@@ -52,7 +52,7 @@ def views():
     return [kind for kind in kinds if kind.__module__.startswith("jointwise")]
 
 
-@pytest.mark.parametrize("module", [jw, jw.dynamics, jw.paths, jw.testing, envs])
+@pytest.mark.parametrize("module", [jw, jw.dynamics, jw.paths, jw.testing, envs, mjx])
 def test_every_public_name_has_a_docstring(module):
     named = {name: getattr(module, name) for name in module.__all__}
     things = {name: one for name, one in named.items() if callable(one)}

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pages
 import pytest
 import tasks
@@ -48,6 +49,40 @@ def test_an_interrupted_run_goes_on_and_leaves_a_policy_a_curve_and_a_replay(tmp
         observation, reward, *_ = env.step(policy(observation))
         total += reward.mean()
     assert total == pytest.approx(returns[-1], abs=0.5)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "shac"])
+def test_a_run_resumes_to_the_bit_learns_and_exports_its_policy(tmp_path, algorithm):
+    def interrupt(steps, total, score):
+        if steps > total / 3:
+            raise KeyboardInterrupt
+
+    settings = {"algorithm": algorithm, "steps": 30720, "worlds": 32, "learning_rate": 0.005}
+    whole = envs.train(tasks.Wander, tmp_path / "whole", **settings)
+    with pytest.raises(KeyboardInterrupt):
+        envs.train(tasks.Wander, tmp_path / "parts", progress=interrupt, **settings)
+    envs.train(tasks.Wander, tmp_path / "parts")
+    np.testing.assert_equal(*(_checkpoints.read(tmp_path / name).arrays for name in ("whole", "parts")))
+    assert whole["curve"][-1]["return"] > max(whole["curve"][0]["return"] + 1, 5.3)
+
+    observation = envs.to_gymnasium(tasks.Wander, 8).reset(seed=0)[0]
+    del observation["privileged_count"]
+    exported = onnxruntime.InferenceSession(tmp_path / "parts" / "policy.onnx")
+    assert json.loads(exported.get_modelmeta().custom_metadata_map["observation"]) == {"luck": [1], "state": [3]}
+    (action,) = exported.run(["action"], {"observation": np.hstack([observation["luck"], observation["state"]])})
+    np.testing.assert_allclose(action, envs.load_policy(tmp_path / "parts")(observation), atol=1e-4)
+    logs = b"".join(path.read_bytes() for path in (tmp_path / "parts" / "tensorboard").iterdir())
+    assert (logs.count(b"eval/return"), logs.count(b"eval/near"), logs.count(b"train/value_loss")) == (21, 21, 20)
+    with pytest.raises(ValueError, match=f"holds a run of {algorithm}"):
+        envs.train(tasks.Wander, tmp_path / "parts", algorithm={"ppo": "shac", "shac": "ppo"}[algorithm])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_run_of_each_version_can_be_extended(tmp_path, version):
+    shutil.copy(SAMPLE.with_stem(f"checkpoint_v{version}"), tmp_path / "checkpoint.npz")
+    before = _checkpoints.read(tmp_path).run["curve"]
+    after = envs.train("inverted_pendulum", tmp_path, steps=before[-1]["steps"] + 1)["curve"]
+    assert after[:-1] == before and after[-1]["return"] > 900
 
 
 def test_the_version_1_sample_still_balances_the_pendulum():

@@ -34,3 +34,26 @@ class Slide(envs.Task):
 
     def metrics(self, before, after):
         return {"time": after.time}
+
+
+class Wander(Slide):
+    """It counts its actions, draws a number in every hook, and gains a level for each action of its episodes."""
+
+    def scene(self):
+        scene = super().scene()
+        for name in ("count", "level", "draw"):
+            scene.add_variable(name, 0.0)
+        return scene
+
+    def after_step(self, before, action, after, key):
+        return after.variables.set(count=before.variables["count"] + 1, draw=jax.random.uniform(key))
+
+    def curriculum(self, worlds):
+        return {"level": worlds.variables["level"] + worlds.variables["count"]}
+
+    def observe(self, worlds, key):
+        own = {"state": super().observe(worlds), "luck": jax.random.uniform(key)}
+        return own | {"privileged_count": worlds.variables["count"]}
+
+    def metrics(self, before, after, key):
+        return {"luck": jax.random.uniform(key)}

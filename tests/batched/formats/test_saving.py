@@ -133,3 +133,11 @@ def test_version_1_still_loads_and_goes_on(worlds):
     end = jw.step(loaded, 160)
     jw.check(end)
     np.testing.assert_allclose(end.bodies["lift"].position, [(2, 1, 1)] * 3, atol=1e-5)
+
+
+def test_version_2_still_loads_whole():
+    loaded = jw.load(SAMPLE.with_stem("worlds_v2"))
+    assert loaded.shapes["skin"].rolling_friction.tolist() == [0, 0.25] and loaded.shapes["coat"].visual.all()
+    assert loaded.cameras["eye"].fovy.tolist() == [0.5, 1] and loaded.sensors.names == ("height",)
+    np.testing.assert_allclose(loaded.act, 1 - np.exp(-1), rtol=0.02)
+    np.testing.assert_allclose(jw.step(loaded, 400).act, 1, rtol=0.01)
