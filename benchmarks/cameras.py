@@ -19,8 +19,16 @@ def measure() -> dict:
     model = mujoco.MjModel.from_xml_path(model_file("humanoid"))
     controls = np.random.default_rng(0).uniform(-0.4, 0.4, (WORLDS, model.nu))
     worlds = jw.step(jw.Scene.from_mujoco(model).build(WORLDS).actuators.set(control=controls), 100)
-    places = (np.indices((SIDE, SIDE)).reshape(2, -1) - (SIDE - 1) / 2) * 2 * np.tan(np.radians(model.cam_fovy[0]) / 2) / SIDE
-    headings, datas = np.stack([places[1], -places[0], -np.ones(SIDE**2)], 1), [mujoco.MjData(model) for _ in range(PEER_WORLDS)]
+    places = (
+        (np.indices((SIDE, SIDE)).reshape(2, -1) - (SIDE - 1) / 2)
+        * 2
+        * np.tan(np.radians(model.cam_fovy[0]) / 2)
+        / SIDE
+    )
+    headings, datas = (
+        np.stack([places[1], -places[0], -np.ones(SIDE**2)], 1),
+        [mujoco.MjData(model) for _ in range(PEER_WORLDS)],
+    )
     for data, qpos in zip(datas, np.asarray(worlds.qpos), strict=False):
         data.qpos = qpos
         mujoco.mj_forward(model, data)
@@ -36,7 +44,9 @@ def measure() -> dict:
     model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON  # MJX has no PGS.
     theirs = mjx.put_model(model, impl="jax")
     start = mjx.make_data(model, impl="jax")
-    posed = jax.jit(jax.vmap(lambda q: mjx.camlight(theirs, mjx.com_pos(theirs, mjx.kinematics(theirs, start.replace(qpos=q))))))
+    posed = jax.jit(
+        jax.vmap(lambda q: mjx.camlight(theirs, mjx.com_pos(theirs, mjx.kinematics(theirs, start.replace(qpos=q)))))
+    )
     states, by_mjx = posed(worlds.qpos[:PEER_WORLDS]), jax.jit(jax.vmap(cast_in_mjx))
     ours = jax.jit(lambda worlds: jw.capture(worlds, CAMERA, SIDE, SIDE).depth)
     jax.block_until_ready(by_mjx(states))

@@ -48,9 +48,7 @@ def accuracy(arguments: argparse.Namespace) -> str:
 
     with ThreadPoolExecutor(1 if accelerator() else CORES) as pool:
         cells = [[pool.submit(cell, number, engine) for engine in engines] for number in range(len(CASES))]
-    rows = [
-        [case.label, *(one.result() for one in own)] for case, own in zip(CASES, cells, strict=True)
-    ]
+    rows = [[case.label, *(one.result() for one in own)] for case, own in zip(CASES, cells, strict=True)]
     return table(["Error", *engines.values()], rows)
 
 
@@ -92,14 +90,31 @@ def zoo_table(results: dict[str, dict]) -> str:
 
     def row(name: str, own: dict) -> list[str]:
         errors = " to ".join(f"{1e3 * error:.2g}" for error in own["errors"])
-        return [f"`{name.split('/')[0]}`", f"`{'/'.join(name.split('/')[-2:])}`", "yes" if own["finite"] else "no", errors, f"{own['speed']:.1f}"]
+        return [
+            f"`{name.split('/')[0]}`",
+            f"`{'/'.join(name.split('/')[-2:])}`",
+            "yes" if own["finite"] else "no",
+            errors,
+            f"{own['speed']:.1f}",
+        ]
 
     packages = dict.fromkeys(name.split("/")[0] for name in results)
     rows = [summary(f"`{one}`", [own for name, own in results.items() if name.startswith(one)]) for one in packages]
-    header = ["Package", "Models", "Lack nothing", "Were run", "Stay finite", "Converge", "Times MuJoCo's speed, median"]
+    header = [
+        "Package",
+        "Models",
+        "Lack nothing",
+        "Were run",
+        "Stay finite",
+        "Converge",
+        "Times MuJoCo's speed, median",
+    ]
     lacks = Counter(feature for own in results.values() for feature in own["lacks"])
     each = [row(name, own) for name, own in results.items() if "speed" in own]
-    parts = table(header, [*rows, summary("**All**", list(results.values()))]), table(["What is lacking", "Models"], [[name, str(n)] for name, n in lacks.most_common()])
+    parts = (
+        table(header, [*rows, summary("**All**", list(results.values()))]),
+        table(["What is lacking", "Models"], [[name, str(n)] for name, n in lacks.most_common()]),
+    )
     return "\n\n".join([*parts, table(["Package", "Model", "Finite", "Error, mm", "Times MuJoCo's speed"], each)])
 
 
@@ -108,7 +123,10 @@ def first_order(arguments: argparse.Namespace) -> str:
 
     with TemporaryDirectory() as folder:
         runs = {
-            (name, algorithm): [child("learning.py", name, f"{arguments.runs or folder}/{algorithm}{seed}", algorithm, seed) for seed in range(3)]
+            (name, algorithm): [
+                child("learning.py", name, f"{arguments.runs or folder}/{algorithm}{seed}", algorithm, seed)
+                for seed in range(3)
+            ]
             for name in ("ant", "hopper")
             for algorithm in ("ppo", "shac")
         }

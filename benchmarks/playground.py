@@ -34,7 +34,9 @@ def run(name: str, impl: str, count: int) -> tuple[np.ndarray, float]:
     randomizer = registry.get_domain_randomizer(name)
     wrapped = wrapper.wrap_for_brax_training(env, randomization_fn=randomizer and partial(randomizer, rng=keys[:count]))
     actions = np.random.default_rng(0).uniform(-1, 1, (ACTIONS, WORLDS, env.action_size)).astype(np.float32)[:, :count]
-    advance = jax.jit(lambda state: jax.lax.scan(lambda now, action: (wrapped.step(now, action), None), state, actions)[0])
+    advance = jax.jit(
+        lambda state: jax.lax.scan(lambda now, action: (wrapped.step(now, action), None), state, actions)[0]
+    )
     start = jax.jit(wrapped.reset)(keys[:count])
     qpos = np.asarray(advance(start).data.qpos[:PEER_WORLDS])
     return qpos, max(rate(partial(advance, start), ACTIONS * count) for _ in range(2))
@@ -45,7 +47,11 @@ def compare(name: str) -> dict:
         warnings.simplefilter("ignore")
         (ours, our_rate), (theirs, their_rate) = run(name, "jointwise", WORLDS), run(name, "jax", PEER_WORLDS)
     worst = np.abs(ours - theirs).max(-1)
-    return {"finite": bool(np.isfinite(ours).all()), "difference": float(np.nanmedian(worst)), "rates": [our_rate, their_rate]}
+    return {
+        "finite": bool(np.isfinite(ours).all()),
+        "difference": float(np.nanmedian(worst)),
+        "rates": [our_rate, their_rate],
+    }
 
 
 if __name__ == "__main__":

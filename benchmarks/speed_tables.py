@@ -119,18 +119,28 @@ def cameras(_: argparse.Namespace) -> str:
 def through_mjx(_: argparse.Namespace) -> str:
     results = {model.capitalize(): child("through_mjx.py", model)["rates"] for model in MODELS}
     rows = [
-        [f"{label}, steps/s; `jointwise.mjx` as a share of that", *(f"{own[label]:,.0f}; {own['mjx'] / own[label]:.0%}" for own in results.values())]
+        [
+            f"{label}, steps/s; `jointwise.mjx` as a share of that",
+            *(f"{own[label]:,.0f}; {own['mjx'] / own[label]:.0%}" for own in results.values()),
+        ]
         for label in results["Ant"]
         if label != "mjx"
     ]
-    return table(["", *results], [["`jointwise.mjx`, steps/s", *(f"{own['mjx']:,.0f}" for own in results.values())], *rows])
+    return table(
+        ["", *results], [["`jointwise.mjx`, steps/s", *(f"{own['mjx']:,.0f}" for own in results.values())], *rows]
+    )
 
 
 def playground(_: argparse.Namespace) -> str:
     results = child("playground.py", seconds=7200)
     ratios = {name: own["rates"][0] / own["rates"][1] for name, own in results.items()}
     rows = [
-        [name, f"{own['difference']:.2g}" if own["finite"] else "not finite", *(f"{x:,.0f}" for x in own["rates"]), f"{ratios[name]:.1f}"]
+        [
+            name,
+            f"{own['difference']:.2g}" if own["finite"] else "not finite",
+            *(f"{x:,.0f}" for x in own["rates"]),
+            f"{ratios[name]:.1f}",
+        ]
         for name, own in results.items()
     ]
     rows.append(["**Median**", "", "", "", f"**{statistics.median(ratios.values()):.1f}**"])

@@ -24,7 +24,9 @@ def measure(name: str) -> dict:
     controls = jax.device_put(random_controls(worlds.actuators.control_range[0], STEPS, WORLDS))
 
     def act(data: mjx.Data, control: jax.Array) -> tuple:
-        return jax.lax.scan(lambda now, _: (mjx.step(ours, now), None), data.replace(ctrl=control), length=EVERY)[0], None
+        return jax.lax.scan(lambda now, _: (mjx.step(ours, now), None), data.replace(ctrl=control), length=EVERY)[
+            0
+        ], None
 
     through = jax.jit(jax.vmap(lambda data, own: jax.lax.scan(act, data, own)[0].qpos, (0, 1)))
     data = jax.vmap(lambda _: mjx.make_data(model))(controls[0])

@@ -67,7 +67,10 @@ def speed(model: mujoco.MjModel, scene: jw.Scene) -> float:
     mujoco.mj_getState(model, datas[0], start := np.zeros(mujoco.mj_stateSize(model, whole)), whole)
     theirs = np.ascontiguousarray(np.repeat(controls[:, : 8 * CORES], EVERY, 0).swapaxes(0, 1), float)
     runs = {
-        "jointwise": (lambda: jw.rollout(worlds, TIMED_STEPS, drive, every=EVERY, inputs=controls), TIMED_WORLDS * TIMED_STEPS),
+        "jointwise": (
+            lambda: jw.rollout(worlds, TIMED_STEPS, drive, every=EVERY, inputs=controls),
+            TIMED_WORLDS * TIMED_STEPS,
+        ),
         "MuJoCo": (lambda: mujoco.rollout.rollout(model, datas, start, theirs), len(theirs) * TIMED_STEPS),
     }
     return race(runs)["ratios"][1]
@@ -87,7 +90,11 @@ def try_model(model: mujoco.MjModel, runs: bool) -> dict:
             return result
         groups = round(SECONDS / scene.dt / EVERY)
         end = jw.rollout(worlds, groups * EVERY, drive, every=EVERY, inputs=controls_for(model, groups, SAFE_WORLDS))[0]
-        return result | {"finite": not bool(end.diverged.any()), "errors": path_errors(model), "speed": speed(model, scene)}
+        return result | {
+            "finite": not bool(end.diverged.any()),
+            "errors": path_errors(model),
+            "speed": speed(model, scene),
+        }
 
 
 def main(every: int = 1, *words: str) -> None:

@@ -15,9 +15,8 @@ from ._episodes import Episodes
 from ._learner import Batch, Learned, Learner, Settings, Training, descended, minibatches, value_of
 from ._networks import DEVICES, Layers, distribution
 
-X=dict(sg=0,ep=8,pull=3,cr=.5,tau=1)
-_MINIBATCHES, _EPOCHS = 4, 8
-_MOST_PULL = 3  # The longest gradient of one world's action, as a multiple of the median over the worlds.
+_MINIBATCHES, _EPOCHS = 4, 2
+_LEAST_NOISE = 0.15  # With less, the critic would not see enough of the states nearby to have a true gradient.
 _ADAM = optax.scale_by_adam(0.7, 0.95)
 
 
@@ -28,12 +27,6 @@ class SHAC(Learner):
         """A contact's force changes so fast with the state that its derivative would drown all others."""
         super().__init__(episodes, settings)
         episodes.differentiates_forces = False
-
-    def new_networks(self, key: Array) -> Learned:
-        """It needs less noise than PPO to find its way."""
-        learned, name = super().new_networks(key), f"hidden_{len(self.settings.layers)}/bias"
-        bias = learned.policy[name].at[len(self.episodes.action_range) :].set(-0.8)
-        return learned._replace(policy=learned.policy | {name: bias})
 
     def new_optimizer(self, learned: Learned) -> Any:
         return _ADAM.init(learned.policy), _ADAM.init(learned.value)
@@ -48,14 +41,14 @@ class SHAC(Learner):
         policy, policy_state = descended(_ADAM, learned.policy, gradient, training.optimizer[0], rate)
 
         pairs = learned.value_normalizer(seen[1]), self.returns(transitions, following)
-        (inputs, targets), orders = minibatches(shuffling, pairs, _MINIBATCHES, X["ep"])
+        (inputs, targets), orders = minibatches(shuffling, pairs, _MINIBATCHES, _EPOCHS)
 
         def fit(carried: Any, numbers: Array) -> tuple[Any, Array]:
             def error(value: Layers) -> Array:
                 return jnp.square(value_of(value, inputs[numbers]) - targets[numbers]).mean()
 
             size, slope = jax.value_and_grad(error)(carried[0])
-            return descended(_ADAM, carried[0], slope, carried[1], rate * X["cr"]), size
+            return descended(_ADAM, carried[0], slope, carried[1], rate), size
 
         (value, value_state), errors = lax.scan(fit, (learned.value, training.optimizer[1]), orders)
         learned = Learned(policy, value, learned.normalizer.updated(seen[0]), learned.value_normalizer.updated(seen[1]))
@@ -69,8 +62,8 @@ class SHAC(Learner):
         def act(carried: tuple[Batch, Array], key: Array) -> tuple[Any, Any]:
             batch, discount = carried
             seen = self.seen(batch)
-            mean, deviation = distribution(policy, learned.normalizer(lax.stop_gradient(seen[0]) if X["sg"] else seen[0]))
-            action = jnp.tanh(mean + deviation * jax.random.normal(key, mean.shape))
+            mean, deviation = distribution(policy, learned.normalizer(seen[0]))
+            action = jnp.tanh(mean + (_LEAST_NOISE + deviation / 3) * jax.random.normal(key, mean.shape))
             batch, transition = self.step(batch, _with_outliers_cut(action))
             return (batch, jnp.where(transition.ended, 1, discount * settings.discounting)), (
                 seen,
@@ -88,14 +81,14 @@ class SHAC(Learner):
 
 @jax.custom_vjp
 def _with_outliers_cut(actions: Array) -> Array:
-    """The identity. A few worlds in stiff contact have huge gradients, which would drown those of all the others."""
+    """The identity. No world's gradient may be longer than the median, or a few in stiff contact would drown all."""
     return actions
 
 
 def _cut(_: None, pull: Array) -> tuple[Array]:
     lengths = norm(pull)
     pull, lengths = jnp.where(jnp.isfinite(lengths)[:, None], pull, 0), jnp.where(jnp.isfinite(lengths), lengths, 0)
-    most = X["pull"] * jnp.nan_to_num(jnp.nanmedian(jnp.where(lengths > 0, lengths, jnp.nan)))
+    most = jnp.nan_to_num(jnp.nanmedian(jnp.where(lengths > 0, lengths, jnp.nan)))
     return (pull * jnp.minimum(most / (lengths + 1e-30), 1)[:, None],)
 
 

@@ -42,6 +42,7 @@ DEFAULTS = {
     "go1": replace(_WALKING, steps=6_000_000, worlds=512, discounting=0.97),
     "yam": replace(_WALKING, steps=3_000_000, worlds=256, discounting=0.96),
 }
+_FOR_SHAC: dict[str, dict[str, Any]] = {"ant": {"horizon": 4, "discounting": 0.95}}
 Report = Callable[[dict[str, float], dict[str, float]], None]
 
 
@@ -51,8 +52,8 @@ def default_settings(name: str, algorithm: str) -> Settings:
         raise ValueError(f"There is no algorithm {algorithm!r}. {suggestion(algorithm, ALGORITHMS)}")
     own, times = DEFAULTS.get(name, Settings()), usual_batch() // Settings.worlds
     if algorithm == "shac":
-        own = replace(own, algorithm="shac", steps=own.steps // 10, worlds=32, learning_rate=3e-3)
-        own = replace(own, discounting=min(own.discounting, 0.99))
+        own = replace(own, algorithm="shac", steps=own.steps // 10, worlds=32, horizon=8)
+        own = replace(own, **{"discounting": min(own.discounting, 0.99)} | _FOR_SHAC.get(name, {}))
     return replace(own, worlds=own.worlds * times, steps=own.steps * math.isqrt(times))
 
 

@@ -30,4 +30,6 @@ while data.time < SECONDS:
     mujoco.mj_step(model, data, task.frame_skip)
 
 ahead, left, turning = np.abs(errors).mean(0)
-print(f"It stayed up for {SECONDS} s. Mean errors: {ahead:.2f} m/s ahead, {left:.2f} m/s sideways, {turning:.2f} rad/s.")
+print(
+    f"It stayed up for {SECONDS} s. Mean errors: {ahead:.2f} m/s ahead, {left:.2f} m/s sideways, {turning:.2f} rad/s."
+)

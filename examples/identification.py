@@ -61,7 +61,9 @@ def fit() -> tuple[np.ndarray, np.ndarray]:
     def improve(free: jax.Array, damping: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         """A step of Levenberg and Marquardt for every start. Forward mode gives each one's Jacobian at once."""
         now = residuals(free)
-        slopes = jax.vmap(lambda way: jax.jvp(residuals, (free,), (jnp.broadcast_to(way, free.shape),))[1], 0, 2)(jnp.eye(len(NAMES)))
+        slopes = jax.vmap(lambda way: jax.jvp(residuals, (free,), (jnp.broadcast_to(way, free.shape),))[1], 0, 2)(
+            jnp.eye(len(NAMES))
+        )
         curvature = slopes.mT @ slopes / now.shape[1] + damping[:, None, None] * jnp.eye(len(NAMES))
         tried = free - jnp.clip(jnp.linalg.solve(curvature, slopes.mT @ now[..., None] / now.shape[1])[..., 0], -1, 1)
         old, new = (jnp.square(x).mean(-1) for x in (now, residuals(tried)))

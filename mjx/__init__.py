@@ -12,8 +12,32 @@ from ._stepping import forward, kinematics, step
 from ._support import apply_ft, contact_force, full_m, id2name, is_sparse, jac, mul_m, name2id, ray
 
 __all__ = [
-    "Contact", "Data", "Impl", "Model", "Option", "apply_ft", "contact_force", "forward", "full_m", "get_data", "get_data_into", "get_state",
-    "id2name", "is_sparse", "jac", "kinematics", "make_data", "mul_m", "name2id", "put_data", "put_model", "ray", "register", "set_state", "state_size", "step",
+    "Contact",
+    "Data",
+    "Impl",
+    "Model",
+    "Option",
+    "apply_ft",
+    "contact_force",
+    "forward",
+    "full_m",
+    "get_data",
+    "get_data_into",
+    "get_state",
+    "id2name",
+    "is_sparse",
+    "jac",
+    "kinematics",
+    "make_data",
+    "mul_m",
+    "name2id",
+    "put_data",
+    "put_model",
+    "ray",
+    "register",
+    "set_state",
+    "state_size",
+    "step",
 ]
 # Every field is worked out when it is read, so these stages of MJX have nothing left to do.
 _STAGES = dict.fromkeys(("com_pos", "com_vel", "camlight", "crb", "tendon", "transmission", "subtree_vel"), kinematics)

@@ -9,7 +9,7 @@ from jax import Array
 
 from jointwise._checks import suggestion
 from jointwise._schema import Changes
-from jointwise._views import state_of, topology_of
+from jointwise._views import state_of
 from jointwise._worlds import Worlds, require_worlds
 
 from . import _fields, _inputs
@@ -90,7 +90,9 @@ class Data:
     def where(self, done: Array, other: "Data") -> "Data":
         """`other` in the worlds that are `done`, and this in the rest."""
         done = jnp.asarray(done)
-        return jax.tree.map(lambda x, y: jnp.where(done.reshape(done.shape + (1,) * (x.ndim - done.ndim)), y, x), self, other)
+        return jax.tree.map(
+            lambda x, y: jnp.where(done.reshape(done.shape + (1,) * (x.ndim - done.ndim)), y, x), self, other
+        )
 
     def __getitem__(self, index: Any) -> "Data":
         return jax.tree.map(lambda x: x[index], self)
@@ -128,15 +130,15 @@ class Data:
 def at_start(conversion: Conversion) -> Data:
     """Each array is its own, so that the whole can be donated."""
     model, worlds = conversion.model, conversion.worlds
-    plain = {"time": (), "qfrc_applied": (model.nv,), "userdata": (model.nuserdata,)}
+    plain = {"time": (), "qfrc_applied": (model.nv,), "userdata": (model.nuserdata,), "_tried_qacc": (model.nv,)}
     parts = {name: np.zeros(shape, worlds.gravity.dtype) for name, shape in plain.items()}
     motion, turns = motion_of(worlds), model.body_iquat.astype(worlds.gravity.dtype)
-    data = Data(conversion, worlds=worlds, _before=motion, _tried=motion, _has_stepped=np.False_, _body_iquat=turns, **parts)
+    data = Data(conversion, worlds=worlds, _before=motion, _has_stepped=np.False_, _body_iquat=turns, **parts)
     return jax.tree.map(jnp.array, data)
 
 
 @jax.jit
 def _acceleration(data: Data) -> Array:
     """The mean over the last step, or over the one that `forward` tried."""
-    later = jnp.where(data._has_stepped[..., None], data.worlds.qvel, data.worlds._replace(data._tried).qvel)
-    return (later - data._earlier.qvel) / topology_of(data.worlds).dt
+    stepped = (data.worlds.qvel - data._earlier.qvel) / data.worlds.dt
+    return jnp.where(data._has_stepped[..., None], stepped, data._tried_qacc)

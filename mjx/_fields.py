@@ -12,7 +12,20 @@ from jax import Array
 from jointwise import dynamics
 from jointwise._views import actuator_forces, dofs_of, state_of, tendon_wrenches, topology_of
 from jointwise._worlds import Worlds
-from jointwise.spatial import Pose, axes_of, conjugate, cross, direction, dot, joined, matmul, multiply, outer, ratio, rotate
+from jointwise.spatial import (
+    Pose,
+    axes_of,
+    conjugate,
+    cross,
+    direction,
+    dot,
+    joined,
+    matmul,
+    multiply,
+    outer,
+    ratio,
+    rotate,
+)
 
 from ._conversion import BALL, FREE, HINGE, SLIDE, Conversion
 
@@ -131,7 +144,10 @@ class Fields:
     @property
     def cinert(self) -> Array:
         bodies, axes, arms = self._state.bodies, axes_of(self.xquat), self.xipos - self._centers()
-        mass, own = self._of_bodies(bodies.mass[..., None]), self._of_bodies(bodies.inertia.reshape(*bodies.mass.shape, 9))
+        mass, own = (
+            self._of_bodies(bodies.mass[..., None]),
+            self._of_bodies(bodies.inertia.reshape(*bodies.mass.shape, 9)),
+        )
         shifted = dot(arms, arms)[..., None, None] * np.eye(3, dtype=arms.dtype) - outer(arms, arms)
         inertia = matmul(axes.mT, matmul(own.reshape(axes.shape), axes)) + mass[..., None] * shifted
         return jnp.concatenate([inertia[..., [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]], mass * arms, mass], -1)
@@ -139,7 +155,10 @@ class Fields:
     @property
     def cfrc_ext(self) -> Array:
         bodies, pull = self._worlds.bodies, tendon_wrenches(self._worlds)
-        force, torque = self._of_bodies(bodies.contact_force + bodies.force + pull[0]), bodies.contact_torque + bodies.torque + pull[1]
+        force, torque = (
+            self._of_bodies(bodies.contact_force + bodies.force + pull[0]),
+            bodies.contact_torque + bodies.torque + pull[1],
+        )
         wrench = joined(self._of_bodies(torque) + cross(self.xipos - self._centers(), force), force)
         return wrench.at[..., 0, :].set(0)
 

@@ -37,7 +37,16 @@ _COPIED = {  # A field, and the property that it is.
 }
 _LOOKS = ("geom_rgba", "site_rgba", "mat_rgba", "cam_pos", "cam_quat", "light_pos", "light_dir")  # No step reads them.
 # These become leaves once they are replaced, so that other models pay nothing for them.
-OPTIONAL = (*_COPIED, *_LOOKS, "qpos0", "geom_size", "jnt_range", "actuator_gear", "actuator_ctrlrange", "actuator_forcerange")
+OPTIONAL = (
+    *_COPIED,
+    *_LOOKS,
+    "qpos0",
+    "geom_size",
+    "jnt_range",
+    "actuator_gear",
+    "actuator_ctrlrange",
+    "actuator_forcerange",
+)
 
 
 def original(conversion: Conversion, name: str) -> np.ndarray:
@@ -56,7 +65,9 @@ class _Writer:
         """`values` has a row for each of the model's objects."""
         if len(places.ours) and name in self.conversion.start[group]:
             old = self.changes.setdefault(group, {}).get(name, self.conversion.start[group][name])
-            self.changes[group][name] = jnp.asarray(old).at[places.ours].set(jnp.asarray(values, old.dtype)[places.theirs])
+            self.changes[group][name] = (
+                jnp.asarray(old).at[places.ours].set(jnp.asarray(values, old.dtype)[places.theirs])
+            )
 
     def shift(self, group: str, name: str, places: Places, changes: Array) -> None:
         """For a property to which the importer may have added something of its own."""
@@ -131,7 +142,11 @@ def _actuators(writer: _Writer) -> None:
         return
     kinds = np.array(list(ACTUATOR_KINDS))[writer.conversion.start.actuators.kind]
     gain, bias = fields["actuator_gainprm"], fields["actuator_biasprm"] * (model.actuator_biastype != 0)[:, None]
-    kp, kd, servos = jnp.maximum(-bias[:, 1], 0), jnp.maximum(-bias[:, 2], 0), places.only(~np.isin(kinds, ("affine", "muscle")))
+    kp, kd, servos = (
+        jnp.maximum(-bias[:, 1], 0),
+        jnp.maximum(-bias[:, 2], 0),
+        places.only(~np.isin(kinds, ("affine", "muscle"))),
+    )
     scale = jnp.where(kp > 0, kp, jnp.where(kd > 0, kd, 1))
     writer.put("actuators", "gain", servos, gain[:, 0] * ratio(1, scale))
     if model.actuator_biastype.any():
@@ -141,16 +156,32 @@ def _actuators(writer: _Writer) -> None:
             writer.put("actuators", name, servos, value)
     if "parameters" in writer.conversion.start.actuators:
         affine = [gain[:, 0], *(gain[:, 1:3] * (model.actuator_gaintype == 1)[:, None]).T, *bias[:, :3].T]
-        writer.put("actuators", "parameters", places.only(kinds == "affine"), jnp.pad(jnp.stack(affine, 1), ((0, 0), (0, 4))))
-        peak, passive = (jnp.where(x[:, 2] >= 0, x[:, 2], x[:, 3] / np.maximum(model.actuator_acc0, 1e-15)) for x in (gain, bias))
-        muscle = [*gain[:, :2].T, peak, *gain[:, 4:7].T, passive * bias[:, 7], gain[:, 8], *model.actuator_lengthrange.T]
+        writer.put(
+            "actuators", "parameters", places.only(kinds == "affine"), jnp.pad(jnp.stack(affine, 1), ((0, 0), (0, 4)))
+        )
+        peak, passive = (
+            jnp.where(x[:, 2] >= 0, x[:, 2], x[:, 3] / np.maximum(model.actuator_acc0, 1e-15)) for x in (gain, bias)
+        )
+        muscle = [
+            *gain[:, :2].T,
+            peak,
+            *gain[:, 4:7].T,
+            passive * bias[:, 7],
+            gain[:, 8],
+            *model.actuator_lengthrange.T,
+        ]
         writer.put("actuators", "parameters", places.only(kinds == "muscle"), jnp.stack(muscle, 1))
-    for field, name, limited in (("ctrl", "control", model.actuator_ctrllimited), ("force", "force", model.actuator_forcelimited)):
+    for field, name, limited in (
+        ("ctrl", "control", model.actuator_ctrllimited),
+        ("force", "force", model.actuator_forcelimited),
+    ):
         if f"actuator_{field}range" in fields:
             writer.put("actuators", name + "_range", places.only(limited), fields[f"actuator_{field}range"])
     if "actuator_gear" in fields:
         if (writer.conversion.start.actuators.gear != model.actuator_gear[:, 0].astype(gain.dtype)).any():
-            raise NotImplementedError("`actuator_gear` can be traced only if every actuator drives a single coordinate.")
+            raise NotImplementedError(
+                "`actuator_gear` can be traced only if every actuator drives a single coordinate."
+            )
         writer.put("actuators", "gear", places, fields["actuator_gear"][:, 0])
 
 

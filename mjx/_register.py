@@ -26,7 +26,9 @@ def install(ours: Mapping[str, Callable]) -> None:
 def unsupported(name: str) -> Callable:
     def refuse(*arguments: Any, **keywords: Any) -> Any:
         instead = "`jw.capture(data.worlds, ...)` draws images" if "render" in name else "`forward` runs every stage"
-        raise NotImplementedError(f"jointwise has no `mjx.{name}`. {instead}, and `jw.dynamics` has the equations of motion.")
+        raise NotImplementedError(
+            f"jointwise has no `mjx.{name}`. {instead}, and `jw.dynamics` has the equations of motion."
+        )
 
     return refuse
 

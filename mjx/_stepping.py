@@ -28,11 +28,16 @@ def step(m: Model, d: Data) -> Data:
 
 
 def forward(m: Model, d: Data) -> Data:
-    """Work out frames, contacts, forces and sensors for the present state. It costs as much as a step."""
+    """Work out frames, contacts, forces and sensors for the present state. It costs as much as two steps."""
     d = kinematics(m, d)
-    tried = _stepped(d)
-    worlds = d.worlds._replace(state_of(tried).with_role(WARM_START, READING))
-    return d._with(worlds=worlds, _tried=motion_of(tried), _has_stepped=jnp.zeros_like(d._has_stepped))
+    # A step leaves mean velocities, so after a new pose only the second step's change is the acceleration.
+    first = _stepped(d)
+    second = _stepped(d._with(worlds=first))
+    found = state_of(first).with_role(WARM_START, READING)
+    for group in (group for group, arrays in found.items() if "acceleration" in arrays):
+        found[group]["acceleration"] = state_of(second)[group].acceleration
+    qacc = (second.qvel - first.qvel) / first.dt
+    return d._with(worlds=d.worlds._replace(found), _tried_qacc=qacc, _has_stepped=jnp.zeros_like(d._has_stepped))
 
 
 def kinematics(m: Model, d: Data) -> Data:
@@ -104,7 +109,11 @@ def _applied(d: Data) -> Changes:
     changes: Any = {"joint_state": {"applied": forces[..., dofs] * signs.astype(forces.dtype)}} if model.nv else {}
     if single.all():
         return changes
-    graph, joint, floats = topology_of(d.worlds).layout.graph, joint[~single], (model.jnt_type[~single] == FREE)[:, None]
+    graph, joint, floats = (
+        topology_of(d.worlds).layout.graph,
+        joint[~single],
+        (model.jnt_type[~single] == FREE)[:, None],
+    )
     a, b, starts = graph.body_a[joint], graph.body_b[joint], model.jnt_dofadr[~single, None] + np.arange(3)
     rotation, bodies = state.bodies.rotation[..., a, :], np.arange(len(d.worlds.bodies))[:, None]
     force, torque = jnp.where(floats, forces[..., starts], 0), rotate(rotation, forces[..., starts + 3 * floats])
@@ -114,4 +123,6 @@ def _applied(d: Data) -> Changes:
         shares = (bodies == a).astype(values.dtype) - (bodies == b)
         return (shares[..., None] * values[..., None, :, :]).sum(-2)
 
-    return changes | {"bodies": {"force": state.bodies.force + on_bodies(force), "torque": state.bodies.torque + on_bodies(torque)}}
+    return changes | {
+        "bodies": {"force": state.bodies.force + on_bodies(force), "torque": state.bodies.torque + on_bodies(torque)}
+    }

@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from jointwise import dynamics
+from jointwise._sensors import cast_at
 from jointwise._views import dofs_of
-from jointwise._worlds import raycast
-from jointwise.spatial import cross, matvec, norm, vecmat
+from jointwise.spatial import cross, direction, matvec, vecmat
 
 from ._data import Data
 from ._model import Model
@@ -64,17 +64,22 @@ def contact_force(m: Model, d: Data, contact_id: Any, to_world_frame: bool = Fal
 
 
 def ray(
-    m: Model, d: Data, pnt: Array, vec: Array, geomgroup: Sequence[int] = (), flg_static: bool = True, bodyexclude: Any = -1
+    m: Model,
+    d: Data,
+    pnt: Array,
+    vec: Array,
+    geomgroup: Sequence[int] = (),
+    flg_static: bool = True,
+    bodyexclude: Any = -1,
 ) -> tuple[Array, Array]:
-    """The distance in lengths of `vec`, and the geom, or -1 and -1. Only shapes that can collide are seen."""
+    """The distance in lengths of `vec`, and the geom, or -1 and -1. It passes through meshes that cannot collide."""
     conversion, worlds = m._conversion, d._earlier
     wanted = ~np.isin(m.geom_bodyid, bodyexclude) & (flg_static | (m.body_weldid[m.geom_bodyid] > 0))
     if len(geomgroup):
         wanted &= np.array(geomgroup, bool)[np.clip(m.geom_group, 0, len(geomgroup) - 1)]
-    solids = conversion.solids
-    seen, unseen = (set(m.geom_bodyid[solids.only(which).theirs].tolist()) for which in (wanted, ~wanted))
-    if seen & unseen:
-        raise NotImplementedError("`geomgroup` must take all or none of each body's solid geoms. Regroup them.")
-    hit = raycast(worlds, pnt, vec, exclude=conversion.bodies.by_theirs(m.nbody)[sorted(unseen)].tolist())
-    geoms = jnp.asarray(solids.by_ours(len(worlds.shapes) + 1), np.int32)
-    return jnp.where(hit.hit, hit.distance / norm(jnp.asarray(vec, float)), -1), geoms[hit.shape]
+    wanted &= np.where(m.geom_matid < 0, conversion.model.geom_rgba[:, 3], 1) > 0
+    heading, length = direction(jnp.asarray(vec, float), np.eye(3, dtype=np.float32)[0])
+    seen = tuple(conversion.solids.only(wanted).ours.tolist())
+    hit = cast_at(worlds, seen, jnp.asarray(pnt, float)[None], heading[None])
+    geom = jnp.asarray(conversion.solids.by_ours(len(worlds.shapes) + 1), np.int32)[hit["shape"][0]]
+    return jnp.where(geom < 0, -1, hit["dist"][0] / length), geom

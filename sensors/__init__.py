@@ -1,7 +1,7 @@
 """The sensors of MJCF. Each is worked out from a world's state when it is read, so one that nobody reads is free."""
 
 from .contacts import CONTACT_DATA, REDUCTIONS
-from .distances import RAY_DATA
+from .distances import RAY_DATA, cast_at
 from .kinds import SENSOR_KINDS
 from .view import Sensors, check_sensor, needs_acceleration, sensor_data
 
@@ -11,6 +11,7 @@ __all__ = [
     "REDUCTIONS",
     "SENSOR_KINDS",
     "Sensors",
+    "cast_at",
     "check_sensor",
     "needs_acceleration",
     "sensor_data",

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jointwise._solver import Layout, Targets, kernel_of
+from jointwise._views import Batch, topology_of
 from jointwise.collision import HEIGHTFIELD, MESH, NEVER, ShapeAssets, nearest_points
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import direction, rotate
@@ -48,8 +49,7 @@ def _rangefinder(
     layout, scenery = readings.topology.layout, readings.topology.scenery
     opacity = np.reshape(dict(readings.topology.shape_constants)["color"], (-1, 4))[:, 3]
     seen = tuple(np.flatnonzero(((opacity > 0) & (scenery.body != frame.body))[: len(layout.shape_body)]).tolist())
-    rays = {"origin": origin, "dir": heading, "dist": jnp.full_like(heading[..., 0], -1), "normal": 0 * heading}
-    rays = readings.worlds._run(kernel_of(_cast, layout, seen), rays)[1] if seen else rays
+    rays = cast_at(readings.worlds, seen, origin, heading)
     distance = rays["dist"][..., None]
     found = {"dir": heading, "point": origin + heading * distance, "normal": rays["normal"]}
     found = {name: jnp.where(distance < 0, 0, value) for name, value in found.items()}
@@ -61,6 +61,13 @@ def _rangefinder(
     return jnp.concatenate([found[name] for name in chosen_data(data, RAY_DATA)], -1).reshape(*origin.shape[:-2], -1)
 
 
+def cast_at(worlds: Batch, seen: tuple[int, ...], origin: Array, heading: Array) -> dict[str, Array]:
+    """Rays of unit length at these shapes, whether they collide or not. A miss has -1 as its "dist" and "shape"."""
+    miss = jnp.full_like(heading[..., 0], -1)
+    rays = {"origin": origin, "dir": heading, "dist": miss, "normal": 0 * heading, "shape": miss.astype(np.int32)}
+    return worlds._run(kernel_of(_cast, topology_of(worlds).layout, seen), rays)[1] if seen else rays
+
+
 def _cast(layout: Layout, seen: tuple[int, ...], data: Table, rays: Table) -> None:
     targets = Targets(layout, data, np.array(seen))
 
@@ -68,6 +75,7 @@ def _cast(layout: Layout, seen: tuple[int, ...], data: Table, rays: Table) -> No
         far = jnp.full_like(rays.dist[i], NEVER)
         hit = targets.cast(rays.origin[i], rays.dir[i], far, lambda s: data.bodies.enabled[targets.body_of[s]])
         rays.dist[i], rays.normal[i] = jnp.where(hit.shape < 0, -1, hit.distance), hit.normal
+        rays.shape[i] = hit.shape
 
     each(len(rays), cast, parallel=True)
 

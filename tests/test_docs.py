@@ -86,4 +86,6 @@ scene.add_actuator("rotor", kind="propeller", site="hub", wrench=(0, 0, 1, 0, 0,
 scene.add_sensor("height", "altimeter", site="hub", ground=-1)
 print(jw.step(scene.build().actuators.set(control=2), 100).sensordata[0])
 """
-    assert float(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)) == pytest.approx(1.505, abs=1e-3)
+    assert float(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)) == pytest.approx(
+        1.505, abs=1e-3
+    )

@@ -13,12 +13,10 @@ from .keyframes import at_keyframe
 from .pairs import Pairs
 from .selection import NO_BODY
 from .sites import Sites
-from .tendons import tendon_wrenches, Tendons, tendon_slopes
+from .tendons import Tendons, tendon_slopes, tendon_wrenches
 from .variables import Variables
 
 __all__ = [
-    "tendon_wrenches",
-    "entries",
     "NO_BODY",
     "Actuators",
     "Batch",
@@ -39,6 +37,7 @@ __all__ = [
     "actuator_forces",
     "at_keyframe",
     "dofs_of",
+    "entries",
     "moved",
     "posed",
     "qpos_of",
@@ -47,5 +46,6 @@ __all__ = [
     "sizes",
     "state_of",
     "tendon_slopes",
+    "tendon_wrenches",
     "topology_of",
 ]

@@ -66,7 +66,9 @@ def tendon_wrenches(worlds: Batch) -> tuple[Array, Array]:
 
     def speeds(linear: Array, angular: Array) -> Array:
         linear -= cross(angular, rotate(bodies.rotation, bodies.center_of_mass))
-        return measure_paths(worlds._replace({"bodies": {"linear_velocity": linear, "angular_velocity": angular}}))[..., 1]
+        return measure_paths(worlds._replace({"bodies": {"linear_velocity": linear, "angular_velocity": angular}}))[
+            ..., 1
+        ]
 
     # By the principle of virtual work.
     return jax.vjp(speeds, bodies.linear_velocity, bodies.angular_velocity)[1](worlds._data.tendons.force)

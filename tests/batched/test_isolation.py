@@ -1,9 +1,9 @@
 import hashlib
 import os
+import re
 import subprocess
 import sys
 
-import re
 import jax
 import jax.numpy as jnp
 import numpy as np

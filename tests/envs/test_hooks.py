@@ -30,7 +30,9 @@ def test_a_curriculum_outlives_resets_and_a_seed_starts_it_again(mode):
     if mode == "brax":
         env = envs.wrap(envs.to_brax(tasks.Wander))
         start = jax.jit(env.reset)(jax.random.split(jax.random.key(0), 2))
-        worlds = jax.lax.fori_loop(0, steps, lambda _, state: env.step(state, jnp.full((2, 1), -0.5)), start).pipeline_state
+        worlds = jax.lax.fori_loop(
+            0, steps, lambda _, state: env.step(state, jnp.full((2, 1), -0.5)), start
+        ).pipeline_state
     else:
         env = envs.to_gymnasium(tasks.Wander, 2, mode)
         env.reset(seed=0)
@@ -77,13 +79,21 @@ def test_a_task_whose_robot_is_not_installed_says_how_to_get_it(monkeypatch):
 
 @pytest.mark.skipif(not find_spec("mjlab"), reason="The robots come with `pip install --no-deps mjlab`.")
 def test_the_go1_stands_and_a_script_picks_and_places_with_the_yam():
-    env = envs.to_gymnasium("go1", 16, randomization=envs.Randomization())
+    env = envs.to_gymnasium("go1", 16, hills=0, bumps=0.001, randomization=envs.Randomization())
     env.reset(seed=0)
-    assert np.sum([env.step(np.zeros((16, 12)))[2] for _ in range(50)]) <= 1
+    assert not np.any([env.step(np.zeros((16, 12)))[2] for _ in range(50)])
 
     env = envs.to_gymnasium("yam", 16)
     observation = env.reset(seed=0)[0]
-    for count, target, axes, fingers in ((14, 8, 2, 1), (12, 8, 3, 1), (8, 8, 0, -1), (4, None, 0, -1), (20, 11, 2, -1), (8, 11, 3, -1), (8, 11, 0, 1)):
+    for count, target, axes, fingers in (
+        (14, 8, 2, 1),
+        (12, 8, 3, 1),
+        (8, 8, 0, -1),
+        (4, None, 0, -1),
+        (20, 11, 2, -1),
+        (8, 11, 3, -1),
+        (8, 11, 0, 1),
+    ):
         for _ in range(count):
             action = np.tile([0, 0, target is None, fingers], (16, 1)).astype(float)
             action[:, :axes] = (observation[:, target:][:, :axes] - observation[:, 3 : 3 + axes]) / 0.015

@@ -44,7 +44,10 @@ def disturbed(model=MODEL):
     data, random = mujoco.MjData(model), np.random.default_rng(0)
     data.qpos[7:] = MODEL.qpos0[7:] + random.uniform(-0.2, 0.2, model.nq - 7)
     data.qvel[0], data.qvel[6:], data.ctrl, data.act = 1, random.normal(size=model.nv - 6), (0.4, -0.5, 1), 0.2
-    data.qfrc_applied[6:], data.xfrc_applied[4:] = 0.3 * random.normal(size=model.nv - 6), 0.1 * random.normal(size=(3, 6))
+    data.qfrc_applied[6:], data.xfrc_applied[4:] = (
+        0.3 * random.normal(size=model.nv - 6),
+        0.1 * random.normal(size=(3, 6)),
+    )
     data.mocap_pos, data.mocap_quat = (1, 2, 3), (0.6, 0, 0.8, 0)
     mujoco.mj_normalizeQuat(model, data.qpos)
     mujoco.mj_forward(model, data)
@@ -59,7 +62,9 @@ def run(model, data):
 
 def agree(ours, theirs, names, **tolerance):
     for name in names:
-        np.testing.assert_allclose(np.ravel(getattr(ours, name)), np.ravel(getattr(theirs, name)), err_msg=name, **tolerance)
+        np.testing.assert_allclose(
+            np.ravel(getattr(ours, name)), np.ravel(getattr(theirs, name)), err_msg=name, **tolerance
+        )
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +84,7 @@ def test_every_field_has_mujocos_layout_and_meaning(both):
     mujoco.mj_mulM(MODEL, theirs, product := np.zeros(MODEL.nv), theirs.qvel)
     np.testing.assert_allclose(mjx.mul_m(model, data, data.qvel), product, atol=1e-4)
     distance, geom = mjx.ray(model, data, jnp.array([2.0, 0, 1]), jnp.array([0.0, 0, -2]))
-    assert (distance, geom) == (pytest.approx(0.4005), mjx.name2id(model, mujoco.mjtObj.mjOBJ_GEOM, "crate"))
+    assert (float(distance), geom) == (pytest.approx(0.4005), mjx.name2id(model, mujoco.mjtObj.mjOBJ_GEOM, "crate"))
 
 
 def test_steps_follow_mujocos_and_frames_lag_as_they_do_there(both):
@@ -87,7 +92,9 @@ def test_steps_follow_mujocos_and_frames_lag_as_they_do_there(both):
     mujoco.mj_step(MODEL, theirs, 200)
     agree(end, theirs, ("qpos", "act", "time", "xpos"), atol=2e-3)
     agree(end, theirs, ("sensordata", "actuator_force"), atol=0.01)
-    np.testing.assert_allclose(np.delete(end.qvel, 4), np.delete(theirs.qvel, 4), atol=0.02)  # The crate rocks as it slides.
+    np.testing.assert_allclose(
+        np.delete(end.qvel, 4), np.delete(theirs.qvel, 4), atol=0.02
+    )  # The crate rocks as it slides.
     after = jax.jit(mjx.step)(both[0], end)
     np.testing.assert_allclose(after.xpos[2], end.qpos[:3], atol=1e-7)
     assert abs(after.qpos[0] - end.qpos[0]) > 1e-4
@@ -101,9 +108,14 @@ def test_steps_follow_mujocos_and_frames_lag_as_they_do_there(both):
 
 
 def randomised(key):
-    names = "body_mass body_inertia dof_armature dof_damping actuator_gainprm actuator_biasprm pair_friction jnt_stiffness"
+    names = (
+        "body_mass body_inertia dof_armature dof_damping actuator_gainprm actuator_biasprm pair_friction jnt_stiffness"
+    )
     keys = iter(jax.random.split(key, 20))
-    fields = {name: getattr(MODEL, name) * jax.random.uniform(next(keys), (), minval=0.6, maxval=1.6) for name in names.split()}
+    fields = {
+        name: getattr(MODEL, name) * jax.random.uniform(next(keys), (), minval=0.6, maxval=1.6)
+        for name in names.split()
+    }
     fields["dof_frictionloss"] = jnp.zeros(MODEL.nv).at[15].set(0.3 * jax.random.uniform(next(keys)))
     fields["body_ipos"] = jnp.asarray(MODEL.body_ipos).at[4].add(0.03 * jax.random.normal(next(keys), (3,)))
     return fields | {"qpos0": jnp.asarray(MODEL.qpos0).at[-4:].add(0.2 * jax.random.normal(next(keys), (4,)))}
@@ -124,7 +136,9 @@ def test_a_model_is_randomised_as_in_mjx(both):
         for name in ("xpos", "subtree_com"):
             np.testing.assert_allclose(getattr(ends, name)[world, 3:], getattr(theirs, name)[3:], atol=1e-3)
         # MuJoCo's crate hops as it slides, so this is Coulomb's law.
-        assert ends.qvel[world, 0] == pytest.approx(1 - own.pair_friction[0, 0] * (0.981 + float(ends.qvel[world, 2])), abs=0.02)
+        assert ends.qvel[world, 0] == pytest.approx(
+            1 - own.pair_friction[0, 0] * (0.981 + float(ends.qvel[world, 2])), abs=0.02
+        )
     assert np.ptp(ends.qpos, axis=0).max() > 0.04
 
 
@@ -146,7 +160,10 @@ def test_the_worlds_underneath_can_break_a_joint_and_an_equality_can_be_switched
     assert broken.worlds.joints["curl"].is_broken and not run(model, data).worlds.joints.is_broken.any()
     start = mjx.make_data(model)
     held = run(model, start.replace(eq_active=[True]))
-    assert held.eq_active[0] and abs(held.xpos[6] - start.xpos[6]).max() < 1e-3 < start.xpos[6, 2] - run(model, start).xpos[6, 2]
+    assert (
+        held.eq_active[0]
+        and abs(held.xpos[6] - start.xpos[6]).max() < 1e-3 < start.xpos[6, 2] - run(model, start).xpos[6, 2]
+    )
 
 
 def test_data_goes_back_to_mujoco_and_through_a_flat_state_and_a_pickle(both):
@@ -155,7 +172,9 @@ def test_data_goes_back_to_mujoco_and_through_a_flat_state_and_a_pickle(both):
     agree(mjx.get_data(MODEL, batch)[1], batch[1], ("qpos", "qvel", "xpos", "time", "sensordata"), atol=1e-6)
     spec = int(mujoco.mjtState.mjSTATE_FULLPHYSICS) | int(mujoco.mjtState.mjSTATE_USER)
     mujoco.mj_getState(MODEL, disturbed(), flat := np.zeros(mjx.state_size(model, spec)), spec)
-    np.testing.assert_allclose(mjx.get_state(model, mjx.set_state(model, mjx.make_data(MODEL), flat, spec), spec), flat, atol=1e-5)
+    np.testing.assert_allclose(
+        mjx.get_state(model, mjx.set_state(model, mjx.make_data(MODEL), flat, spec), spec), flat, atol=1e-5
+    )
     assert pickle.loads(pickle.dumps(model)).nq == MODEL.nq
 
 
@@ -183,6 +202,8 @@ def test_register_adds_an_impl_and_leaves_the_others():
     data = theirs.make_data(MODEL, impl=model.impl.value, naconmax=10, njmax=10, device=None)
     assert isinstance(data, mjx.Data) and run(model, data).time == pytest.approx(0.1, rel=1e-4)
     assert jax.eval_shape(theirs.step, model, data).time.shape == ()
-    ball = mujoco.MjModel.from_xml_string('<mujoco><worldbody><body><freejoint/><geom size="1"/></body></worldbody></mujoco>')
+    ball = mujoco.MjModel.from_xml_string(
+        '<mujoco><worldbody><body><freejoint/><geom size="1"/></body></worldbody></mujoco>'
+    )
     plain = theirs.make_data(ball, impl="jax")
     assert type(jax.eval_shape(theirs.step, theirs.put_model(ball, impl="jax"), plain)) is theirs.Data

@@ -39,7 +39,7 @@ start(async () => {
 
   async function show(answer) {
     const moment = momentOf(await unpack(answer.channels), 0, 0);
-    if (!latest) panel.select("body", Math.max(moment.bodyState.findIndex((state) => state !== STATIC), 0));
+    if (!latest && !panel.wasChosen) panel.select("body", Math.max(moment.bodyState.findIndex((state) => state !== STATIC), 0));
     stage.stale ||= answer.channels.bytes !== latest?.channels.bytes;
     latest = { ...answer, moment };
     // An answer from before the last change would flick the control that made it back to its old value.

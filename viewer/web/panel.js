@@ -13,7 +13,7 @@ class Panel {
     this.send = send;
     this.onSelect = select;
     const isOurs = (kind, item) => item === { body: DATA.pointer, joint: DATA.grab }[kind];
-    this.menu = element("select", { ariaLabel: "Item", onchange: () => this.select(...JSON.parse(this.menu.value)) });
+    this.menu = element("select", { ariaLabel: "Item", onchange: () => this.choose() });
     for (const [kind, { names }] of Object.entries(DATA.panel)) {
       const text = (name) => (kind !== "body" && DATA.panel.body.names.includes(name) ? `${name} (${kind})` : name);
       const option = (name, item) => (isOurs(kind, item) ? [] : element("option", { value: JSON.stringify([kind, item]) }, text(name)));
@@ -28,6 +28,11 @@ class Panel {
     const chooser = element("div", { className: "chooser" }, this.menu, this.rearm, this.status, this.problem);
     this.element = element("aside", {}, chooser, this.fields);
     this.select("body", 0);
+  }
+
+  choose() {
+    this.wasChosen = true;
+    this.select(...JSON.parse(this.menu.value));
   }
 
   select(kind, item) {

@@ -151,9 +151,19 @@ def test_a_mass_past_the_range_is_refused_and_reset_clears_the_message(served, v
         assert playground.worlds.bodies["left/head"].mass[0] == mass
         page.get_by_role("button", name="Reset").click()
         assert page.locator("aside [role=alert]").inner_text() == ""
-    page.get_by_label("Item").select_option(label="floor")
-    page.get_by_label("Type").select_option("dynamic")
-    page.get_by_text("'floor' cannot be dynamic: a plane or a heightfield has no mass.").wait_for()
+
+
+@live("car")
+def test_a_body_type_that_is_refused_gets_its_reason(served, visit):
+    page = visit(served[1])
+    for name, kind, reason in (
+        ("ground", "dynamic", "a plane or a heightfield"),
+        ("car", "static", "its character or car"),
+    ):
+        page.get_by_label("Item").select_option(label=name)
+        page.get_by_label("Mass", exact=True).click()  # Which waits for the panel's values.
+        page.get_by_label("Type").select_option(kind)
+        page.get_by_text(f"'{name}' cannot be {kind}: {reason}").wait_for()
 
 
 @live("ragdolls")

@@ -149,9 +149,11 @@ def test_every_kind_of_shape_is_drawn_at_each_world_s_size_and_place(visit, tmp_
 
 def test_shortcuts_work_after_a_click_on_any_control(page):
     time = page.get_by_label("Time")
+    page.get_by_label("World").select_option(label="weak")
     for control in (page.get_by_label("Contacts"), page.get_by_label("Follow"), time, page.locator(".breaks button")):
         control.click()
         page.keyboard.press("Escape")  # Closes a menu.
+        Picture(page)  # Waits for it to be drawn.
         frame = int(time.input_value())
         page.keyboard.press("ArrowRight")
         until(lambda frame=frame: int(time.input_value()) == frame + 1, page, 10)
