@@ -1,4 +1,4 @@
-"""python learning.py TASK FOLDER [ALGORITHM SEED]: train, and give the curve and some returns to judge it by, as JSON."""
+"""python learning.py TASK FOLDER [ALGORITHM SEED]: train, and give the curve and some other returns, as JSON."""
 
 import json
 import sys

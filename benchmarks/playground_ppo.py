@@ -1,4 +1,7 @@
-"""python playground_ppo.py NAME STEPS: train with Playground's own PPO settings, and try the policy in MuJoCo, as JSON."""
+"""python playground_ppo.py NAME STEPS: train one of Playground's tasks, and try the policy in MuJoCo, as JSON.
+
+It is Brax's PPO with Playground's settings, but for those in `SMALLER` and a smaller critic. Its own take hours on a CPU.
+"""
 
 import json
 import sys
@@ -15,9 +18,18 @@ from mujoco_playground import registry, wrapper
 from mujoco_playground.config import dm_control_suite_params
 
 import jointwise.mjx
-from jointwise import envs
 
 EPISODES = 16
+SMALLER = {
+    "num_envs": 512,
+    "batch_size": 32,
+    "num_minibatches": 16,
+    "num_updates_per_batch": 4,
+    "num_resets_per_eval": 0,
+    "reward_scaling": 0.1,
+    "discounting": 0.99,
+    "max_grad_norm": 1.0,
+}
 
 
 def in_mujoco(env: object, policy: object, length: int) -> float:
@@ -47,16 +59,12 @@ def in_mujoco(env: object, policy: object, length: int) -> float:
 
 def measure(name: str, steps: str) -> dict:
     jointwise.mjx.register()
-    assert envs.make("inverted_pendulum").action_size  # Which puts back the function of JAX that Brax's trainers call.
     env, curve, began = registry.load(name, config_overrides={"impl": "jointwise"}), [], time.perf_counter()
-    settings = dict(dm_control_suite_params.brax_ppo_config(name)) | {
-        "num_timesteps": int(float(steps)),
-        "num_resets_per_eval": 0,
-    }
+    settings = dict(dm_control_suite_params.brax_ppo_config(name)) | SMALLER | {"num_timesteps": int(float(steps))}
     make_policy, parameters, _ = ppo.train(
         env,
         wrap_env_fn=wrapper.wrap_for_brax_training,
-        network_factory=partial(networks.make_ppo_networks, **settings.pop("network_factory", {})),
+        network_factory=partial(networks.make_ppo_networks, value_hidden_layer_sizes=(64, 64, 64)),
         deterministic_eval=True,
         progress_fn=lambda _, metrics: curve.append(round(float(metrics["eval/episode_reward"]))),
         **settings,

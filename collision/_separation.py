@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jointwise.fuse import each, repeat, when
-from jointwise.spatial import cross, direction, dot, invert_symmetric, matvec, outer, ratio, vecmat
+from jointwise.spatial import cross, direction, dot, matvec, outer, ratio, vecmat
 
 from ._convex import Core
 
@@ -94,7 +94,9 @@ def _with_implicit_derivative(a: Core, b: Core, axis: Axis) -> Axis:
     slope, curvature = each(4, tilt, (jnp.zeros(2, normal.dtype), jnp.zeros((2, 2), normal.dtype)))
     # Turning a unit vector also shortens its old part. Overlap must not make the whole vanish.
     stiffness = lax.stop_gradient(2 * _TILT * jnp.maximum(axis.gap, 0) * np.eye(2, dtype=normal.dtype) - curvature)
-    turn = vecmat(matvec(invert_symmetric((stiffness + stiffness.T) / 2), slope), tangents)
+    (xx, xy), (yx, yy) = stiffness  # Along an edge it is not symmetric.
+    turn = vecmat(jnp.stack([yy * slope[0] - xy * slope[1], xx * slope[1] - yx * slope[0]]), tangents)
+    turn *= ratio(1, xx * yy - xy * yx)
     gap = along(a, b, normal).gap
     return Axis(lax.stop_gradient(axis.gap) + _change(gap), normal + _change(turn))
 

@@ -1,7 +1,6 @@
 """A task as a Brax environment, and the wrapper that Brax's trainers put around it."""
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -12,10 +11,10 @@ import numpy as np
 from brax.envs.base import Env, State, Wrapper
 from brax.envs.wrappers.training import EpisodeWrapper
 from jax import Array
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jointwise import Worlds
 from jointwise._checks import is_traced
+from jointwise._devices import serve_brax_trainers
 
 from ._episodes import Episodes, Moment, from_unit_range
 from ._restarts import restarted
@@ -36,7 +35,7 @@ class BraxEnv(Env):
 
     @property
     def action_size(self) -> int:
-        _serve_brax_trainers()  # Each asks for this before it needs that.
+        serve_brax_trainers()  # Each asks for this before it needs that.
         return len(self._episodes.action_range)
 
     @property
@@ -170,15 +169,3 @@ def _raw(rng: Array) -> Array:
 def _require_shape(action: Any, shape: tuple[int, ...]) -> None:
     if np.shape(action) != shape:
         raise ValueError(f"The action must have shape {shape}, not {np.shape(action)}.")
-
-
-def _serve_brax_trainers() -> None:
-    """Brax 0.14's trainers call a function that JAX has dropped. It is put back only if one of them is imported."""
-
-    def device_put_replicated(x: Any, devices: Sequence[Any]) -> Any:
-        # With any name but that of Brax's `pmap` axis, its second epoch would be compiled again.
-        by_device = NamedSharding(Mesh(np.array(devices), ("i",)), PartitionSpec("i"))
-        return jax.tree.map(lambda leaf: jax.device_put(jnp.stack([jnp.asarray(leaf)] * len(devices)), by_device), x)
-
-    if "brax.training.agents" in sys.modules and not hasattr(jax, "device_put_replicated"):
-        jax.device_put_replicated = device_put_replicated

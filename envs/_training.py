@@ -53,7 +53,7 @@ def default_settings(name: str, algorithm: str) -> Settings:
     own, times = DEFAULTS.get(name, Settings()), usual_batch() // Settings.worlds
     if algorithm == "shac":
         own = replace(own, algorithm="shac", steps=own.steps // 10, worlds=32, horizon=8)
-        own = replace(own, **{"discounting": min(own.discounting, 0.99)} | _FOR_SHAC.get(name, {}))
+        own = replace(replace(own, discounting=min(own.discounting, 0.99)), **_FOR_SHAC.get(name, {}))
     return replace(own, worlds=own.worlds * times, steps=own.steps * math.isqrt(times))
 
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from jointwise._checks import suggestion
 from jointwise._schema import Changes
-from jointwise._views import state_of
+from jointwise._views import state_of, topology_of
 from jointwise._worlds import Worlds, require_worlds
 
 from . import _fields, _inputs
@@ -77,7 +77,7 @@ class Data:
         if self._conversion is None:
             return self._with(**fields)
         worlds = require_worlds(fields.pop("worlds", self.worlds), "`worlds`")
-        if jax.tree.structure(worlds) != jax.tree.structure(self.worlds):
+        if topology_of(worlds) != topology_of(self.worlds) or "applied" not in state_of(worlds).joint_state:
             raise ValueError("`worlds` must be this Data's own, such as `data.worlds.joints[name].set(...)` gives.")
         values = {name: self._checked(name, value) for name, value in fields.items() if name not in _ONLY_GUESSES}
         plain = {name: values.pop(name) for name in _PLAIN if name in values}

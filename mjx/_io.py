@@ -8,6 +8,8 @@ import mujoco
 import numpy as np
 from jax import Array
 
+from jointwise._devices import serve_brax_trainers
+
 from . import _inputs
 from ._conversion import Conversion, converted
 from ._data import Data, at_start
@@ -35,6 +37,7 @@ def put_model(m: Any, device: Any = None, impl: Any = None, **sizes: Any) -> Mod
 
     The arguments that choose MJX's engine and size its buffers are accepted, and have no use here.
     """
+    serve_brax_trainers()
     model = Model(converted(m))
     return model if device is None else jax.device_put(model, device)
 

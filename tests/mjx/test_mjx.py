@@ -12,7 +12,8 @@ import pytest
 from jointwise import mjx
 
 XML = """<mujoco><option timestep="0.0005" integrator="implicitfast"/><compiler angle="radian"/>
-  <default><geom type="capsule" size="0.04" contype="0" conaffinity="0"/><joint damping="0.05" armature="0.01"/></default>
+  <default><geom type="capsule" size="0.04" contype="0" conaffinity="0"/>
+    <joint damping="0.05" armature="0.01"/></default>
   <worldbody>
     <geom name="floor" type="plane" size="0 0 1"/><camera name="eye" pos="0 -2 1" euler="1.5 0 0"/>
     <body name="target" mocap="true" pos="1 0 1"><geom type="sphere"/></body>
@@ -27,7 +28,8 @@ XML = """<mujoco><option timestep="0.0005" integrator="implicitfast"/><compiler 
   </body></body></body></worldbody>
   <contact><pair geom1="floor" geom2="crate" friction=".5 .5"/></contact>
   <equality><connect name="leash" body1="finger" anchor="0 0 0" active="false"/></equality>
-  <tendon><fixed name="cord" stiffness="1"><joint joint="spread" coef="0.5"/><joint joint="curl" coef="-1"/></fixed></tendon>
+  <tendon><fixed name="cord" stiffness="1"><joint joint="spread" coef="0.5"/><joint joint="curl" coef="-1"/>
+    </fixed></tendon>
   <actuator><position joint="hinge" kp="3" kv=".1" gear="1.5"/><motor joint="slide" gear="2"/>
     <general joint="curl" dyntype="filter" dynprm=".02" gainprm=".3"/></actuator>
   <sensor><gyro site="imu"/><jointpos joint="hinge"/><framepos objtype="site" objname="imu"/></sensor></mujoco>"""
