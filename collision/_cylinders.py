@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, row_of, vecmat
 
 from ._boxes import SQUARE, nearest_face
-from ._geometry import Report, Solid
+from ._geometry import BOX, CYLINDER, Report, Solid, on_resized
+from ._implicit import with_implicit_derivative
 
 _LEVEL = 2e-3  # rad. A cap that is tilted less has no lowest point, and keeps its points where they are on it.
 _AROUND = np.array([[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0], [0.0, -1.0]])
@@ -83,7 +84,7 @@ def cylinder_on_solid(a: Solid, b: Solid, report: Report, reach: Array, b_is_box
     def refine(_: Array, search: tuple[Array, ...]) -> tuple[Array, ...]:
         """Move the solids a little apart along the normal. Their nearest points then show a better one."""
         gap, normal, on_b = search
-        apart = a._replace(center=a.center + normal * (small / 2 - gap))
+        apart = a._replace(center=a.center + lax.stop_gradient(normal * (small / 2 - gap)))
         on_b = each(_PROJECTIONS, lambda _, point: _nearest(b, _nearest(apart, point, False), b_is_box), on_b)
         return *better((gap, normal), direction(_nearest(apart, on_b, False) - on_b, normal)[0]), on_b
 
@@ -94,14 +95,19 @@ def cylinder_on_solid(a: Solid, b: Solid, report: Report, reach: Array, b_is_box
     def near() -> None:
         gap, normal, on_b = each(_ROUNDS, improve, (*flat, _nearest(b, a.center, b_is_box)))
         normal = jnp.where(gap > flat[0] + tolerance, normal, flat[1])
-        when(gap < reach, lambda: _report_overlap(a, b, b_is_box, normal, gap, on_b, report))
+        faces = jnp.concatenate([a.axes[2:], b.axes if b_is_box else b.axes[2:]])
+        is_curved = (gap > flat[0] + tolerance) | (jnp.abs(matvec(faces, normal)).max() < 1 - 1e-6)
+        gap, normal = when(is_curved, lambda found: with_implicit_derivative(span, *found), (gap, normal))
+        when(gap < reach, lambda: _report_overlap(a, b, b_is_box, is_curved, normal, gap, on_b, report))
 
     axes = range(9) if b_is_box else (0, 3, 4, 7, 8)
     flat = each(axes, try_axis, (jnp.full_like(reach, -1e30), a.axes[2]))
     when(flat[0] < reach, near)
 
 
-def _report_overlap(a: Solid, b: Solid, b_is_box: bool, normal: Array, gap: Array, on_b: Array, report: Report) -> None:
+def _report_overlap(
+    a: Solid, b: Solid, b_is_box: bool, is_curved: Array, normal: Array, gap: Array, on_b: Array, report: Report
+) -> None:
     """The corners of the pieces' overlap, and the deepest point if that is none of them."""
     first = facing_piece(a, -normal)
     center, sides, extents = nearest_face(b, normal)
@@ -118,12 +124,24 @@ def _report_overlap(a: Solid, b: Solid, b_is_box: bool, normal: Array, gap: Arra
         middle = (above + below) / 2
         is_new = (norm(kept - middle) > 0.1 * small).all()
         wanted = is_new & (norm(above - below - normal * height) < 0.02 * small)
-        report(wanted, middle, normal, jnp.maximum(height, gap))
+        # At an edge the projections fall on either side of it by chance, and so would their derivatives.
+        moved = dot(
+            _carried(a, CYLINDER, above) - _carried(b, BOX if b_is_box else CYLINDER, below), lax.stop_gradient(normal)
+        )
+        own_gap = jnp.maximum(height, gap)
+        own_gap = jnp.where(is_curved, lax.stop_gradient(own_gap) + (moved - lax.stop_gradient(moved)), own_gap)
+        report(wanted, middle, normal, own_gap)
         kept = jnp.where(wanted & (jnp.arange(8) == i)[:, None], middle, kept)
         return kept, jnp.where(wanted, jnp.minimum(least, height), least)
 
     least = each(8, corner, (jnp.full((8, 3), 1e9, gap.dtype), jnp.full_like(gap, 1e30)))[1]
     report(gap < least - 2 * _TOLERANCE * small, on_b + normal * (gap / 2), normal, gap)
+
+
+def _carried(solid: Solid, kind: int, point: Array) -> Array:
+    """A point of a surface, with the derivative of one that is fixed to the solid."""
+    local = lax.stop_gradient(matvec(solid.axes, point - solid.center))
+    return solid.center + vecmat(on_resized(kind, local, solid.size), solid.axes)
 
 
 @jax.jit

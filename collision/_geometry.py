@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jointwise.spatial import norm, vecmat
@@ -64,5 +63,5 @@ def on_resized(kind: Any, point: Array, size: Array) -> Array:
     scale, kind = jnp.where(fixed > 0, size / jnp.where(fixed > 0, fixed, 1), 1), jnp.asarray(kind)[..., None]
     core = jnp.stack([0 * x, 0 * y, jnp.clip(z, -fixed[..., 1], fixed[..., 1])], -1)
     rounded = core * scale[..., 1:2] + (point - core) * scale[..., :1]
-    others = point * jnp.where(kind == CYLINDER, scale[..., np.array([0, 0, 1])], scale)
+    others = point * jnp.where(kind == CYLINDER, jnp.concatenate([scale[..., :1], scale[..., :2]], -1), scale)
     return jnp.where((kind == SPHERE) | (kind == CAPSULE), rounded, others)

@@ -9,16 +9,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jointwise.fuse import each, repeat, when
-from jointwise.spatial import cross, direction, dot, matvec, outer, ratio, vecmat
+from jointwise.fuse import repeat, when
+from jointwise.spatial import cross, direction, dot, ratio, vecmat
 
 from ._convex import Core
+from ._implicit import with_implicit_derivative
 
 _MOVES, _REFINEMENTS = 12, 24
-_TILT = 0.01  # rad, which is more than the error of a normal.
 TOLERANCE = 1e-3  # Of the margin.
 
 
@@ -71,39 +70,12 @@ def separation(a: Core, b: Core, guess: Axis, reach: Array) -> tuple[Axis, Array
     best, witness = repeat(_MOVES, move, (guess, b.middle, *start))[:2]
     if a.is_smooth is False and b.is_smooth is False:
         return best, witness
+
+    def span(normal: Array) -> Array:
+        return a.farthest(-normal) - b.farthest(normal)
+
     curved = (a.is_smooth & b.is_smooth) | ((a.is_smooth | b.is_smooth) & (best.gap > guess.gap))
-    return when(curved, lambda axis: _with_implicit_derivative(a, b, axis), best), witness
-
-
-def _with_implicit_derivative(a: Core, b: Core, axis: Axis) -> Axis:
-    """The same axis. On a curved surface the last simplex is tiny, and a derivative through it would be noise.
-
-    The normal n makes the gap g(n) greatest, so its derivative is -(d²g/dn²)⁻¹ d(dg/dn). Both are taken as central
-    differences over a small tilt, which also sees a flat face or an edge as a very gentle curve.
-    """
-    normal = lax.stop_gradient(axis.normal)
-    first = direction(cross(normal, jnp.where(jnp.abs(normal[0]) < 0.6, *np.eye(3, dtype=normal.dtype)[:2])), normal)[0]
-    tangents = jnp.stack([first, cross(normal, first)])
-
-    def tilt(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-        way = jnp.where(jnp.arange(2) == i // 2, 1 - 2 * (i % 2), 0).astype(normal.dtype)
-        tilted = normal + _TILT * vecmat(way, tangents)
-        apart = a.farthest(-tilted) - b.farthest(tilted)
-        return sums[0] + way * dot(apart, tilted), sums[1] + outer(way, matvec(tangents, apart))
-
-    slope, curvature = each(4, tilt, (jnp.zeros(2, normal.dtype), jnp.zeros((2, 2), normal.dtype)))
-    # Turning a unit vector also shortens its old part. Overlap must not make the whole vanish.
-    stiffness = lax.stop_gradient(2 * _TILT * jnp.maximum(axis.gap, 0) * np.eye(2, dtype=normal.dtype) - curvature)
-    (xx, xy), (yx, yy) = stiffness  # Along an edge it is not symmetric.
-    turn = vecmat(jnp.stack([yy * slope[0] - xy * slope[1], xx * slope[1] - yx * slope[0]]), tangents)
-    turn *= ratio(1, xx * yy - xy * yx)
-    gap = along(a, b, normal).gap
-    return Axis(lax.stop_gradient(axis.gap) + _change(gap), normal + _change(turn))
-
-
-def _change(value: Array) -> Array:
-    """Zero, with the value's derivative."""
-    return value - lax.stop_gradient(value)
+    return when(curved, lambda axis: Axis(*with_implicit_derivative(span, *axis)), best), witness
 
 
 def _nearest(a: Core, b: Core, shift: Array, normal: Array, best: Axis, margin: Array) -> tuple[Axis, Axis, Array]:

@@ -108,6 +108,12 @@ def test_the_exact_derivative_of_a_long_push_is_right_for_aligned_and_for_curved
     np.testing.assert_allclose(jax.jacrev(end)(velocity), wanted, atol=0.15 * abs(wanted).max())
 
 
+def test_a_box_that_pushes_a_cylinder_with_its_edge_has_a_bounded_derivative():
+    random, worlds = np.random.default_rng(0), pushers(0, [SHAPES[2:4]], 256)
+    velocity = random.uniform((0.7, 0.1), (1.2, 0.35), (256, 1, 2)).astype(np.float32)
+    assert abs(jax.grad(lambda v: misses(worlds, v).sum())(velocity)).max() < 100
+
+
 @pytest.mark.parametrize("other", [1, 5])
 def test_the_derivative_of_an_impact_on_an_ellipsoid_has_the_right_size_at_any_pose(other):
     """It is only approximate. Taken through GJK's last simplex, it would be up to 40 times too large."""
