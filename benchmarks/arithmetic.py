@@ -21,14 +21,14 @@ from jointwise.fuse import _host
 
 WORLDS = 1024
 STAGES = {
-    "Moving and checking arrays": r"load_\d|store_|differs|check|derive_rules",
-    "Placing bodies, reading joints": "_measure",
+    "Moving and checking arrays": r"(load|store)(_\d|$)|differs|check|derive_rules",
+    "Placing bodies, reading joints": "place|measure_joints",
     "Factoring trees": "factor|prepare",
-    "Forces and velocity terms": "_load|_refine",
-    "Finding contacts": "_find_contacts",
-    "Sweeps": "solve_|share_in_turn|_send_all|_receive_all",
-    "Loads and gaps": "_keep",
-    "Moving bodies": "_integrate",
+    "Forces and velocity terms": "apply|update_velocity_terms",
+    "Finding contacts": "find_contacts",
+    "Sweeps": "solve_|_solve|_iterate|_inward|_outward",
+    "Loads and gaps": "store_|find_joint_loads|record|add_position_bias",
+    "Moving bodies": "fly|integrate",
     "The rest": "",
 }
 totals = np.zeros((len(STAGES) + 1, 2), np.int64)  # Ticks and operations. The last row has the current stage.

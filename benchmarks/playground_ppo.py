@@ -1,6 +1,6 @@
 """python playground_ppo.py NAME STEPS: train one of Playground's tasks, and try the policy in MuJoCo, as JSON.
 
-It is Brax's PPO with Playground's settings, but for those in `SMALLER` and a smaller critic. Its own take hours on a CPU.
+It is Brax's PPO with Playground's settings, but for `SMALLER` and a smaller critic. Its own take hours on a CPU.
 """
 
 import json

@@ -2,16 +2,13 @@
 
 import argparse
 import statistics
-from tempfile import TemporaryDirectory
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 
 from report import DOCS, PEERS, accelerator, beside, child, error_rows, peer, raced, spread, table
 from workload import CORES, MODELS, WORLDS, scene_of
 
 MILLION = 1_000_000
-
-
-def robots(_: argparse.Namespace) -> str:
-    return raced({model.capitalize(): child("speed.py", "robot", model) for model in MODELS})
 
 
 def peers(arguments: argparse.Namespace) -> str:
@@ -47,14 +44,13 @@ def worlds(arguments: argparse.Namespace) -> str:
     return table(["", *results], rows)
 
 
-def step_sizes(arguments: argparse.Namespace) -> str:
+def step_sizes(_: argparse.Namespace) -> str:
     from curves import draw
 
     results = {model.capitalize(): child("curves.py", "steps", model) for model in MODELS}
     panels = {f"{model} {place}": one[place] for place in results["Ant"] for model, one in results.items()}
-    if arguments.write:
-        draw(panels, "Milliseconds for a simulated second", "Error, mm", DOCS / "step_sizes.png")
-    return "![Error against cost, at steps from 16 ms to 0.5 ms](step_sizes.png)"
+    draw(panels, "Milliseconds for a simulated second", "Error, mm", path := Path(gettempdir(), "step_sizes.png"))
+    return f"The error against the cost, at steps from 16 ms to 0.5 ms, is drawn in {path}."
 
 
 def arithmetic(_: argparse.Namespace) -> str:
@@ -198,7 +194,6 @@ def scenes(_: argparse.Namespace) -> str:
 
 
 SECTIONS = (
-    robots,
     peers,
     worlds,
     step_sizes,

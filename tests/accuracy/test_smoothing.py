@@ -41,7 +41,7 @@ def misses(worlds, velocity):
 
 
 def learn(worlds):
-    """Normalised steps with momentum, from three shots that all miss. Gives each object's least distance from its goal."""
+    """Normalised steps with momentum, from three shots that all miss. Gives each object's least miss."""
     velocity = np.float32([[0.8, 0.5], [0.5, 0.35], [1.1, 0.7]])[:, None].repeat(len(worlds.bodies) // 2, 1)
     np.testing.assert_allclose(misses(worlds, velocity), 0.45**2, rtol=1e-6)
     slope, step = jax.jit(jax.grad(lambda v: misses(worlds, v).sum())), 0
