@@ -33,7 +33,7 @@ def with_jointwise(case: Case, qpos: jax.Array, qvel: jax.Array) -> tuple:
 
     warnings.simplefilter("ignore", jw.UnsupportedFeatureWarning)  # `adapt` makes up for those.
     with jax.ensure_compile_time_eval():
-        scene = jw.Scene.from_mujoco(compiled(case))
+        scene = jw.Scene.from_mujoco(compiled(case), soft_contacts=False)  # A `solref` there is for the peers.
         if case.adapt:
             case.adapt(scene)
     worlds, moving = scene.build().set_state(qpos, qvel), [body.name for body in scene.bodies if body.type == "dynamic"]

@@ -113,7 +113,7 @@ def measure(name: str) -> dict:
     (worlds, controls), compile_text = robots(name, WORLDS), _host.compile_text
 
     def compile_step(text: str, *others: object, **options: object) -> bytes:
-        return compile_text(instrumented(text) if "@_integrate" in text else text, *others, **options)
+        return compile_text(instrumented(text) if "@integrate" in text else text, *others, **options)
 
     with patch.object(_host, "compile_text", compile_step):
         jax.block_until_ready(driven(worlds, controls))

@@ -99,6 +99,10 @@ def raced(results: dict[str, dict], ratio: str = "Times the fastest MuJoCo", dig
     )
 
 
+def chosen_peers(arguments: argparse.Namespace) -> dict[str, str]:
+    return {engine: label for engine, label in PEERS.items() if engine in arguments.peers}
+
+
 def python_for(arguments: argparse.Namespace, engine: str) -> str:
     return arguments.brax_python if PEERS.get(engine, "").startswith("Brax") else sys.executable
 

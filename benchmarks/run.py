@@ -7,7 +7,7 @@ import sys
 import gpu_tables
 import outcome_tables
 import speed_tables
-from report import DOCS, accelerator, machine
+from report import DOCS, PEERS, accelerator, machine
 from workload import MODELS, SAVED, scene_of
 
 SECTIONS = {one.__name__: one for tables in (speed_tables, outcome_tables, gpu_tables) for one in tables.SECTIONS}
@@ -31,6 +31,7 @@ def main() -> None:
     parser.add_argument("--save-scenes", action="store_true", help="only save the robots, for a machine without mujoco")
     parser.add_argument("--brax-python", default=sys.executable, help="a Python whose MuJoCo suits Brax's pipelines")
     parser.add_argument("--runs", help="a folder in which `learning` keeps its runs, and goes on with those it finds")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="the JAX engines to race with")
     parser.add_argument("--every", type=int, default=1, help="`zoo` runs one in so many of the models that it loads")
     arguments = parser.parse_args()
     if arguments.save_scenes:

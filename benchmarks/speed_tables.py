@@ -5,7 +5,7 @@ import statistics
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
-from report import DOCS, PEERS, accelerator, beside, child, error_rows, peer, raced, spread, table
+from report import DOCS, accelerator, beside, child, chosen_peers, error_rows, peer, raced, spread, table
 from workload import CORES, MODELS, WORLDS, scene_of
 
 MILLION = 1_000_000
@@ -21,7 +21,7 @@ def peers(arguments: argparse.Namespace) -> str:
     for label in results[MODELS[0]]["rates"]:
         theirs = {model: {"rate": results[model]["rates"][label], "dt": steps[model]} for model in MODELS}
         rows += [[label, *(beside(ours[model], theirs[model]) for model in MODELS)]] * (label != "jointwise")
-    engines = {"xla": "jointwise, xla"} | ({"warp": "MuJoCo Warp"} if accelerator() else {}) | PEERS
+    engines = {"xla": "jointwise, xla"} | ({"warp": "MuJoCo Warp"} if accelerator() else {}) | chosen_peers(arguments)
     for engine, label in engines.items():
         rows.append([label, *(beside(ours[model], peer(arguments, "jax_peers.py", engine, model)) for model in MODELS)])
     rows.append(["**Times the fastest MuJoCo** (range over rounds)", *(spread(one, 1) for one in results.values())])
@@ -84,7 +84,7 @@ def gradients(arguments: argparse.Namespace) -> str:
         "1,000 steps: XLA's arrays, MB": f"{memory['array_bytes'] / 1e6:,.0f}",
         "1,000 steps: peak memory, MB": f"{memory['peak_bytes'] / 1e6:,.0f}",
     }
-    for engine, label in PEERS.items():
+    for engine, label in chosen_peers(arguments).items():
         theirs = peer(arguments, "jax_peers.py", engine, "ant", "gradient")
         rows[f"{label}: steps/s; times that jointwise is faster"] = beside(ours, theirs)
     return table(["", "Ant"], [list(row) for row in rows.items()])
@@ -98,7 +98,7 @@ def environments(arguments: argparse.Namespace) -> str:
     rows["Times the cost of its physics"] = spread(vector["cost"], 2)
     rows["jointwise in `envs.wrap`, steps/s"] = f"{brax['rates']['jointwise']:,.0f}"
     rows["Times the cost of its physics, in `envs.wrap`"] = spread(brax, 2)
-    for engine, label in PEERS.items():
+    for engine, label in chosen_peers(arguments).items():
         theirs = peer(arguments, "jax_peers.py", engine, "ant", "env")
         rows[f"{label}: steps/s; times that jointwise is faster"] = beside(brax["rates"]["jointwise"], theirs)
     return table(["", "Ant"], [list(row) for row in rows.items()])
