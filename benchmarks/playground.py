@@ -23,7 +23,15 @@ def at_hand() -> list[str]:
     from mujoco_playground import registry
     from mujoco_playground._src import mjx_env
 
-    return list(registry.ALL_ENVS if mjx_env.MENAGERIE_PATH.exists() else registry.dm_control_suite.ALL_ENVS)
+    def loads(name: str) -> bool:
+        try:
+            return bool(registry.load(name, config_overrides={"impl": "jointwise"}))
+        except (ValueError, OSError, KeyError):  # A mesh is missing, or it has no `impl` to set.
+            return False
+
+    # With no folder of robots at all, Playground would start to download one.
+    others = [*registry.locomotion.ALL_ENVS, *registry.manipulation.ALL_ENVS] * mjx_env.MENAGERIE_PATH.exists()
+    return [*registry.dm_control_suite.ALL_ENVS, *filter(loads, others)]
 
 
 def run(name: str, impl: str, count: int) -> tuple[np.ndarray, float]:
