@@ -21,6 +21,7 @@ from ._implicit import with_implicit_derivative
 _LEVEL = 2e-3  # rad. A cap that is tilted less has no lowest point, and keeps its points where they are on it.
 _AROUND = np.array([[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0], [0.0, -1.0]])
 _ROUNDS, _BISECTIONS, _REFINEMENTS, _PROJECTIONS = 3, 14, 6, 8
+_PARALLEL = 0.99999  # A cosine.
 _TOLERANCE = 1e-3  # Of the cylinder's smaller size. Near-ties go to a cap or a face, so choices are stable.
 
 
@@ -84,7 +85,7 @@ def cylinder_on_solid(a: Solid, b: Solid, report: Report, reach: Array, b_is_box
     def refine(_: Array, search: tuple[Array, ...]) -> tuple[Array, ...]:
         """Move the solids a little apart along the normal. Their nearest points then show a better one."""
         gap, normal, on_b = search
-        apart = a._replace(center=a.center + lax.stop_gradient(normal * (small / 2 - gap)))
+        apart = a._replace(center=a.center + normal * (small / 2 - gap))
         on_b = each(_PROJECTIONS, lambda _, point: _nearest(b, _nearest(apart, point, False), b_is_box), on_b)
         return *better((gap, normal), direction(_nearest(apart, on_b, False) - on_b, normal)[0]), on_b
 
@@ -97,7 +98,9 @@ def cylinder_on_solid(a: Solid, b: Solid, report: Report, reach: Array, b_is_box
         normal = jnp.where(gap > flat[0] + tolerance, normal, flat[1])
         faces = jnp.concatenate([a.axes[2:], b.axes if b_is_box else b.axes[2:]])
         is_curved = (gap > flat[0] + tolerance) | (jnp.abs(matvec(faces, normal)).max() < 1 - 1e-6)
-        gap, normal = when(is_curved, lambda found: with_implicit_derivative(span, *found), (gap, normal))
+        # Along two edges that are nearly parallel, the search's own derivative has no bound.
+        is_parallel = is_curved & (jnp.abs(matvec(faces[1:], a.axes[2])).max() > _PARALLEL)
+        gap, normal = when(is_parallel, lambda found: with_implicit_derivative(span, *found), (gap, normal))
         when(gap < reach, lambda: _report_overlap(a, b, b_is_box, is_curved, normal, gap, on_b, report))
 
     axes = range(9) if b_is_box else (0, 3, 4, 7, 8)

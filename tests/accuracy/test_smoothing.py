@@ -41,8 +41,9 @@ def misses(worlds, velocity):
 
 
 def learn(worlds):
-    """Normalised steps with momentum, from three shots that all miss. Gives each object's least miss."""
-    velocity = np.float32([[0.8, 0.5], [0.5, 0.35], [1.1, 0.7]])[:, None].repeat(len(worlds.bodies) // 2, 1)
+    """Normalised steps with momentum, from eight shots that all miss. Gives each object's least miss."""
+    # A slow shot can stay on a box's corner, which is a true local minimum.
+    velocity = np.float32(np.outer(np.linspace(0.8, 1.8, 8), (1, 0.65)))[:, None].repeat(len(worlds.bodies) // 2, 1)
     np.testing.assert_allclose(misses(worlds, velocity), 0.45**2, rtol=1e-6)
     slope, step = jax.jit(jax.grad(lambda v: misses(worlds, v).sum())), 0
     for i in range(120):
@@ -53,13 +54,13 @@ def learn(worlds):
 
 
 def test_a_pusher_that_misses_learns_only_with_smoothing():
-    assert learn(pushers(0, [SHAPES[0:3:2]], 3)) == pytest.approx(0.45)
-    assert learn(pushers(0.3, [SHAPES[0:3:2]], 3)) < 0.03
+    assert learn(pushers(0, [SHAPES[0:3:2]], 8)) == pytest.approx(0.45)
+    assert learn(pushers(0.3, [SHAPES[0:3:2]], 8)) < 0.03
 
 
 @pytest.mark.slow
 def test_the_same_holds_for_every_pair_of_convex_shapes():
-    assert learn(pushers(0.3, list(itertools.combinations_with_replacement(SHAPES, 2)), 3)).max() < 0.06
+    assert learn(pushers(0.3, list(itertools.combinations_with_replacement(SHAPES, 2)), 8)).max() < 0.06
 
 
 def test_the_motion_is_the_same_to_the_bit_also_under_a_derivative():
