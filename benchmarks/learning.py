@@ -2,9 +2,7 @@
 
 import json
 import sys
-import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -25,45 +23,16 @@ def mean_return(env: gymnasium.vector.VectorEnv, policy: Callable) -> float:
     return float(total.mean())
 
 
-def by_apg(name: str) -> list[dict]:
-    from brax.training.agents.apg import networks
-    from brax.training.agents.apg import train as apg
-
-    env, curve, began, updates, points, worlds = envs.make(name), [], time.perf_counter(), 1000, 10, 64
-
-    def record(point: int, metrics: dict) -> None:
-        returns = {"return": float(metrics["eval/episode_reward"]), "spread": float(metrics["eval/episode_reward_std"])}
-        steps = point * updates // points * worlds * env.episode_length
-        curve.append({"steps": steps, "seconds": time.perf_counter() - began} | returns)
-
-    apg.train(
-        env,
-        episode_length=env.episode_length,
-        horizon_length=env.episode_length,
-        policy_updates=updates,
-        num_envs=worlds,
-        num_evals=points + 1,
-        learning_rate=3e-3,
-        normalize_observations=True,
-        deterministic_eval=True,
-        wrap_env_fn=envs.wrap,
-        network_factory=partial(networks.make_apg_networks, hidden_layer_sizes=(64, 64)),
-        progress_fn=record,
-    )
-    return curve
-
-
 def measure(name: str, folder: str, algorithm: str | None = None, seed: str = "0") -> dict:
     if algorithm:
         return train.run(name, Path(folder, name), "auto", None, algorithm=algorithm, seed=int(seed))
     ours, run = envs.to_gymnasium(name, EPISODES), Path(folder, name)
     ours.action_space.seed(0)
     result = {"random": mean_return(ours, lambda _: ours.action_space.sample())}
-    if name in ("rough_terrain", "go1", "catch"):
+    if name in ("go1", "catch"):
         result["still"] = mean_return(ours, lambda _: np.zeros(ours.action_space.shape, np.float32))
-    if name == "reacher":
-        curve = by_apg(name)
-        return result | {"trainer": "APG", "curve": curve, "trained": curve[-1]["return"]}
+    if name == "catch":
+        result["state"] = envs.train(envs.Catch(pixels=False), run.with_name("state"), name=name)["curve"][-1]["return"]
     curve, policy = train.run(name, run, "auto", None)["curve"], envs.load_policy(run)
     result |= {"trainer": "PPO", "curve": curve, "trained": mean_return(ours, policy)}
     if (original := f"{type(ours.task).__name__}-v5") in gymnasium.registry:

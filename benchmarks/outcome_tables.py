@@ -2,20 +2,21 @@
 
 import argparse
 import math
+import os
 import re
 import statistics
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from queue import SimpleQueue
 from tempfile import TemporaryDirectory
 
 from cases import CASES
 from report import DOCS, PEERS, accelerator, child, python_for, table
 from workload import CORES
 
-LEARNED = {"inverted_pendulum": 950, "ant": 3000} | dict.fromkeys(
-    ("reacher", "pick_and_place", "carry", "platforms", "knock_down", "rough_terrain", "go1", "catch")
-)
+LEARNED = {"ant": 3000, "inverted_pendulum": 950} | dict.fromkeys(("go1", "pick_and_place", "catch", "carry"))
 CASE_SECONDS = 90
 
 
@@ -52,24 +53,44 @@ def accuracy(arguments: argparse.Namespace) -> str:
     return table(["Error", *engines.values()], rows)
 
 
+def _trained(arguments: argparse.Namespace, jobs: list[tuple]) -> list[dict]:
+    """Each job is a task, and perhaps an algorithm and a seed. On a CPU, each runs on a core of its own."""
+    free: SimpleQueue[int] = SimpleQueue()
+    for core in [-1] if accelerator() else os.sched_getaffinity(0):
+        free.put(core)
+
+    def train(job: tuple) -> dict:
+        if (core := free.get()) >= 0:
+            os.sched_setaffinity(0, {core})  # Of this thread, from which its child takes it.
+        try:
+            own = Path(arguments.runs or folder, "".join(map(str, job[1:])))
+            return child("learning.py", job[0], own, *job[1:], seconds=3600)
+        finally:
+            free.put(core)
+
+    with TemporaryDirectory() as folder, ThreadPoolExecutor(free.qsize()) as pool:
+        return list(pool.map(train, jobs))
+
+
 def learning(arguments: argparse.Namespace) -> str:
     from learning import draw
 
-    with TemporaryDirectory() as folder:
-        results = {name: child("learning.py", name, arguments.runs or folder, seconds=3600) for name in LEARNED}
+    results = dict(zip(arguments.tasks, _trained(arguments, [(name,) for name in arguments.tasks]), strict=True))
     if arguments.write:
         draw(results, DOCS / "learning.png")
 
     def row(name: str, result: dict) -> list[str]:
-        last, bar = result["curve"][-1], LEARNED[name]
+        last, bar = result["curve"][-1], LEARNED.get(name)
         passed = [
             f"{bar:,} after {point['seconds']:.0f} s" for point in result["curve"] if bar and point["return"] > bar
         ]
-        returns = (f"{result[key]:,.1f}" if key in result else "" for key in ("random", "still", "trained", "mujoco"))
+        returns = (
+            f"{result[key]:,.1f}" if key in result else "" for key in ("random", "still", "trained", "state", "mujoco")
+        )
         spent = f"{last['steps'] / 1e6:.1f}", f"{last['seconds']:.0f}"
         return [f"`{name}`", result["trainer"], *spent, *returns, *(passed[:1] or [""])]
 
-    policies = "Random policy", "Standing still", "Trained", "In MuJoCo"
+    policies = "Random policy", "Standing still", "Trained", "From the state", "In MuJoCo"
     header = ["Task", "Trainer", "Million steps", "Seconds", *policies, "Passes"]
     return table(header, [row(*one) for one in results.items()])
 
@@ -121,15 +142,15 @@ def zoo_table(results: dict[str, dict]) -> str:
 def first_order(arguments: argparse.Namespace) -> str:
     from learning import draw_algorithms
 
-    with TemporaryDirectory() as folder:
-        runs = {
-            (name, algorithm): [
-                child("learning.py", name, f"{arguments.runs or folder}/{algorithm}{seed}", algorithm, seed)
-                for seed in range(3)
-            ]
-            for name in ("ant", "hopper")
-            for algorithm in ("ppo", "shac")
-        }
+    jobs = [
+        (name, algorithm, seed)
+        for name in ("ant", "hopper")
+        for algorithm in ("ppo", "shac")
+        for seed in range(arguments.seeds)
+    ]
+    runs: dict[tuple[str, str], list[dict]] = {}
+    for job, run in zip(jobs, _trained(arguments, jobs), strict=True):
+        runs.setdefault(job[:2], []).append(run)
     if arguments.write:
         draw_algorithms(runs, DOCS / "algorithms.png")
 

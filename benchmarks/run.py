@@ -32,6 +32,8 @@ def main() -> None:
     parser.add_argument("--brax-python", default=sys.executable, help="a Python whose MuJoCo suits Brax's pipelines")
     parser.add_argument("--runs", help="a folder in which `learning` keeps its runs, and goes on with those it finds")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="the JAX engines to race with")
+    parser.add_argument("--seeds", type=int, default=3, help="of each run of `first_order`")
+    parser.add_argument("--tasks", nargs="+", default=list(outcome_tables.LEARNED), help="those that `learning` trains")
     parser.add_argument("--every", type=int, default=1, help="`zoo` runs one in so many of the models that it loads")
     arguments = parser.parse_args()
     if arguments.save_scenes:

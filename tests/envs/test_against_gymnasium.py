@@ -35,7 +35,7 @@ def test_observations_rewards_ends_and_starts_are_gymnasiums(name):
     @jax.vmap
     def score(earlier, qpos, qvel, action):
         before, after = (episodes.start.set_state(place, qvel) for place in (earlier, qpos))
-        return task.observe(after), *episodes._score(before, action, after), task.terminated(after)
+        return task.observe(after), *episodes._score(before, action, after, None), task.terminated(after)
 
     def jump(i, action, _):
         theirs.set_state(qpos[i], qvel[i])
