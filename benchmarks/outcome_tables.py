@@ -16,7 +16,9 @@ from cases import CASES
 from report import DOCS, PEERS, accelerator, child, python_for, table
 from workload import CORES
 
-LEARNED = {"ant": 3000, "inverted_pendulum": 950} | dict.fromkeys(("go1", "pick_and_place", "catch", "carry"))
+LEARNED = {"ant": 3000, "inverted_pendulum": 950} | dict.fromkeys(
+    ("go1", "catch", "pick_and_place", "carry", "platforms", "knock_down", "rough_terrain", "yam")
+)
 CASE_SECONDS = 90
 
 
