@@ -67,6 +67,8 @@ def instrumented(text: str) -> str:
         in_entry = "@group(" in line if line.startswith("define") else in_entry
         if re.search(r"= f(add|sub|mul|div)[a-z ]* <|= call .*@llvm\.sqrt\.v", line):
             operations += 1
+        elif re.search(r"= call .*@llvm\.fm(a|uladd)\.v", line):
+            operations += 2
         elif re.match(r" +(br|ret) ", line) and operations:
             lines.append(f"{(counter := f'%counter{len(lines)}')} = load volatile ptr, {CURRENT}")
             add("ptr " + counter, operations)
