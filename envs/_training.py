@@ -32,7 +32,9 @@ DEFAULTS = {
     "inverted_double_pendulum": Settings(3_000_000, 256, reward_scaling=0.1),
     "reacher": Settings(2_000_000, 256, discounting=0.95),
     "swimmer": Settings(discounting=0.999, reward_scaling=0.1),
-    **dict.fromkeys(("hopper", "walker2d"), replace(_WALKING, discounting=0.995)),
+    # With less entropy and fewer updates, it settles for diving forwards.
+    "hopper": replace(_WALKING, steps=5_000_000, worlds=256, discounting=0.99, entropy_cost=0.01),
+    "walker2d": replace(_WALKING, discounting=0.995),
     **dict.fromkeys(("half_cheetah", "humanoid"), _WALKING),
     "ant": replace(_WALKING, steps=4_000_000),
     "rough_terrain": replace(_WALKING, steps=4_000_000, discounting=0.97, reward_scaling=1),
