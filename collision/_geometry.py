@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jointwise.spatial import norm, vecmat
+from jointwise.spatial import matmul, matvec, norm, vecmat
 
 PLANE, SPHERE, CAPSULE, BOX, MESH, CYLINDER, HULL, HEIGHTFIELD, ELLIPSOID = SHAPE_KINDS = range(9)
 GROUNDS = (PLANE, MESH, HEIGHTFIELD)  # They are never dynamic, so no two of them collide.
@@ -55,6 +55,15 @@ def half_extents(kind: Array, axes: Array, size: Array) -> Array:
     radius = size[0] * jnp.where(kind == CYLINDER, norm(spans[:2].T), 1)
     is_round = (kind == SPHERE) | (kind == CAPSULE) | (kind == CYLINDER)
     return jnp.where(is_round, radius + size[1] * spans[2], vecmat(size, spans))
+
+
+@jax.jit
+def gap_of_bounds(kind: Array, a: Solid, b: Solid) -> Array:
+    """At most the gap between a convex shape of this kind and a hull: the widest along the axes of either."""
+    offset, turned = b.center - a.center, matmul(a.axes, b.axes.T)
+    along_a = half_extents(kind, jnp.eye(3, dtype=offset.dtype), a.size) + matvec(jnp.abs(turned), b.size)
+    along_b = half_extents(kind, turned, a.size) + b.size
+    return jnp.maximum(jnp.abs(matvec(a.axes, offset)) - along_a, jnp.abs(matvec(b.axes, offset)) - along_b).max()
 
 
 def on_resized(kind: Any, point: Array, size: Array) -> Array:

@@ -15,7 +15,7 @@ from ._advancement import Advancement
 from ._boxes import box_on_box, box_on_plane
 from ._convex import Convex, ShapeAssets
 from ._cylinders import cylinder_on_plane, cylinder_on_solid
-from ._geometry import PlacedShape, Point, Report, Solid, half_extents
+from ._geometry import PlacedShape, Point, Report, Solid, gap_of_bounds, half_extents
 from ._hulls import convex_on_hull, hull_on_plane
 from ._manifold import Manifolds
 from ._mesh_data import MeshTables
@@ -155,7 +155,12 @@ class Search:
                 row, self._shapes[pair.shape_a], self._shapes[pair.shape_b], edged, find, partial(report, pair)
             )
 
+        def bounds_meet(_: Array) -> Array:
+            solids = (Solid(*self._shapes[s][:3]) for s in (pair.shape_a, pair.shape_b))
+            return gap_of_bounds(self._assets.kind[pair.shape_a], *solids) < reach
+
         manifolds, advancement = scratch
+        near = when(group[1] == HULL_RANK and near, bounds_meet, near)
         when(near, lambda: when(self._allowed(pair), narrow))
 
     def _by_mesh_data(self, rank: int, pair: Pair, a: Solid, b: Solid, reach: Array, report: Report) -> None:
