@@ -157,8 +157,8 @@ class Joints:
     def dofs_in_turn(self, j: Array, body: Callable, carry: Any = None, reverse: bool = False) -> Any:
         return self._traversal.dofs_in_turn(self._all_rules, j, body, carry, reverse)
 
-    def target_along(self, j: Array, k: Array) -> Array:
-        return dot(axis_of(self.geometry.slides[j], self.geometry.duals[j], k), self.target[j])
+    def is_tree_dof(self, j: Array, k: Array) -> Array:
+        return self.in_tree[j] & self.dof_rules.free[j, k]
 
     def measure(self, j: Array) -> None:
         """Find a joint's geometry, coordinates, springs and limits. `in_tree` must be known."""

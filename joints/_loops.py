@@ -2,7 +2,7 @@
 
 Unit impulses through the trees give the rows' mutual response, a Schur complement, which is solved directly. A
 redundant row carries no load. The motors and pressed limits of the trees that a loop touches join in, since alone they
-would see an open chain.
+would see an open chain. A tendon that has only its limits or its friction closes no loop, just as a contact does not.
 """
 
 from collections.abc import Callable
@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.fuse import Table, each, routine, when
-from jointwise.spatial import dot, ratio, shift_wrench
+from jointwise.fuse import Table, each, repeat, routine, when
+from jointwise.spatial import dot, joined, ratio, shift_wrench
 
 from ._bounds import SETTLED_SPEED
 from ._joints import axis_of
@@ -35,11 +35,11 @@ _DEGENERATE = 1e-7  # A row that its bodies answer this much less than other dir
 class _Row(NamedTuple):
     joint: Array  # Or the tendon,
     axis: Array  # if this is `_OF_TENDON`.
-    body_a: Array
-    body_b: Array
-    on_a: Array  # The wrench of a unit impulse.
+    on_a: Array  # The wrench of a unit impulse, on the joint's body A.
     on_b: Array
+    in_tree: Array  # It is a degree of freedom of a tree, which takes its impulses and knows its velocity.
     bounded: Array
+    one_sided: Array  # Its only bounds are limits.
     exact: Array  # An equality: a locked axis, or a soft one.
     compliance: Array
     explicit: Array  # A soft row's impulse if its velocity did not change.
@@ -59,7 +59,7 @@ class Loops:
         index, six, real, flag = Table.field(dtype=int), Table.field(6), Table.field(), Table.field(dtype=bool)
         self.count, self.overflow = Table.zeros((), index), Table.zeros((), flag)
         usual = np.arange(capacity) < trees.forest.usual_loop_rows
-        self._rows = Table.empty(capacity, _Row(index, index, index, index, six, six, flag, flag, *[real] * 7), usual)
+        self._rows = Table.empty(capacity, _Row(index, index, six, six, *[flag] * 4, *[real] * 7), usual)
         self._schur = schur = SchurComplement(capacity, self.count, usual)
         self._matrix, self._each_row, self._each_in_turn = schur.matrix, schur.each_row, schur.each_in_turn
         self._regularization = Table.empty(
@@ -68,6 +68,8 @@ class Loops:
         self.mass = Table.zeros(len(trees.forest.root), Table.field(2))  # And inertia, that each tree's loops move.
         self.touched = Table.zeros(len(trees.forest.root), flag)  # For the root of each tree: whether it has a loop.
         self._measured, self._answer, self._added = (Table.empty(capacity, real, usual) for _ in range(3))
+        self._below = Table.zeros(len(trees.forest.root), flag)  # For each body: whether a row is on it or below it.
+        self._passes = trees.passes(self._below.__getitem__)
         self._apply, self._measure = routine(self._apply_row), routine(self._measure_rows)
 
     def if_any(self, body: Callable[[], None]) -> None:
@@ -77,24 +79,22 @@ class Loops:
         """Gather the rows and factor their matrix. The trees must hold no impulse and no bias yet."""
         joints, trees, tendons = self.joints, self.trees, self.tendons
         in_tree, root = joints and joints.in_tree, Table.constant(trees.forest.root)
-        looped = self.touched
+        looped = Table.zeros(len(root), Table.field(dtype=bool))
 
-        def mark_trees(j: Array, *_: Array) -> None:
+        def mark_ends(closes: Any, j: Array, *_: Array) -> None:
             for body in joints.ends[j]:
-                mark_tree(body)
+                mark(closes, body)
 
-        def mark_tree(body: Array, *_: Array) -> None:
-            looped.add(root[body], trees.frames.movable[body])
-
-        def needs_rows(t: Array) -> Array:
-            assert tendons
-            return tendons.active[t] & (tendons.bounded[t] | jnp.logical_not(tendons.is_explicit(t)))
+        def mark(closes: Any, body: Array, *_: Array) -> None:
+            movable = trees.frames.movable[body]
+            Table.join(self.touched, looped).add(root[body], (movable, movable & closes))
+            self._below.add(body, True)
 
         def gather_tendon(t: Array) -> None:
             assert tendons
-            tendons.each_term(t, mark_trees)
-            tendons.each_wrench(t, mark_tree)
-            wanted = jnp.logical_not(tendons.is_explicit(t)), tendons.bounded[t]
+            wanted = ~tendons.is_explicit(t), tendons.bounded[t]
+            tendons.each_term(t, partial(mark_ends, wanted[0]))
+            tendons.each_wrench(t, partial(mark, wanted[0]))
             each(2, lambda n: when(jnp.where(n == 0, *wanted), lambda: add_tendon_row(t, n == 1)), parallel=True)
 
         def add_tendon_row(t: Array, bounded: Array) -> None:
@@ -107,16 +107,18 @@ class Loops:
                 helps = jnp.where(kind == _MOTORS, rule.driven, rule.bounded & ~rule.driven & joints.near_limit(j, k))
 
                 def add_row() -> None:
+                    mark_ends(False, j)
                     self._add_row(kind == _LOOPS, lambda i: self._set_row(i, j, k, bounded))
 
                 when(jnp.where(kind == _LOOPS, jnp.where(bounded, rule.bounded, acts), bounded & helps), add_row)
 
             def gather_joint() -> None:
-                mark_trees(j)
+                when(kind == _LOOPS, lambda: mark_ends(True, j))
                 each(12, lambda i: gather_axis(i // 2, i % 2 == 1), parallel=True)
 
             a, b = joints.ends[j]
-            wanted = jnp.where(kind == _LOOPS, ~in_tree[j], in_tree[j] & (looped[root[a]] | looped[root[b]]))
+            joins_in = in_tree[j] & (looped[root[a]] | looped[root[b]]) & joints.dof_rules.bounded[j].any()
+            wanted = jnp.where(kind == _LOOPS, ~in_tree[j], joins_in)
             when(joints.active[j] & wanted, gather_joint)
 
         def regularize(j: Array) -> None:
@@ -141,10 +143,12 @@ class Loops:
 
         def factor() -> None:
             if tendons:
-                each(len(tendons.active), lambda t: when(needs_rows(t), lambda: gather_tendon(t)), parallel=True)
+                tendons.each_with_rows(gather_tendon)
             if joints:
                 joints.each_active(lambda j: when(~in_tree[j], lambda: regularize(j)))
                 each(_LIMITS + 1, lambda kind: each(joints.count, lambda j: gather(kind, j), parallel=True))
+            trees.upwards(lambda b: self._below.add(trees.parent[b], self._below[b]))
+            trees.clear()
             self._each_in_turn(self._respond)
             trees.clear()
             self._schur.eliminate(self._rows)
@@ -154,21 +158,20 @@ class Loops:
         if joints:
             joints.each_active(lambda j: needed.add((), ~in_tree[j]))
         if tendons:
-            each(len(tendons.active), lambda t: needed.add((), needs_rows(t)), parallel=True)
+            tendons.each_with_rows(lambda _: needed.add((), True))
         when(needed[()], factor, rare=True)
 
     def solve(self, phase: Array, unsettled: Table) -> None:
-        """Close the loops, given twists that are up to date. Any error met counts as `unsettled`."""
+        """Close the loops, and leave no impulse that has not gone inward. Any error met counts as `unsettled`."""
         rows, joints, tendons = self._rows, self.joints, self.tendons
 
         def start(i: Array) -> None:
             self._answer[i], self._added[i] = 0, 0
-            self._measured.add(i, -self._target(i), alone=True)
             if tendons:
                 locked = (rows.axis[i] == _OF_TENDON) & tendons.locked[rows.joint[i]]
                 when(locked, lambda: self._measured.add(i, tendons.excess_velocity(rows.joint[i], phase), alone=True))
 
-        def visit(stage: Array, i: Array) -> None:
+        def visit(stage: Array, i: Array, busy: Array) -> Array:
             row = rows[i]
 
             def close(_: Array) -> Array:
@@ -192,41 +195,49 @@ class Loops:
             movable = row.bounded & (self._matrix[i, i] > row.least_pivot)
             amount = when((stage == 0) & row.exact, close, jnp.zeros_like(row.explicit))
             amount = when((stage > 0) & movable, bound, amount)
-            when(
-                jnp.where(stage == 0, row.exact, movable),
-                lambda: self._each_row(
-                    lambda other: self._answer.add(other, self._matrix[other, i] * amount, alone=True)
-                ),
-            )
+            acts = jnp.where(stage == 0, row.exact, movable & ~(is_slack(i) & (amount == 0)))
+            when(acts, lambda: self._each_row(lambda j: self._answer.add(j, self._matrix[i, j] * amount, alone=True)))
+            return busy | acts
+
+        def is_slack(i: Array) -> Array:
+            """A limit that is not pressed. Any other row may have a derivative where it has no impulse."""
+            return rows.one_sided[i] & (rows.impulse[i] + self._added[i] == 0)
 
         def finish(i: Array) -> None:
             added = jnp.where(rows.exact[i], self._answer[i], self._added[i])
+            when(~(is_slack(i) & (added == 0)), lambda: self._apply(i, added))
             rows.impulse.add(i, added, alone=True)
-            self._apply(i, added)
 
-        self._measure()
+        self._passes.outward()
+        self._measure(np.True_)
         self._each_row(start)
-        each(1 + _BOUNDED_PASSES, lambda stage: self._each_in_turn(lambda i: visit(stage, i)))
+        repeat(1 + _BOUNDED_PASSES, lambda stage: self._each_in_turn(partial(visit, stage), np.False_) | (stage == 0))
         self._each_row(finish)
+        self._passes.inward()
 
     def add_loads(self) -> None:
+        """A tree has counted the impulses on its own degrees of freedom already."""
+        joints = self.joints
+
         def add_load(i: Array) -> None:
             row = self._rows[i]
-            impulse, change = row.impulse - row.counted, self._measured[i] - self._target(i)
+            impulse = row.impulse - row.counted
 
             def of_joint() -> None:
-                self.joints.load.add(row.joint, row.on_a * impulse)
-                self.joints.dofs.change[row.joint, row.axis] = change
+                when(~row.in_tree, lambda: joints.load.add(row.joint, row.on_a * impulse))
+                joints.dofs.change[row.joint, row.axis] = self._measured[i]
+
+            def of_term(j: Array, k: Array, slope: Array) -> None:
+                when(~joints.is_tree_dof(j, k), lambda: joints.load.add(j, self._unit(j, k)[0] * slope * impulse))
 
             def of_tendon(tendons: Tendons) -> None:
-                tendons.each_term(row.joint, lambda j, k, s: self.joints.load.add(j, self._unit(j, k)[0] * s * impulse))
+                tendons.each_term(row.joint, of_term)
                 tendons.load.add(row.joint, impulse)
-                tendons.dofs.change[row.joint] = change
 
             self._by_kind(row, of_joint, of_tendon)
             self._rows.counted[i] = row.impulse
 
-        self._measure()
+        self._measure(np.True_)
         self._each_row(add_load)
 
     def _by_kind(self, row: _Row, of_joint: Callable, of_tendon: Callable, carry: Any = None) -> Any:
@@ -235,15 +246,6 @@ class Loops:
             return when(True, of_joint, carry)
         carry = when(bool(self.joints) and row.axis != _OF_TENDON, of_joint, carry)
         return when(row.axis == _OF_TENDON, partial(of_tendon, self.tendons), carry)
-
-    def _target(self, i: Array) -> Array:
-        row, target = self._rows[i], self.joints and self.joints.target_along
-        return self._by_kind(
-            row,
-            lambda _: target(row.joint, row.axis),
-            lambda own, zero: own.each_term(row.joint, lambda j, k, slope, so_far: so_far + slope * target(j, k), zero),
-            jnp.zeros_like(row.explicit),
-        )
 
     def _unit(self, j: Array, k: Array) -> tuple[Array, Array]:
         """The wrenches on A and on B of a unit impulse on one of a joint's axes."""
@@ -262,7 +264,8 @@ class Loops:
         explicit = jnp.where(soft, dof.impulse - dof.spring * dof.velocity, 0)
         impulse = jnp.where(bounded, self.tendons.bound_impulse[t], explicit)
         exact, compliance = ~bounded & (~soft | (dof.diagonal > 0)), jnp.where(soft, ratio(1, dof.diagonal), 0)
-        self._rows[i] = _Row(t, _OF_TENDON, 0, 0, 0, 0, bounded, exact, compliance, explicit, impulse, 0, 0, 0, 0)  # type: ignore[arg-type]
+        kind = False, bounded, bounded & (self.tendons.table.friction_loss[t] == 0), exact
+        self._rows[i] = _Row(t, _OF_TENDON, 0, 0, *kind, compliance, explicit, impulse, 0, 0, 0, 0)  # type: ignore[arg-type]
 
     def _set_row(self, i: Array, j: Array, k: Array, bounded: Array) -> None:
         joints, response = self.joints, self.trees.response
@@ -275,15 +278,16 @@ class Loops:
         root = Table.constant(self.trees.forest.root)
         moved = self.mass[root[a]] + self.mass[root[b]]
         mass = jnp.where(k < 3, moved[0], moved[1])
-        safe = jnp.where(bounded & ~joints.dof_rules.driven[j, k], ratio(_MOST_LEVERAGE**-2, mass), safe)
+        one_sided = bounded & ~joints.dof_rules.driven[j, k]
+        safe = jnp.where(one_sided, ratio(_MOST_LEVERAGE**-2, mass), safe)
         self._rows[i] = _Row(
             joint=j,
             axis=k,
-            body_a=a,
-            body_b=b,
             on_a=on_a,
             on_b=on_b,
+            in_tree=joints.is_tree_dof(j, k),
             bounded=bounded,
+            one_sided=one_sided,
             exact=~bounded & (~soft | (dof.diagonal > 0)),
             compliance=jnp.where(soft, ratio(1, dof.diagonal), yielding),
             explicit=explicit,
@@ -296,50 +300,76 @@ class Loops:
         joints.dofs.iterated[j, k] = False
 
     def _apply_row(self, i: Array, impulse: Array) -> None:
-        def apply(bodies: Any, wrenches: Any, amount: Array) -> None:
-            for body, wrench in zip(bodies, wrenches, strict=True):
-                self.trees.apply_impulse(body, wrench * amount)
+        def on_axis(amount: Array, j: Array, k: Array, in_tree: Array, wrenches: Callable) -> None:
+            def on_bodies() -> None:
+                for body, wrench in zip(self.joints.ends[j], wrenches(), strict=True):
+                    self.trees.apply_impulse(body, wrench * amount)
 
-        def pull(j: Array, k: Array, slope: Array) -> None:
-            apply(self.joints.ends[j], self._unit(j, k), slope * impulse)
+            when(in_tree, lambda: self.trees.apply_to_dof(j, k, amount))
+            when(~in_tree, on_bodies)
 
         def of_tendon(tendons: Tendons) -> None:
-            tendons.each_term(row.joint, pull)
-            tendons.each_wrench(row.joint, lambda body, wrench: apply([body], [wrench], impulse))
+            tendons.each_term(row.joint, lambda j, k, s: on_axis(s * impulse, *self._axis_of_term(j, k)))
+            tendons.each_wrench(row.joint, lambda body, wrench: self.trees.apply_impulse(body, wrench * impulse))
 
         row = self._rows[i]
-        self._by_kind(row, lambda: apply((row.body_a, row.body_b), (row.on_a, row.on_b), impulse), of_tendon)
+        self._by_kind(row, lambda: on_axis(impulse, *self._axis_of_row(i)), of_tendon)
 
-    def _measure_rows(self) -> None:
-        def along(bodies: Any, wrenches: Any) -> Array:
-            return dot(wrenches[0], self.trees.change[bodies[0]]) + dot(wrenches[1], self.trees.change[bodies[1]])
+    def _axis_of_row(self, i: Array) -> tuple[Array, Array, Array, Callable]:
+        """A joint, its axis, whether a tree has that, and a way to get its wrenches if not."""
+        rows = self._rows
+        return rows.joint[i], rows.axis[i], rows.in_tree[i], lambda: (rows.on_a[i], rows.on_b[i])
+
+    def _axis_of_term(self, j: Array, k: Array) -> tuple[Array, Array, Array, Callable]:
+        return j, k, self.joints.is_tree_dof(j, k), partial(self._unit, j, k)
+
+    def _measure_rows(self, from_targets: Array) -> None:
+        """Each row's change of velocity. The trees count theirs from their bias twists in any case."""
+        joints, change = self.joints, self.trees.change
+
+        def along(j: Array, k: Array, in_tree: Array, wrenches: Callable) -> Array:
+            def of_bodies(zero: Array) -> Array:
+                (a, b), (on_a, on_b) = joints.ends[j], wrenches()
+                unit = joined(on_a[:3], jnp.where(k < 3, 0, on_a[3:]))  # At the anchor.
+                target = when(from_targets, lambda _: dot(unit, joints.target[j]), zero)
+                return dot(on_a, change[a]) + dot(on_b, change[b]) - target
+
+            return when(
+                ~in_tree, of_bodies, when(in_tree, lambda _: joints.dofs.change[j, k], jnp.zeros_like(joints.h))
+            )
 
         def add_term(j: Array, k: Array, slope: Array, so_far: Array) -> Array:
-            return so_far + slope * along(self.joints.ends[j], self._unit(j, k))
+            return so_far + slope * along(*self._axis_of_term(j, k))
 
         def add_wrench(body: Array, wrench: Array, so_far: Array) -> Array:
-            return so_far + dot(wrench, self.trees.change[body])
+            return so_far + dot(wrench, change[body])
+
+        def measure_tendon(tendons: Tendons, t: Array) -> None:
+            of_terms = tendons.each_term(t, add_term, jnp.zeros_like(tendons.h))
+            tendons.dofs.change[t] = tendons.each_wrench(t, add_wrench, of_terms)
 
         def measure(i: Array) -> None:
             row = self._rows[i]
             self._measured[i] = self._by_kind(
                 row,
-                lambda _: along((row.body_a, row.body_b), (row.on_a, row.on_b)),
-                lambda own, zero: own.each_wrench(row.joint, add_wrench, own.each_term(row.joint, add_term, zero)),
+                lambda _: along(*self._axis_of_row(i)),
+                lambda own, _: own.dofs.change[row.joint],
                 jnp.zeros_like(row.explicit),
             )
 
+        if self.tendons:  # By tendon and not by row, so that all worlds read the same joints.
+            self.tendons.each_with_rows(partial(measure_tendon, self.tendons))
         self._each_row(measure)
 
     def _respond(self, i: Array) -> None:
         def keep(other: Array) -> None:
-            self._matrix[other, i] = self._measured[other]
+            self._matrix[i, other] = self._measured[other]
 
-        self.trees.clear()
         self._apply(i, 1.0)
-        self.trees.inward_pass()
-        self.trees.outward_pass()
-        self._measure()
+        self._passes.inward()
+        self._passes.outward()
+        self._passes.forget()
+        self._measure(np.False_)
         self._each_row(keep)
         rows, own = self._rows, self._measured[i]
         # With its rounding error added, the matrix stays positive definite, so the sweeps cannot diverge.

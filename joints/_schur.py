@@ -2,10 +2,13 @@
 
 Equality rows are exchanged one by one, as in Gauss-Jordan elimination, so that their columns give the impulses for a
 wanted change of velocity. What is left for the other rows is their response with every equality met.
+
+It is stored by columns, since the sweeps add whole ones: `matrix[i, j]` is the answer of row j to an impulse on row i.
 """
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -25,8 +28,8 @@ class SchurComplement:
     def each_row(self, body: Callable[[Array], None]) -> None:
         each(self._capacity, body, limit=self._count[()], parallel=True)
 
-    def each_in_turn(self, body: Callable[[Array], None]) -> None:
-        each(self._capacity, body, limit=self._count[()])
+    def each_in_turn(self, body: Callable, carry: Any = None) -> Any:
+        return each(self._capacity, body, carry, limit=self._count[()])
 
     def eliminate(self, rows: Table) -> None:
         """`rows` has `exact`, `compliance`, `scale`, `least_pivot` and `safe_pivot`.
@@ -58,10 +61,10 @@ class SchurComplement:
         def subtract(i: Array) -> None:
             factor = matrix[i, k] * inverse
             self.each_row(lambda j: matrix.add((i, j), -factor * matrix[k, j], alone=True))
-            matrix[i, k] = factor
+            matrix[i, k] = -factor
 
         def scale(j: Array) -> None:
-            matrix[k, j] = jnp.where(j == k, inverse, -matrix[k, j] * inverse)
+            matrix[k, j] = jnp.where(j == k, inverse, matrix[k, j] * inverse)
 
         self.each_in_turn(lambda i: when(i != k, lambda: subtract(i)))
         self.each_row(scale)

@@ -18,6 +18,7 @@ from jointwise.spatial import ratio
 from ._bounds import POSITION_PASS, VELOCITY_PASS, driven_velocity, least_speeds
 from ._joints import Joints
 from ._paths import Paths
+from ._trees import Trees
 
 DEGREE = 4
 _SPECULATIVE_SPEED = 5.0  # m/s. A path that is further from its limits than this goes in a step has no row for them.
@@ -53,7 +54,7 @@ class Tendons:
     def __init__(self, terms: Terms, table: Table, joints: Joints | None, paths: Paths | None, h: Array) -> None:
         self.terms, self.table, self.joints, self.paths, self.h = Table.constant(terms), table, joints, paths, h
         (count, self._most), real, flag = terms.joint.shape, Table.field(), Table.field(dtype=bool)
-        self.active, self.locked, self.bounded = (Table.empty(count, flag) for _ in range(3))
+        self.active, self.locked, self.bounded, self._in_trees = (Table.empty(count, flag) for _ in range(4))
         self.dofs = Table.empty(count, _Stretch(*[real] * 7))
         self.load, self.bound_impulse = Table.zeros(count, real), Table.empty(count, real)
         self._slopes = Table.empty((count, max(self._most, 1)), real)
@@ -61,6 +62,9 @@ class Tendons:
 
     def each_active(self, body: Callable[[Array], None]) -> None:
         each(len(self.active), lambda t: when(self.active[t], lambda: body(t)), parallel=True)
+
+    def each_with_rows(self, body: Callable[[Array], None]) -> None:
+        self.each_active(lambda t: when(self.bounded[t] | ~self.is_explicit(t), lambda: body(t)))
 
     def each_term(self, t: Array, body: Callable, carry: Any = None) -> Any:
         """Call `body(joint, axis, slope)`, with the carry if there is one."""
@@ -73,14 +77,16 @@ class Tendons:
     def each_wrench(self, t: Array, body: Callable, carry: Any = None) -> Any:
         return self.paths.each_wrench(t, body, carry) if self.paths else carry
 
-    def is_explicit(self, t: Array) -> Any:
-        """A path with no spring, damper or lock needs no row: its impulse is known."""
-        return bool(self.paths) and (self.terms.segments[t] > 0) & ~self.locked[t] & (self.dofs.diagonal[t] == 0)
+    def is_explicit(self, t: Array) -> Array:
+        """With no spring, damper or lock, its impulse is known. If the trees can take that, it needs no row."""
+        return self._in_trees[t] & ~self.locked[t] & (self.dofs.diagonal[t] == 0)
 
-    def apply_explicit(self, apply_impulse: Callable[[Array, Array], None]) -> None:
+    def apply_explicit(self, trees: Trees) -> None:
         def apply(t: Array) -> None:
-            impulse = self.load[t] = self.dofs.impulse[t]
-            self.each_wrench(t, lambda b, wrench: apply_impulse(b, wrench * impulse))
+            dof = self.dofs[t]
+            impulse = self.load[t] = dof.impulse - dof.spring * dof.velocity  # No spring yet, but it has a derivative.
+            self.each_term(t, lambda j, k, slope: trees.apply_to_dof(j, k, slope * impulse))
+            self.each_wrench(t, lambda b, wrench: trees.apply_impulse(b, wrench * impulse))
 
         each(len(self.active), lambda t: when(self.active[t] & self.is_explicit(t), lambda: apply(t)))
 
@@ -96,10 +102,11 @@ class Tendons:
                     jnp.where(joints.active[j], x[j, k], 0) for x in (joints.dofs.position, joints.dofs.velocity)
                 )
                 slope = self._slopes[t, i] = c1 + q * (2 * c2 + q * (3 * c3 + q * 4 * c4))
+                self._in_trees[t] &= joints.is_tree_dof(j, k)
                 length = q * (c1 + q * (c2 + q * (c3 + q * c4)))
                 return sums[0] + length, sums[1] + slope * velocity, sums[2] & joints.active[j]
 
-            own = self.table[t]
+            own, self._in_trees[t] = self.table[t], True
             start = own.offset, jnp.zeros_like(h), own.enabled
             sums = each(self._most, add_term, start, limit=self.terms.used[t])
             length, velocity, self.active[t] = self.paths.measure(t, sums) if self.paths else sums

@@ -14,7 +14,6 @@ twist that a unit impulse gives a body, with its whole tree attached.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -51,6 +50,12 @@ class _Factor(NamedTuple):
     response: Array  # How its own velocity answers, with the whole tree attached.
 
 
+class Passes(NamedTuple):
+    inward: Callable[[], None]
+    outward: Callable[[], None]
+    forget: Callable[[], None]  # The impulses that have gone inward.
+
+
 class Trees:
     """`inertia` starts as each body's own, 6 x 6. `joints` is None in a scene that has none.
 
@@ -85,7 +90,7 @@ class Trees:
         self._factors = Table.empty((rows, 6), _Factor(six, six, real, six, real), usual)
         self._u_over_d = Table.empty((rows, 6), real, usual)
         self._tau = Table.empty((rows, 6), real, usual)  # The part of it that has not gone inward yet.
-        self.inward_pass, self.outward_pass = routine(self._inward_pass), routine(self._outward_pass)
+        self.inward_pass, self.outward_pass, _ = self.passes(lambda _: True)
         self._update_bias = routine(self._take_target)
 
     def each_jointed(self, body: Callable[[Array], None]) -> None:
@@ -99,6 +104,33 @@ class Trees:
     def upwards(self, body: Callable[[Array], None]) -> None:
         """Each jointed body, before its parent."""
         self.downwards(body, reverse=True)
+
+    def passes(self, wanted: Callable[[Array], Any]) -> Passes:
+        """Over the `wanted` bodies alone, which must include the parent of each."""
+
+        def inward_pass() -> None:
+            def hand_up(b: Array) -> None:
+                self.bias_impulse.add(self.parent[b], self.inward(b, self.bias_impulse[b]))
+
+            self.upwards(lambda b: when(wanted(b), lambda: hand_up(b)))
+
+        def outward_pass() -> None:
+            """Bring the twists up to date with the impulses that have gone inward."""
+
+            def update(b: Array) -> None:
+                self.change[b] = self.outward(b, self.change[self.parent[b]])
+
+            self._traversal.by_depth(
+                self.forest, self.forest.order, lambda b: when(wanted(b), lambda: update(b)), False
+            )
+
+        def forget() -> None:
+            def forget_one(b: Array) -> None:
+                self.bias_impulse[b], self._u_over_d[b] = 0, 0
+
+            each(self.forest.order, lambda b: when(wanted(b), lambda: forget_one(b)), parallel=True)
+
+        return Passes(routine(inward_pass), routine(outward_pass), forget)
 
     def connect(self) -> None:
         """Find which joints are in the trees."""
@@ -145,13 +177,17 @@ class Trees:
     def reload_joints(self) -> None:
         def reload(b: Array) -> None:
             assert self.joints
-            self.joints.each_dof(self.joint[b], partial(self._set_tau, b))
+            self.joints.each_dof(self.joint[b], lambda k: self._tau.add((b, k), self._own_impulse(b, k), alone=True))
             self._update_bias(b)
 
         self.each_jointed(reload)
 
     def apply_impulse(self, body: Array, impulse: Array) -> None:
         Table.join(self.bias_impulse, self.applied).add(body, (impulse, impulse))
+
+    def apply_to_dof(self, j: Array, k: Array, impulse: Array) -> None:
+        """Of a joint in a tree. It counts in that joint's load, and not as `applied`."""
+        self._tau.add((self._child(j), k), impulse)
 
     def apply_angular_impulse(self, body: Array, impulse: Array) -> None:
         """From a loop over the bodies."""
@@ -161,9 +197,7 @@ class Trees:
     def update_target(self, j: Array) -> None:
         """Take in a joint's new target velocity."""
         assert self.joints
-        child = np.zeros(self.joints.count, int)
-        child[self.forest.joint[self._children]] = self._children
-        when(self.joints.in_tree[j], lambda: self._update_bias(Table.constant(child)[j]))
+        when(self.joints.in_tree[j], lambda: self._update_bias(self._child(j)))
 
     def inward(self, b: Array, impulse: Array) -> Array:
         """What the parent gets of an impulse that includes all of the body's `bias_impulse`."""
@@ -231,16 +265,11 @@ class Trees:
 
         self.downwards(project_body)
 
-    def _inward_pass(self) -> None:
-        self.upwards(lambda b: self.bias_impulse.add(self.parent[b], self.inward(b, self.bias_impulse[b])))
-
-    def _outward_pass(self) -> None:
-        """Bring every twist up to date with the impulses that have gone inward."""
-
-        def update(b: Array) -> None:
-            self.change[b] = self.outward(b, self.change[self.parent[b]])
-
-        self._traversal.by_depth(self.forest, self.forest.order, update, False)
+    def _child(self, j: Array) -> Array:
+        assert self.joints
+        child = np.zeros(self.joints.count, int)
+        child[self.forest.joint[self._children]] = self._children
+        return Table.constant(child)[j]
 
     def _dofs_in_turn(self, b: Array, body: Callable, carry: Array, reverse: bool = False) -> Array:
         assert self.joints
@@ -263,7 +292,7 @@ class Trees:
             u = momentum * inv_d
             self._factors.s[b, k], self._factors.u[b, k], self._factors.inv_d[b, k] = s, u, inv_d
             self._u_over_d[b, k], dofs.lag[j, k] = 0, dofs.spring[j, k] * inv_d
-            self._set_tau(b, k)
+            self._tau[b, k] = self._own_impulse(b, k)
             return inertia - outer(u, momentum)
 
         inertia = self.inertia[b] = _whole(self._dofs_in_turn(b, eliminate, self.inertia[b], reverse=True))
@@ -272,11 +301,11 @@ class Trees:
         self.bias_impulse.add(self.parent[b], -shift_wrench(matvec(inertia, bias), offset))
         self.inertia.add(self.parent[b], shift_inertia(inertia, offset))
 
-    def _set_tau(self, b: Array, k: Any) -> None:
+    def _own_impulse(self, b: Array, k: Any) -> Array:
         assert self.joints
         dof = self.joints.dofs[self.joint[b], k]
         warm = jnp.where(dof.iterated, self.joints.state.impulse[self.joint[b], k], 0)
-        self._tau[b, k] = dof.impulse - dof.lag * dof.spring * dof.velocity + warm
+        return dof.impulse - dof.lag * dof.spring * dof.velocity + warm
 
     def _respond(self, b: Array) -> None:
         def through(k: Any, lower: Array) -> Array:

@@ -157,7 +157,6 @@ class FastSpin:
     def _close_loops(self, unsettled: Table) -> None:
         assert self._loops
         self._loops.solve(jnp.int32(VELOCITY_PASS), unsettled)
-        self._trees.inward_pass()
         self._trees.outward_pass()
 
 

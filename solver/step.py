@@ -75,7 +75,7 @@ def _step(
         partial(passes.apply_forces, bodies, trees, data.world.gravity),
         trees.factor,
         loops and partial(passes.factor_loops, bodies, trees, loops, data.world),
-        tendons and tendons.paths and partial(tendons.apply_explicit, trees.apply_impulse),
+        tendons and partial(tendons.apply_explicit, trees),
         actuators and actuators.apply_to_bodies,
     )
     in_free_motion = _passes(

@@ -110,13 +110,6 @@ class Solver:
     def _sweep(self, usual: Array, longest: Array, phase: Array, number: Array) -> Array:
         """Returns whether another is wanted."""
         trees, joints, loops = self._trees, self._trees.joints, self._loops
-
-        def close_loops() -> None:
-            assert loops
-            trees.outward_pass()
-            loops.solve(phase, self._unsettled)
-            trees.inward_pass()
-
         self._unsettled[()] = False
         if joints:
             joints.limits_unsettled[()] = False
@@ -124,6 +117,6 @@ class Solver:
         if self._contacts:
             self._contacts.solve_spin_friction(phase, self._unsettled)
         if loops:
-            loops.if_any(close_loops)
+            loops.if_any(partial(loops.solve, phase, self._unsettled))
         yielding = (number < usual * _MOST_EXTRA_FOR_LIMITS) & joints.limits_unsettled[()] if joints else False
         return (number < usual) | yielding | ((number < longest) & self._unsettled[()])
