@@ -1,17 +1,27 @@
 """Vectors and small matrices. Products multiply and sum, because a GPU's matrix units round too coarsely."""
 
+from functools import reduce
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 TINY = 1e-30
+_MOST_IN_REGISTERS = 36  # Numbers, as in a kernel's 6 x 6 matrices.
 _LEAST_DIVISOR = 1e-18  # In float32. A derivative divides by its square, and what decays to rest passes through here.
+
+
+def _summed(terms: Array, axis: int) -> Array:
+    """XLA gives a large array's reductions to a library, which on a CPU is ten times too slow for a short axis."""
+    if terms.size <= _MOST_IN_REGISTERS or not 0 < terms.shape[axis] <= 4:
+        return terms.sum(axis)
+    return reduce(jnp.add, jnp.unstack(terms, axis=axis))
 
 
 @jax.jit
 def dot(a: Array, b: Array) -> Array:
-    return (a * b).sum(-1)
+    return _summed(a * b, -1)
 
 
 @jax.jit
@@ -27,18 +37,18 @@ def outer(a: Array, b: Array) -> Array:
 
 @jax.jit
 def matvec(matrix: Array, vector: Array) -> Array:
-    return (matrix * vector[..., None, :]).sum(-1)
+    return _summed(matrix * vector[..., None, :], -1)
 
 
 @jax.jit
 def vecmat(vector: Array, matrix: Array) -> Array:
     """The rows of the matrix, weighted by the vector and summed."""
-    return (vector[..., None] * matrix).sum(-2)
+    return _summed(vector[..., None] * matrix, -2)
 
 
 @jax.jit
 def matmul(a: Array, b: Array) -> Array:
-    return (a[..., None] * b[..., None, :, :]).sum(-2)
+    return _summed(a[..., None] * b[..., None, :, :], -2)
 
 
 @jax.jit
