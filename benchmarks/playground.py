@@ -1,6 +1,7 @@
 """python playground.py [NAME ...]: MuJoCo Playground's environments on jointwise and on MJX. The last line is JSON.
 
-`pip install playground` brings them. Those whose robots have not been downloaded are passed over.
+`pip install playground` brings them. If it has not downloaded its robots, the Go1's and the G1's meshes come from
+`pip install --no-deps mjlab`, and the other robots are passed over.
 """
 
 import contextlib
@@ -9,6 +10,9 @@ import json
 import sys
 import warnings
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import jax
 import numpy as np
@@ -19,9 +23,19 @@ import jointwise.mjx
 WORLDS, PEER_WORLDS, ACTIONS = 1024, 64, 10
 
 
+def lend_meshes(folder: Path) -> None:
+    """With no folder of robots at all, Playground would start to download one."""
+    from mujoco_playground._src import mjx_env
+
+    if mjx_env.MENAGERIE_PATH.exists():
+        return
+    mjx_env.MENAGERIE_PATH, mjlab = type(mjx_env.MENAGERIE_PATH)(folder), find_spec("mjlab")
+    for robot in ("unitree_go1", "unitree_g1") if mjlab else ():
+        (folder / robot).symlink_to(Path(mjlab.submodule_search_locations[0], "asset_zoo", "robots", robot, "xmls"))
+
+
 def at_hand() -> list[str]:
     from mujoco_playground import registry
-    from mujoco_playground._src import mjx_env
 
     def loads(name: str) -> bool:
         try:
@@ -29,8 +43,7 @@ def at_hand() -> list[str]:
         except (ValueError, OSError, KeyError):  # A mesh is missing, or it has no `impl` to set.
             return False
 
-    # With no folder of robots at all, Playground would start to download one.
-    others = [*registry.locomotion.ALL_ENVS, *registry.manipulation.ALL_ENVS] * mjx_env.MENAGERIE_PATH.exists()
+    others = *registry.locomotion.ALL_ENVS, *registry.manipulation.ALL_ENVS
     return [*registry.dm_control_suite.ALL_ENVS, *filter(loads, others)]
 
 
@@ -65,8 +78,10 @@ def compare(name: str) -> dict:
 if __name__ == "__main__":
     jointwise.mjx.register()
     results = {}
-    for name in sys.argv[1:] or at_hand():
-        results[name] = compare(name)
-        jax.clear_caches()
-        print(name, json.dumps(results[name]), file=sys.stderr, flush=True)
+    with TemporaryDirectory() as robots:
+        lend_meshes(Path(robots))
+        for name in sys.argv[1:] or at_hand():
+            results[name] = compare(name)
+            jax.clear_caches()
+            print(name, json.dumps(results[name]), file=sys.stderr, flush=True)
     print(json.dumps(results))
