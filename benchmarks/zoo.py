@@ -24,6 +24,7 @@ import jointwise as jw
 
 PACKAGES = ("dm_control", "mujoco_playground", "mjlab", "gymnasium_robotics", "metaworld", "robosuite", "myo_sim")
 SECONDS, SAFE_WORLDS, TIMED_WORLDS, TIMED_STEPS, PATH_SECONDS = 10, 16, 128 * CORES, 100, 0.05
+MOST_HALVINGS = 20
 
 
 def models(package: str) -> list[tuple[Path, mujoco.MjModel]]:
@@ -48,9 +49,15 @@ def path_errors(model: mujoco.MjModel) -> list[float]:
     model, control = copy.copy(model), controls_for(model)
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
     model.opt.timestep, model.opt.integrator = PATH_SECONDS / 4000, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    data, scene, errors = mujoco.MjData(model), jw.Scene.from_mujoco(model), []
-    data.ctrl = control
-    mujoco.mj_step(model, data, 4000)
+    scene, errors = jw.Scene.from_mujoco(model), []
+    # Where the controls make MuJoCo itself diverge, it starts over and its path is no reference.
+    for _ in range(MOST_HALVINGS):
+        data = mujoco.MjData(model)
+        data.ctrl = control
+        mujoco.mj_step(model, data, 4000)
+        if not data.warning.number.any():
+            break
+        control = control / 2
     mujoco.mj_kinematics(model, data)
     for steps in (50, 400):
         scene.dt, ours = PATH_SECONDS / steps, mujoco.MjData(model)
