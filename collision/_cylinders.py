@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jointwise.fuse import Table, each, when
-from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, row_of, vecmat
+from jointwise.spatial import cross, differential, direction, dot, matvec, norm, ratio, row_of, vecmat
 
 from ._boxes import SQUARE, nearest_face
 from ._geometry import BOX, CYLINDER, Report, Solid, on_resized
@@ -132,7 +132,7 @@ def _report_overlap(
             _carried(a, CYLINDER, above) - _carried(b, BOX if b_is_box else CYLINDER, below), lax.stop_gradient(normal)
         )
         own_gap = jnp.maximum(height, gap)
-        own_gap = jnp.where(is_curved, lax.stop_gradient(own_gap) + (moved - lax.stop_gradient(moved)), own_gap)
+        own_gap = jnp.where(is_curved, lax.stop_gradient(own_gap) + differential(moved), own_gap)
         report(wanted, middle, normal, own_gap)
         kept = jnp.where(wanted & (jnp.arange(8) == i)[:, None], middle, kept)
         return kept, jnp.where(wanted, jnp.minimum(least, height), least)

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jointwise.fuse import each
-from jointwise.spatial import cross, direction, dot, matvec, outer, ratio, vecmat
+from jointwise.spatial import cross, differential, direction, dot, matvec, outer, ratio, vecmat
 
 _TILT = 0.01  # rad, which is more than the error of a normal.
 
@@ -34,9 +34,4 @@ def with_implicit_derivative(span: Callable[[Array], Array], gap: Array, normal:
     (xx, xy), (yx, yy) = stiffness  # Along an edge it is not symmetric.
     turn = vecmat(jnp.stack([yy * slope[0] - xy * slope[1], xx * slope[1] - yx * slope[0]]), tangents)
     turn *= ratio(1, xx * yy - xy * yx)
-    return lax.stop_gradient(gap) + _change(dot(span(normal), normal)), normal + _change(turn)
-
-
-def _change(value: Array) -> Array:
-    """Zero, with the value's derivative."""
-    return value - lax.stop_gradient(value)
+    return lax.stop_gradient(gap) + differential(dot(span(normal), normal)), normal + differential(turn)

@@ -18,6 +18,7 @@ from ._model import Impl
 
 _MOTION = {"bodies": ("position", "rotation", "linear_velocity", "angular_velocity"), "joint_state": ("angles",)}
 _PLAIN = ("time", "qfrc_applied", "userdata")
+INPUTS = (*_inputs.NAMES, *_PLAIN)
 _ONLY_GUESSES = ("qacc", "qacc_warmstart")  # Writing them changes nothing but MuJoCo's first guess.
 
 
@@ -64,7 +65,7 @@ class Data:
             return len(self.worlds.contacts)
         if name in _fields.NAMES:
             return _fields.worked_out(name, self._conversion, self._earlier, {"body_iquat": self._body_iquat})
-        known = (*_inputs.NAMES, *_PLAIN, *_fields.NAMES, "qacc")
+        known = (*INPUTS, *_fields.NAMES, "qacc")
         raise AttributeError(f"jointwise's Data has no field `{name}`. {suggestion(name, known)}")
 
     @property
@@ -115,9 +116,9 @@ class Data:
         return Data(self._conversion, **self._parts | parts)
 
     def _checked(self, name: str, value: Any) -> Array:
-        if name not in (writable := (*_inputs.NAMES, *_PLAIN)):
+        if name not in INPUTS:
             reason = "follows from the state" if name in _fields.NAMES else "is not a field of jointwise's Data"
-            raise AttributeError(f"`{name}` {reason}, and cannot be written. {suggestion(name, writable)}")
+            raise AttributeError(f"`{name}` {reason}, and cannot be written. {suggestion(name, INPUTS)}")
         old = jax.eval_shape(lambda data: getattr(data, name), self)
         value = jnp.asarray(value, old.dtype)
         if value.shape != old.shape and value.size == old.size:  # Programs give `mocap_pos` without its first axis.

@@ -10,9 +10,8 @@ from jax import Array
 
 from jointwise._devices import serve_brax_trainers
 
-from . import _inputs
 from ._conversion import Conversion, converted
-from ._data import Data, at_start
+from ._data import INPUTS, Data, at_start
 from ._model import Impl, Model
 from ._stepping import forward
 
@@ -21,7 +20,6 @@ _STATE = {  # In the order of `mjtState`.
     **{"QFRC_APPLIED": "qfrc_applied", "XFRC_APPLIED": "xfrc_applied", "EQ_ACTIVE": "eq_active"},
     **{"MOCAP_POS": "mocap_pos", "MOCAP_QUAT": "mocap_quat", "USERDATA": "userdata"},
 }
-_INPUTS = (*_inputs.NAMES, "time", "qfrc_applied", "userdata")
 _RESULTS = (
     *("qacc", "xpos", "xquat", "xmat", "xipos", "ximat", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat"),
     *("subtree_com", "cvel", "sensordata", "actuator_force", "qfrc_actuator"),
@@ -51,7 +49,7 @@ def make_data(m: Any, device: Any = None, impl: Any = None, **sizes: Any) -> Dat
 def put_data(m: Any, d: Any, device: Any = None, impl: Any = None, **sizes: Any) -> Data:
     """The state of a `mujoco.MjData`, with all that follows from it."""
     model = m if isinstance(m, Model) else put_model(m)
-    return jax.jit(forward)(model, make_data(model, device).replace(**{name: getattr(d, name) for name in _INPUTS}))
+    return jax.jit(forward)(model, make_data(model, device).replace(**{name: getattr(d, name) for name in INPUTS}))
 
 
 def get_data(m: Any, d: Data, **unused: Any) -> Any:
@@ -66,12 +64,16 @@ def get_data_into(result: Any, m: Any, d: Data, **unused: Any) -> None:
     """Fill a `mujoco.MjData`, or a list of them. Fields that this engine lacks are MuJoCo's own for that state."""
     if d.time.shape != ((len(result),) if isinstance(result, list) else ()):
         raise ValueError(f"The data has the batch shape {d.time.shape}. Give one MjData for each of its worlds.")
-    values = jax.device_get({name: getattr(d, name) for name in (*_INPUTS, *_RESULTS)})
+    values = jax.device_get({name: getattr(d, name) for name in (*INPUTS, *_RESULTS)})
+
+    def fill(own: Any, index: Any, names: tuple[str, ...]) -> None:
+        for name in names:
+            setattr(own, name, np.reshape(values[name][index], np.shape(getattr(own, name))))
+
     for i, own in enumerate(result) if isinstance(result, list) else [((), result)]:
-        for name in (*_INPUTS, *_RESULTS):
-            if name == _RESULTS[0]:
-                mujoco.mj_forward(m, own)
-            setattr(own, name, np.reshape(values[name][i], np.shape(getattr(own, name))))
+        fill(own, i, INPUTS)
+        mujoco.mj_forward(m, own)
+        fill(own, i, _RESULTS)
 
 
 def state_size(m: Model, spec: Any) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
+from jointwise._checks import is_traced
 from jointwise._schema import READING, WARM_START, Changes
 from jointwise._views import state_of, topology_of
 from jointwise._worlds import Worlds
@@ -16,7 +17,7 @@ from jointwise.spatial import cross, rotate
 
 from . import _inputs
 from ._conversion import FREE, Conversion
-from ._data import Data, at_start, motion_of
+from ._data import INPUTS, Data, at_start, motion_of
 from ._model import Model
 from ._parameters import joint_frames, parameters
 
@@ -47,7 +48,7 @@ def kinematics(m: Model, d: Data) -> Data:
         raise TypeError(f"The model and the data must both be made with impl='jointwise', and these are {given}.")
     if d._conversion != m._conversion:
         d = _moved_to(m._conversion, d)
-    is_concrete = not any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(m))
+    is_concrete = not any(map(is_traced, jax.tree.leaves(m)))
     with jax.core.eval_context() if is_concrete else jax.named_scope("parameters"):
         changes = _parameters(m)
     batch = d.worlds.errors.shape
@@ -66,7 +67,7 @@ def _parameters(m: Model) -> Changes:
 def _moved_to(conversion: Conversion, d: Data) -> Data:
     """The same state in the worlds of a model that was changed after the data was made."""
     fresh = jax.tree.map(lambda x: jnp.broadcast_to(x, (*d.time.shape, *x.shape)), at_start(conversion))
-    return fresh.replace(**{name: getattr(d, name) for name in (*_inputs.NAMES, "time", "qfrc_applied", "userdata")})
+    return fresh.replace(**{name: getattr(d, name) for name in INPUTS})
 
 
 def _with_frames(worlds: Worlds, frames: dict[str, Array]) -> Worlds:

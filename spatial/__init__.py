@@ -18,6 +18,7 @@ from ._quaternions import (
 from ._twists import joined, point_velocity, shift_inertia, shift_response, shift_twist, shift_wrench, wrench_at
 from ._vectors import (
     cross,
+    differential,
     direction,
     dot,
     invert_symmetric,
@@ -41,6 +42,7 @@ __all__ = [
     "conjugate",
     "cosine_and_sine",
     "cross",
+    "differential",
     "direction",
     "dot",
     "from_axes",

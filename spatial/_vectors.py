@@ -109,3 +109,8 @@ def invert_symmetric(matrix: Array) -> Array:
         edge = jnp.where(here, -pivot, column * pivot)
         matrix = jnp.where(here[:, None], edge, jnp.where(here, edge[:, None], matrix - outer(edge, column)))
     return -jnp.where(np.tri(size, dtype=bool), matrix, matrix.T)
+
+
+def differential(value: Array) -> Array:
+    """Zero, with the value's derivative."""
+    return value - lax.stop_gradient(value)

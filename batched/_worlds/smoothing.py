@@ -23,6 +23,7 @@ from jointwise.collision import PLANE, on_resized
 from jointwise.spatial import (
     conjugate,
     cross,
+    differential,
     direction,
     dot,
     invert_symmetric,
@@ -113,10 +114,10 @@ def _with_soft_forces(worlds: Worlds, gap: Array, points: Array) -> dict[str, Ar
     fixed = direction(points[..., 0, :] - points[..., 1, :], _UP)[0]
     # The normal turns as that of two balls would, which also tells a flat face which way to go round.
     between = a.center - b.center
-    turn = _change(between) * ratio(1, lax.stop_gradient(norm(between)))[..., None]
-    turn = jnp.where((layout.shape_kind[ends[1]] == PLANE)[:, None], _change(b.up), turn)
+    turn = differential(between) * ratio(1, lax.stop_gradient(norm(between)))[..., None]
+    turn = jnp.where((layout.shape_kind[ends[1]] == PLANE)[:, None], differential(b.up), turn)
     normal = fixed + turn - fixed * dot(fixed, turn)[..., None]
-    nearness = jnp.where(misses, 1 - (gap + dot(fixed, _change(a.point - b.point))) / reach, 0)
+    nearness = jnp.where(misses, 1 - (gap + dot(fixed, differential(a.point - b.point))) / reach, 0)
     approach = dot(normal, b.velocity - a.velocity)
     approach -= lax.stop_gradient(jnp.minimum(approach, 0))  # Shapes that part do not pull, and are still damped.
     mass = lax.stop_gradient(ratio(1, a.response(fixed) + b.response(fixed)))
@@ -127,8 +128,3 @@ def _with_soft_forces(worlds: Worlds, gap: Array, points: Array) -> dict[str, Ar
         forces = forces.at[..., side.body, :].add(own)
         torques = torques.at[..., side.body, :].add(cross(side.arm, own))
     return {"force": forces, "torque": torques}
-
-
-def _change(value: Array) -> Array:
-    """Zero, with the value's derivative."""
-    return value - lax.stop_gradient(value)
