@@ -37,6 +37,17 @@ def may_touch(offset: Array, a: PlacedShape, b: PlacedShape, reach: Array) -> Ar
     return apart * jnp.abs(apart) <= square * jnp.square(a.size[0] + b.size[0] + reach)
 
 
+@jax.jit
+def axes_within_reach(offset: Array, a: PlacedShape, b: PlacedShape, reach: Array) -> Array:
+    """Like `may_touch`, but sharp. It takes no square root, so it is still much cheaper than finding the points."""
+    along_a, along_b = a.axes[2], b.axes[2]
+    cosine, b_on_a, b_on_b = dot(along_a, along_b), dot(offset, along_a), dot(offset, along_b)
+    s = jnp.clip((b_on_a - cosine * b_on_b) / jnp.maximum(1 - cosine * cosine, 1e-6), -a.size[1], a.size[1])
+    t = jnp.clip(s * cosine - b_on_b, -b.size[1], b.size[1])
+    apart = offset + along_b * t - along_a * jnp.clip(b_on_a + cosine * t, -a.size[1], a.size[1])
+    return dot(apart, apart) <= jnp.square(a.size[0] + b.size[0] + reach + 2e-3 * a.size[1])
+
+
 def rounded_on_rounded(a: Solid, b: Solid, report: Report) -> None:
     """The closest points and, for nearly parallel capsules, both ends of the stretch where they lie side by side."""
     along_a, along_b, half_a, half_b = a.axes[2], b.axes[2], a.size[1], b.size[1]

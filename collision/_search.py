@@ -32,7 +32,14 @@ from ._pairs import (
     Pair,
     Pairs,
 )
-from ._rounded import may_touch, rounded_on_box, rounded_on_cylinder, rounded_on_plane, rounded_on_rounded
+from ._rounded import (
+    axes_within_reach,
+    may_touch,
+    rounded_on_box,
+    rounded_on_cylinder,
+    rounded_on_plane,
+    rounded_on_rounded,
+)
 from ._sweep import SweepAndPrune
 from ._terrain import Grid, Tree, convex_on_triangle
 
@@ -155,13 +162,15 @@ class Search:
                 row, self._shapes[pair.shape_a], self._shapes[pair.shape_b], edged, find, partial(report, pair)
             )
 
-        def bounds_meet(_: Array) -> Array:
-            solids = (Solid(*self._shapes[s][:3]) for s in (pair.shape_a, pair.shape_b))
-            return gap_of_bounds(self._assets.kind[pair.shape_a], *solids) < reach
+        def bounds_meet() -> Array | bool:
+            """A sharper test than `near`, for pairs whose search costs much more than it."""
+            a, b = self._shapes[pair.shape_a], self._shapes[pair.shape_b]
+            if group[1] == HULL_RANK:
+                return gap_of_bounds(self._assets.kind[pair.shape_a], Solid(*a[:3]), Solid(*b[:3])) < reach
+            return group != (ROUNDED_RANK, ROUNDED_RANK) or axes_within_reach(offset, a, b, reach)
 
         manifolds, advancement = scratch
-        near = when(group[1] == HULL_RANK and near, bounds_meet, near)
-        when(near, lambda: when(self._allowed(pair), narrow))
+        when(near, lambda: when(self._allowed(pair), lambda: when(bounds_meet(), narrow)))
 
     def _by_mesh_data(self, rank: int, pair: Pair, a: Solid, b: Solid, reach: Array, report: Report) -> None:
         assets = self._assets
