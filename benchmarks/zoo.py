@@ -24,7 +24,7 @@ import jointwise as jw
 
 PACKAGES = ("dm_control", "mujoco_playground", "mjlab", "gymnasium_robotics", "metaworld", "robosuite", "myo_sim")
 SECONDS, SAFE_WORLDS, TIMED_WORLDS, TIMED_STEPS, PATH_SECONDS = 10, 16, 128 * CORES, 100, 0.05
-MOST_HALVINGS = 20
+PATH_STEPS, REFERENCE_STEPS, MOST_HALVINGS = (50, 400), 4000, 20
 
 
 def models(package: str) -> list[tuple[Path, mujoco.MjModel]]:
@@ -44,22 +44,27 @@ def controls_for(model: mujoco.MjModel, *shape: int) -> np.ndarray:
     return np.random.default_rng(0).uniform(lower, upper, (*shape, model.nu)).astype(np.float32)
 
 
+def moved_by_mujoco(model: mujoco.MjModel, control: np.ndarray, steps: int) -> mujoco.MjData:
+    model.opt.timestep, data = PATH_SECONDS / steps, mujoco.MjData(model)
+    data.ctrl = control
+    mujoco.mj_step(model, data, steps)
+    mujoco.mj_kinematics(model, data)
+    return data
+
+
 def path_errors(model: mujoco.MjModel) -> list[float]:
     """The bodies' greatest distance from MuJoCo's at two steps. Constraints are off, since MuJoCo's are soft."""
     model, control = copy.copy(model), controls_for(model)
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
-    model.opt.timestep, model.opt.integrator = PATH_SECONDS / 4000, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    scene, errors = jw.Scene.from_mujoco(model), []
-    # Where the controls make MuJoCo itself diverge, it starts over and its path is no reference.
+    model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    # Controls under which MuJoCo itself diverges at these steps show nothing about convergence.
     for _ in range(MOST_HALVINGS):
-        data = mujoco.MjData(model)
-        data.ctrl = control
-        mujoco.mj_step(model, data, 4000)
-        if not data.warning.number.any():
+        datas = [moved_by_mujoco(model, control, steps) for steps in (*PATH_STEPS, REFERENCE_STEPS)]
+        if not any(data.warning.number.any() for data in datas):
             break
         control = control / 2
-    mujoco.mj_kinematics(model, data)
-    for steps in (50, 400):
+    data, scene, errors = datas[-1], jw.Scene.from_mujoco(model), []
+    for steps in PATH_STEPS:
         scene.dt, ours = PATH_SECONDS / steps, mujoco.MjData(model)
         ours.qpos = jw.step(scene.build(1).actuators.set(control=control), steps).qpos[0]
         mujoco.mj_kinematics(model, ours)
