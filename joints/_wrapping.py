@@ -3,7 +3,6 @@
 Both are the same problem in a plane: the one through a sphere's centre and the two points, or one across a cylinder.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -56,30 +55,28 @@ def _nearest(a: Array, b: Array) -> Array:
     return a + (b - a) * jnp.clip(ratio(dot(a, a - b), dot(b - a, b - a)), 0, 1)
 
 
+def _turn(start: Array, end: Array) -> Array:
+    """The anticlockwise angle between two points, as seen from the centre."""
+    sine, cosine = dot(_left(start), end), dot(start, end)
+    return jnp.arctan2(sine, jnp.where((sine == 0) & (cosine == 0), 1, cosine))
+
+
 @jax.jit
 def _around(a: Array, b: Array, radius: Array, side: Array, has_side: Array) -> Wrap:
-    def tangent(point: Array, sense: int) -> Array:
+    """As in MuJoCo, it is what a string from `a` by way of `side` to `b` becomes when it is pulled taut."""
+    direct, by_side = _turn(a, b), _turn(a, side) + _turn(side, b)
+    goes_round = has_side & (jnp.abs(by_side - direct) > np.pi)
+    winding = jnp.where(goes_round, jnp.where(by_side > 0, direct + 2 * np.pi, direct - 2 * np.pi), direct)
+
+    def tangent(point: Array, anticlockwise: Array) -> tuple[Array, Array]:
+        """Where it touches the circle, and the angle from the point to there."""
         reach = jnp.sqrt(jnp.maximum(dot(point, point) - radius * radius, 1e-12))
-        return (point * radius + _left(point) * (sense * reach)) * ratio(radius, dot(point, point))
+        aside = _left(point) * jnp.where(anticlockwise, reach, -reach)
+        return (point * radius + aside) * ratio(radius, dot(point, point)), jnp.arctan2(reach, radius)
 
-    def way(sense: int) -> tuple[Array, Wrap]:
-        """Anticlockwise for a `sense` of 1. If its two tangents cross, it is no way round at all."""
-        first, last = tangent(a, sense), tangent(b, -sense)
-        angle = jnp.arctan2(sense * dot(_left(first), last), jnp.where(radius > 0, dot(first, last), 1))
-        meeting = (first + last) * ratio(radius * radius, radius * radius + dot(first, last))
-        crossed = (angle < 0) & (dot(a - meeting, first - meeting) < 0) & (dot(b - meeting, last - meeting) < 0)
-        score = jnp.where(
-            has_side,
-            dot(direction(first + last, first)[0], direction(side, side)[0]),
-            ratio(dot(first, last), radius * radius),
-        )
-        return jnp.where(crossed, -2, score), Wrap(
-            ~crossed, first, last, radius * jnp.where(angle < 0, angle + 2 * np.pi, angle)
-        )
-
-    (score, one), (other_score, other), nearest = way(1), way(-1), _nearest(a, b)
-    best = jax.tree.map(partial(jnp.where, score >= other_score), one, other)
-    return best._replace(wraps=best.wraps & ((norm(nearest) <= radius) | (has_side & (dot(side, nearest) < 0))))
+    (first, before), (last, after) = tangent(a, winding > 0), tangent(b, winding <= 0)
+    angle = jnp.abs(winding) - before - after
+    return Wrap(angle > 0, first, last, radius * angle)
 
 
 def _through(a: Array, b: Array, radius: Array) -> Wrap:

@@ -102,3 +102,24 @@ def test_a_muscle_around_a_cylinder_has_the_gradient_of_finite_differences():
     slope = float(angles[2] - angles[0]) / 0.04
     assert abs(slope) > 0.01
     assert float(back(np.ones(3, np.float32))[0][1]) == pytest.approx(slope, rel=0.01)
+
+
+@pytest.mark.parametrize("kind", ["sphere", "cylinder"])
+def test_a_tendon_wraps_as_in_mujoco_wherever_its_ends_and_its_side_site_are(kind):
+    count, random = 200, np.random.default_rng(0)
+    points = random.normal(size=(count, 3, 3))
+    points *= random.lognormal(-1.5, 0.7, (count, 3, 1)) / np.linalg.norm(points, axis=-1, keepdims=True)
+    sites = "".join(f'<site name="s{i}" pos="{x} {y} {z}"/>' for i, (x, y, z) in enumerate(points.reshape(-1, 3)))
+    sides = [f'sidesite="s{3 * i + 2}"' * (i % 4 > 0) for i in range(count)]
+    tendons = "".join(
+        f'<spatial stiffness="1"><site site="s{3 * i}"/><geom geom="g" {side}/><site site="s{3 * i + 1}"/></spatial>'
+        for i, side in enumerate(sides)
+    )
+    model = mujoco.MjModel.from_xml_string(
+        f'<mujoco><worldbody><geom name="g" type="{kind}" size="0.1 1" contype="0" conaffinity="0"/>'
+        f'<body><joint/><geom size="0.1" pos="0 0 5"/>{sites}</body></worldbody><tendon>{tendons}</tendon></mujoco>'
+    )
+    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    assert 40 < np.count_nonzero(data.ten_wrapnum > 2) < 160
+    lengths = jw.step(jw.Scene.from_mujoco(model).build(1)).tendons.length[0]
+    np.testing.assert_allclose(lengths, data.ten_length, atol=1e-5)
