@@ -2,6 +2,7 @@
 
 import json
 import sys
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +16,8 @@ def count(name: str) -> dict:
     env = envs.make(name)
 
     # An environment sets its actions' bad gradients to zero, so those could not show one.
-    def score(velocities: jax.Array, state, actions: jax.Array) -> tuple[jax.Array, jax.Array]:
-        def act(state, action: jax.Array) -> tuple:
+    def score(velocities: jax.Array, state: Any, actions: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def act(state: Any, action: jax.Array) -> tuple:
             state = env.step(state, action)
             return state, (state.reward, state.metrics["diverged"])
 
