@@ -1,5 +1,7 @@
 """Thousands of 3D rigid-body worlds at once, in JAX arrays."""
 
+from jointwise.joints import JOINT_TYPES, MOTIONS
+
 from . import dynamics, paths, testing
 from ._cameras import Image, capture
 from ._checks import BackendWarning, Error, ModelError, SimulationError, UnsupportedFeatureWarning
@@ -46,9 +48,7 @@ from ._worlds import (
     shard,
     step,
     sync_message,
-    tune,
 )
-from .joints import JOINT_TYPES, MOTIONS
 
 __version__ = "0.1.0"
 
@@ -127,5 +127,4 @@ __all__ = [
     "sync_message",
     "testing",
     "to_html",
-    "tune",
 ]

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from ._checks import suggestion
 from ._formats import Options, load_file, load_mujoco, read_scene, write_scene
-from ._model import Copies, SceneSpec, Sensor, all_items, copy_into, named_items
+from ._model import Copies, SceneSpec, Sensor, add_item, all_items, copy_into, named_items, spec_of
 from ._sensors import check_sensor
 from ._worlds import Worlds, build
 
@@ -18,7 +18,8 @@ class Scene(SceneSpec):
     `iterations` times, and more while piles of separate bodies have not settled. `max_contacts` bounds the
     contacts in one world; None chooses by the shapes. A mix is "geometric", "max", "min" or "mean". With a
     `fluid_density` or a `fluid_viscosity`, bodies feel drag. With a `softness`, contacts and limits yield.
-    `friction_cone` and `impedance_ratio` are MuJoCo's `cone` and `impratio`, for shapes that have a `solref`.
+    `friction_cone` and `impedance_ratio` are MuJoCo's `cone` and `impratio`, for shapes that have a `solref`. With
+    `noslip`, their friction does not creep.
     Shapes that miss each other by less than `gradient_smoothing` add to derivatives, and never to the motion.
     """
 
@@ -49,7 +50,7 @@ class Scene(SceneSpec):
         """Convert a compiled `mujoco.MjModel`.
 
         With `decompose`, a concave mesh collides as its convex parts, and not as one hull. With `soft_contacts`,
-        contacts and limits follow `solref` and `solimp`. By default they do so only if made soft on purpose.
+        contacts and limits follow `solref` and `solimp`. That is the default, except for a URDF.
         """
         load_mujoco(scene := cls(), model, Options(decompose=decompose, soft_contacts=soft_contacts))
         return scene
@@ -68,10 +69,9 @@ class Scene(SceneSpec):
 
         A `cutoff` above 0 bounds what it reads. Its value is `worlds.sensors[name].value`, and is in `sensordata`.
         """
-        self._sensors._require_unused(name)
         sensor = Sensor(name, kind, cutoff, options)
-        check_sensor(sensor._spec())
-        return self._sensors._add(sensor)
+        check_sensor(spec_of(sensor))
+        return add_item(self.sensors, sensor)
 
     def add_scene(self, template: SceneSpec, prefix: str = "", position: Any = None, rotation: Any = None) -> Copies:
         """Add a copy of all that is in another scene, turned about its origin and then moved to `position`.
@@ -90,10 +90,9 @@ class Scene(SceneSpec):
         """
         return copy_into(self, self, named_items(self, names), prefix, position, rotation)
 
-    def build(self, num_worlds: int | None = None, backend: str = "auto", *, schedule: str = "auto") -> Worlds:
+    def build(self, num_worlds: int | None = None, backend: str = "auto") -> Worlds:
         """Make that many copies of the scene, or one with no batch axis.
 
-        `backend` is "auto", "fused" or "xla". `schedule` is the order of the solver's sweeps: "tour", "levels", or
-        "auto" for the backend's own. The backends agree to rounding where their schedules are the same.
+        `backend` is "auto", "fused" or "xla". The backends agree to rounding.
         """
-        return build(self, num_worlds, backend, schedule)
+        return build(self, num_worlds, backend)

@@ -1,10 +1,9 @@
-"""python -m jointwise._self_check PLATFORM NUMBER [LAYOUT]: check the fused backend on one device.
+"""python -m jointwise._self_check PLATFORM NUMBER: check the fused backend on one device.
 
-A GPU's kernels are compared with the CPU's, which compile in seconds, and a CPU's with the XLA backend. With a CUDA
-layout, only steps in that layout are checked. The last line printed is "passed", or else says what went wrong.
+A GPU's kernels are compared with the CPU's, which compile in seconds, and a CPU's with the XLA backend. The last line
+printed is "passed", or else says what went wrong.
 """
 
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +14,7 @@ import numpy as np
 from ._devices import NO_DEVICE
 from ._model import Capsule, Plane, Sphere
 from ._scene import Scene
-from ._worlds import Worlds, step, step_once
+from ._worlds import Worlds, step, step_once, with_compiled_step
 
 _WORLDS, _STEPS = 70, 40  # The last warp is only partly full.
 _TOLERANCES = {"position": 1e-4, "rotation": 1e-3, "linear_velocity": 1e-2, "angular_velocity": 1e-1}
@@ -36,7 +35,7 @@ def leg() -> Scene:
 
 
 def varied(worlds: Worlds) -> Worlds:
-    """Every world is different, and every fifth breaks."""
+    """Every world is different, and every fifth breaks, and so takes the general step."""
     count = worlds.num_worlds or 1
     worlds = worlds.actuators["muscle"].set(control=np.linspace(-8, 8, count))
     return worlds.joints["knee"].set(break_force=0.0, where=np.arange(count) % 5 == 0)
@@ -44,7 +43,7 @@ def varied(worlds: Worlds) -> Worlds:
 
 def steps_disagree(reference: Callable[[Worlds], Worlds], name: str) -> str:
     """Both take each step from the same state, so that rounding has no time to grow."""
-    state = varied(leg().build(_WORLDS, "fused"))
+    state = varied(with_compiled_step(leg().build(_WORLDS, "fused")))
     if state.backend != "fused":
         return "the fused backend is unavailable"
     for number in range(_STEPS):
@@ -77,8 +76,8 @@ def on_cpu(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*jax.device_put(arguments, cpu))
 
 
-def gpu_problem(with_gradients: bool) -> str:
-    if (problem := steps_disagree(lambda worlds: on_cpu(step, worlds), "the CPU")) or not with_gradients:
+def gpu_problem() -> str:
+    if problem := steps_disagree(lambda worlds: on_cpu(step, worlds), "the CPU"):
         return problem
     error = np.abs(slide_gradient() / on_cpu(slide_gradient) - 1).max()
     return "" if error <= _GRADIENT_TOLERANCE else f"a gradient differs from the CPU's by {error:.2g} of itself"
@@ -88,10 +87,9 @@ def cpu_problem() -> str:
     return steps_disagree(lambda worlds: step_once(worlds.with_backend("xla")), "xla")
 
 
-def main(platform: str, number: str, layout: str = "") -> int:
+def main(platform: str, number: str) -> int:
     try:
         if platform == "gpu":
-            os.environ["JOINTWISE_CUDA_LAYOUT"] = layout or "1"
             jax.config.update("jax_platforms", "cuda,cpu")
             jax.config.update("jax_cuda_visible_devices", number)
         device = jax.devices(platform)[0]
@@ -101,7 +99,7 @@ def main(platform: str, number: str, layout: str = "") -> int:
         return NO_DEVICE
     try:
         with jax.default_device(device):
-            problem = gpu_problem(with_gradients=not layout) if platform == "gpu" else cpu_problem()
+            problem = gpu_problem() if platform == "gpu" else cpu_problem()
     except Exception as error:
         print(" ".join(str(error).split()))
         return NO_DEVICE if "RESOURCE_EXHAUSTED" in str(error) or "OUT_OF_MEMORY" in str(error) else 1

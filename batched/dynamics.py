@@ -2,10 +2,10 @@
 
     mass_matrix @ qacc + bias_force = applied forces + passive forces + contacts
 
-Everything here is plain JAX, with the world axis first. It takes the model's joints as attached and its base as still.
+Everything here is plain JAX, with the world axis first. It takes the model's base as still. A limb that has broken
+off is left out of the rest's equations, and its own are those of a limb that hangs from something still.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,70 +13,46 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from . import _mechanics
 from ._checks import suggestion, whole_number
+from ._mechanics import dofs_of, loop_equations, moved, passive_force, point_jacobian
 from ._model import Site
-from ._views import Dofs, dofs_of, moved, tendon_slopes, topology_of
+from ._views import topology_of
 from ._worlds import Worlds, require_worlds
 from .spatial import (
-    axes_of,
     conjugate,
-    cross,
     dot,
     joined,
     matmul,
     matvec,
     multiply,
     norm,
-    shift_twist,
     to_rotation_vector,
     vecmat,
 )
 
 __all__ = ["Solution", "bias_force", "inverse_dynamics", "inverse_kinematics", "jacobian", "mass_matrix"]
 
-_einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 _LONGEST_STEP = 0.5  # rad or m, of one iteration of inverse kinematics.
+_CLOSING = 4  # More iterations, which only close the loops. A goal out of reach would keep them a little open.
+_REDUNDANT = 1e-4  # Of their Jacobian's greatest singular value.
 
 
 class Solution(NamedTuple):
     """What `inverse_kinematics` found."""
 
     qpos: Array
-    error: Array  # The length of the error that is left: metres and, with a rotation, radians.
+    error: Array  # The length of the error that is left, with any loop's gap: metres and, with a rotation, radians.
 
 
-@jax.jit
 def mass_matrix(worlds: Worlds) -> Array:
     """With shape (worlds, nv, nv), and with the armature of joints and of fixed tendons."""
-    dofs, (mass, inertia) = dofs_of(require_worlds(worlds)), _inertias(worlds)
-    linear, angular = jnp.split(dofs.at(worlds.bodies.com_position), 2, -1)
-    matrix = _einsum("...b,...bik,...bjk->...ij", mass, linear, linear)
-    matrix += _einsum("...bik,...bkl,...bjl->...ij", angular, inertia, angular)
-    if len(worlds.tendons):
-        slopes = _tendon_jacobian(worlds, dofs)
-        matrix += _einsum("...t,...it,...jt->...ij", worlds.tendons.armature, slopes, slopes)
-    return matrix + dofs.of_joints(worlds.joints.armature, worlds.joints.free_armature)[..., None] * jnp.eye(
-        len(dofs.joint)
-    )
+    return _mechanics.mass_matrix(require_worlds(worlds))
 
 
-@jax.jit
 def bias_force(worlds: Worlds) -> Array:
     """Gravity's, the Coriolis and the centrifugal forces, as MuJoCo's `qfrc_bias`. It has shape (worlds, nv)."""
-    dofs, (mass, inertia) = dofs_of(require_worlds(worlds)), _inertias(worlds)
-    moving, centers = dofs.motion * worlds.qvel[..., None], worlds.bodies.com_position
-    # Each axis is carried along by the degrees of freedom before it (Featherstone, 2008, section 5.3).
-    carrying = _einsum("ij,...jk->...ik", dofs.before.astype(mass.dtype), moving)
-    (v, w), (own_v, own_w) = jnp.split(carrying, 2, -1), jnp.split(moving, 2, -1)
-    turning = joined(cross(w, own_v) + cross(v, own_w), cross(w, own_w))
-    twist, change = (
-        shift_twist(_einsum("bi,...ik->...bk", dofs.moves.astype(mass.dtype), x), centers - dofs.origin)
-        for x in (moving, turning)
-    )
-    velocity, spin = jnp.split(twist, 2, -1)
-    force = mass[..., None] * (change[..., :3] + cross(spin, velocity) - worlds.gravity[..., None, :])
-    torque = matvec(inertia, change[..., 3:]) + cross(spin, matvec(inertia, spin))
-    return _einsum("...bik,...bk->...i", dofs.at(centers), joined(force, torque))
+    return _mechanics.bias_force(require_worlds(worlds))
 
 
 def jacobian(worlds: Worlds, site: Any) -> Array:
@@ -85,13 +61,17 @@ def jacobian(worlds: Worlds, site: Any) -> Array:
 
 
 def inverse_dynamics(worlds: Worlds, qacc: Any) -> Array:
-    """The forces that give this acceleration, if no contact, limit or friction acts. They have the shape of `qvel`.
+    """The forces that give this acceleration, if no contact, limit, friction or loop acts, in the shape of `qvel`.
 
-    As in MuJoCo, they also make up for the springs and dampers of joints and fixed tendons, and for `gravity_scale`.
+    As in MuJoCo, they also make up for the springs and dampers of joints and tendons, and for `gravity_scale`.
     """
     if np.shape(qacc) not in (shape := require_worlds(worlds).qvel.shape, shape[-1:]):
         raise ValueError(f"`qacc` must have the shape of `qvel`, {shape}, not {np.shape(qacc)}.")
-    return matvec(mass_matrix(worlds), jnp.asarray(qacc, worlds.gravity.dtype)) + bias_force(worlds) - _passive(worlds)
+    return (
+        matvec(mass_matrix(worlds), jnp.asarray(qacc, worlds.gravity.dtype))
+        + bias_force(worlds)
+        - passive_force(worlds)
+    )
 
 
 def inverse_kinematics(
@@ -99,8 +79,9 @@ def inverse_kinematics(
 ) -> Solution:
     """Coordinates within the limits that bring a site or a body to a position, and perhaps to a rotation.
 
-    It is damped least squares from the present `qpos`, so it finds a nearby solution. A floating base stays where it
-    is, unless nothing else moves the site. `damping` is in metres, and more of it takes shorter steps.
+    It is damped least squares from the present `qpos`, so it finds a nearby solution. Loops and couplings stay closed.
+    A floating base stays where it is, unless a loop holds it or nothing else moves the site.
+    `damping` is in metres, and more of it takes shorter steps.
     """
     located, batch = _located(require_worlds(worlds), site), worlds.gravity.shape[:-1]
     for name, given, size in (("position", position, 3), ("rotation", rotation, 4)):
@@ -125,37 +106,7 @@ def _body(worlds: Worlds, group: str, number: int) -> int:
 
 @jax.jit(static_argnums=(1, 2))
 def _jacobian(worlds: Worlds, group: str, number: int) -> Array:
-    dofs = dofs_of(worlds)
-    arm = getattr(worlds, group)[number].position[..., None, :] - dofs.origin
-    return jnp.where(dofs.moves[_body(worlds, group, number), :, None], shift_twist(dofs.motion, arm), 0).swapaxes(
-        -1, -2
-    )
-
-
-def _inertias(worlds: Worlds) -> tuple[Array, Array]:
-    axes = axes_of(worlds.bodies.rotation)
-    return worlds.bodies.mass, _einsum("...ki,...kl,...lj->...ij", axes, worlds.bodies.inertia, axes)
-
-
-def _tendon_jacobian(worlds: Worlds, dofs: Dofs) -> Array:
-    """(worlds, nv, tendons), of the fixed ones."""
-    return jnp.stack(
-        [tendon_slopes(worlds, int(j)) * single for j, single in zip(dofs.joint, dofs.single, strict=True)], -2
-    )
-
-
-@jax.jit
-def _passive(worlds: Worlds) -> Array:
-    dofs, joints, bodies = dofs_of(worlds), worlds.joints, worlds.bodies
-    force = dofs.of_joints(joints.stiffness * (joints.equilibrium - joints.position), 0 * joints.stiffness)
-    force -= dofs.of_joints(joints.damping, joints.free_damping) * worlds.qvel
-    lift = (bodies.mass * (bodies.gravity_scale - 1))[..., None] * worlds.gravity[..., None, :]
-    force += _einsum("...bik,...bk->...i", dofs.at(bodies.com_position)[..., :3], lift)
-    if len(tendons := worlds.tendons):
-        stretch = tendons.length - tendons.equilibrium
-        pull = tendons.stiffness * (stretch - jnp.clip(stretch, -tendons.slack, tendons.slack))
-        force -= matvec(_tendon_jacobian(worlds, dofs), pull + tendons.damping * tendons.velocity)
-    return force
+    return point_jacobian(dofs_of(worlds), _body(worlds, group, number), getattr(worlds, group)[number].position).mT
 
 
 @jax.jit(static_argnums=(1, 2, 5))
@@ -163,8 +114,9 @@ def _solve(
     worlds: Worlds, group: str, number: int, position: Array, rotation: Array | None, iterations: int, damping: Array
 ) -> Solution:
     dofs, joints = dofs_of(worlds), worlds.joints
-    used = dofs.moves[_body(worlds, group, number)]
-    used = used & ~dofs.floats if (used & ~dofs.floats).any() else used
+    moves, loops = dofs.moves[..., _body(worlds, group, number), :], loop_equations(worlds)
+    used = ~(moves & dofs.floats) | ~(moves & ~dofs.floats).any(-1, keepdims=True)
+    used |= False if loops is None else (loops[1] != 0).any(-2)
     reference = np.array(topology_of(worlds).joint_reference, worlds.gravity.dtype)[:, None]
     limits = jnp.where(
         joints.enable_limits[..., None], joints.limits + reference, np.array([-1e9, 1e9], reference.dtype)
@@ -183,17 +135,31 @@ def _solve(
             return position - own.position
         return joined(position - own.position, to_rotation_vector(multiply(rotation, conjugate(own.rotation))))
 
-    def improve(qpos: Array, _: None) -> tuple[Array, None]:
+    def improve(qpos: Array, seeks: Array) -> tuple[Array, None]:
         posed, (least, most) = worlds.set_state(qpos), room(qpos)
-        error = error_of(posed)
-        rows = _jacobian(posed, group, number)[..., : error.shape[-1], :] * used
+        error, loops = error_of(posed) * seeks, loop_equations(posed)
+        rows = _jacobian(posed, group, number)[..., : error.shape[-1], :]
+
+        def within_loops(used: Array) -> tuple[Any, Array]:
+            """The step that closes them, and the site's Jacobian among the motions that keep them closed."""
+            if loops is None:
+                return jnp.zeros_like(least), rows * used[..., None, :]
+            gaps, own, closing = loops[0], rows * used[..., None, :], loops[1] * used[..., None, :]
+            inverse = jnp.linalg.pinv(closing, _REDUNDANT)
+            return -matvec(inverse, gaps), own - matmul(matmul(own, inverse), closing)
+
         # A joint that is at a limit, and that the error presses further, is left out.
-        pull = vecmat(error, rows)
-        rows = jnp.where((((pull > 0) & (most <= 0)) | ((pull < 0) & (least >= 0)))[..., None, :], 0, rows)
-        damped = (damping**2 + 0.1 * dot(error, error))[..., None, None] * jnp.eye(error.shape[-1])
-        step = vecmat(jnp.linalg.solve(matmul(rows, rows.swapaxes(-1, -2)) + damped, error[..., None])[..., 0], rows)
+        step, free = within_loops(used)
+        pull = step + vecmat(error, free)
+        step, free = within_loops(used & ~(((pull > 0) & (most <= 0)) | ((pull < 0) & (least >= 0))))
+        damped = matmul(free, free.mT) + (damping**2 + 0.1 * dot(error, error))[..., None, None] * jnp.eye(
+            error.shape[-1]
+        )
+        step += vecmat(jnp.linalg.solve(damped, (error - seeks * matvec(rows, step))[..., None])[..., 0], free)
         step *= _LONGEST_STEP / jnp.maximum(jnp.abs(step).max(-1, keepdims=True), _LONGEST_STEP)
         return moved(topology_of(worlds), qpos, jnp.clip(step, least, most)), None
 
-    qpos = lax.scan(improve, worlds.qpos, length=iterations)[0]
-    return Solution(qpos, norm(error_of(worlds.set_state(qpos))))
+    qpos = lax.scan(improve, worlds.qpos, jnp.arange(iterations + _CLOSING * (loops is not None)) < iterations)[0]
+    posed = worlds.set_state(qpos)
+    gaps = [equations[0] for equations in [loop_equations(posed)] if equations]
+    return Solution(qpos, norm(jnp.concatenate([error_of(posed), *gaps], -1)))

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from workers import JOBS, Worker, alternate
+from harness.workers import JOBS, RIGID, Worker, alternate
 
 ROOT = Path(__file__).resolve().parents[1]
 LEAST_CHANGE = 0.05
@@ -46,11 +46,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("old", help="a commit")
     parser.add_argument("new", nargs="?", help="another (default: the working tree)")
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=["ant", "humanoid"])
+    parser.add_argument(
+        "--jobs",
+        nargs="+",
+        default=["ant", "humanoid"],
+        help=f"some of {', '.join(JOBS)}, or model files. End a robot in {RIGID} for rigid contacts",
+    )
     parser.add_argument("--rounds", type=int, default=5)
     arguments, verdicts = parser.parse_args(), []
     if arguments.rounds < 3:
         parser.error("--rounds must be at least 3, to show a spread")
+    for name in (job.removesuffix(RIGID) for job in arguments.jobs):
+        if name not in JOBS and not Path(name).is_file():
+            parser.error(f"{name!r} is neither a file nor one of {', '.join(JOBS)}")
+        if name == "g1" and "MUJOCO_WARP" not in os.environ:
+            parser.error("g1 needs a checkout of google-deepmind/mujoco_warp. Name its folder in MUJOCO_WARP")
     with TemporaryDirectory() as folder, ExitStack() as stack:
         places = install(arguments.old, Path(folder, "old")), install(arguments.new, Path(folder, "new"))
         workers = [stack.enter_context(Worker(os.environ | {"PYTHONPATH": str(place)})) for place in places]

@@ -4,11 +4,11 @@ import argparse
 import json
 import sys
 
-import gpu_tables
-import outcome_tables
-import speed_tables
-from report import DOCS, PEERS, accelerator, machine
-from workload import MODELS, SAVED, scene_of
+from gpu import tables as gpu_tables
+from harness.report import DOCS, PEERS, accelerator, machine
+from harness.workload import MODELS, SAVED, scene_of
+from outcomes import tables as outcome_tables
+from speed import tables as speed_tables
 
 SECTIONS = {one.__name__: one for tables in (speed_tables, outcome_tables, gpu_tables) for one in tables.SECTIONS}
 

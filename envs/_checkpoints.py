@@ -70,16 +70,17 @@ def learned_in(checkpoint: Checkpoint, like: Learned, folder: Path) -> Learned:
 
 
 def resumed(checkpoint: Checkpoint, fresh: Training) -> Training:
-    """With the saved optimiser and episodes. Those that are missing, or that no longer fit the scene, start afresh."""
+    """With the saved optimiser and episodes, unless they are missing or no longer fit the scene.
+
+    An array that the scene has gained since, such as its contacts' softness, keeps the scene's own value.
+    """
 
     def restored(prefix: str, tree: Any, skipped_axes: int) -> Any:
-        wanted, arrays = _named(prefix, tree), checkpoint.arrays
-        if any(
-            name not in arrays or arrays[name].shape[skipped_axes:] != x.shape[skipped_axes:]
-            for name, x in wanted.items()
-        ):
+        wanted = _named(prefix, tree)
+        saved = {name: checkpoint.arrays.get(name, x) for name, x in wanted.items()}
+        if any(saved[name].shape[skipped_axes:] != x.shape[skipped_axes:] for name, x in wanted.items()):
             return tree
-        leaves = [jnp.broadcast_to(jnp.asarray(arrays[name], x.dtype), x.shape) for name, x in wanted.items()]
+        leaves = [jnp.broadcast_to(jnp.asarray(saved[name], x.dtype), x.shape) for name, x in wanted.items()]
         return jax.tree.unflatten(jax.tree.structure(tree), leaves)
 
     optimizer, key = restored("optimizer", (fresh.optimizer, fresh.key), 0)

@@ -13,7 +13,7 @@ from jax import Array, lax
 import jointwise as jw
 from jointwise import Worlds
 from jointwise._checks import whole_number
-from jointwise._views import state_of
+from jointwise._views import replaced, state_of
 from jointwise._worlds import require_worlds, scan_changes
 
 from ._randomization import Randomization, Randomizer
@@ -87,7 +87,7 @@ class Episodes:
         )
         worlds = self._step(worlds, own)
         if not self.differentiates_forces:
-            worlds = worlds._replace({"contacts": dict(lax.stop_gradient(state_of(worlds).contacts))})
+            worlds = replaced(worlds, {"contacts": dict(lax.stop_gradient(state_of(worlds).contacts))})
         worlds = self._changed("after_step", own, before, action, worlds)
         observation = self._randomizer.blur(self.observe(worlds, own), blurring)
         reward, metrics = self._score(before, action, worlds, own)
@@ -129,11 +129,11 @@ class Episodes:
         if type(self.task).apply_rules is Task.apply_rules:
             return jw.step(worlds, self._frame_skip)
 
-        def step(worlds: Worlds, number: Array) -> tuple[Worlds, None]:
+        def step(worlds: Worlds, _: None, number: Array) -> tuple[Worlds, None, None]:
             own = jax.random.key_data(jax.random.fold_in(_typed(key), 2**29 + number))
-            return self._changed("apply_rules", own, jw.step(worlds)), None
+            return self._changed("apply_rules", own, jw.step(worlds)), None, None
 
-        return worlds._replace(scan_changes(worlds, step, np.arange(self._frame_skip), self._frame_skip)[0])
+        return replaced(worlds, scan_changes(worlds, step, np.arange(self._frame_skip), self._frame_skip)[0])
 
     def _score(self, before: Worlds, action: Array, after: Worlds, key: Array) -> tuple[Array, dict[str, Array]]:
         given = self._call("reward", key, before, action, after)

@@ -16,7 +16,7 @@ from jointwise import Worlds, render
 from jointwise._checks import choose, suggestion, whole_number
 from jointwise._devices import require_memory
 from jointwise._views import topology_of
-from jointwise._worlds import tune_once, usual_batch
+from jointwise._worlds import usual_batch
 
 from ._arrays import Arrays
 from ._episodes import Episodes, Moment, made_usable
@@ -55,7 +55,6 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._most_steps = most_steps and whole_number("max_episode_steps", most_steps, 1, 2**31 - 1)
         self._episodes, self._arrays = episodes, Arrays(array)
         self._batch: Any = None
-        tune_once(episodes.start, self.num_envs)
         self.task, self.dt, self.render_mode = episodes.task, episodes.dt, render_mode
         self.metadata = {"autoreset_mode": self._mode, "render_modes": ["rgb_array"], "render_fps": round(1 / self.dt)}
         boxes = jax.tree.map(lambda x: spaces.Box(-np.inf, np.inf, x.shape, x.dtype), episodes.observation)

@@ -21,12 +21,13 @@ class Standard(Task):
     xml_file: str | os.PathLike = ""  # A path, or one of Gymnasium's files.
     frame_skip: int = 5
     episode_length: int = 1000
-    softness: float = 0.02  # The `solref` of all their files. A policy that learns on rigid contacts fails in MuJoCo.
+    softness: float | None = None  # In place of the file's own. A policy that learns at 0 fails in MuJoCo.
 
     def scene(self) -> Scene:
         path = Path(self.xml_file).expanduser()
-        scene = Scene.from_file(path if path.parent.name or path.exists() else model_path(path.stem))
-        scene.softness = self.softness
+        path = path if path.parent.name or path.exists() else model_path(path.stem)
+        scene = Scene.from_file(path, soft_contacts=None if self.softness is None else False)
+        scene.softness = self.softness or 0
         return scene
 
     def rate(self, before: Array, after: Array, worlds: Worlds) -> Array:

@@ -14,7 +14,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
 from jointwise._checks import suggestion
-from jointwise._worlds import tune_once, usual_batch
+from jointwise._worlds import usual_batch
 
 from . import _checkpoints
 from ._checkpoints import Checkpoint
@@ -42,7 +42,7 @@ DEFAULTS = {
     **dict.fromkeys(("pick_and_place", "carry", "platforms", "knock_down"), Settings(2_000_000, 256)),
     "catch": Settings(1_000_000, 256),
     "go1": replace(_WALKING, steps=6_000_000, worlds=512, discounting=0.97),
-    "yam": replace(_WALKING, steps=3_000_000, worlds=256, discounting=0.96),
+    "yam": Settings(3_000_000, 256, discounting=0.96, reward_scaling=0.1, entropy_cost=0.01),
 }
 _FOR_SHAC: dict[str, dict[str, Any]] = {"ant": {"horizon": 4, "discounting": 0.95}}
 Report = Callable[[dict[str, float], dict[str, float]], None]
@@ -82,7 +82,6 @@ def train(
         learned = _checkpoints.learned_in(last, learned, folder)
         if done >= settings.steps:
             return last
-    tune_once(episodes.start, settings.worlds // jax.local_device_count())
     training = jax.jit(learner.begin)(jax.random.fold_in(keys[1], done % 2**31), learned)
     training = _checkpoints.resumed(last, training) if last else training
     advance, evaluate, size = _updates(learner), jax.jit(learner.evaluate), settings.worlds * settings.horizon

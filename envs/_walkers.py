@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jointwise import Camera, Worlds
-from jointwise._views import actuator_forces
+from jointwise._mechanics import actuator_forces
 from jointwise.spatial import norm
 
 from ._props import squares
@@ -120,6 +120,7 @@ class Hopper(Walker2d):
 @dataclass(kw_only=True)
 class Ant(_Upright):
     xml_file: str | os.PathLike = "ant.xml"
+    softness: float | None = 0.02  # The file's own counts on RK4. With a first-order step it flips far more often.
     ctrl_cost_weight: float = 0.5
     contact_cost_weight: float = 5e-4
     main_body: int | str = 1

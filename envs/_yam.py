@@ -93,15 +93,15 @@ class Yam(Task):
     def reward(self, before: Worlds, action: Array, after: Worlds) -> dict[str, Array]:
         cube, placed, way = after.bodies["cube"].position, _is_placed(after), _to_goal(after)
         reach, gap = norm(cube - after.sites["grip"].position), after.qpos[6]
-        holds = (reach < 0.025) & (gap < _CUBE + 0.001) & (gap > _CUBE - 0.005)
+        # Fingers that merely lie beside the cube must earn nothing, or a policy never learns that it can lift.
+        holds = (reach < 0.025) & (abs(gap - _CUBE) < 0.005) & (after.actuators.control[6] < _CUBE / 2)
         over = jnp.minimum(norm(way[:2]) / 2, 0.03)  # It must go up before it goes across.
-        carried = (
-            1 + 2 * (1 - jnp.tanh(norm(way[:2]) / 0.12)) * (way[2] < 0.005) + 1 - jnp.tanh(abs(way[2] + over) / 0.04)
-        )
+        height, across = jnp.maximum(1 - abs(way[2] + over) / 0.07, 0), jnp.maximum(1 - norm(way[:2]) / 0.3, 0)
+        carried = 0.5 + 1.5 * height + 2 * across * (way[2] < 0.005)
         return {
             "reward_reach": 1 - jnp.tanh(reach / 0.06) * ~placed,
             "reward_carry": jnp.where(placed, 4, carried * holds),
-            "reward_release": 2 * placed * jnp.clip((gap - _CUBE) / 0.01, 0, 1),
+            "reward_release": 2 * placed * after.actuators.control[6] / _OPEN,
             "reward_effort": -0.02 * squares(action[:3]),
         }
 

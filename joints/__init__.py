@@ -6,15 +6,59 @@ These are the engine's parts, written for use inside a `jointwise.fuse.Kernel`. 
 from ._activation import DYNAMICS
 from ._actuator_kinds import ACTUATOR_KINDS, USUAL_KINDS
 from ._actuators import Actuators
-from ._bounds import POSITION_PASS, SETTLED_SPEED, VELOCITY_PASS, decay, least_speeds, position_noise, soft_speeds
-from ._coordinates import euler, frame_to_capture, local_frame, mount, swing_and_twist, unwrap
+from ._bounds import (
+    POSITION_PASS,
+    VELOCITY_PASS,
+    bounded_velocity,
+    decay,
+    least_speeds,
+    position_noise,
+    soft_speeds,
+    yielding_share,
+)
+from ._coordinates import (
+    Mount,
+    euler,
+    frame_to_capture,
+    from_euler,
+    local_frame,
+    misalignment,
+    mount,
+    swing_and_twist,
+    turned,
+    twist_angle,
+    unwrap,
+)
+from ._dofs import (
+    Limits,
+    dof_fields,
+    drive_of,
+    limits,
+    may_reach,
+    nears_gimbal_lock,
+    soft_limits,
+    start_dof,
+)
 from ._graph import Forest, JointGraph, span
-from ._impedance import soft_law
-from ._joints import MOST_CLOSING_TURN, Joints, follow_rules, joint_ends
+from ._impedance import inverse_weights, soft_joint, soft_law, weld_axes
+from ._joints import Joints, follow_rules, is_soft, joint_ends, record_load
 from ._loops import Loops
 from ._paths import Paths, Segments
-from ._rules import BALL, FREE, HINGE, JOINT_TYPES, LIMITED, LOCKED, MOTIONS, SIX_DOF, SLIDER, Rules, derive_rules
-from ._tendons import DEGREE, Tendons, Terms
+from ._rules import (
+    BALL,
+    FREE,
+    HINGE,
+    JOINT_TYPES,
+    LIMITED,
+    LOCKED,
+    MOTIONS,
+    SIX_DOF,
+    SLIDER,
+    UNBOUNDED,
+    Rules,
+    derive_rules,
+)
+from ._tendons import DEGREE, Tendons, Terms, beyond_slack, locks
 from ._transmissions import (
     BALL_IN_OWN_AXES,
     FREE_IN_OWN_AXES,
@@ -26,7 +70,6 @@ from ._transmissions import (
     Transmissions,
     measure_frames,
 )
-from ._traversal import Traversal
 from ._trees import Trees
 
 __all__ = [
@@ -44,43 +87,63 @@ __all__ = [
     "JOINT_TYPES",
     "LIMITED",
     "LOCKED",
-    "MOST_CLOSING_TURN",
     "MOTIONS",
     "NO_FRAMES",
     "POSITION_PASS",
-    "SETTLED_SPEED",
     "SIX_DOF",
     "SLIDER",
     "SLIDER_CRANK",
+    "UNBOUNDED",
     "USUAL_KINDS",
     "VELOCITY_PASS",
     "Actuators",
     "Forest",
     "JointGraph",
     "Joints",
+    "Limits",
     "Loops",
+    "Mount",
     "Paths",
     "Rules",
     "Segments",
     "Tendons",
     "Terms",
     "Transmissions",
-    "Traversal",
     "Trees",
+    "beyond_slack",
+    "bounded_velocity",
     "decay",
     "derive_rules",
+    "dof_fields",
+    "drive_of",
     "euler",
     "follow_rules",
     "frame_to_capture",
+    "from_euler",
+    "inverse_weights",
+    "is_soft",
     "joint_ends",
     "least_speeds",
+    "limits",
     "local_frame",
+    "locks",
+    "may_reach",
     "measure_frames",
+    "misalignment",
     "mount",
+    "nears_gimbal_lock",
     "position_noise",
+    "record_load",
+    "soft_joint",
     "soft_law",
+    "soft_limits",
     "soft_speeds",
     "span",
+    "start_dof",
     "swing_and_twist",
+    "turned",
+    "twist_angle",
     "unwrap",
+    "weld_axes",
+    "yielding_share",
 ]

@@ -13,33 +13,31 @@ from jointwise.spatial import ratio, wrench_at
 
 from ._activation import NO_DYNAMICS, next_activation
 from ._actuator_kinds import ACTUATOR_KINDS, FORCE_LAWS
+from ._dofs import JointDofs, Mechanism
 from ._servos import Output
 from ._tendons import Tendons
 from ._transmissions import NO_FRAMES, Transmissions, measure_frames
-from ._trees import Trees
 
 
 class Actuators:
-    """`kinds` are those that the scene has code for."""
+    """`kinds` are those that the scene has code for. `fixed_kinds` has each one's, if they cannot change."""
 
     def __init__(
         self,
         transmissions: Transmissions,
         kinds: Sequence[str],
         data: Table,
-        trees: Trees,
+        trees: Mechanism,
+        joints: JointDofs | None,
         tendons: Tendons | None,
         h: Array,
+        fixed_kinds: np.ndarray | None = None,
     ) -> None:
-        self._all, self._kinds, self._data, self._trees, self._tendons, self._h = (
-            transmissions,
-            kinds,
-            data,
-            trees,
-            tendons,
-            h,
-        )
+        self._all, self._kinds, self._data, self._h = transmissions, kinds, data, h
+        self._trees, self._joints, self._tendons = trees, joints, tendons
         self._own, self.table = Table.constant(transmissions), data.actuators
+        self._unroll = fixed_kinds is not None
+        self._kind = self.table.kind if fixed_kinds is None else Table.constant(fixed_kinds)
         self._gains = Table.empty(len(transmissions.joint), (Table.field(), Table.field()))
 
     def apply(self) -> None:
@@ -98,7 +96,7 @@ class Actuators:
         each(np.flatnonzero(self._all.sticks >= 0), adhere_one)
 
     def record(self) -> None:
-        """Add the implicit part to each force, now that the velocities are known, and advance the activations."""
+        """Add the implicit part to each force, now that the velocities are known."""
 
         def record_one(i: Array, dofs: Table, place: Any) -> None:
             (spring, damper), dof, gear = self._gains[i], dofs[place], self.table.gear[i] * self._own.sign[i]
@@ -106,11 +104,15 @@ class Actuators:
             force = self.table.force[i] - ratio(impulse * gear, self._h * gear * gear)
             self.table.force[i] = jnp.clip(force, *self.table.force_range[i])
 
-        def advance(i: Array) -> None:
+        self._each_implicit(record_one)
+
+    def advance(self) -> None:
+        """The activations."""
+
+        def advance_one(i: Array) -> None:
             self.table.activation[i] = self._next_activation(i)
 
-        self._each_implicit(record_one)
-        each(np.flatnonzero(self._all.dynamics != NO_DYNAMICS), advance, parallel=True)
+        each(np.flatnonzero(self._all.dynamics != NO_DYNAMICS), advance_one, parallel=True)
 
     def _next_activation(self, i: Array) -> Array:
         actuator = self.table[i]
@@ -133,7 +135,7 @@ class Actuators:
 
         output = by(self._kinds[0])
         for name in self._kinds[1:]:
-            output = when(actuator.kind == ACTUATOR_KINDS.index(name), partial(by, name), output)
+            output = when(self._kind[i] == ACTUATOR_KINDS.index(name), partial(by, name), output)
         wanted, stiffness, damping = output
         force = self.table.force[i] = jnp.clip(wanted, *actuator.force_range)
         # A saturated servo keeps the gains of the chord to its set point: stable, and gone once it is far away.
@@ -142,17 +144,17 @@ class Actuators:
 
     def _each_implicit(self, body: Callable[[Array, Table, Any], None]) -> None:
         """`body` gets an actuator, and the table and the index of what it drives."""
-        joints, tendons = self._trees.joints, self._tendons
+        joints, tendons = self._joints, self._tendons
 
         def on_joint(i: Array) -> None:
             assert joints
             j, k = self._own.joint[i], self._own.axis[i]
-            when(joints.active[j] & joints.dof_rules.free[j, k], lambda: body(i, joints.dofs, (j, k)))
+            when(joints.is_free(j, k), lambda: body(i, joints.dofs, joints.place(j, k)))
 
         def on_tendon(i: Array) -> None:
             assert tendons
             t = self._own.tendon[i]
             when(tendons.active[t], lambda: body(i, tendons.dofs, t))
 
-        each(np.flatnonzero(self._all.joint >= 0), on_joint, parallel=True)
+        each(np.flatnonzero(self._all.joint >= 0), on_joint, parallel=True, unroll="gpu" if self._unroll else False)
         each(np.flatnonzero(self._all.tendon >= 0), on_tendon, parallel=True)

@@ -1,15 +1,18 @@
 """One-sided constraints, and the exact solve of one degree of freedom under its limits, motor and friction."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jointwise._tuning import MOST_RECOVERY_SPEED, RECOVERY
+from jointwise.fuse import when
 from jointwise.spatial import ratio
 
 VELOCITY_PASS, POSITION_PASS = range(2)  # The values of a `phase`.
-RECOVERY = 0.6  # The part of an overlap that one step removes.
-MOST_RECOVERY_SPEED = 5.0  # m/s or rad/s, and that for each metre or radian of a deeper overlap.
-SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has settled.
 
 
 @jax.jit
@@ -37,8 +40,8 @@ def soft_speeds(
     inside = jnp.maximum(h - ratio(ahead, -speed), 0)
     x, drift = inside / softness, speed + overlap / softness
     soft = (speed - drift * x) * decay(x), ((overlap + drift * inside) * decay(x) - gap) / h
-    lasting, moving = (own * share + hard * (1 - share) for own, hard in zip(soft, rigid, strict=True))
-    return lasting, moving, inside / h * share
+    of_velocity, of_position = (own * share + hard * (1 - share) for own, hard in zip(soft, rigid, strict=True))
+    return of_velocity, of_position, inside / h * share
 
 
 def decay(x: Array) -> Array:
@@ -51,13 +54,38 @@ def position_noise(position: Array) -> Array:
     return 2 * jnp.finfo(position.dtype).eps * (1 + jnp.abs(position).max())
 
 
-@jax.jit
-def driven_velocity(unforced: Array, speed: Array, by_motor: Array, by_friction: Array) -> Array:
-    """The velocity that a motor and dry friction leave, given how much each can change it within the step.
+class Drive(NamedTuple):
+    """A motor and dry friction, each with the most impulse that it can give."""
 
-    It minimises (r - unforced)² / 2 + by_motor |r - speed| + by_friction |r|.
-    """
-    between = jnp.clip(
-        unforced + jnp.where(speed < 0, -1, 1) * (by_motor - by_friction), jnp.minimum(speed, 0), jnp.maximum(speed, 0)
-    )
-    return jnp.clip(between, unforced - (by_motor + by_friction), unforced + (by_motor + by_friction))
+    speed: Array
+    motor: Array
+    friction: Array
+    creep: Array | None  # Of soft friction: the speed that it asks for, and its compliance.
+
+
+def yielding_share(response: Array, compliance: Array | None) -> Array | None:
+    """The part of its excess speed that a soft constraint takes away."""
+    return None if compliance is None else ratio(response, response + compliance)
+
+
+def bounded_velocity(
+    unforced: Array, response: Array, drive: Callable[[], Drive], is_driven: Any, speeds: Array, share: Array | None
+) -> Array:
+    """What a motor, friction and limits leave. The limits allow `speeds`, and are soft if they have a `share`."""
+    velocity = when(is_driven, lambda own: _driven(own, response, drive()), unforced, masked=False)
+    within = jnp.clip(velocity, *speeds)
+    if share is None:
+        return within
+
+    def against_limit(_: Array) -> Array:
+        return _driven(unforced + (within - unforced) * share, response * (1 - share), drive())
+
+    return when(is_driven & (within != velocity), against_limit, velocity + (within - velocity) * share)
+
+
+@jax.jit
+def _driven(unforced: Array, response: Array, drive: Drive) -> Array:
+    """Friction never reverses the order of two velocities, so the motor's full effort each way bounds the result."""
+    ends, most = unforced + response * drive.motor * np.array([-1, 1], unforced.dtype), response * drive.friction
+    wanted = -ends if drive.creep is None else (drive.creep[0] - ends) * ratio(response, response + drive.creep[1])
+    return jnp.clip(drive.speed, *(ends + jnp.clip(wanted, -most, most)))

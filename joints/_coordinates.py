@@ -20,6 +20,7 @@ from jointwise.spatial import (
     cross,
     direction,
     dot,
+    from_rotation_vector,
     matmul,
     matvec,
     multiply,
@@ -78,10 +79,26 @@ def euler(a: Array, b: Array) -> Turning:
     return Turning(_angle(sines, cosines), jnp.stack([b_x, middle, a_z], -2), jnp.stack(duals, -2))
 
 
+@jax.jit(static_argnums=1)
+def turned(rotation: Array, axis: int, angle: Array) -> Array:
+    """About one of its own axes."""
+    return multiply(rotation, from_rotation_vector(unwrap(angle, 0.0) * np.eye(3, dtype=angle.dtype)[axis]))
+
+
 @jax.jit
-def hinge_angle(a: Array, b: Array) -> Array:
-    """The twist about X from quaternion `b` to `a`. With no swing, that is the first of `euler`'s angles."""
-    w, x = jnp.unstack(multiply(conjugate(b), a)[:2])
+def from_euler(rotation: Array, angles: Array, velocities: Array) -> tuple[Array, Array]:
+    """The inverse of `euler`: from the rotation of B's copy of the frame, that of A's, and A's spin relative to B."""
+    spin = jnp.zeros_like(velocities)
+    for axis in range(3):
+        spin += axes_of(rotation)[axis] * velocities[axis]
+        rotation = turned(rotation, axis, angles[axis])
+    return rotation, spin
+
+
+@jax.jit
+def twist_angle(rotation: Array) -> Array:
+    """About X. With no swing, that is the first of `euler`'s angles."""
+    w, x = jnp.unstack(rotation[:2])
     return _angle(2 * w * x, w * w - x * x)
 
 

@@ -20,15 +20,12 @@ class JointGraph(NamedTuple):
     body_a: np.ndarray
     body_b: np.ndarray  # The number of bodies stands for the world.
     rewirable: np.ndarray  # Its bodies may differ by world, so it is in no tree.
+    soft: np.ndarray  # It was built with a `solref`, so it is in none either.
     lead: np.ndarray  # Its first member, by the scene's numbers.
     member: np.ndarray  # (joints, 6): the member that rules each axis, or -1 where a compound is locked.
     sign: np.ndarray  # (joints, 6): -1 where that member's axis points against the compound's.
     compound: np.ndarray
     actuated: np.ndarray  # (joints, 6)
-
-    def usual_dofs(self) -> np.ndarray:
-        """(joints, 6): those that are likely to be free. Any can be, since a joint's type can change."""
-        return np.where(self.compound[:, None], self.member >= 0, np.arange(6) == 3) | self.actuated
 
 
 class Forest(NamedTuple):
@@ -37,8 +34,7 @@ class Forest(NamedTuple):
     joint: np.ndarray  # To the parent, or -1.
     sign: np.ndarray  # 1 where the body is its joint's A, -1 where it is B.
     euler_tour: np.ndarray  # (visits, 3): body; whether it is being entered; whether its parent has children to come.
-    loop_rows: int  # Room for the rows that the trees leave out,
-    usual_loop_rows: int  # and how much of it the scene needs as it was built.
+    loop_rows: int  # Room for the rows that the trees leave out.
 
     @property
     def loose(self) -> np.ndarray:
@@ -80,7 +76,7 @@ def span(
     Joints that are not `preferred` enter a tree only if nothing else joins their bodies.
     """
     world = len(anchored)
-    ends = np.where(graph.rewirable, world, [graph.body_a, graph.body_b]).T.tolist()
+    ends = np.where(graph.rewirable | graph.soft, world, [graph.body_a, graph.body_b]).T.tolist()
     fixed = [*anchored, True]
     chosen = _spanning_joints(ends, fixed, preferred)
     neighbours: list[list[tuple[int, int]]] = [[] for _ in fixed]
@@ -110,16 +106,16 @@ def span(
     loops = len(ends) - len(chosen)
     if loops > MOST_LOOP_JOINTS:
         raise ValueError(
-            f"The scene's joints close {loops} loops, counting one for each rewirable joint, and at most "
+            f"The scene's joints close {loops} loops, counting one for each soft or rewirable joint, and at most "
             f"{MOST_LOOP_JOINTS} can be solved. "
             "Remove redundant joints, or merge bodies that never part."
         )
-    tour = _euler_tour(children, joint)
+    visits = _euler_tour(children, joint)
     spare = min(
         _SPARE_ROWS_PER_BODY * int((parent != world).sum()) + 6 * len(chosen) * bool(loops + tendons), _MOST_SPARE_ROWS
     )
     rows = _ROWS_PER_LOOP * loops + _ROWS_PER_TENDON * tendons
-    return Forest(tour[tour[:, 1] == 1, 0], parent, joint, sign, tour, rows + spare, rows)
+    return Forest(visits[visits[:, 1] == 1, 0], parent, joint, sign, visits, rows + spare)
 
 
 def _spanning_joints(ends: Sequence[Sequence[int]], fixed: Sequence[bool], preferred: Sequence[bool]) -> set[int]:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jointwise._tuning import JOLT, LIMIT_SLOP, MOST_CLOSING_TURN, SPECULATIVE_JOINT_SPEED, STRAIN
 from jointwise.fuse import Table, each, routine, when
 from jointwise.spatial import (
     Frame,
@@ -31,97 +32,62 @@ from jointwise.spatial import (
     vecmat,
 )
 
-from ._bounds import POSITION_PASS, VELOCITY_PASS, driven_velocity, least_speeds, position_noise, soft_speeds
+from ._bounds import VELOCITY_PASS, bounded_velocity, position_noise, yielding_share
 from ._coordinates import (
     Mount,
     Turning,
     cone,
     euler,
     frame_to_capture,
-    hinge_angle,
     local_frame,
     misalignment,
     mount,
     sharpness,
+    twist_angle,
     unwrap,
 )
+from ._dofs import dof_fields, drive_of, limits, nears_gimbal_lock, start_dof
 from ._graph import JointGraph
-from ._impedance import soft_law
-from ._rules import UNBOUNDED, Rules
-from ._traversal import Traversal
-
-_LIMIT_SLOP = 1e-4  # m or rad
-_OVERRUN = 0.03  # m or rad past a limit, which shows that the sweeps do not carry its load.
-_SPECULATIVE_SPEED = 0.25  # m/s or rad/s that other rows may add to a joint's velocity within the step.
-_JOLT = 0.1  # rad: a change of spin, times the step, at which the step no longer resolves the motion.
-_STRAINED = 0.1  # Of the widest gap that one step can close.
-MOST_CLOSING_TURN = 0.3  # rad a step. A gap beyond the reach of the linear model closes over several steps.
+from ._impedance import inverse_weights, soft_joint, weld_axes
+from ._rules import BALL, FIXED, JointRule, Rules
 
 
 class Geometry(NamedTuple):
     """Of the axes, a tree's hinge has only its own: the first of `turns` and of `duals`."""
 
-    arm_a: Array  # From each body's centre to A's anchor.
-    arm_b: Array
+    arm_a: Array  # From each body's centre to A's anchor,
+    arm_b: Array  # or to its own if the joint is soft.
     slides: Array  # The linear axes, which are their own duals.
     turns: Array
     duals: Array
 
 
-class Dof(NamedTuple):
-    """A degree of freedom. The step gives it the impulse  impulse - diagonal * change - lag * spring * velocity.
-
-    A locked axis has only `iterated` and, unless it is a tree's hinge's or weld's, `position` and `velocity`.
-    """
-
-    position: Array
-    velocity: Array  # At the start of the step; zero if locked.
-    impulse: Array  # Of its spring, damper and actuators, as at the start of the step.
-    diagonal: Array  # What it adds to the mass matrix: armature + h damping + h² stiffness.
-    spring: Array  # h² stiffness.
-    lag: Array  # From 0, which conserves a soft spring's energy, to 1, which calms one too stiff for the step.
-    change: Array  # Of the velocity, as last solved.
-    iterated: Array  # The sweeps of its tree solve its limits, motor and friction.
-
-
 class Joints:
-    """`state` is the table of `JointState`, which lasts from step to step.
+    """`state` is the table of `JointState`, which lasts from step to step."""
 
-    `soft_limits` is that of `JointArrays`, in a scene where some have a `limit_solref`.
-    """
-
-    def __init__(
-        self,
-        graph: JointGraph,
-        rules: Rules,
-        state: Table,
-        frames: Table[Frame],
-        h: Array,
-        softness: Array | None,
-        soft_limits: Table | None,
-        traversal: Traversal,
-    ) -> None:
+    def __init__(self, graph: JointGraph, rules: Rules, data: Table, frames: Table[Frame], h: Array) -> None:
+        state, self._table, self._bodies, self._rules = data.joint_state, data.joints, data.bodies, rules
         self.count, self.graph, self.ends = len(graph.lead), Table.constant(graph), joint_ends(graph, state)
-        self.state, self.frames, self.h, self._softness, self._traversal = state, frames, h, softness, traversal
-        self._all_rules, (self.rules, self.dof_rules) = rules, rules
+        self.state, self.frames, self.h, self.rules, self.dof_rules = state, frames, h, rules.joints, rules.dofs
+        self._softness = data.world.softness[()] if "softness" in data.world else None
         vector, matrix, real, flag = Table.field(3), Table.field(3, 3), Table.field(), Table.field(dtype=bool)
-        self.usual_dofs = usual = graph.usual_dofs()
         self.active = Table.empty(self.count, flag)
         self.in_tree = Table.zeros(self.count, flag)
         self.strained = Table.zeros((), flag)  # Some gap is too wide for the position pass to close well.
         self.overrun = Table.zeros((), flag)  # Some rigid limit is giving way.
         self.limits_unsettled = Table.zeros((), flag)  # Then: whether the last sweep moved any by more than its slop.
         self.geometry = Table.empty(self.count, Geometry(vector, vector, matrix, matrix, matrix))
-        self.dofs = Table.empty((self.count, 6), Dof(real, real, real, real, real, real, real, flag), usual)
+        # A locked axis has only its position and a velocity of zero, and not even those in a tree's hinge or weld.
+        self.dofs = Table.empty((self.count, 6), dof_fields())
+        self.iterated = Table.empty((self.count, 6), flag)  # Its tree's sweeps solve its limits, motor and friction.
         # The change of relative twist at the anchor that keeps the joint's own velocities, and stops its locked axes.
         self.target = Table.empty(self.count, Table.field(6))
         self.load = Table.empty(self.count, Table.field(6))  # The impulse on A, about its centre.
-        self._stored_impulse = Table.empty((self.count, 6), real, usual)
+        self._stored_impulse = Table.empty((self.count, 6), real)
         self.coriolis = Table.empty(self.count, Table.field(6))
-        pair = Table.field(2)
-        self._speeds = Table.empty((self.count, 6), (pair, pair), usual)  # Least and most, in each of the two passes.
-        self._soft_limits = soft_limits
-        self._compliance = None if soft_limits is None else Table.empty((self.count, 6), real, usual)
+        self._speeds = Table.empty((self.count, 6), Table.field(2, 2))
+        self._limit_compliance = Table.empty((self.count, 6), real) if "limit_solref" in self._table else None
+        self.compliance = Table.empty(self.count, Table.field(2))  # Of a soft joint: linear, and then angular.
         self._general_gap = routine(self._gap_of_any)
 
     def attach(self, enabled: Table) -> None:
@@ -139,7 +105,7 @@ class Joints:
                 arm_b = pose_a.position - pose_b.position + arm
                 state.anchor_b[j], state.rotation_b[j] = local_frame(pose_b, arm_b, rotation)
                 state.angles[j], state.impulse[j], state.force[j], state.pending[j] = 0, 0, 0, False
-                if hasattr(state, "peak"):
+                if "peak" in state:
                     state.peak[j] = 0
 
             when(attached & ~state.attached[j], capture, rare=True)
@@ -151,52 +117,65 @@ class Joints:
     def each_active(self, body: Callable[[Array], None]) -> None:
         each(self.count, lambda j: when(self.active[j], lambda: body(j)), parallel=True)
 
-    def each_dof(self, j: Array, body: Callable[[Any], None]) -> None:
-        self._traversal.each_dof(self._all_rules, j, body)
+    def each_dof(self, j: Array, body: Callable, carry: Any = None, reverse: bool = False) -> Any:
+        """In an order that never changes. A hinge's comes first, and needs no loop."""
 
-    def dofs_in_turn(self, j: Array, body: Callable, carry: Any = None, reverse: bool = False) -> Any:
-        return self._traversal.dofs_in_turn(self._all_rules, j, body, carry, reverse)
+        def if_free(k: Any, *carried: Any) -> Any:
+            return when(self.dof_rules.free[j, k], lambda *inner: body(k, *inner), *carried)
+
+        def others(*carried: Any) -> Any:
+            return each((4, 5, 0, 1, 2), if_free, *carried, reverse=reverse)
+
+        if reverse:
+            return if_free(3, when(self.rules.beyond_x[j], others, carry))
+        return when(self.rules.beyond_x[j], others, if_free(3, carry))
+
+    def place(self, j: Array, k: Array) -> tuple[Array, Array]:
+        return j, k
+
+    def is_active(self, j: Array) -> Array:
+        return self.active[j]
+
+    def is_free(self, j: Array, k: Array) -> Array:
+        return self.active[j] & self.dof_rules.free[j, k]
 
     def is_tree_dof(self, j: Array, k: Array) -> Array:
         return self.in_tree[j] & self.dof_rules.free[j, k]
+
+    def is_soft(self, j: Array) -> Any:
+        return "solref" in self._table and self.graph.soft[j] & is_soft(self._table[self.graph.lead[j]])
 
     def measure(self, j: Array) -> None:
         """Find a joint's geometry, coordinates, springs and limits. `in_tree` must be known."""
         h, plain, dofs = self.h, self._is_plain(j), self.dofs
 
-        def start_dof(k: Any) -> None:
-            rule, spring = self.dof_rules[j, k], h * h * self.dof_rules.stiffness[j, k]
-            stretch = rule.equilibrium - dofs.position[j, k]
-            impulse = h * (rule.stiffness * stretch - rule.damping * dofs.velocity[j, k])
-            if hasattr(self.state, "applied"):
-                impulse += h * self.state.applied[j, k]
-            diagonal = rule.armature + h * rule.damping + spring
-            started = Table.join(dofs.impulse, dofs.diagonal, dofs.spring, dofs.lag, dofs.change)
-            started[j, k] = impulse, diagonal, spring, 1, 0
+        def start(k: Any) -> None:
+            rule, applied = self.dof_rules[j, k], self.state.applied[j, k] if "applied" in self.state else 0.0
+            dofs[j, k] = start_dof(rule, dofs.position[j, k], dofs.velocity[j, k], applied, h)
             when(rule.bounded, lambda: self._find_speeds(j, k, swing_bounds))
 
         def stiffen_cone() -> None:
             """Pressed into the tip of a narrow cone, a body would rattle from side to side unless that is implicit."""
             added = h * jnp.abs(self.state.impulse[j, 4]) * sharpness(self.dof_rules.upper[j][4:], swing_bounds[0])
-            Table.join(dofs.diagonal, dofs.spring).add((j, 5), (added, added), alone=True)
+            Table.join(dofs.diagonal, dofs.spring).add((j, 5), (added, added))
 
         when(plain, lambda: self._measure_plain(j))
         swing_bounds = when(~plain, lambda _: self._measure_any(j), jnp.zeros(2, h.dtype))
-        dofs.iterated[j] = self.dof_rules.bounded[j]
-        self.each_dof(j, start_dof)
+        self.iterated[j] = self.dof_rules.bounded[j]
+        self.each_dof(j, start)
         when(self.rules.cone[j] & self.dof_rules.free[j, 5], stiffen_cone)
 
     def update_coriolis(self, j: Array, change: Table) -> None:
         """Take the centripetal and Coriolis terms from the twists as solved so far, which will move the bodies."""
         (a, b), geometry = self.ends[j], self.geometry
         twists = self.frames.twist[a] + change[a], self.frames.twist[b] + change[b]
-        relative, coriolis, scale = _motion(geometry.arm_a[j], geometry.arm_b[j], *twists, self.h)
+        relative, coriolis, scale = self._motion(j, geometry.arm_a[j], geometry.arm_b[j], *twists)
         coriolis = when(
             ~self._is_plain(j) & self.rules.euler[j],
             lambda own: own + _euler_coriolis(geometry.turns[j], geometry.duals[j], relative[3:]),
             coriolis,
         )
-        self.target.add(j, coriolis * (scale * _fade(change[a], change[b], self.h)) - self.coriolis[j], alone=True)
+        self.target.add(j, coriolis * (scale * _fade(change[a], change[b], self.h)) - self.coriolis[j])
 
     def exact_coriolis(self, j: Array, change: Table) -> Array:
         """All that the linear model leaves out of the relative motion, with the twists as solved so far."""
@@ -211,24 +190,24 @@ class Joints:
         )
 
     def set_coriolis(self, j: Array, coriolis: Array) -> None:
-        self.target.add(j, coriolis - self.coriolis[j], alone=True)
+        self.target.add(j, coriolis - self.coriolis[j])
         self.coriolis[j] = coriolis
 
     def add_position_bias(self, j: Array, ahead: Table[Pose]) -> None:
         """Have the locked axes close the gap that the velocity pass would leave, with the bodies at `ahead`."""
         gaps, arm_a, arm_b = self.gap(j, ahead), self.geometry.arm_a[j], self.geometry.arm_b[j]
 
-        def held_back(_: Array) -> Array:
+        def shortened(_: Array) -> Array:
             width, reach = norm(gaps[0]), MOST_CLOSING_TURN * (norm(arm_a) + norm(arm_b) + 0.01)
-            self.strained.add((), width > _STRAINED * reach)
+            self.strained.add((), width > STRAIN * reach)
             # Closing a wide gap by the linear model would fling the bodies round. A tree's is left to `Trees.project`.
             share = reach / jnp.maximum(width, reach)
             linear = gaps[0] * jnp.where(self.in_tree[j], share * share, share)
             return joined(linear, gaps[1] * (MOST_CLOSING_TURN / jnp.maximum(norm(gaps[1]), MOST_CLOSING_TURN)))
 
-        calm = (_STRAINED * MOST_CLOSING_TURN) ** 2 * (dot(arm_a, arm_a) + dot(arm_b, arm_b) + 1e-4)
+        calm = (STRAIN * MOST_CLOSING_TURN) ** 2 * (dot(arm_a, arm_a) + dot(arm_b, arm_b) + 1e-4)
         wide = (dot(gaps[0], gaps[0]) > calm) | (dot(gaps[1], gaps[1]) > MOST_CLOSING_TURN**2)
-        self.target.add(j, when(wide, held_back, joined(*gaps)) * (-1 / self.h), alone=True)
+        self.target.add(j, jnp.where(self.is_soft(j), 0, when(wide, shortened, joined(*gaps)) * (-1 / self.h)))
 
     def gap(self, j: Array, poses: Table[Pose]) -> tuple[Array, Array]:
         """How far A is off its locked axes, along and about the world's, with the bodies at `poses`."""
@@ -245,50 +224,38 @@ class Joints:
         """Whether a degree of freedom pressed on a limit in the last step, or may well reach one in this."""
         (least, most), speed = self._speeds[j, k, VELOCITY_PASS], 2 * self.dofs.velocity[j, k]
         pressed = self.state.impulse[j, k] != 0
-        return pressed | (speed - _SPECULATIVE_SPEED < least) | (speed + _SPECULATIVE_SPEED > most)
+        return pressed | (speed - SPECULATIVE_JOINT_SPEED < least) | (speed + SPECULATIVE_JOINT_SPEED > most)
 
     def bounded_impulse(self, j: Array, k: Array, change: Array, response: Array, phase: Array) -> Array:
         """Solve one degree of freedom's limits, motor and friction, and return the added impulse. A limit wins."""
-        old, (least, most), mass = self.state.impulse[j, k], self._speeds[j, k, phase], ratio(1, response)
+        old, mass = self.state.impulse[j, k], ratio(1, response)
         unforced = (self.dofs.velocity[j, k] - response * old) + change
-
-        def drive(velocity: Array) -> Array:
-            rule, reach = self.dof_rules[j, k], response * self.h
-            return driven_velocity(velocity, rule.motor_speed, reach * rule.motor_force, reach * rule.friction)
-
-        driven = when(self.dof_rules.driven[j, k], drive, unforced)
-        velocity = jnp.clip(driven, least, most)
-        if self._compliance is not None:
-            velocity = driven + (velocity - driven) * ratio(response, response + self._compliance[j, k])
+        share = yielding_share(response, None if self._limit_compliance is None else self._limit_compliance[j, k])
+        drive = partial(drive_of, self._rules, j, k, self.dofs.velocity[j, k], self.h)
+        velocity = bounded_velocity(
+            unforced, response, drive, self.dof_rules.driven[j, k], self._speeds[j, k, phase], share
+        )
         new = self.state.impulse[j, k] = (velocity - unforced) * mass
 
         def note_progress() -> None:
-            self.limits_unsettled.add((), jnp.abs(new - old) * response * self.h > _LIMIT_SLOP)
+            self.limits_unsettled.add((), jnp.abs(new - old) * response * self.h > LIMIT_SLOP)
 
         when(self.overrun[()], note_progress)
         return new - old
 
     def record(self, j: Array) -> None:
         """Keep the load, the turn count and the warm start, and break the joint if the load is too much."""
-        load, rule = self.load[j] * (1 / self.h), self.rules[j]
-        force, torque = load[:3], load[3:] - cross(self.geometry.arm_a[j], load[:3])
-        self.state.force[j], self.state.torque[j] = force, torque
-        if hasattr(self.state, "peak"):
-            self.state.peak[j] = jnp.maximum(self.state.peak[j], jnp.stack([norm(force), norm(torque)]))
 
         def record_dof(k: Any) -> None:
             def count_turns() -> None:
-                self.state.angles[j, k - 3] = dof.position + self.h * (dof.velocity + dof.change)
+                travel = self.h * (dof.velocity + dof.change)  # Near gimbal lock it has no bound.
+                self.state.angles[j, k - 3] = dof.position + jnp.clip(travel, -jnp.pi, jnp.pi)
 
             dof, self._stored_impulse[j, k] = self.dofs[j, k], self.state.impulse[j, k]
             when(k >= 3, count_turns)
 
         self.each_dof(j, record_dof)
-
-        def snap() -> None:
-            self.state.broken[j], self.state.just_broke[j], self.state.attached[j] = True, True, False
-
-        when((norm(force) > rule.most_force) | (norm(torque) > rule.most_torque), snap)
+        record_load(self.state, self.rules[j], j, self.load[j] * (1 / self.h), self.geometry.arm_a[j])
 
     def restore_warm_starts(self) -> None:
         """Forget the impulses of the position pass."""
@@ -301,36 +268,32 @@ class Joints:
     def _find_speeds(self, j: Array, k: Any, swing_bounds: Array) -> None:
         """The velocities between which a degree of freedom stays within its limits."""
         own, here, h = self.dof_rules[j, k], self.dofs.position[j, k], self.h
+
+        def nears_lock(_: Array) -> Array:
+            return nears_gimbal_lock(self.dof_rules[j, 4], self.dofs.position[j, 4], self.dofs.velocity[j][3:], h)
+
         in_cone, bound = self.rules.cone[j] & (k >= 4), jnp.where(k == 4, swing_bounds[0], swing_bounds[1])
         noise = jnp.where(k < 3, position_noise(self.frames.pose.position[self.ends[j][0]]), 1e-6)
         gaps = here - jnp.where(in_cone, -bound, own.lower), jnp.where(in_cone, bound, own.upper) - here
-        least, most = (least_speeds(gap, noise, _LIMIT_SLOP, h) for gap in gaps)
-        if self._softness is not None:
-            least = soft_speeds(gaps[0], self.dofs.velocity[j, k], least, self._softness, h)
-            most = soft_speeds(gaps[1], -self.dofs.velocity[j, k], most, self._softness, h)
-        rigid: Any = self._softness is None or self._softness == 0
-        if self._soft_limits is not None:
-            soft, speeds = self._soften_limits(j, k, jnp.stack(gaps))
-            least, most = (
-                [jnp.where(soft, own, x) for x in hard] for own, hard in zip(speeds, (least, most), strict=True)
-            )
-            rigid &= ~soft
-        self.overrun.add((), (jnp.minimum(*gaps) < -_OVERRUN) & rigid)
-        for phase in (VELOCITY_PASS, POSITION_PASS):
-            self._speeds[j, k, phase] = least[phase], -most[phase]
-
-    def _soften_limits(self, j: Array, k: Any, gaps: Array) -> tuple[Array, Array]:
-        """Whether they are soft, and then how fast each gap must open. Until one is overrun it has no force."""
-        assert self._soft_limits is not None and self._compliance is not None
-        joint, side = self._soft_limits[self.graph.member[j, k]], jnp.where(gaps[0] < gaps[1], 1, -1)
-        settings = joint.limit_solref, joint.limit_solimp, joint.limit_inverse_weight
-        law, soft = soft_law(*settings, gaps.min(), side * self.dofs.velocity[j, k], self.h), joint.limit_solref[0] != 0
-        self._compliance[j, k] = jnp.where(soft, law.compliance, 0)
-        return soft, jnp.where(gaps < 0, law.least_speed, -UNBOUNDED)
+        joint = None if self._limit_compliance is None else self._table[self.graph.member[j, k]]
+        locks = joint is not None and when(self.rules.euler[j] & ~self.rules.plain[j], nears_lock, np.False_)
+        found = limits(
+            joint, jnp.stack(gaps), self.dofs.velocity[j, k], noise, self._softness, h, jnp.logical_not(locks)
+        )
+        self._speeds[j, k] = found.speeds
+        self.overrun.add((), found.overrun)
+        if self._limit_compliance is not None:
+            self._limit_compliance[j, k] = found.compliance
 
     def _is_plain(self, j: Array) -> Any:
         """A tree's hinge or weld skips what only other joints need."""
-        return self.rules.plain[j] & self.in_tree[j] if self._traversal.branches else np.False_
+        return self.rules.plain[j] & self.in_tree[j]
+
+    def _motion(self, j: Array, *arms_and_twists: Array) -> tuple[Array, Array, Array]:
+        """A soft joint's gap is seen from the world, and not from B, so it has no Coriolis term."""
+        (relative, coriolis, scale), spin_b = _motion(*arms_and_twists, self.h), arms_and_twists[-1][3:]
+        linear = when(self.is_soft(j), lambda own: own - 2 * cross(spin_b, relative[:3]), coriolis[:3])
+        return relative, joined(linear, coriolis[3:]), scale
 
     def _frame(self, j: Array, end: str) -> Pose:
         return Pose(getattr(self.state, "anchor_" + end)[j], getattr(self.state, "rotation_" + end)[j])
@@ -351,7 +314,9 @@ class Joints:
             on_a, on_b, _ = self._mounts(j, *(self.frames.pose[body] for body in self.ends[j]))
             axis = geometry.turns[j, 0] = geometry.duals[j, 0] = on_b.axes[0]
             velocity = self.dofs.velocity[j, 3] = dot(axis, relative[3:] + coriolis[3:])
-            self.dofs.position[j, 3] = unwrap(hinge_angle(on_a.rotation, on_b.rotation), self.state.angles[j, 0])
+            self.dofs.position[j, 3] = unwrap(
+                twist_angle(multiply(conjugate(on_b.rotation), on_a.rotation)), self.state.angles[j, 0]
+            )
             return target + axis * velocity
 
         target = coriolis - relative
@@ -361,9 +326,9 @@ class Joints:
         """Returns the bounds of a cone's swings."""
         a, b = (self.frames[body] for body in self.ends[j])
         on_a, on_b, arm_b = self._mounts(j, a.pose, b.pose)
-        arms, slides = (on_a.arm - a.center, arm_b - b.center), on_b.axes
+        arms, slides = (on_a.arm - a.center, when(self.is_soft(j), lambda _: on_b.arm, arm_b) - b.center), on_b.axes
         (angles, turns, duals), swing_bounds = self._turning(j, on_a, on_b)
-        relative, coriolis, scale = _motion(*arms, a.twist, b.twist, self.h)
+        relative, coriolis, scale = self._motion(j, *arms, a.twist, b.twist)
         coriolis += jnp.where(self.rules.euler[j], _euler_coriolis(turns, duals, relative[3:]), 0)
         coriolis = self.coriolis[j] = coriolis * scale
         sliding, turning = jnp.split(relative + coriolis, 2)
@@ -371,16 +336,27 @@ class Joints:
         self.geometry[j], self.load[j] = Geometry(*arms, slides, turns, duals), 0
         self.dofs.position[j], self.dofs.velocity[j] = joined(matvec(slides, arm_b - on_b.arm), angles), velocity
         self.target[j] = coriolis - relative + joined(vecmat(velocity[:3], slides), vecmat(velocity[3:], turns))
+
+        def yield_softly() -> None:
+            joint = self._table[self.graph.lead[j]]
+            locked = (np.arange(6) < 3) | (joint.type == FIXED)
+            gap = jnp.where(locked, joined(arm_b - on_b.arm, misalignment(on_a.rotation, on_b.rotation, False)), 0)
+            weights = inverse_weights(self._bodies, self.ends[j], self.frames.movable)
+            wanted, self.compliance[j] = soft_joint(joint, weights, gap, relative + coriolis, self.h)
+            self.target.add(j, jnp.where(locked, wanted, 0))
+            self.geometry.duals[j] = jnp.where(joint.type == FIXED, weld_axes(gap[3:]), duals)
+
+        when(self.is_soft(j), yield_softly)
         return swing_bounds
 
     def _gap_of_any(self, j: Array, a: Pose, b: Pose) -> tuple[Array, Array]:
-        (on_a, on_b, arm_b), free, held = self._mounts(j, a, b), self.dof_rules.free[j], self.dof_rules.lower[j]
+        (on_a, on_b, arm_b), free, locked_at = self._mounts(j, a, b), self.dof_rules.free[j], self.dof_rules.lower[j]
 
         def turned(_: Array) -> Array:
             turning = self._turning(j, on_a, on_b)[0]
-            return vecmat(jnp.where(free[3:], 0, turning.angles - held[3:]), turning.axes)
+            return vecmat(jnp.where(free[3:], 0, turning.angles - locked_at[3:]), turning.axes)
 
-        linear = vecmat(jnp.where(free[:3], 0, matvec(on_b.axes, arm_b - on_b.arm) - held[:3]), on_b.axes)
+        linear = vecmat(jnp.where(free[:3], 0, matvec(on_b.axes, arm_b - on_b.arm) - locked_at[:3]), on_b.axes)
         welded = when(self.rules.plain[j], lambda _: misalignment(on_a.rotation, on_b.rotation, free[3]), 0 * linear)
         return linear, when(~free[3:].all() & ~self.rules.plain[j], turned, welded)
 
@@ -397,6 +373,24 @@ class Joints:
         return when(rule.cone, lambda _: cone(on_a, on_b, self.dof_rules.upper[j][4:]), (turning, nothing[:2]))
 
 
+def is_soft(joint: Any) -> Array:
+    """Whether a row of `JointArrays` asks to be."""
+    return (joint.solref[0] != 0) & ((joint.type == FIXED) | (joint.type == BALL))
+
+
+def record_load(state: Table, rule: JointRule, j: Array, load: Array, arm: Array) -> None:
+    """Keep a joint's load, and break it if that is too much. `load` and the anchor's `arm` refer to A's centre."""
+    force, torque = load[:3], load[3:] - cross(arm, load[:3])
+    state.force[j], state.torque[j] = force, torque
+    if "peak" in state:
+        state.peak[j] = jnp.maximum(state.peak[j], jnp.stack([norm(force), norm(torque)]))
+
+    def snap() -> None:
+        state.broken[j], state.just_broke[j], state.attached[j] = True, True, False
+
+    when((norm(force) > rule.most_force) | (norm(torque) > rule.most_torque), snap)
+
+
 def follow_rules(rules: Rules, state: Table) -> None:
     """Drop the warm starts of bounds that are gone, and count a locked angle's turns from where it is held."""
 
@@ -404,7 +398,7 @@ def follow_rules(rules: Rules, state: Table) -> None:
         state.impulse[j] = jnp.where(rules.dofs.bounded[j], state.impulse[j], 0)
         state.angles[j] = jnp.where(rules.dofs.free[j][3:], state.angles[j], rules.dofs.lower[j][3:])
 
-    each(len(rules.dofs), follow, parallel=True)
+    each(len(rules.dofs), follow, parallel=True, unroll="gpu")
 
 
 def joint_ends(graph: JointGraph, state: Table) -> Table[tuple[Array, Array]]:
@@ -455,4 +449,4 @@ def _euler_coriolis(turns: Array, duals: Array, turning: Array) -> Array:
 @jax.jit
 def _fade(change_a: Array, change_b: Array, h: Array) -> Array:
     """Where a whip cracks, the Coriolis terms would add energy, while leaving them out only loses some."""
-    return 1 / (1 + jnp.maximum(dot(change_a[3:], change_a[3:]), dot(change_b[3:], change_b[3:])) * (h / _JOLT) ** 2)
+    return 1 / (1 + jnp.maximum(dot(change_a[3:], change_a[3:]), dot(change_b[3:], change_b[3:])) * (h / JOLT) ** 2)

@@ -14,10 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jointwise._tuning import BOUNDED_PASSES, DEGENERATE, LEAST_PIVOT, MOST_LEVERAGE, RESPONSE_ROUNDING, SETTLED_SPEED
 from jointwise.fuse import Table, each, repeat, routine, when
 from jointwise.spatial import dot, joined, ratio, shift_wrench
 
-from ._bounds import SETTLED_SPEED
+from ._islands import Islands, OneIsland
 from ._joints import axis_of
 from ._regularization import Regularization, regularization
 from ._schur import SchurComplement
@@ -25,11 +26,7 @@ from ._tendons import Tendons
 from ._trees import Trees
 
 _LOOPS, _MOTORS, _LIMITS = range(3)  # The order in which rows get room. Only the first must have it.
-_BOUNDED_PASSES = 4
 _OF_TENDON = 6
-_MOST_LEVERAGE = 10  # A limit that would have to move its loop this much faster than itself yields.
-_ROUNDING, _REDUNDANT = 40, 5  # Of a response, in units of the last place; and a pivot, in units of that error.
-_DEGENERATE = 1e-7  # A row that its bodies answer this much less than other directions cannot move at all.
 
 
 class _Row(NamedTuple):
@@ -53,21 +50,25 @@ class _Row(NamedTuple):
 class Loops:
     """`bodies` is the table of `BodyArrays`."""
 
-    def __init__(self, capacity: int, trees: Trees, tendons: Tendons | None, bodies: Table) -> None:
+    def __init__(self, trees: Trees, tendons: Tendons | None, bodies: Table, has_islands: bool) -> None:
+        capacity = trees.forest.loop_rows
         self.capacity, self.trees, self.tendons, self._bodies = capacity, trees, tendons, bodies
         self.joints: Any = trees.joints  # None in a scene whose only loops are spatial tendons.
         index, six, real, flag = Table.field(dtype=int), Table.field(6), Table.field(), Table.field(dtype=bool)
         self.count, self.overflow = Table.zeros((), index), Table.zeros((), flag)
-        usual = np.arange(capacity) < trees.forest.usual_loop_rows
-        self._rows = Table.empty(capacity, _Row(index, index, six, six, *[flag] * 4, *[real] * 7), usual)
-        self._schur = schur = SchurComplement(capacity, self.count, usual)
-        self._matrix, self._each_row, self._each_in_turn = schur.matrix, schur.each_row, schur.each_in_turn
+        self._rows = Table.empty(capacity, _Row(index, index, six, six, *[flag] * 4, *[real] * 7))
+        islands = self._islands = (Islands if has_islands else OneIsland)(capacity, self.count)
+        self._schur, self._each_row, self._each_in_turn = (
+            SchurComplement(islands),
+            islands.each_row,
+            islands.each_in_turn,
+        )
         self._regularization = Table.empty(
             self.joints.count if self.joints else 1, Regularization(*[Table.field(2)] * 3)
         )
         self.mass = Table.zeros(len(trees.forest.root), Table.field(2))  # And inertia, that each tree's loops move.
         self.touched = Table.zeros(len(trees.forest.root), flag)  # For the root of each tree: whether it has a loop.
-        self._measured, self._answer, self._added = (Table.empty(capacity, real, usual) for _ in range(3))
+        self._measured, self._answer, self._added = (Table.empty(capacity, real) for _ in range(3))
         self._below = Table.zeros(len(trees.forest.root), flag)  # For each body: whether a row is on it or below it.
         self._passes = trees.passes(self._below.__getitem__)
         self._apply, self._measure = routine(self._apply_row), routine(self._measure_rows)
@@ -138,7 +139,7 @@ class Loops:
                     lambda own: own.bound_impulse.__setitem__(row.joint, 0),
                 )
 
-            when(row.bounded & ~(self._matrix[i, i] > row.least_pivot), forget)
+            when(row.bounded & ~(self._schur.pivot(i) > row.least_pivot), forget)
             self._apply(i, self._rows.impulse[i])
 
         def factor() -> None:
@@ -149,7 +150,9 @@ class Loops:
                 each(_LIMITS + 1, lambda kind: each(joints.count, lambda j: gather(kind, j), parallel=True))
             trees.upwards(lambda b: self._below.add(trees.parent[b], self._below[b]))
             trees.clear()
-            self._each_in_turn(self._respond)
+            self._islands.find(trees, self._each_body)
+            self._islands.each_place(self._respond)
+            self._each_row(self._pad_pivot)
             trees.clear()
             self._schur.eliminate(self._rows)
             self._each_row(warm_start)
@@ -163,13 +166,13 @@ class Loops:
 
     def solve(self, phase: Array, unsettled: Table) -> None:
         """Close the loops, and leave no impulse that has not gone inward. Any error met counts as `unsettled`."""
-        rows, joints, tendons = self._rows, self.joints, self.tendons
+        rows, joints, tendons, matrix = self._rows, self.joints, self.tendons, self._schur.matrix
 
         def start(i: Array) -> None:
             self._answer[i], self._added[i] = 0, 0
             if tendons:
                 locked = (rows.axis[i] == _OF_TENDON) & tendons.locked[rows.joint[i]]
-                when(locked, lambda: self._measured.add(i, tendons.excess_velocity(rows.joint[i], phase), alone=True))
+                when(locked, lambda: self._measured.add(i, tendons.excess_velocity(rows.joint[i], phase)))
 
         def visit(stage: Array, i: Array, busy: Array) -> Array:
             row = rows[i]
@@ -181,8 +184,8 @@ class Loops:
 
             def bound(_: Array) -> Array:
                 change = self._measured[i] + self._answer[i]
-                give = jnp.maximum(row.safe_pivot - self._matrix[i, i], 0)
-                change, response = change + give * (row.impulse + self._added[i]), self._matrix[i, i] + give
+                give = jnp.maximum(row.safe_pivot - self._schur.pivot(i), 0)
+                change, response = change + give * (row.impulse + self._added[i]), self._schur.pivot(i) + give
                 added = self._by_kind(
                     row,
                     lambda _: joints.bounded_impulse(row.joint, row.axis, change, response, phase),
@@ -192,11 +195,11 @@ class Loops:
                 self._added.add(i, added)
                 return added
 
-            movable = row.bounded & (self._matrix[i, i] > row.least_pivot)
+            movable = row.bounded & (self._schur.pivot(i) > row.least_pivot)
             amount = when((stage == 0) & row.exact, close, jnp.zeros_like(row.explicit))
             amount = when((stage > 0) & movable, bound, amount)
             acts = jnp.where(stage == 0, row.exact, movable & ~(is_slack(i) & (amount == 0)))
-            when(acts, lambda: self._each_row(lambda j: self._answer.add(j, self._matrix[i, j] * amount, alone=True)))
+            when(acts, lambda: self._islands.each_member(i, lambda j, p: self._answer.add(j, matrix[i, p] * amount)))
             return busy | acts
 
         def is_slack(i: Array) -> Array:
@@ -206,12 +209,12 @@ class Loops:
         def finish(i: Array) -> None:
             added = jnp.where(rows.exact[i], self._answer[i], self._added[i])
             when(~(is_slack(i) & (added == 0)), lambda: self._apply(i, added))
-            rows.impulse.add(i, added, alone=True)
+            rows.impulse.add(i, added)
 
         self._passes.outward()
         self._measure(np.True_)
         self._each_row(start)
-        repeat(1 + _BOUNDED_PASSES, lambda stage: self._each_in_turn(partial(visit, stage), np.False_) | (stage == 0))
+        repeat(1 + BOUNDED_PASSES, lambda stage: self._each_in_turn(partial(visit, stage), np.False_) | (stage == 0))
         self._each_row(finish)
         self._passes.inward()
 
@@ -261,7 +264,7 @@ class Loops:
     def _set_tendon_row(self, i: Array, t: Array, bounded: Array) -> None:
         assert self.tendons
         dof, soft = self.tendons.dofs[t], ~bounded & ~self.tendons.locked[t]
-        explicit = jnp.where(soft, dof.impulse - dof.spring * dof.velocity, 0)
+        explicit = jnp.where(soft, dof.explicit_impulse, 0)
         impulse = jnp.where(bounded, self.tendons.bound_impulse[t], explicit)
         exact, compliance = ~bounded & (~soft | (dof.diagonal > 0)), jnp.where(soft, ratio(1, dof.diagonal), 0)
         kind = False, bounded, bounded & (self.tendons.table.friction_loss[t] == 0), exact
@@ -279,7 +282,7 @@ class Loops:
         moved = self.mass[root[a]] + self.mass[root[b]]
         mass = jnp.where(k < 3, moved[0], moved[1])
         one_sided = bounded & ~joints.dof_rules.driven[j, k]
-        safe = jnp.where(one_sided, ratio(_MOST_LEVERAGE**-2, mass), safe)
+        safe = jnp.where(one_sided, ratio(MOST_LEVERAGE**-2, mass), safe)
         self._rows[i] = _Row(
             joint=j,
             axis=k,
@@ -294,10 +297,10 @@ class Loops:
             impulse=jnp.where(bounded, joints.state.impulse[j, k], explicit),
             counted=jnp.zeros_like(explicit),
             scale=scale,
-            least_pivot=_DEGENERATE * scale,
+            least_pivot=DEGENERATE * scale,
             safe_pivot=safe,
         )
-        joints.dofs.iterated[j, k] = False
+        joints.iterated[j, k] = False
 
     def _apply_row(self, i: Array, impulse: Array) -> None:
         def on_axis(amount: Array, j: Array, k: Array, in_tree: Array, wrenches: Callable) -> None:
@@ -361,22 +364,39 @@ class Loops:
             self.tendons.each_with_rows(partial(measure_tendon, self.tendons))
         self._each_row(measure)
 
-    def _respond(self, i: Array) -> None:
-        def keep(other: Array) -> None:
-            self._matrix[i, other] = self._measured[other]
+    def _each_body(self, i: Array, visit: Callable, carry: Any) -> Any:
+        def of_joint(j: Array, carry: Any) -> Any:
+            a, b = self.joints.ends[j]
+            return visit(b, visit(a, carry))
 
-        self._apply(i, 1.0)
+        def of_tendon(tendons: Tendons, carry: Any) -> Any:
+            carry = tendons.each_term(row.joint, lambda j, k, slope, carry: of_joint(j, carry), carry)
+            return tendons.each_wrench(row.joint, lambda body, wrench, carry: visit(body, carry), carry)
+
+        row = self._rows[i]
+        return self._by_kind(row, partial(of_joint, row.joint), of_tendon, carry)
+
+    def _respond(self, place: Array) -> None:
+        """One pass through the trees serves a row of every island."""
+        islands = self._islands
+
+        def keep(j: Array) -> None:
+            self._schur.matrix[islands.member(j, place), islands.place(j)] = self._measured[j]
+
+        islands.each_at(place, lambda i: self._apply(i, 1.0))
         self._passes.inward()
         self._passes.outward()
         self._passes.forget()
         self._measure(np.False_)
-        self._each_row(keep)
-        rows, own = self._rows, self._measured[i]
+        self._each_row(lambda j: when(place < islands.size(j), partial(keep, j)))
+
+    def _pad_pivot(self, i: Array) -> None:
+        rows, own = self._rows, self._schur.pivot(i)
         # With its rounding error added, the matrix stays positive definite, so the sweeps cannot diverge.
-        rounding = jnp.finfo(own.dtype).eps * (_ROUNDING * own + rows.scale[i])
-        rows.least_pivot.add(i, _REDUNDANT * rounding)
+        rounding = jnp.finfo(own.dtype).eps * (RESPONSE_ROUNDING * own + rows.scale[i])
+        rows.least_pivot.add(i, LEAST_PIVOT * rounding)
         rows.safe_pivot[i] = jnp.where(rows.bounded[i], jnp.minimum(rows.safe_pivot[i], own), rows.safe_pivot[i])
-        self._matrix.add((i, i), rows.compliance[i] + rounding)
+        self._schur.matrix.add((i, self._islands.place(i)), rows.compliance[i] + rounding)
 
 
 @jax.jit

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.fuse import Table, each, when
+from jointwise._tuning import CLOSED_LOOP, LOOP_DAMPING
+from jointwise.fuse import Table, each, repeat, when
 from jointwise.spatial import dot, norm, ratio, trace
 
 from ._joints import Joints
 from ._trees import Trees
 
-_LEAST, _DAMPING = 1e-6, 10  # Of the error, which is relative to the loop's size.
-_CLOSED = 2e-3  # Of the loop's size, or rad. A narrower gap is one that the position pass left.
+_LEAST = 1e-6  # Of the error, whose root would otherwise have no derivative.
 
 
 class Regularization(NamedTuple):
@@ -35,32 +35,42 @@ def regularization(joints: Joints, trees: Trees, bodies: Table, j: Array) -> Reg
     place = Table.constant(np.append(np.argsort(trees.forest.order), len(order)))
     origin, arm = frames.pose.position[a], frames.center[a] + joints.geometry.arm_a[j]
 
-    def add_body(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-        """The loop moves each subtree that has one of its movable ends, and not the other."""
-        (until, totals), c = sums, order[i]
-        has_a, has_b = (frames.movable[end] & (i <= place[end]) & (place[end] < ends[i]) for end in (a, b))
-        until = jnp.where((has_a != has_b) & frames.movable[c], jnp.maximum(until, ends[i]), until)
+    def holds(c: Array, end: Array) -> Array:
+        return frames.movable[end] & (place[c] <= place[end]) & (place[end] < ends[place[c]])
 
-        def add(totals: Array) -> Array:
-            frame, mass = frames[c], bodies.mass[c]
-            offset, spin = frame.pose.position - origin + frame.center - arm, frame.twist[3:]
-            inertia = mass * dot(offset, offset) + trace(bodies.inertia[c]) / 2
-            armature = jnp.where(trees.jointed[c], joints.dof_rules.armature[trees.joint[c], 3], 0)
-            sums = totals[:3] + jnp.stack([mass, inertia, armature])
-            return jnp.append(sums, jnp.maximum(totals[3], dot(spin, spin)))
+    def add_body(i: Array, totals: Array) -> Array:
+        c = order[i]
+        frame, mass = frames[c], bodies.mass[c]
+        offset, spin = frame.pose.position - origin + frame.center - arm, frame.twist[3:]
+        inertia = mass * dot(offset, offset) + trace(bodies.inertia[c]) / 2
+        armature = jnp.where(trees.jointed[c], joints.dof_rules.armature[trees.joint[c], 3], 0)
+        sums = totals[:3] + jnp.stack([mass, inertia, armature])
+        return jnp.where(frame.movable, jnp.append(sums, jnp.maximum(totals[3], dot(spin, spin))), totals)
 
-        return until, when((i < until) & frames.movable[c], add, totals)
+    def add_side(side: Array, totals: Array) -> Array:
+        """The loop moves the largest subtree that has this movable end, and not the other."""
+        own, other, world = jnp.where(side == 0, a, b), jnp.where(side == 0, b, a), len(order)
 
-    mass, inertia, armature, spin_square = each(len(order), add_body, (jnp.int32(0), jnp.zeros(4, h.dtype)))[1]
+        def climb(_: Array, state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
+            top, c = state
+            is_apart = (c < world) & frames.movable[own] & ~holds(c, other)
+            return (jnp.where(is_apart & frames.movable[c], c, top), trees.parent[c]), is_apart
+
+        top = repeat(int(trees.forest.depth.max()) + 1, climb, (jnp.int32(world), own))[0]
+        size = jnp.where(top < world, ends[place[top]] - place[top], 0)
+        return each(len(order), lambda i, totals: add_body(place[top] + i, totals), totals, limit=size)
+
+    mass, inertia, armature, spin_square = each(2, add_side, jnp.zeros(4, h.dtype))
     size_square = ratio(inertia, mass)
     responses = jnp.stack([size_square, 1]) * ratio(1, inertia + armature)
     linear, angular = joints.gap(j, frames.pose)
     error = jnp.sqrt(ratio(dot(linear, linear), size_square) + dot(angular, angular) + _LEAST**2)
     # A gap that is new, as after a teleport, may well close at once. Only one that lasts is a conflict.
-    yielding = jnp.where((error > _CLOSED) & joints.state.was_open[j], jnp.maximum(jnp.sqrt(error), error), 0)
-    joints.state.was_open[j] = error > _CLOSED
+    yielding = jnp.where((error > CLOSED_LOOP) & joints.state.was_open[j], jnp.maximum(jnp.sqrt(error), error), 0)
+    joints.state.was_open[j] = error > CLOSED_LOOP
     # A velocity that the loop does not have yet, or that an immovable end forces on it, may be one that it cannot have.
     asked = jnp.stack([joints.target[j], *(jnp.where(frames.movable[end], 0, frames.twist[end]) for end in (a, b))])
     opening = h * (ratio(norm(asked[:, :3]), jnp.sqrt(jnp.maximum(size_square, 1e-12))) + norm(asked[:, 3:])).sum()
-    safe = responses * jnp.minimum(_DAMPING * error + h * h * spin_square + opening, 1)
-    return Regularization(responses * yielding, safe, jnp.stack([mass, inertia + armature]))
+    safe = responses * jnp.minimum(LOOP_DAMPING * error + h * h * spin_square + opening, 1)
+    rigid = Regularization(responses * yielding, safe, jnp.stack([mass, inertia + armature]))
+    return when(joints.is_soft(j), lambda own: Regularization(joints.compliance[j], 0 * safe, own.mass), rigid)

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.fuse import Table, each, routine
+from jointwise.fuse import Table, each, routine, when
 
 from ._graph import JointGraph
+from ._impedance import creep
 
 JOINT_TYPES = ("fixed", "ball", "hinge", "slider", "6dof")
 FIXED, BALL, HINGE, SLIDER, SIX_DOF = range(5)
@@ -48,13 +49,15 @@ class JointRule(NamedTuple):
 class Rules(NamedTuple):
     joints: Table[JointRule]
     dofs: Table[DofRule]
+    creep: Table | None  # Of each axis, in a scene where some have a `friction_solref`.
 
 
 def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -> Rules:
     """`joints` is the table of `JointArrays`. Tendons read any axis of the `tied` joints, so none of those is plain."""
     count, flag, real = len(graph.lead), Table.field(dtype=bool), Table.field()
     rules = Table.empty(count, JointRule._make([flag] * 8 + [real] * 2))
-    dofs = Table.empty((count, 6), DofRule(flag, flag, flag, *[real] * 9), graph.usual_dofs())
+    dofs = Table.empty((count, 6), DofRule(flag, flag, flag, *[real] * 9))
+    creeps = Table.empty((count, 6), Table.field(2)) if "friction_solref" in joints else None
     shape, untied = Table.constant(graph), Table.constant(~np.isin(np.arange(count), tied))
 
     def derive(j: Array) -> None:
@@ -62,10 +65,15 @@ def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -
 
         def derive_axis(k: Array, whole: JointRule) -> JointRule:
             member = shape.member[j, k]
-            joint = joints[jnp.where(member < 0, lead, member)]
+            source = jnp.where(member < 0, lead, member)
+            joint, sign = joints[source], shape.sign[j, k]
             own_axis = jnp.where(compound, member >= 0, k == jnp.where(joint.type == HINGE, 3, 0))
-            rule = _dof_rule(joint, k, own_axis, shape.sign[j, k])
-            dofs[j, k] = rule
+            single = own_axis & ((joint.type == HINGE) | (joint.type == SLIDER))
+            rule = when(single, lambda _: _single_rule(joints[source], sign), _locked_rule(h))
+            several = (joint.type == SIX_DOF) | ((joint.type == BALL) & (k >= 3))
+            rule = dofs[j, k] = when(several, lambda _: _rule_among_several(joints[source], k), rule)
+            if creeps is not None:
+                creeps[j, k] = when(rule.driven, lambda _: creep(joints[source], h), jnp.zeros(2, h.dtype))
             loose = rule.free & ~rule.bounded & (rule.stiffness == 0) & ~shape.actuated[j, k]
             return whole._replace(
                 enabled=whole.enabled & joint.enabled,
@@ -90,47 +98,55 @@ def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -
         rules[j] = whole._replace(euler=(whole.euler | compound) & ~ball & ~weld, cone=whole.euler & ball, plain=plain)
 
     routine(lambda: each(count, derive, parallel=True), "derive_rules")()  # So that groups of worlds can share it.
-    return Rules(rules, dofs)
+    return Rules(rules, dofs, creeps)
 
 
-def _dof_rule(joint: Any, k: Array, own_axis: Array, sign: Array) -> DofRule:
-    kind, is_k = joint.type, jnp.arange(6) == k
-    single = own_axis & ((kind == HINGE) | (kind == SLIDER))
-    ball, six = (kind == BALL) & (k >= 3), kind == SIX_DOF
+def _locked_rule(like: Array) -> DofRule:
+    return DofRule._make([*[jnp.bool(False)] * 3, *[jnp.zeros_like(like)] * 9])
+
+
+def _bounded_rule(unlocked: Any, limited: Array, limits: Array) -> DofRule:
+    lower, upper = jnp.where(limited, limits, jnp.where(unlocked, jnp.array([-UNBOUNDED, UNBOUNDED]), 0))
+    return _locked_rule(lower)._replace(free=lower < upper, bounded=(lower < upper) & limited, lower=lower, upper=upper)
+
+
+def _single_rule(joint: Any, sign: Array) -> DofRule:
+    """Of a hinge's or a slider's own axis."""
+    rule = _bounded_rule(True, joint.enable_limits, jnp.where(sign > 0, joint.limits, -joint.limits[::-1]))
+    motor_force = jnp.minimum(joint.max_motor_force, 1e20)
+    driven = rule.free & (joint.friction_loss + motor_force > 0)
+    return rule._replace(
+        bounded=rule.bounded | driven,
+        driven=driven,
+        stiffness=joint.stiffness,
+        equilibrium=sign * joint.equilibrium,
+        damping=joint.damping,
+        armature=joint.armature,
+        friction=joint.friction_loss,
+        motor_speed=sign * joint.motor_speed,
+        motor_force=motor_force,
+    )
+
+
+def _rule_among_several(joint: Any, k: Array) -> DofRule:
+    """Of one of a ball's turns, or of any axis of a 6dof joint."""
+    six = joint.type == SIX_DOF
 
     def on_axis(values: Array) -> Array:
-        return jnp.where(is_k, values.T, 0).sum(-1)
+        return jnp.where(jnp.arange(6) == k, values.T, 0).sum(-1)
 
     def six_dof(name: str) -> Array:
         return on_axis(jnp.concatenate([joint["linear_" + name], joint["angular_" + name]]))
 
-    def choose(if_single: Array, otherwise: Array | float = 0.0) -> Array:
-        return jnp.where(single, if_single, otherwise)
-
-    motion = six_dof("motion")
     # A swing about Y leans X towards Z, so it is `swing_limit_z` that bounds it.
     half_angle = on_axis(jnp.stack([joint.twist_limit] * 4 + [joint.swing_limit_z, joint.swing_limit_y]))
-    limits = choose(
-        jnp.where(sign > 0, joint.limits, -joint.limits[::-1]),
-        jnp.where(six, six_dof("limits"), jnp.stack([-half_angle, half_angle])),
-    )
-    unlocked = single | ball | (six & (motion != LOCKED))
-    limited = unlocked & jnp.where(six, motion == LIMITED, joint.enable_limits)
-    lower, upper = jnp.where(limited, limits, jnp.where(unlocked, jnp.array([-UNBOUNDED, UNBOUNDED]), 0))
-    free, spring = lower < upper, jnp.where(six, six_dof("stiffness"), 0)
-    friction, motor_force = choose(joint.friction_loss), choose(jnp.minimum(joint.max_motor_force, 1e20))
-    driven = free & (friction + motor_force > 0)
-    return DofRule(
-        free=free,
-        bounded=driven | (free & limited),
-        driven=driven,
-        lower=lower,
-        upper=upper,
-        stiffness=choose(joint.stiffness, spring),
-        equilibrium=choose(sign * joint.equilibrium, six_dof("equilibrium")),
-        damping=choose(joint.damping, joint.free_damping + jnp.where(spring > 0, six_dof("damping"), 0)),
-        armature=choose(joint.armature, joint.free_armature),
-        friction=friction,
-        motor_speed=sign * joint.motor_speed,
-        motor_force=motor_force,
+    motion, spring = six_dof("motion"), jnp.where(six, six_dof("stiffness"), 0)
+    limits = jnp.where(six, six_dof("limits"), jnp.stack([-half_angle, half_angle]))
+    return _bounded_rule(
+        ~six | (motion != LOCKED), jnp.where(six, motion == LIMITED, joint.enable_limits), limits
+    )._replace(
+        stiffness=spring,
+        equilibrium=six_dof("equilibrium"),
+        damping=joint.free_damping + jnp.where(spring > 0, six_dof("damping"), 0),
+        armature=joint.free_armature,
     )

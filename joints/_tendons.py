@@ -1,4 +1,4 @@
-"""Tendons: lengths that are sums over hinges and sliders, or paths in space. `Loops` solves them with the trees.
+"""Tendons: lengths that are sums over hinges and sliders, or paths in space. The step solves them with the trees.
 
     length = offset + Σ (c₁ q + c₂ q² + c₃ q³ + c₄ q⁴)        velocity = Σ slope · q̇
 
@@ -12,16 +12,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jointwise._tuning import SPECULATIVE_TENDON_SPEED
 from jointwise.fuse import Table, clear, each, when
 from jointwise.spatial import ratio
 
-from ._bounds import POSITION_PASS, VELOCITY_PASS, driven_velocity, least_speeds
-from ._joints import Joints
+from ._bounds import Drive, bounded_velocity, least_speeds, yielding_share
+from ._dofs import Dof, JointDofs, Mechanism, dof_fields, soft_limits
+from ._impedance import creep, soft_law
 from ._paths import Paths
-from ._trees import Trees
+from ._rules import UNBOUNDED
 
 DEGREE = 4
-_SPECULATIVE_SPEED = 5.0  # m/s. A path that is further from its limits than this goes in a step has no row for them.
 _NOISE = 1e-6
 
 
@@ -35,30 +36,35 @@ class Terms(NamedTuple):
     first_segment: np.ndarray
     segments: np.ndarray
 
+    @property
+    def tied(self) -> np.ndarray:
+        """The joints that tendons read."""
+        return self.joint[np.arange(self.joint.shape[1]) < self.used[:, None]]
 
-class _Stretch(NamedTuple):
-    """A length, with the meanings of a joint's `Dof`."""
 
-    position: Array
-    velocity: Array
-    impulse: Array
-    diagonal: Array
-    spring: Array
-    lag: Array
-    change: Array
+def beyond_slack(stretch: Array, slack: Array) -> Array:
+    return stretch - jnp.clip(stretch, -slack, slack)
+
+
+def locks(tendon: Any) -> tuple[Any, Any]:
+    """Whether its length is locked rigidly, and whether softly. `tendon` is one row of `TendonArrays`, or all."""
+    is_locked = tendon.enable_limits & (tendon.limits[..., 0] == tendon.limits[..., 1])
+    is_soft = tendon.limit_solref[..., 0] != 0 if "limit_solref" in tendon else np.False_
+    return is_locked & ~is_soft, is_locked & is_soft
 
 
 class Tendons:
     """`table` is that of `TendonArrays`."""
 
-    def __init__(self, terms: Terms, table: Table, joints: Joints | None, paths: Paths | None, h: Array) -> None:
+    def __init__(self, terms: Terms, table: Table, joints: JointDofs | None, paths: Paths | None, h: Array) -> None:
         self.terms, self.table, self.joints, self.paths, self.h = Table.constant(terms), table, joints, paths, h
         (count, self._most), real, flag = terms.joint.shape, Table.field(), Table.field(dtype=bool)
         self.active, self.locked, self.bounded, self._in_trees = (Table.empty(count, flag) for _ in range(4))
-        self.dofs = Table.empty(count, _Stretch(*[real] * 7))
+        self.dofs = Table.empty(count, dof_fields())
         self.load, self.bound_impulse = Table.zeros(count, real), Table.empty(count, real)
         self._slopes = Table.empty((count, max(self._most, 1)), real)
-        self._speeds = Table.empty((2, count), (real, real))  # Least and most, in each of the two passes.
+        self._speeds = Table.empty((count, 2), Table.field(2))  # Least and most, in each of the two passes.
+        self._compliance = Table.empty(count, real) if "limit_solref" in table else None
 
     def each_active(self, body: Callable[[Array], None]) -> None:
         each(len(self.active), lambda t: when(self.active[t], lambda: body(t)), parallel=True)
@@ -81,12 +87,15 @@ class Tendons:
         """With no spring, damper or lock, its impulse is known. If the trees can take that, it needs no row."""
         return self._in_trees[t] & ~self.locked[t] & (self.dofs.diagonal[t] == 0)
 
-    def apply_explicit(self, trees: Trees) -> None:
+    def pull(self, trees: Mechanism, t: Array, impulse: Array | float) -> None:
+        """Towards a greater length. Its joints must be in the trees."""
+        self.each_term(t, lambda j, k, slope: trees.apply_to_dof(j, k, slope * impulse))
+        self.each_wrench(t, lambda b, wrench: trees.apply_impulse(b, wrench * impulse))
+
+    def apply_explicit(self, trees: Mechanism) -> None:
         def apply(t: Array) -> None:
-            dof = self.dofs[t]
-            impulse = self.load[t] = dof.impulse - dof.spring * dof.velocity  # No spring yet, but it has a derivative.
-            self.each_term(t, lambda j, k, slope: trees.apply_to_dof(j, k, slope * impulse))
-            self.each_wrench(t, lambda b, wrench: trees.apply_impulse(b, wrench * impulse))
+            impulse = self.load[t] = self.dofs[t].explicit_impulse  # It has no spring, but that has a derivative.
+            self.pull(trees, t, impulse)
 
         each(len(self.active), lambda t: when(self.active[t] & self.is_explicit(t), lambda: apply(t)))
 
@@ -98,13 +107,12 @@ class Tendons:
             def add_term(i: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
                 assert joints
                 j, k, (c1, c2, c3, c4) = self.terms.joint[t, i], self.terms.axis[t, i], self.terms.coefficients[t, i]
-                q, velocity = (
-                    jnp.where(joints.active[j], x[j, k], 0) for x in (joints.dofs.position, joints.dofs.velocity)
-                )
+                dof, active = joints.dofs[joints.place(j, k)], joints.is_active(j)
+                q, velocity = jnp.where(active, dof.position, 0), jnp.where(active, dof.velocity, 0)
                 slope = self._slopes[t, i] = c1 + q * (2 * c2 + q * (3 * c3 + q * 4 * c4))
                 self._in_trees[t] &= joints.is_tree_dof(j, k)
                 length = q * (c1 + q * (c2 + q * (c3 + q * c4)))
-                return sums[0] + length, sums[1] + slope * velocity, sums[2] & joints.active[j]
+                return sums[0] + length, sums[1] + slope * velocity, sums[2] & active
 
             own, self._in_trees[t] = self.table[t], True
             start = own.offset, jnp.zeros_like(h), own.enabled
@@ -112,33 +120,31 @@ class Tendons:
             length, velocity, self.active[t] = self.paths.measure(t, sums) if self.paths else sums
             stretch = length - own.equilibrium
             taut = jnp.abs(stretch) >= own.slack
-            stretch -= jnp.clip(stretch, -own.slack, own.slack)
+            stretch = beyond_slack(stretch, own.slack)
             spring = jnp.where(taut, h * h * own.stiffness, 0)
             impulse = -h * (own.stiffness * stretch + own.damping * velocity)
-            self.dofs[t] = _Stretch(length, velocity, impulse, own.armature + h * own.damping + spring, spring, 1, 0)  # type: ignore[arg-type]
-            lower, upper = jnp.where(own.enable_limits, own.limits, np.array([-1e9, 1e9], h.dtype))
-            self.locked[t] = lower == upper
-            near = jnp.minimum(length - lower, upper - length) < h * (2 * jnp.abs(velocity) + _SPECULATIVE_SPEED)
-            limited = own.enable_limits & (near | (self.terms.segments[t] == 0))
-            self.bounded[t] = bounded = (lower < upper) & (limited | (own.friction_loss > 0))
-            self.bound_impulse[t] = jnp.where(bounded, own.impulse, 0)
-            least, most = (least_speeds(gap, _NOISE, 0.0, h) for gap in (length - lower, upper - length))
-            for phase in (VELOCITY_PASS, POSITION_PASS):
-                self._speeds[phase, t] = least[phase], -most[phase]
+            self.dofs[t] = Dof(length, velocity, impulse, own.armature + h * own.damping + spring, spring, 1, 0)  # type: ignore[arg-type]
+            self._measure_limits(t, length, velocity)
 
         each(len(self.active), measure_one, parallel=True)
 
-    def excess_velocity(self, t: Array, phase: Array) -> Array:
+    def excess_velocity(self, t: Array, phase: Array | int) -> Array:
         """Of a locked tendon at the start of the step, over the velocity that returns it to its length."""
-        least, most = self._speeds[phase, t]
+        least, most = self._speeds[t, phase]
         return self.dofs.velocity[t] - jnp.minimum(jnp.maximum(least, 0), most)
 
     def bounded_impulse(self, t: Array, change: Array, response: Array, phase: Array) -> Array:
         """Solve its limits and friction, and return the added impulse."""
-        old, zero = self.bound_impulse[t], jnp.zeros_like(change)
-        unforced = self.dofs.velocity[t] + change - response * old
-        velocity = driven_velocity(unforced, zero, zero, response * self.h * self.table.friction_loss[t])
-        new = self.bound_impulse[t] = ratio(jnp.clip(velocity, *self._speeds[phase, t]) - unforced, response)
+        old, start, own = self.bound_impulse[t], self.dofs.velocity[t], self.table[t]
+
+        def drive() -> Drive:
+            creeping = creep(own, self.h) * jnp.stack([start, 1]) if "friction_solref" in own else None
+            return Drive(0 * old, 0 * old, self.h * own.friction_loss, creeping)
+
+        unforced = start + change - response * old
+        share = yielding_share(response, None if self._compliance is None else self._compliance[t])
+        velocity = bounded_velocity(unforced, response, drive, own.friction_loss > 0, self._speeds[t, phase], share)
+        new = self.bound_impulse[t] = ratio(velocity - unforced, response)
         return new - old
 
     def record(self) -> None:
@@ -147,3 +153,29 @@ class Tendons:
 
         clear(Table.join(self.table.force, self.table.impulse))
         self.each_active(record_one)
+
+    def _measure_limits(self, t: Array, length: Array, velocity: Array) -> None:
+        own, h = self.table[t], self.h
+        lower, upper = jnp.where(own.enable_limits, own.limits, np.array([-UNBOUNDED, UNBOUNDED], h.dtype))
+        gaps, (self.locked[t], is_sprung) = jnp.stack([length - lower, upper - length]), locks(own)
+        least, most = (jnp.stack(least_speeds(gap, _NOISE, 0.0, h)) for gap in gaps)
+        self._speeds[t] = jnp.stack([least, -most], 1)
+        near = (gaps.min() < h * (2 * jnp.abs(velocity) + SPECULATIVE_TENDON_SPEED)) | (self.terms.segments[t] == 0)
+
+        def soften(_: Array) -> Array:
+            assert self._compliance is not None
+            self._speeds[t], self._compliance[t], _ = soft_limits(own, gaps, velocity, h)
+            return gaps.min() < 0
+
+        def add_spring() -> None:
+            """A soft lock's impulse is (wanted change - change) / R, which is a spring's."""
+            law = soft_law(own.limit_solref, own.limit_solimp, own.limit_inverse_weight, -jnp.abs(gaps[0]), 0 * h, h)
+            wanted = (law.kept - 1) * velocity - law.recovery * gaps[0]
+            Table.join(self.dofs.impulse, self.dofs.diagonal).add(t, (wanted / law.compliance, 1 / law.compliance))
+
+        if self._compliance is not None:
+            self._compliance[t] = 0
+            near = when((own.limit_solref[0] != 0) & (lower < upper), soften, near)
+            when(is_sprung, add_spring)
+        self.bounded[t] = bounded = (lower < upper) & ((own.enable_limits & near) | (own.friction_loss > 0))
+        self.bound_impulse[t] = jnp.where(bounded, own.impulse, 0)

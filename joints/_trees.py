@@ -35,11 +35,11 @@ from jointwise.spatial import (
     shift_response,
     shift_twist,
     shift_wrench,
+    symmetric,
 )
 
 from ._graph import Forest
 from ._joints import Joints, axis_of
-from ._traversal import Traversal
 
 
 class _Factor(NamedTuple):
@@ -69,9 +69,8 @@ class Trees:
         frames: Table[Frame],
         inertia: Table,
         upright: Table | None,
-        traversal: Traversal,
     ) -> None:
-        self._upright, self._traversal = upright, traversal
+        self._upright = upright
         self._children = forest.order[forest.joint[forest.order] >= 0]
         rows, six, real = len(forest.order) + 1, Table.field(6), Table.field()
         self.forest, self.joints, self.frames, self.inertia = forest, joints, frames, inertia
@@ -84,12 +83,9 @@ class Trees:
         self.cleared = Table.zeros((), Table.field(dtype=bool))
         self._offset = Table.empty(rows, Table.field(3))  # From the parent's centre.
         self._bias_twist = Table.empty(rows, six)  # c
-        usual = np.zeros((rows, 6), bool)
-        if joints:
-            usual[self._children] = joints.usual_dofs[forest.joint[self._children]]
-        self._factors = Table.empty((rows, 6), _Factor(six, six, real, six, real), usual)
-        self._u_over_d = Table.empty((rows, 6), real, usual)
-        self._tau = Table.empty((rows, 6), real, usual)  # The part of it that has not gone inward yet.
+        self._factors = Table.empty((rows, 6), _Factor(six, six, real, six, real))
+        self._u_over_d = Table.empty((rows, 6), real)
+        self._tau = Table.empty((rows, 6), real)  # The part of it that has not gone inward yet.
         self.inward_pass, self.outward_pass, _ = self.passes(lambda _: True)
         self._update_bias = routine(self._take_target)
 
@@ -99,7 +95,7 @@ class Trees:
 
     def downwards(self, body: Callable[[Array], None], reverse: bool = False) -> None:
         """Each jointed body, after its parent."""
-        self._traversal.by_depth(self.forest, self._children, lambda b: when(self.jointed[b], lambda: body(b)), reverse)
+        self._by_depth(self._children, lambda b: when(self.jointed[b], lambda: body(b)), reverse)
 
     def upwards(self, body: Callable[[Array], None]) -> None:
         """Each jointed body, before its parent."""
@@ -120,9 +116,7 @@ class Trees:
             def update(b: Array) -> None:
                 self.change[b] = self.outward(b, self.change[self.parent[b]])
 
-            self._traversal.by_depth(
-                self.forest, self.forest.order, lambda b: when(wanted(b), lambda: update(b)), False
-            )
+            self._by_depth(self.forest.order, lambda b: when(wanted(b), lambda: update(b)))
 
         def forget() -> None:
             def forget_one(b: Array) -> None:
@@ -177,7 +171,7 @@ class Trees:
     def reload_joints(self) -> None:
         def reload(b: Array) -> None:
             assert self.joints
-            self.joints.each_dof(self.joint[b], lambda k: self._tau.add((b, k), self._own_impulse(b, k), alone=True))
+            self.joints.each_dof(self.joint[b], lambda k: self._tau.add((b, k), self._own_impulse(b, k)))
             self._update_bias(b)
 
         self.each_jointed(reload)
@@ -192,7 +186,7 @@ class Trees:
     def apply_angular_impulse(self, body: Array, impulse: Array) -> None:
         """From a loop over the bodies."""
         wrench = joined(jnp.zeros_like(impulse), impulse)
-        Table.join(self.bias_impulse, self.applied).add(body, (wrench, wrench), alone=True)
+        Table.join(self.bias_impulse, self.applied).add(body, (wrench, wrench))
 
     def update_target(self, j: Array) -> None:
         """Take in a joint's new target velocity."""
@@ -205,7 +199,7 @@ class Trees:
         def through(k: Array, impulse: Array) -> Array:
             factor = self._factors[b, k]
             u = dot(factor.s, impulse) + self._tau[b, k]
-            self._u_over_d.add((b, k), u * factor.inv_d, alone=True)
+            self._u_over_d.add((b, k), u * factor.inv_d)
             self._tau[b, k] = 0
             return impulse - factor.u * u
 
@@ -227,7 +221,7 @@ class Trees:
                 added = self._tau[b, k] = joints.bounded_impulse(j, k, change, response, phase)
                 return above - self._factors.reaction[b, k] * added, change + response * added
 
-            above, solved = when(phase is not None and joints.dofs.iterated[j, k], bound, (above, change))
+            above, solved = when(phase is not None and joints.iterated[j, k], bound, (above, change))
             if phase is None:
                 joints.dofs.change[j, k] = solved
             return above + factor.s * solved
@@ -261,9 +255,13 @@ class Trees:
 
         def project_body(b: Array) -> None:
             assert self.joints
-            poses.position.add(b, -self.sign[b] * self.joints.gap(self.joint[b], poses)[0], alone=True)
+            poses.position.add(b, -self.sign[b] * self.joints.gap(self.joint[b], poses)[0])
 
         self.downwards(project_body)
+
+    def _by_depth(self, bodies: np.ndarray, body: Callable[[Array], None], reverse: bool = False) -> None:
+        """Bodies of one depth do not depend on each other, so a processor overlaps them."""
+        each(bodies[np.argsort(self.forest.depth[bodies], kind="stable")], body, reverse=reverse)
 
     def _child(self, j: Array) -> Array:
         assert self.joints
@@ -273,7 +271,7 @@ class Trees:
 
     def _dofs_in_turn(self, b: Array, body: Callable, carry: Array, reverse: bool = False) -> Array:
         assert self.joints
-        return self.joints.dofs_in_turn(self.joint[b], body, carry, reverse)
+        return self.joints.each_dof(self.joint[b], body, carry, reverse)
 
     def _at_center(self, b: Array, relative: Array) -> Array:
         """A relative twist of the joint's A at the anchor, as a twist of body `b` at its centre."""
@@ -286,7 +284,7 @@ class Trees:
         j, dofs, geometry = self.joint[b], self.joints.dofs, self.joints.geometry
 
         def eliminate(k: Any, lower: Array) -> Array:
-            inertia, s = _whole(lower), self._at_center(b, axis_of(geometry.slides[j], geometry.turns[j], k))
+            inertia, s = symmetric(lower), self._at_center(b, axis_of(geometry.slides[j], geometry.turns[j], k))
             momentum = matvec(inertia, s)
             inv_d = ratio(1, dot(s, momentum) + dofs.diagonal[j, k])
             u = momentum * inv_d
@@ -295,7 +293,7 @@ class Trees:
             self._tau[b, k] = self._own_impulse(b, k)
             return inertia - outer(u, momentum)
 
-        inertia = self.inertia[b] = _whole(self._dofs_in_turn(b, eliminate, self.inertia[b], reverse=True))
+        inertia = self.inertia[b] = symmetric(self._dofs_in_turn(b, eliminate, self.inertia[b], reverse=True))
         offset = self._offset[b] = (geometry.arm_b[j] - geometry.arm_a[j]) * self.sign[b]
         bias = self._bias_twist[b] = self._at_center(b, self.joints.target[j])
         self.bias_impulse.add(self.parent[b], -shift_wrench(matvec(inertia, bias), offset))
@@ -303,19 +301,18 @@ class Trees:
 
     def _own_impulse(self, b: Array, k: Any) -> Array:
         assert self.joints
-        dof = self.joints.dofs[self.joint[b], k]
-        warm = jnp.where(dof.iterated, self.joints.state.impulse[self.joint[b], k], 0)
-        return dof.impulse - dof.lag * dof.spring * dof.velocity + warm
+        joints, j = self.joints, self.joint[b]
+        return joints.dofs[j, k].explicit_impulse + jnp.where(joints.iterated[j, k], joints.state.impulse[j, k], 0)
 
     def _respond(self, b: Array) -> None:
         def through(k: Any, lower: Array) -> Array:
-            above, factor = _whole(lower), self._factors[b, k]
+            above, factor = symmetric(lower), self._factors[b, k]
             reaction = matvec(above, factor.u)
             response = factor.inv_d + dot(factor.u, reaction)
             self._factors.reaction[b, k], self._factors.response[b, k] = reaction, response
             return above + outer(factor.s, response * factor.s - reaction) - outer(reaction, factor.s)
 
-        above = self._traversal.seen_by_child(self.forest, b, self.response[self.parent[b]])
+        above = self.response[self.parent[b]]
         self.response[b] = self._dofs_in_turn(b, through, shift_response(above, self._offset[b]))
 
     def _take_target(self, b: Array) -> None:
@@ -324,12 +321,6 @@ class Trees:
         impulse = matvec(self.inertia[b], self._bias_twist[b] - bias)
         self.bias_impulse.add(self.parent[b], shift_wrench(impulse, self._offset[b]))
         self._bias_twist[b] = bias
-
-
-@jax.jit
-def _whole(lower: Array) -> Array:
-    """A symmetric matrix from its lower triangle, so that the rest is never computed."""
-    return jnp.where(np.tri(len(lower), dtype=bool), lower, lower.T)
 
 
 @jax.jit

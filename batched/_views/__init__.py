@@ -1,19 +1,19 @@
 """The views that read and write one kind of item in running worlds."""
 
-from .actuators import Actuators, actuator_forces
-from .batch import Batch, state_of, topology_of
+from .actuators import Actuators
+from .batch import Batch, batch_of, mesh_of, replaced, run_kernel, state_of, topology_of
 from .bodies import Bodies, Shapes
 from .cameras import Cameras, Lights
 from .contacts import Contacts
 from .coordinates import entries, posed, qpos_of, quaternion_starts, qvel_of, sizes
-from .dofs import Dofs, dofs_of, moved
 from .drivers import Cars, Characters, Controllers
+from .joint_readings import free_axes, joint_rates
 from .joints import Joints
 from .keyframes import at_keyframe
 from .pairs import Pairs
-from .selection import NO_BODY
+from .selection import NO_BODY, is_one_item, selected
 from .sites import Sites
-from .tendons import Tendons, tendon_slopes, tendon_wrenches
+from .tendons import Tendons, tendon_slopes, tendon_stretch, tendon_wrenches, tendons_act
 from .variables import Variables
 
 __all__ = [
@@ -26,7 +26,6 @@ __all__ = [
     "Characters",
     "Contacts",
     "Controllers",
-    "Dofs",
     "Joints",
     "Lights",
     "Pairs",
@@ -34,18 +33,25 @@ __all__ = [
     "Sites",
     "Tendons",
     "Variables",
-    "actuator_forces",
     "at_keyframe",
-    "dofs_of",
+    "batch_of",
     "entries",
-    "moved",
+    "free_axes",
+    "is_one_item",
+    "joint_rates",
+    "mesh_of",
     "posed",
     "qpos_of",
     "quaternion_starts",
     "qvel_of",
+    "replaced",
+    "run_kernel",
+    "selected",
     "sizes",
     "state_of",
     "tendon_slopes",
+    "tendon_stretch",
     "tendon_wrenches",
+    "tendons_act",
     "topology_of",
 ]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,8 +9,7 @@ from jax import Array
 from jointwise._checks import Property, Write
 from jointwise.joints import ACTUATOR_KINDS
 
-from .batch import Batch, W
-from .coordinates import entries, posed, qpos_of, qvel_of, sizes
+from .batch import W
 from .joints import Joints
 from .selection import Selection
 from .tendons import Tendons
@@ -71,19 +69,3 @@ class Actuators(Selection[W]):
                 f"can only be one of {', '.join(kinds)}. Others need a scene that uses them",
             )
         return value
-
-
-@jax.jit
-def actuator_forces(worlds: Batch) -> Array:
-    """MuJoCo's `qfrc_actuator`: what the actuators gave each coordinate of `qvel` in the last physics step."""
-    topology, own = worlds._topology, worlds._data.actuators
-    if (topology.layout.transmissions.joint >= 0).all():
-        drives = np.zeros((sizes(topology)[1], len(topology.actuators)), bool)
-        for entry, (_, joint) in zip(entries(topology), topology.coordinates or (), strict=True):
-            drives[entry.qvel] = np.array(topology.actuator_joint) == joint
-        return jnp.where(drives, (own.force * own.gear)[..., None, :], 0).sum(-1)
-
-    def velocities(qvel: Array) -> Array:
-        return Actuators(worlds._replace(posed(worlds, qpos_of(worlds), qvel))).velocity
-
-    return jax.vjp(velocities, qvel_of(worlds))[1](own.force)[0]  # By the principle of virtual work.

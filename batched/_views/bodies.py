@@ -14,7 +14,7 @@ from jointwise.collision import GROUNDS, MESH
 from jointwise.spatial import conjugate, cross, invert_symmetric, matvec, ratio, rotate
 
 from . import wiring
-from .batch import W
+from .batch import W, batch_of, replaced
 from .contacts import Contacts
 from .drivers import locked
 from .selection import Selection
@@ -133,7 +133,7 @@ class Bodies(Selection[W]):
         if not (len(scripted) and channels.any()):
             return worlds
         written = self._reached(write)[..., scripted, None] & channels
-        return worlds._replace({"controllers": {"commanded": worlds._data.controllers.commanded & ~written}})
+        return replaced(worlds, {"controllers": {"commanded": worlds._data.controllers.commanded & ~written}})
 
     def _values(self, write: Write, properties: dict[str, Any]) -> dict[str, Any]:
         parts = {name: properties.pop(name, None) for name in LAYER_PARTS}
@@ -170,7 +170,7 @@ class Bodies(Selection[W]):
                 static = values.get("type", self.type) == STATIC
                 values[name] = jnp.where(static[..., None], 0, values.get(name, getattr(self, name)))
         worlds = self._no_longer_commanded(super()._assign(write, values), write, given)
-        return worlds._replace({"joint_state": wiring.released(worlds)}) if "enabled" in values else worlds
+        return replaced(worlds, {"joint_state": wiring.released(worlds)}) if "enabled" in values else worlds
 
 
 def _stays_massless(new: Any, old: Array) -> Any:
@@ -207,7 +207,7 @@ class Shapes(Selection[W]):
     def _stored(self, name: str) -> Array:
         data = self._worlds._data
         if name in data.shapes and "visuals" in data:
-            return jnp.concatenate([data.shapes[name], data.visuals[name]], len(self._worlds._batch))
+            return jnp.concatenate([data.shapes[name], data.visuals[name]], len(batch_of(self._worlds)))
         return super()._stored(name)
 
     def _unused(self, name: str) -> np.ndarray:
@@ -220,9 +220,9 @@ class Shapes(Selection[W]):
         worlds, changed = super()._assign(write, values), {}
         for name in values if "visuals" in worlds._data else ():
             whole, solids = worlds._data.shapes[name], len(worlds._topology.layout.shape_body)
-            changed[name] = jnp.split(whole, [solids], len(worlds._batch))
+            changed[name] = jnp.split(whole, [solids], len(batch_of(worlds)))
         groups = enumerate(("shapes", "visuals"))
-        return worlds._replace({group: {name: parts[i] for name, parts in changed.items()} for i, group in groups})
+        return replaced(worlds, {group: {name: parts[i] for name, parts in changed.items()} for i, group in groups})
 
     def set(self, *, where: Any = None, **properties: Any) -> W:
         """`radius`, `half_length` and `half_extents` write their part of `size`."""

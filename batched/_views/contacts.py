@@ -15,7 +15,7 @@ from jointwise.collision import shapes_of
 from jointwise.fuse import Kernel, Table, each
 from jointwise.spatial import norm, rotate, wrench_at
 
-from .batch import Batch
+from .batch import Batch, batch_of, run_kernel
 from .selection import NO_BODY
 
 
@@ -96,7 +96,7 @@ class Contacts:
         """For each of these bodies, the `counted` one at the other end of its most loaded contact."""
         if not len(self):
             return jnp.full_like(bodies, NO_BODY)
-        own = bodies.reshape(*self._worlds._batch, -1, 1)
+        own = bodies.reshape(*batch_of(self._worlds), -1, 1)
         a, b = self.body_a, self.body_b
         a_counts, b_counts = (jnp.take_along_axis(counted, end, -1) & self.valid for end in (a, b))
         as_a, as_b = (
@@ -120,7 +120,7 @@ def _wrenches(worlds: Batch, sources: Array | None) -> Array:
     topology, mass = worlds._topology, worlds._data.bodies.mass
     sums = {"impulse": jnp.zeros((*mass.shape, 6), mass.dtype)} | ({} if sources is None else {"counts": sources})
     if topology.layout.max_contacts:
-        sums = worlds._run(_summing(topology.layout, sources is None), sums)[1]
+        sums = run_kernel(worlds, _summing(topology.layout, sources is None), sums)[1]
     return sums["impulse"] * (topology.substeps / topology.dt)
 
 

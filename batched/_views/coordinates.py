@@ -1,21 +1,23 @@
 """An imported model's `qpos` and `qvel`, in MuJoCo's layout and meaning."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jointwise._checks import choose
 from jointwise._model import COORDINATE_SIZES, Topology
 from jointwise._schema import Changes
 from jointwise.spatial import conjugate, direction, multiply, rotate
 
-from .batch import Batch
+from .batch import Batch, batch_of
 from .kinematics import measure_axes, place_bodies
 
 _IDENTITY = np.array([1.0, 0, 0, 0], np.float32)
+_NEAR = {"position": 2e-3, "rotation": 5e-3, "linear_velocity": 0.05, "angular_velocity": 0.05}
 
 
 class _Entry(NamedTuple):
@@ -95,8 +97,11 @@ def quaternion_starts(topology: Topology) -> list[int]:
 
 @jax.jit
 def posed(worlds: Batch, qpos: Array, qvel: Array) -> Changes:
-    """The arrays that change when the model is put at these coordinates, with nothing left of the last step."""
-    topology, batch, joint_state = worlds._topology, worlds._batch, worlds._data.joint_state
+    """The arrays that change when the model is put at these coordinates.
+
+    Nothing is left of the last step, unless the bodies stay about as they were. So writing back changes nothing.
+    """
+    topology, batch, joint_state = worlds._topology, batch_of(worlds), worlds._data.joint_state
     own, count = entries(topology), len(topology.layout.graph.lead)
     if not own:
         return worlds._data.forgotten()
@@ -128,13 +133,19 @@ def posed(worlds: Batch, qpos: Array, qvel: Array) -> Changes:
     bodies = place_bodies(worlds, given, topology.imported_joints)
     imported = np.isin(np.arange(count), topology.imported_joints)
     forgotten = worlds._data.forgotten()
-    of_joints = forgotten["joint_state"] | {"angles": position[..., 3:]}
-    moved = "position", "rotation", "linear_velocity", "angular_velocity", "rounding"
 
     def of_imported(new: Array, old: Array) -> Array:
         return jnp.where(imported.reshape(count, *[1] * (old.ndim - len(batch) - 1)), new, old)
 
-    return forgotten | {
-        "bodies": {name: bodies[name] for name in moved},
-        "joint_state": {name: of_imported(value, joint_state[name]) for name, value in of_joints.items()},
-    }
+    forgotten["joint_state"] = {name: of_imported(x, joint_state[name]) for name, x in forgotten["joint_state"].items()}
+    kept = {group: {name: worlds._data[group][name] for name in arrays} for group, arrays in forgotten.items()}
+    changed = choose(~_stay(bodies, worlds._data.bodies), forgotten, kept)
+    changed["joint_state"] |= {"angles": of_imported(position[..., 3:], joint_state.angles)}
+    return changed | {"bodies": {name: bodies[name] for name in (*_NEAR, "rounding")}}
+
+
+def _stay(new: Any, old: Any) -> Array:
+    """Whether each world's last solution is still a good start."""
+    facing = jnp.sign((new["rotation"] * old["rotation"]).sum(-1, keepdims=True))  # A quaternion's sign is free.
+    gaps = {name: jnp.abs(new[name] - old[name] * (facing if name == "rotation" else 1)) for name in _NEAR}
+    return jnp.stack([(gaps[name] < most).all((-2, -1)) for name, most in _NEAR.items()]).all(0)

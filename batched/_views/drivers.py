@@ -11,7 +11,7 @@ from jointwise._checks import Write, suggestion
 from jointwise._motion import Commands
 from jointwise._schema import DYNAMIC
 
-from .batch import Batch, W
+from .batch import Batch, W, replaced
 from .selection import Selection
 
 
@@ -79,7 +79,7 @@ class _Locking(_Drivers[W]):
         if "enabled" not in values:
             return worlds
         restored = jnp.where(locked(worlds), DYNAMIC, worlds._data.bodies.type)
-        return worlds._replace({"bodies": {"type": restored}})
+        return replaced(worlds, {"bodies": {"type": restored}})
 
 
 def locked(worlds: Batch) -> Array:
@@ -127,7 +127,7 @@ class Characters(_Locking[W]):
         half = new._stored("yaw") / 2
         upright = jnp.stack([jnp.cos(half), 0 * half, 0 * half, jnp.sin(half)], -1)
         own = jnp.where(turned[..., None], upright, rotations[..., self._bodies(), :])
-        return worlds._replace({"bodies": {"rotation": rotations.at[..., self._bodies(), :].set(own)}})
+        return replaced(worlds, {"bodies": {"rotation": rotations.at[..., self._bodies(), :].set(own)}})
 
 
 class Cars(_Locking[W]):

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.joints import FREE, HINGE, LIMITED, SIX_DOF, SLIDER
-from jointwise.spatial import axes_of, norm
+from jointwise.joints import BALL, FREE, HINGE, LOCKED, SIX_DOF, SLIDER
+from jointwise.spatial import axes_of, joined, norm
 
 from . import wiring
-from .batch import W
+from .batch import Batch, W, batch_of
 from .kinematics import measure_joints
 from .selection import NO_BODY, Selection
 
@@ -44,13 +44,9 @@ class JointReadings(Selection[W]):
     @property
     def gap(self) -> Array:
         """How far the two anchors are apart along the locked axes. Zero unless attached."""
-        topology, kind = self._worlds._topology, self._stored("type")[..., None]
+        topology = self._worlds._topology
         graph, j = topology.layout.graph, np.array(topology.solver_joint, int)
-        motion = self._stored("linear_motion")
-        slides = ((kind == SLIDER) & (np.arange(3) == 0)) | (
-            (kind == SIX_DOF) & ((motion == FREE) | (motion == LIMITED))
-        )
-        slides = jnp.where(graph.compound[j, None], graph.member[j, :3] >= 0, slides)
+        slides = jnp.where(graph.compound[j, None], graph.member[j, :3] >= 0, free_axes(self._worlds)[..., :3])
         gaps = norm(jnp.where(slides, 0, self._measured("position")[..., :3]))
         return self._read(jnp.where(self._by_joint(self._of_solver("attached")), gaps, 0))
 
@@ -154,7 +150,9 @@ class JointReadings(Selection[W]):
         return self._worlds._data.joint_state[name]
 
     def _by_joint(self, by_solver_joint: Array) -> Array:
-        return jnp.take(by_solver_joint, np.array(self._worlds._topology.solver_joint, int), len(self._worlds._batch))
+        return jnp.take(
+            by_solver_joint, np.array(self._worlds._topology.solver_joint, int), len(batch_of(self._worlds))
+        )
 
     def _of_joint(self, by_solver_joint: Array) -> Array:
         return self._read(self._by_joint(by_solver_joint))
@@ -179,3 +177,25 @@ class JointReadings(Selection[W]):
         rows = (np.maximum(self._worlds._topology.joint_axis, 0).astype(int) + after) % 3
         axes = axes_of(self._by_joint(wiring.frames(self._worlds).rotation))
         return self._read(axes[..., np.arange(len(rows)), rows, :])
+
+
+def free_axes(worlds: Batch) -> Array:
+    """Which of its six axes each joint's type leaves free."""
+    joints, axis = worlds._data.joints, np.arange(6)
+    kind, unlocked = joints.type[..., None], joined(joints.linear_motion, joints.angular_motion) != LOCKED
+    single = ((kind == SLIDER) & (axis == 0)) | ((kind == HINGE) & (axis == 3))
+    return single | ((kind == BALL) & (axis >= 3)) | ((kind == SIX_DOF) & unlocked)
+
+
+def joint_rates(worlds: Batch) -> Array:
+    """Each ball's or 6dof joint's six velocities. One that turns freely about all axes has A's spin relative to B."""
+    joints, spins = JointReadings(worlds), worlds._data.bodies.angular_velocity
+    rates, on_a, on_b = (
+        joints._measured("velocity"),
+        *(
+            jnp.take_along_axis(spins, end[..., None], -2) * (end != NO_BODY)[..., None]
+            for end in (joints.body_a, joints.body_b)
+        ),
+    )
+    is_loose = (joints.type == BALL) | ((joints.angular_motion == FREE) & (joints.angular_stiffness == 0)).all(-1)
+    return joined(rates[..., :3], jnp.where(is_loose[..., None], on_a - on_b, rates[..., 3:]))

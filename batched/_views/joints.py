@@ -11,7 +11,7 @@ from jointwise._model import FRAME, Item
 from jointwise.spatial import cross, direction, dot, from_axes
 
 from . import wiring
-from .batch import W
+from .batch import W, batch_of, replaced
 from .bodies import Bodies
 from .joint_readings import JointReadings
 from .selection import NO_BODY
@@ -125,6 +125,10 @@ class Joints(JointReadings[W]):
         shared = self._fixed(np.array(self._worlds._topology.joint_axis) >= 0)
         if "type" in values and (is_traced(shared) or shared.any()):
             write.forbid(shared & (values["type"] != self.type), _COMPOUND)
+        if "solref" in values:
+            topology = self._worlds._topology
+            is_rigid = ~self._fixed(topology.layout.graph.soft[np.array(topology.solver_joint, int)])
+            write.forbid(is_rigid & (values["solref"][..., 0] != 0), "was built rigid. Give it a `solref` in the scene")
         worlds = self._assign(write, values)
         if not (capture or ends or frame or "type" in values or "enabled" in values):
             return worlds
@@ -142,8 +146,8 @@ class Joints(JointReadings[W]):
             chosen |= changed[end] != self._of_solver(end)
         if frame:
             changed |= self._frame_writes(frame, write, reached, always=chosen | had_no_body)
-        worlds = worlds._replace({"joint_state": changed})
-        return worlds._replace({"joint_state": wiring.captured(worlds, chosen, had_no_body | afresh)})
+        worlds = replaced(worlds, {"joint_state": changed})
+        return replaced(worlds, {"joint_state": wiring.captured(worlds, chosen, had_no_body | afresh)})
 
     def _check_bodies(self, write: Write, ends: dict[str, Any]) -> None:
         topology = self._worlds._topology
@@ -176,7 +180,10 @@ class Joints(JointReadings[W]):
 
     def _on_solver_joints(self, by_solver_joint: Array, value: Any, write: Write, reached: Array) -> Array:
         """An array of all the solver's joints, with `value` in those whose members the write has `reached`."""
-        by_joint, axis = self._written(self._by_joint(by_solver_joint), value, write.applies), len(self._worlds._batch)
+        by_joint, axis = (
+            self._written(self._by_joint(by_solver_joint), value, write.applies),
+            len(batch_of(self._worlds)),
+        )
         for joints in np.unique(wiring.members(self._worlds), axis=1).T:
             by_solver_joint = jnp.where(
                 expand(reached[..., joints], by_solver_joint.ndim), jnp.take(by_joint, joints, axis), by_solver_joint

@@ -1,7 +1,5 @@
 """Small kernels: joint coordinates from the bodies' motion, and the bodies' motion from joint coordinates."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -9,13 +7,12 @@ from jax import Array
 from jointwise._schema import STATIC, BodyArrays
 from jointwise._solver import Layout, kernel_of
 from jointwise.fuse import Table, each, when
-from jointwise.joints import BALL, euler, joint_ends, mount, swing_and_twist, unwrap
+from jointwise.joints import BALL, euler, from_euler, joint_ends, mount, swing_and_twist, unwrap
 from jointwise.spatial import (
     Pose,
     axes_of,
     conjugate,
     cross,
-    from_rotation_vector,
     joined,
     matvec,
     multiply,
@@ -23,7 +20,7 @@ from jointwise.spatial import (
     vecmat,
 )
 
-from .batch import Batch
+from .batch import Batch, batch_of, run_kernel
 
 
 def measure_joints(worlds: Batch) -> dict[str, Array]:
@@ -31,13 +28,19 @@ def measure_joints(worlds: Batch) -> dict[str, Array]:
     zeros = jnp.zeros_like(worlds._data.joint_state.impulse)
     readings = {"position": zeros, "velocity": zeros}
     layout = worlds._topology.layout
-    return worlds._run(kernel_of(_measure, layout), readings)[1] if layout.bodies and zeros.shape[-2] else readings
+    return (
+        run_kernel(worlds, kernel_of(_measure, layout), readings)[1] if layout.bodies and zeros.shape[-2] else readings
+    )
 
 
 def measure_axes(worlds: Batch, name: str, slots: tuple[int, ...]) -> Array:
     """Some of what `measure_joints` gives under a name, by their places among all joints' six. It reads much less."""
-    values = jnp.zeros((*worlds._batch, len(slots)), worlds._data.joint_state.impulse.dtype)
-    return worlds._run(kernel_of(_measure_axes, worlds._topology.layout, name, slots), values)[1] if slots else values
+    values = jnp.zeros((*batch_of(worlds), len(slots)), worlds._data.joint_state.impulse.dtype)
+    return (
+        run_kernel(worlds, kernel_of(_measure_axes, worlds._topology.layout, name, slots), values)[1]
+        if slots
+        else values
+    )
 
 
 def place_bodies(worlds: Batch, given: dict[str, Array], order: tuple[int, ...]) -> BodyArrays:
@@ -46,7 +49,7 @@ def place_bodies(worlds: Batch, given: dict[str, Array], order: tuple[int, ...])
     `given` has each joint's "position" and "velocity" (6), and a "rotation" and "spin" (in A's copy of the frame)
     that follow its angles.
     """
-    return worlds._run(kernel_of(_place, worlds._topology.layout, order), given)[0].bodies
+    return run_kernel(worlds, kernel_of(_place, worlds._topology.layout, order), given)[0].bodies
 
 
 def _end(layout: Layout, data: Table, body: Array) -> tuple[Pose, Array, Array]:
@@ -109,16 +112,12 @@ def _place(layout: Layout, order: tuple[int, ...], data: Table, given: Table) ->
         b, velocity_b, spin_b = _end(layout, data, graph.body_b[j])
         on_b = mount(b, Pose(joint_state.anchor_b[j], joint_state.rotation_b[j]))
         (offset, angles), (sliding, velocities) = jnp.split(row["position"], 2), jnp.split(row["velocity"], 2)
-
-        def turn(k: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
-            rotation, spin = so_far
-            is_k: Any = jnp.arange(3) == k
-            turned = multiply(rotation, from_rotation_vector(jnp.where(is_k, unwrap(angles, 0.0), 0)))
-            return turned, spin + vecmat(jnp.where(is_k, velocities, 0), axes_of(rotation))
-
-        frame, spin = each(3, turn, (on_b.rotation, spin_b))
+        frame, spin = from_euler(on_b.rotation, angles, velocities)
         frame = multiply(frame, row["rotation"])
-        spin, rotation = spin + rotate(frame, row["spin"]), multiply(frame, conjugate(joint_state.rotation_a[j]))
+        spin, rotation = (
+            spin_b + spin + rotate(frame, row["spin"]),
+            multiply(frame, conjugate(joint_state.rotation_a[j])),
+        )
         arm_a, arm_b = rotate(rotation, joint_state.anchor_a[j]), on_b.arm + vecmat(offset, on_b.axes)
         velocity = velocity_b + cross(spin_b, arm_b) + vecmat(sliding, on_b.axes) - cross(spin, arm_a)
         moving = bodies.type[a] != STATIC

@@ -12,7 +12,7 @@ from jointwise._checks import Property, Write, expand, is_traced, suggestion
 from jointwise._model import Item, name_of, unknown
 from jointwise._schema import GROUPS, PROPERTIES, SINGULAR, declared
 
-from .batch import W
+from .batch import W, batch_of, replaced
 
 NO_BODY = -1
 
@@ -59,7 +59,7 @@ class Selection(Generic[W]):
             return type(self)(self._worlds, np.array([self._number(item) for item in key], int))
         if not isinstance(key, np.ndarray | jax.Array):
             return type(self)(self._worlds, np.array(self._number(key)), per_world=key == NO_BODY)
-        batch = self._worlds._batch
+        batch = batch_of(self._worlds)
         if key.dtype.kind not in "iu" or key.shape not in ((), batch):
             raise ValueError(
                 f"An array of {self._group} must hold integers and have shape {batch}, one for each world; got "
@@ -119,7 +119,7 @@ class Selection(Generic[W]):
 
     def _assign(self, write: Write, values: dict[str, Any]) -> W:
         changed = {name: self._written(self._stored(name), value, write.applies) for name, value in values.items()}
-        return self._worlds._replace({self._group: changed}, write.refused)
+        return replaced(self._worlds, {self._group: changed}, write.refused)
 
     def _number(self, item: Any) -> int:
         if type(item) is not int and not isinstance(item, np.integer):
@@ -141,7 +141,7 @@ class Selection(Generic[W]):
     def _constant(self, values: Any) -> Array:
         """Values for every item, the same in each world."""
         values = jnp.asarray(values)
-        return jnp.broadcast_to(values, (*self._worlds._batch, *values.shape))
+        return jnp.broadcast_to(values, (*batch_of(self._worlds), *values.shape))
 
     def _fixed(self, values: np.ndarray) -> Any:
         """The selected ones of values for every item. Under `jit` they are traced only if the selection is."""
@@ -151,7 +151,7 @@ class Selection(Generic[W]):
 
     def _owner(self, place: tuple[int, ...]) -> str:
         """Names what is at that place in a write's arrays, or the whole selection."""
-        worlds = len(self._worlds._batch)
+        worlds = len(batch_of(self._worlds))
         if self._per_world or (len(self.names) != 1 and len(place) <= worlds):
             owner = f"`worlds.{self._group}`"
         else:
@@ -162,16 +162,16 @@ class Selection(Generic[W]):
         """The selected items of an array of all of them. `NO_BODY` reads as zeros."""
         if self._index is None:
             return array
-        axis = len(self._worlds._batch)
+        axis = len(batch_of(self._worlds))
         if not self._per_world:
             return array[(slice(None),) * axis + (self._index if self._index.ndim else int(self._index),)]
-        index = expand(jnp.broadcast_to(self._index, self._worlds._batch), array.ndim)
+        index = expand(jnp.broadcast_to(self._index, batch_of(self._worlds)), array.ndim)
         zero = array.dtype.type(0).item()
         return jnp.take_along_axis(array, index, axis, "fill", zero, wrap_negative_indices=False).squeeze(axis)
 
     def _begin(self, where: Any) -> Write:
         items = () if self._per_world else (len(self._all_names),) if self._index is None else self._index.shape
-        write = Write(self._worlds._batch, items, where, self._owner)
+        write = Write(batch_of(self._worlds), items, where, self._owner)
         if self._per_world:
             if is_traced(self._index):
                 write.refuse((self._index < NO_BODY) | (self._index >= len(self._all_names)))
@@ -192,15 +192,15 @@ class Selection(Generic[W]):
         if self._index is None:
             return selected
         if self._per_world or self._index.ndim == 0:
-            return jnp.expand_dims(selected, len(self._worlds._batch))
+            return jnp.expand_dims(selected, len(batch_of(self._worlds)))
         places = np.zeros(len(self._all_names), int)
         places[self._index] = np.arange(len(self._index))
-        return jnp.take(selected, places, len(self._worlds._batch))
+        return jnp.take(selected, places, len(batch_of(self._worlds)))
 
     def _reached(self, write: Write) -> Array:
         """For each of all the items, whether the write applies to it."""
         return self._written(
-            jnp.zeros((*self._worlds._batch, len(self._all_names)), bool), write.applies, write.applies
+            jnp.zeros((*batch_of(self._worlds), len(self._all_names)), bool), write.applies, write.applies
         )
 
     def _written(self, array: Array, value: Any, applies: Any) -> Array:
@@ -209,3 +209,12 @@ class Selection(Generic[W]):
             return array
         mask = expand(self._spread(applies) & self._chosen(), array.ndim)
         return jnp.where(mask, self._spread(jnp.asarray(value, array.dtype)), array)
+
+
+def selected(view: Selection) -> Any:
+    return view._chosen()
+
+
+def is_one_item(view: Selection) -> bool:
+    """And the same one in every world."""
+    return not view._per_world and not np.ndim(view._index)

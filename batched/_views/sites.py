@@ -8,7 +8,7 @@ from jax import Array
 from jointwise._schema import SITE_SHAPES
 from jointwise.spatial import conjugate, cross, multiply, rotate
 
-from .batch import W
+from .batch import W, batch_of
 from .selection import Selection
 
 
@@ -66,4 +66,4 @@ class Sites(Selection[W]):
 
     def _of_body(self, name: str) -> Array:
         worlds = self._worlds
-        return self._read(jnp.take(worlds._data.bodies[name], worlds._topology.layout.site_body, len(worlds._batch)))
+        return self._read(jnp.take(worlds._data.bodies[name], worlds._topology.layout.site_body, len(batch_of(worlds))))

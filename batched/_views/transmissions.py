@@ -10,21 +10,21 @@ from jointwise.fuse import Table, each
 from jointwise.joints import Paths, measure_frames
 from jointwise.spatial import Frame
 
-from .batch import Batch
+from .batch import Batch, run_kernel
 
 
 def measure_paths(worlds: Batch) -> Array:
     """For each tendon, the length of its path and how fast that grows. They are zero for one that has none."""
     found = jnp.zeros((*worlds._data.tendons.offset.shape, 2), worlds._data.world.gravity.dtype)
     layout = worlds._topology.layout
-    return worlds._run(kernel_of(_paths, layout), found)[1] if len(layout.segments.shape) else found
+    return run_kernel(worlds, kernel_of(_paths, layout), found)[1] if len(layout.segments.shape) else found
 
 
 def measure_frame_transmissions(worlds: Batch) -> Array:
     """The same for each actuator, before its `gear`."""
     found = jnp.zeros((*worlds._data.actuators.gear.shape, 2), worlds._data.world.gravity.dtype)
     layout = worlds._topology.layout
-    return worlds._run(kernel_of(_frames, layout), found)[1] if layout.transmissions.frames.any() else found
+    return run_kernel(worlds, kernel_of(_frames, layout), found)[1] if layout.transmissions.frames.any() else found
 
 
 def _placed(layout: Layout, data: Table) -> Table[Frame]:

@@ -9,7 +9,7 @@ from jax import Array
 from jointwise._checks import suggestion
 from jointwise._model import UnknownNameError, as_property
 
-from .batch import W
+from .batch import W, batch_of
 
 
 class Variables(Mapping[str, Array], Generic[W]):
@@ -35,6 +35,6 @@ class Variables(Mapping[str, Array], Generic[W]):
         """Write variables by name. A value has the variable's own shape, or that shape behind a world axis."""
         worlds = self._worlds
         write, own = worlds._begin(where), {name: self[name] for name in values}
-        rows = {name: as_property(name, np.zeros(x.shape[len(worlds._batch) :], x.dtype)) for name, x in own.items()}
+        rows = {name: as_property(name, np.zeros(x.shape[len(batch_of(worlds)) :], x.dtype)) for name, x in own.items()}
         written = {name: write.value(rows[name], values[name]).astype(old.dtype) for name, old in own.items()}
         return worlds._replace_where(write, {"variables": written}) if own else worlds

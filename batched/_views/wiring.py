@@ -12,7 +12,7 @@ from jointwise._schema import JointState
 from jointwise.joints import frame_to_capture, local_frame
 from jointwise.spatial import Pose
 
-from .batch import Batch
+from .batch import Batch, batch_of
 
 _OF_THE_WORLD = {"position": (0, 0, 0), "rotation": (1, 0, 0, 0), "enabled": True}
 
@@ -89,7 +89,9 @@ def _pose(worlds: Batch, end: str) -> Pose:
 
 def _at(worlds: Batch, end: str, name: str) -> Array:
     """A property of the body at one end of each joint."""
-    array, axis = worlds._data.bodies[name], len(worlds._batch)
-    world = jnp.broadcast_to(np.array(_OF_THE_WORLD[name], array.dtype), (*worlds._batch, 1, *array.shape[axis + 1 :]))
+    array, axis = worlds._data.bodies[name], len(batch_of(worlds))
+    world = jnp.broadcast_to(
+        np.array(_OF_THE_WORLD[name], array.dtype), (*batch_of(worlds), 1, *array.shape[axis + 1 :])
+    )
     numbers = expand(worlds._data.joint_state[end], array.ndim)
     return jnp.take_along_axis(jnp.concatenate([array, world], axis), numbers, axis, "clip")

@@ -7,8 +7,7 @@ from .sharding import shard
 from .standalone import KinematicController, Transform
 from .stepping import check, rollout, step, step_once
 from .sync import apply_sync, sync_message
-from .tuning import tune, tune_once, usual_batch
-from .worlds import Worlds, build, require_concrete, require_worlds
+from .worlds import Worlds, build, require_concrete, require_worlds, usual_batch, with_compiled_step
 
 __all__ = [
     "Events",
@@ -28,7 +27,6 @@ __all__ = [
     "step",
     "step_once",
     "sync_message",
-    "tune",
-    "tune_once",
     "usual_batch",
+    "with_compiled_step",
 ]

@@ -11,7 +11,7 @@ from jax import Array
 from jointwise._checks import BYTE, NOT_NEGATIVE, THRESHOLD, Property, is_traced
 from jointwise._model import FRAME
 from jointwise._solver import Layout, Targets
-from jointwise._views import NO_BODY
+from jointwise._views import NO_BODY, batch_of, run_kernel, selected, topology_of
 from jointwise.fuse import Kernel, Table, each
 from jointwise.spatial import axes_of, norm, ratio
 from jointwise.spatial import direction as unit_and_length
@@ -49,7 +49,7 @@ def raycast(
     `max_distance` and `masks` have those shapes without the 3. A ray sees the bodies whose effective layers meet its
     `masks`, except those in `exclude`: anything that indexes `worlds.bodies`. A bad traced ray misses.
     """
-    batch, given = require_worlds(worlds)._batch, (origin, direction, max_distance, masks)
+    batch, given = batch_of(require_worlds(worlds)), (origin, direction, max_distance, masks)
     arrays = [_with_ray_axis(row, value, batch) for row, value in zip(_ARGUMENTS, given, strict=True)]
     counts = {array.shape[len(batch)] for array, _ in arrays}
     if len(counts - {1}) > 1:
@@ -59,7 +59,7 @@ def raycast(
         row.name: jnp.broadcast_to(jnp.asarray(array, float), (*shape, *row.shape)).astype(worlds.gravity.dtype)
         for row, (array, _) in zip(_ARGUMENTS, arrays, strict=True)
     }
-    excluded = worlds.bodies[() if exclude is None else exclude]._chosen()
+    excluded = selected(worlds.bodies[() if exclude is None else exclude])
     hits = _cast(worlds, rays, jnp.broadcast_to(excluded, (*batch, len(worlds.bodies))))
     return hits if any(many for _, many in arrays) else jax.tree.map(lambda x: x.squeeze(len(batch)), hits)
 
@@ -70,7 +70,7 @@ def height_scan(worlds: Worlds, body: Any, offsets: Any, *, above: float = 1, be
     `offsets` are (points, 2) or (worlds, points, 2): ahead and to the left, level, and turned as the body's X is. The
     ground is any other static or kinematic body, from `above` the body to `below` it, which stands for none.
     """
-    chosen, batch = require_worlds(worlds).bodies[body], worlds._batch
+    chosen, batch = require_worlds(worlds).bodies[body], batch_of(worlds)
     if chosen.position.shape != (*batch, 3):
         raise ValueError("`height_scan` needs one body, not several.")
     level = _OFFSETS.as_array("`height_scan`", offsets)
@@ -94,7 +94,7 @@ def height_scan(worlds: Worlds, body: Any, offsets: Any, *, above: float = 1, be
         "max_distance": jnp.full_like(origin[..., 2], above + below),
         "masks": jnp.full_like(origin[..., 2], 255),
     }
-    return origin[..., 2] - _cast(worlds, rays, worlds.bodies.is_dynamic | chosen._chosen()).distance
+    return origin[..., 2] - _cast(worlds, rays, worlds.bodies.is_dynamic | selected(chosen)).distance
 
 
 def _with_ray_axis(row: Property, value: Any, batch: tuple[int, ...]) -> tuple[Any, bool]:
@@ -113,7 +113,7 @@ def _with_ray_axis(row: Property, value: Any, batch: tuple[int, ...]) -> tuple[A
 
 @jax.jit
 def _cast(worlds: Worlds, rays: dict[str, Array], excluded: Array) -> RayHits:
-    layout, valid = worlds._topology.layout, True
+    layout, valid = topology_of(worlds).layout, True
     for row in _ARGUMENTS:
         valid &= row.valid(rays[row.name])
     origin, heading = (jnp.where(valid[..., None], rays[name], 1) for name in ("origin", "direction"))  # type: ignore[index]
@@ -122,7 +122,7 @@ def _cast(worlds: Worlds, rays: dict[str, Array], excluded: Array) -> RayHits:
     masks = jnp.where(valid, rays["masks"], 0).astype(np.int32)
     found = {"distance": rays["max_distance"], "normal": jnp.zeros_like(origin), "shape": jnp.full_like(masks, NO_BODY)}
     if layout.shape_solid.any() and masks.size:
-        found = worlds._run(_kernel(layout), (origin, heading, masks), excluded, found)[-1]
+        found = run_kernel(worlds, _kernel(layout), (origin, heading, masks), excluded, found)[-1]
     hit = found["shape"] != NO_BODY
     position = jnp.where(hit[..., None], origin + heading * jnp.where(hit, found["distance"], 0)[..., None], 0)
     body = jnp.asarray(np.append(layout.shape_body, NO_BODY), np.int32)[found["shape"]]

@@ -13,6 +13,7 @@ from jax import Array, lax
 from jointwise._motion import Arrays, advance_controller, clock
 from jointwise._schema import KINEMATIC, Changes
 from jointwise._solver import SCRIPT_STEPS, Cue, step_kernel, step_settings
+from jointwise._views import batch_of, mesh_of, replaced, run_kernel, state_of, topology_of
 from jointwise.fuse import on_each_device
 from jointwise.spatial import Pose
 
@@ -25,27 +26,27 @@ _LEAST_CHUNK = 4
 @jax.jit(static_argnums=1)
 def step_scripted(worlds: Worlds, steps: int) -> Changes:
     """The arrays that change."""
-    if (mesh := worlds._mesh) is not None:  # Whole, since the script asks what any world needs.
-        return on_each_device(lambda data: step_scripted(Worlds(worlds._topology.unsharded, data), steps), mesh)(
-            worlds._data
+    if (mesh := mesh_of(worlds)) is not None:  # Whole, since the script asks what any world needs.
+        return on_each_device(lambda data: step_scripted(Worlds(topology_of(worlds).unsharded, data), steps), mesh)(
+            state_of(worlds)
         )
-    total = steps * worlds._topology.substeps
+    total = steps * topology_of(worlds).substeps
     size = total if 0 < total <= SCRIPT_STEPS else even_size(total, range(SCRIPT_STEPS, _LEAST_CHUNK - 1, -1))
     count, rest = divmod(total, size)
 
     def chunks(worlds: Worlds, size: int, count: int) -> Changes:
-        return scan_changes(worlds, lambda worlds, _: (_chunk(worlds, size), None), None, count)[0]
+        return scan_changes(worlds, lambda worlds, *_: (_chunk(worlds, size), None, None), None, count)[0]
 
     changed = chunks(worlds, size, count)
     if rest:
-        changed = followed_by(changed, chunks(worlds._replace(changed), rest, 1))
-    changed["world"]["steps"] = worlds._data.world.steps + steps
+        changed = followed_by(changed, chunks(replaced(worlds, changed), rest, 1))
+    changed["world"]["steps"] = state_of(worlds).world.steps + steps
     return changed
 
 
 def _chunk(worlds: Worlds, size: int) -> Worlds:
-    topology, state, bodies = worlds._topology, dict(worlds._data.controllers), worlds._data.bodies
-    axis, h = len(worlds._batch), topology.dt / topology.substeps
+    topology, state, bodies = topology_of(worlds), dict(state_of(worlds).controllers), state_of(worlds).bodies
+    axis, h = len(batch_of(worlds)), topology.dt / topology.substeps
     kind, enabled, *pose = (
         jnp.take(bodies[name], topology.layout.scripted, axis) for name in ("type", "enabled", "position", "rotation")
     )
@@ -70,5 +71,5 @@ def _chunk(worlds: Worlds, size: int) -> Worlds:
     moving = {name: array for name, array in state.items() if name not in fixed}
     (moving, _), script = lax.scan(one_step, (moving, Pose(*pose)), length=size)
     settings = step_settings(topology.layout, size, 1, h, topology.iterations)
-    data = worlds._run(step_kernel(topology.layout), jax.tree.map(by_controller, script), settings=settings)[0]
-    return Worlds(topology, data)._replace({"controllers": moving})
+    data = run_kernel(worlds, step_kernel(topology.layout), jax.tree.map(by_controller, script), settings=settings)[0]
+    return replaced(Worlds(topology, data), {"controllers": moving})

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
+from jointwise._views import batch_of, state_of, topology_of
 from jointwise.fuse import by_world
 
 from .worlds import Worlds, require_concrete
@@ -26,9 +27,9 @@ def shard(worlds: Worlds, devices: Sequence[Any] | Mesh | None = None) -> Worlds
         raise TypeError(f"`devices` must be a list such as `jax.devices()[:2]`, or a mesh, not {devices!r}.")
     if not len(listed) or len(set(listed)) < len(listed):
         raise ValueError("`devices` must name at least one device, and none twice.")
-    if not worlds._batch:
+    if not batch_of(worlds):
         raise ValueError("`shard` needs a world axis. Give `build` a number of worlds.")
-    if (count := worlds._batch[0]) % len(listed):
+    if (count := batch_of(worlds)[0]) % len(listed):
         enough = count + -count % len(listed)
         raise ValueError(f"{count:,} worlds cannot be split evenly over {len(listed)} devices. Build {enough:,}.")
     # The mesh is made anew because its axes must be of the automatic kind, which `jax.make_mesh` does not give.
@@ -40,4 +41,4 @@ def shard(worlds: Worlds, devices: Sequence[Any] | Mesh | None = None) -> Worlds
             return jax.device_put(array, sharding)
         return jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
 
-    return Worlds(replace(worlds._topology, mesh=mesh), jax.tree.map(spread, worlds._data))
+    return Worlds(replace(topology_of(worlds), mesh=mesh), jax.tree.map(spread, state_of(worlds)))

@@ -19,6 +19,7 @@ from jax import Array, lax
 
 from jointwise._schema import Changes
 from jointwise._solver import convex_pairs, find_near_misses, kernel_of
+from jointwise._views import batch_of, replaced, run_kernel, state_of, topology_of
 from jointwise.collision import PLANE, on_resized
 from jointwise.spatial import (
     conjugate,
@@ -44,9 +45,9 @@ _UP = np.array([0, 0, 1], np.float32)
 
 @jax.jit(static_argnums=(1, 2))
 def step_smoothly(worlds: Worlds, steps: int, step: Callable[[Worlds, int], Worlds]) -> Changes:
-    def advance(worlds: Worlds, _: None) -> tuple[Worlds, None]:
-        own = {name: worlds._data.bodies[name] for name in ("force", "torque")}
-        return step(worlds._replace({"bodies": _applied(worlds)}), 1)._replace({"bodies": own}), None
+    def advance(worlds: Worlds, *_: None) -> tuple[Worlds, None, None]:
+        own = {name: state_of(worlds).bodies[name] for name in ("force", "torque")}
+        return replaced(step(replaced(worlds, {"bodies": _applied(worlds)}), 1), {"bodies": own}), None, None
 
     return scan_changes(worlds, advance, None, steps)[0]
 
@@ -58,11 +59,11 @@ def _applied(worlds: Worlds) -> dict[str, Array]:
 
 @_applied.defjvp
 def _with_near_misses(primals: tuple[Worlds], tangents: tuple[Worlds]) -> tuple[Any, Any]:
-    (worlds,), topology = lax.stop_gradient(primals), primals[0]._topology
-    shape, dtype = (*worlds._batch, len(convex_pairs(topology.layout))), worlds.gravity.dtype
+    (worlds,), topology = lax.stop_gradient(primals), topology_of(primals[0])
+    shape, dtype = (*batch_of(worlds), len(convex_pairs(topology.layout))), worlds.gravity.dtype
     found = {"gap": jnp.full(shape, topology.gradient_smoothing, dtype), "points": jnp.zeros((*shape, 2, 3), dtype)}
     kernel = kernel_of(find_near_misses, topology.convex_layout)
-    found = worlds._run(kernel, found, settings=(topology.gradient_smoothing,))[1]
+    found = run_kernel(worlds, kernel, found, settings=(topology.gradient_smoothing,))[1]
     return _applied(*primals), jax.jvp(lambda worlds: _with_soft_forces(worlds, **found), primals, tangents)[1]
 
 
@@ -86,7 +87,7 @@ class _Side(NamedTuple):
 
 
 def _side(worlds: Worlds, shapes: np.ndarray, point: Array) -> _Side:
-    layout = worlds._topology.layout
+    layout = topology_of(worlds).layout
     shape, body = worlds.shapes[shapes.tolist()], worlds.bodies[layout.shape_body[shapes].tolist()]
     center, rotation = body.position + rotate(body.rotation, shape.position), multiply(body.rotation, shape.rotation)
     local = lax.stop_gradient(rotate(conjugate(rotation), point - center))
@@ -107,7 +108,7 @@ def _side(worlds: Worlds, shapes: np.ndarray, point: Array) -> _Side:
 
 
 def _with_soft_forces(worlds: Worlds, gap: Array, points: Array) -> dict[str, Array]:
-    layout, reach = worlds._topology.layout, worlds._topology.gradient_smoothing
+    layout, reach = topology_of(worlds).layout, topology_of(worlds).gradient_smoothing
     ends = [shapes[convex_pairs(layout)] for shapes in layout.pairs.listed[:2]]
     a, b = (_side(worlds, shapes, points[..., i, :]) for i, shapes in enumerate(ends))
     misses = (gap > min(_TOUCHING, reach / 10)) & (gap < reach)

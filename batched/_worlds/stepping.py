@@ -4,35 +4,64 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from jointwise._checks import CAUSES, Error, SimulationError, whole_number
+from jointwise._devices import default_device, platform_of
+from jointwise._schema import Changes
 from jointwise._solver import convex_pairs, step_kernel, step_settings
+from jointwise._views import batch_of, replaced, run_kernel, state_of, topology_of
+from jointwise.fuse import Memo
 
-from .scanning import scan_changes
+from .scanning import followed_by, scan_changes
 from .scripting import step_scripted
 from .smoothing import step_smoothly
 from .worlds import Worlds, on_this_host, require_concrete, require_worlds
 
 _MOST_STEPS = 2**31 - 1
+_MOST_BODY_STEPS = 2**24  # In one launch: half a second of the general step on an H100.
+_FULL_GPU = 16_384  # Worlds. Fewer take about as long.
 
 
 def step(worlds: Worlds, steps: int = 1) -> Worlds:
     """Advance every world by `steps` times `dt`. `steps` is static. It is compiled on first use, also outside `jit`."""
-    topology = require_worlds(worlds)._topology
+    topology = topology_of(require_worlds(worlds))
     steps = whole_number("steps", steps, 0, _MOST_STEPS // topology.substeps)
     if topology.gradient_smoothing and len(convex_pairs(topology.layout)) and steps:
-        return worlds._replace(step_smoothly(worlds, steps, _step))
+        return replaced(worlds, step_smoothly(worlds, steps, _step))
     return _step(worlds, steps)
 
 
 def _step(worlds: Worlds, steps: int) -> Worlds:
-    topology = worlds._topology
-    if topology.controllers:
-        return worlds._replace(step_scripted(worlds, steps))
+    if topology_of(worlds).controllers:
+        return replaced(worlds, step_scripted(worlds, steps))
+    most = _longest_launch(worlds) if platform_of(default_device()) == "cuda" else steps
+    return _launch(worlds, steps)[0] if steps <= most else replaced(worlds, _in_launches(worlds, steps, most))
+
+
+def _launch(worlds: Worlds, steps: int, memo: Memo | None = None) -> tuple[Worlds, Any]:
+    """Also gives the next memo's array."""
+    topology = topology_of(worlds)
     settings = step_settings(topology.layout, steps, topology.substeps, topology.dt, topology.iterations)
-    return Worlds(topology, *worlds._run(step_kernel(topology.layout), settings=settings))
+    state, *kept = run_kernel(worlds, step_kernel(topology.layout), settings=settings, memo=memo)
+    return Worlds(topology, state), kept[0] if kept else None
+
+
+def _longest_launch(worlds: Worlds) -> int:
+    """In steps. A GPU that also drives a display kills a kernel that runs for a few seconds."""
+    topology, count = topology_of(worlds), max(worlds.num_worlds or 1, _FULL_GPU)
+    return max(_MOST_BODY_STEPS // (count * max(topology.layout.bodies, 1) * topology.substeps), 1)
+
+
+@jax.jit(static_argnums=(1, 2))
+def _in_launches(worlds: Worlds, steps: int, most: int) -> Changes:
+    def launches(worlds: Worlds, size: int, count: int) -> Changes:
+        return scan_changes(worlds, lambda worlds, *_: (*_launch(worlds, size), None), None, count)[0]
+
+    changed = launches(worlds, most, steps // most)
+    return followed_by(changed, launches(replaced(worlds, changed), steps % most, 1)) if steps % most else changed
 
 
 # XLA takes a fifth of the time to compile this way on a CPU, which matters more than speed for a few steps.
@@ -53,8 +82,8 @@ def rollout(
     `control(worlds, x)` runs before each group, `x` being that group's slice of `inputs`, or else its number.
     `record(worlds)` runs after each. As with `jit`, each pair of functions is traced once.
     """
-    require_worlds(worlds)
-    steps, every = whole_number("steps", steps, 0, _MOST_STEPS), whole_number("every", every, 1, _MOST_STEPS)
+    most = _MOST_STEPS // topology_of(require_worlds(worlds)).substeps
+    steps, every = whole_number("steps", steps, 0, _MOST_STEPS), whole_number("every", every, 1, most)
     if steps % every:
         raise ValueError(f"`steps` must be a multiple of `every`, and {steps} is not one of {every}.")
     for leaf in jax.tree.leaves(inputs):
@@ -66,7 +95,7 @@ def rollout(
     if control is None and record is None:
         return step(worlds, steps), None
     changed, records = _rollout(worlds, inputs, steps // every, every, _Identity(control), _Identity(record))
-    return worlds._replace(changed), records
+    return replaced(worlds, changed), records
 
 
 class _Identity:
@@ -88,13 +117,17 @@ def _rollout(
 ) -> tuple[Any, Any]:
     """Returns only the arrays that changed, since `jit` would copy the others."""
 
-    def advance(worlds: Worlds, x: Any) -> tuple[Worlds, Any]:
+    def advance(worlds: Worlds, repeats: Any, x: Any) -> tuple[Worlds, Any, Any]:
+        memo = Memo(repeats, (state_of(worlds),))
         if control.function:
             worlds = require_worlds(control.function(worlds, x), "What `control` returns")
-        worlds = step(worlds, every)
-        return worlds, record.function(worlds) if record.function else None
+        worlds, repeats = (step(worlds, every), None) if repeats is None else _launch(worlds, every, memo)
+        return worlds, repeats, record.function(worlds) if record.function else None
 
-    return scan_changes(worlds, advance, lax.iota(np.int32, groups) if inputs is None else inputs, groups)
+    topology, unknown = topology_of(worlds), jnp.zeros((*batch_of(worlds), len(jax.tree.leaves(worlds))), bool)
+    is_one_launch = platform_of(default_device()) == "cpu" and not (topology.controllers or topology.gradient_smoothing)
+    inputs = lax.iota(np.int32, groups) if inputs is None else inputs
+    return scan_changes(worlds, advance, inputs, groups, unknown if is_one_launch else None)
 
 
 def check(worlds: Worlds) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jointwise._checks import Property, whole_number
 from jointwise._schema import BODY_TYPES, PROPERTIES
-from jointwise._views import Bodies
+from jointwise._views import Bodies, batch_of, is_one_item
 
 from .worlds import Worlds, require_concrete, require_worlds
 
@@ -24,7 +24,7 @@ def sync_message(worlds: Worlds, body: Any, world: int = 0) -> dict[str, Any]:
     name, world = chosen.names[0], whole_number("world", world, 0, (worlds.num_worlds or 1) - 1)
 
     def read(array: Any) -> Any:
-        return np.asarray(array[np.unravel_index(world, worlds._batch)] if worlds._batch else array).tolist()
+        return np.asarray(array[np.unravel_index(world, batch_of(worlds))] if batch_of(worlds) else array).tolist()
 
     message = {field: read(getattr(chosen, field)) for field in _STATE}
     if not all(np.isfinite(value).all() for value in message.values()):
@@ -61,6 +61,6 @@ def apply_sync(worlds: Worlds, body: Any, message: Mapping[str, Any], where: Any
 
 def _one(worlds: Worlds, body: Any) -> Bodies:
     chosen = worlds.bodies[body]
-    if chosen._per_world or np.ndim(chosen._index):
+    if not is_one_item(chosen):
         raise TypeError(f"A sync message is for one body. Give its name, handle or number, not {body!r}.")
     return chosen

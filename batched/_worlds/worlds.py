@@ -12,9 +12,10 @@ from jax import Array
 
 from jointwise._checks import Error, Property, Rule, in_default_precision, is_traced, suggestion, whole_number
 from jointwise._devices import BACKENDS, choose_backend, default_device, require_memory
-from jointwise._model import SceneSpec, Topology, initial_state, resolve
+from jointwise._model import SceneSpec, Topology, initial_state, resolve, spec_of
 from jointwise._schema import FLUID, PARAMETER, READING, STATE, WARM_START, State, declared
 from jointwise._sensors import Sensors, needs_acceleration, sensor_data
+from jointwise._solver import articulate, find_fast_path, kernel_of
 from jointwise._views import (
     Actuators,
     Batch,
@@ -32,14 +33,18 @@ from jointwise._views import (
     Tendons,
     Variables,
     at_keyframe,
+    batch_of,
     posed,
     qpos_of,
     quaternion_starts,
     qvel_of,
+    run_kernel,
     sizes,
+    state_of,
+    topology_of,
 )
 
-_SCHEDULES = ("auto", "tour", "levels")
+_CPU_BATCH, _ACCELERATOR_BATCH = 1024, 4096
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -162,17 +167,12 @@ class Worlds(Batch):
     @property
     def num_worlds(self) -> int | None:
         """None for one world with no batch axis."""
-        return math.prod(self._batch) if self._batch else None
+        return math.prod(batch_of(self)) if batch_of(self) else None
 
     @property
     def backend(self) -> str:
         """The one in use: "fused" or "xla"."""
         return self._topology.backend
-
-    @property
-    def schedule(self) -> str:
-        """The order of the solver's sweeps: "tour" or "levels"."""
-        return "levels" if self._topology.layout.level_parallel else "tour"
 
     @property
     def gravity(self) -> Array:
@@ -213,6 +213,15 @@ class Worlds(Batch):
     def diverged(self) -> Array:
         """Whether each world has the flag `Error.DIVERGED`."""
         return self.errors & int(Error.DIVERGED) != 0
+
+    @property
+    def on_fast_path(self) -> Array:
+        """Whether each world's next step is the one that was compiled for the scene's structure."""
+        topology, found = self._topology, jnp.zeros_like(self.errors, bool)
+        if topology.layout.articulation is None:
+            return found
+        data, settings = jax.lax.stop_gradient(self), (float(topology.dt / topology.substeps),)
+        return run_kernel(data, kernel_of(find_fast_path, topology.layout), found, settings=settings)[1]
 
     @property
     def qpos(self) -> Array:
@@ -259,11 +268,11 @@ class Worlds(Batch):
         That covers poses, velocities, body types, controls, commands, joints' bodies and breaks, warm starts, time and
         errors. Masses, friction and the other parameters are restored too, unless `keep_parameters`.
         """
-        if not isinstance(to, Worlds) or to._topology.unsharded != self._topology.unsharded:
+        if not isinstance(to, Worlds) or topology_of(to).unsharded != self._topology.unsharded:
             raise ValueError("`reset` needs worlds that were built from the same scene, with the same settings.")
-        if to._batch not in ((), (1,), self._batch) or len(to._batch) > len(self._batch):
+        if batch_of(to) not in ((), (1,), batch_of(self)) or len(batch_of(to)) > len(batch_of(self)):
             raise ValueError(f"`reset` needs one world or {self.num_worlds}, not {to.num_worlds}.")
-        restored = to._data.with_role(STATE, WARM_START, READING, *[PARAMETER] * (not keep_parameters))
+        restored = state_of(to).with_role(STATE, WARM_START, READING, *[PARAMETER] * (not keep_parameters))
         changed = {
             group: {name: array for name, array in arrays.items() if array is not self._data[group][name]}
             for group, arrays in restored.items()
@@ -274,11 +283,9 @@ class Worlds(Batch):
         """Lower the error flags. A world whose state is still not finite is flagged again by the next step."""
         return self._replace_where(self._begin(where), {"world": {"errors": np.int32(0)}})
 
-    def with_backend(self, backend: str, schedule: str | None = None) -> "Worlds":
-        """The same worlds on another backend. They keep their schedule, unless one is given."""
-        backend, level_parallel = _choose(backend, self.schedule if schedule is None else schedule)
-        layout = replace(self._topology.layout, level_parallel=level_parallel)
-        return Worlds(replace(self._topology, backend=backend, layout=layout), self._data)
+    def with_backend(self, backend: str) -> "Worlds":
+        """The same worlds on another backend."""
+        return Worlds(replace(self._topology, backend=_choose(backend)), self._data)
 
     def __repr__(self) -> str:
         counts = f"{len(self._topology.bodies)} bodies, {len(self._topology.joints)} joints"
@@ -309,25 +316,41 @@ def on_this_host(array: Array) -> np.ndarray:
     return whole
 
 
-def _choose(backend: str, schedule: str) -> tuple[str, bool]:
-    """The backend that will run, and whether it sweeps by levels."""
-    for kind, name, names in (("backend", backend, BACKENDS), ("schedule", schedule, _SCHEDULES)):
-        if name not in names:
-            raise ValueError(f"There is no {kind} {name!r}. {suggestion(name, names)}")
-    backend = choose_backend(backend, default_device())
-    return backend, schedule == "levels" or (schedule, backend) == ("auto", "xla")
+def usual_batch() -> int:
+    """A number of worlds that keeps one device busy."""
+    return _CPU_BATCH if default_device().platform == "cpu" else _ACCELERATOR_BATCH
 
 
-def build(scene: SceneSpec, num_worlds: int | None, backend: str, schedule: str) -> Worlds:
+def _choose(backend: str) -> str:
+    """The backend that will run."""
+    if backend not in BACKENDS:
+        raise ValueError(f"There is no backend {backend!r}. {suggestion(backend, BACKENDS)}")
+    return choose_backend(backend, default_device())
+
+
+def build(scene: SceneSpec, num_worlds: int | None, backend: str) -> Worlds:
     batch = () if num_worlds is None else (whole_number("num_worlds", num_worlds, 1, 2**31 - 1),)
-    sensors = [sensor._spec() for sensor in scene.sensors]
-    topology = resolve(scene, *_choose(backend, schedule), needs_acceleration(sensors))
+    sensors = [spec_of(sensor) for sensor in scene.sensors]
+    topology = resolve(scene, _choose(backend), needs_acceleration(sensors))
     data = jax.tree.map(in_default_precision, initial_state(scene, topology))
     require_memory(math.prod(batch), data)
+    if topology.coordinates is not None:
+        topology = _articulated(topology, data)
     if sensors:  # Tracing finds a faulty one now.
         jax.eval_shape(sensor_data, Worlds(topology, data))
     with jax.ensure_compile_time_eval():
         return Worlds(topology, jax.tree.map(partial(_copies, batch), data))
+
+
+def with_compiled_step(worlds: Worlds) -> Worlds:
+    """For a batch as it was built. `build` gives one only to imported scenes, since the others tend to change."""
+    return Worlds(
+        _articulated(topology_of(worlds), jax.tree.map(lambda x: np.asarray(x[0]), state_of(worlds))), state_of(worlds)
+    )
+
+
+def _articulated(topology: Topology, one: State) -> Topology:
+    return replace(topology, layout=replace(topology.layout, articulation=articulate(topology.layout, one)))
 
 
 def _copies(batch: tuple[int, ...], array: np.ndarray) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jointwise._checks import whole_number
+from jointwise._views import batch_of
 from jointwise._worlds import Worlds, require_concrete, step, step_once
 
 from ._report import checked_tolerance, in_world, require_within, shown
@@ -17,7 +18,7 @@ _COMPARED = {
 
 
 def assert_backends_agree(worlds: Worlds, steps: int = 1, tolerance: float | None = None) -> None:
-    """Both backends take each step from the same state, with the worlds' own schedule, and get the same result.
+    """Both backends take each step from the same state, and get the same result.
 
     Poses must agree to `tolerance` (m or rad, and relative above 1), and velocities to what would move a body that
     far in a step. By default it is 1e-5 in float32 and 1e-9 in float64.
@@ -39,6 +40,6 @@ def assert_backends_agree(worlds: Worlds, steps: int = 1, tolerance: float | Non
 
 
 def _describe(start: str, names: tuple[str, ...], worlds: Worlds, values: Any, index: tuple[int, ...]) -> str:
-    *world, item = row = index[: len(worlds._batch) + 1]
+    *world, item = row = index[: len(batch_of(worlds)) + 1]
     fused, plain = (shown(array[row]) for array in values)
     return f"{start} {names[item]!r}{in_world(tuple(world))} is {fused} fused and {plain} on xla"

@@ -1,74 +1,50 @@
 """What dynamic bodies conserve. The three quantities can be traced and differentiated."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jointwise._mechanics import Masses, elastic_energy, gravitational_energy, kinetic_energy, masses_of
 from jointwise._worlds import Worlds, require_concrete, require_worlds
-from jointwise.joints import HINGE, LOCKED, SIX_DOF, SLIDER
-from jointwise.spatial import cross, dot, matvec, norm, ratio, rotate
 
 from ._report import checked_tolerance, in_world, require_within, shown
 
 
-class _Motion(NamedTuple):
-    mass: Array  # Zero unless the body is dynamic and enabled.
-    center: Array
-    velocity: Array
-    spin_momentum: Array
+def _masses(worlds: Worlds) -> Masses:
+    return masses_of(require_worlds(worlds)).only(worlds.bodies.is_dynamic & worlds.bodies.enabled)
 
 
-def _motion(worlds: Worlds) -> _Motion:
-    bodies = require_worlds(worlds).bodies
-    counts, center = bodies.is_dynamic & bodies.enabled, bodies.com_position
-    velocity = bodies.linear_velocity + cross(bodies.angular_velocity, center - bodies.position)
-    spin_momentum = rotate(bodies.rotation, matvec(bodies.inertia, bodies.local_angular_velocity))
-    return _Motion(jnp.where(counts, bodies.mass, 0), center, velocity, jnp.where(counts[..., None], spin_momentum, 0))
-
-
-def _momenta(worlds: Worlds) -> tuple[Array, Array, Array]:
-    """Each body's linear momentum, and the two parts of its angular momentum about the common centre of mass."""
-    mass, center, velocity, spin_momentum = _motion(worlds)
-    share = mass * ratio(1, mass.sum(-1, keepdims=True))
-    linear = mass[..., None] * velocity
-    return linear, cross(center - (share[..., None] * center).sum(-2, keepdims=True), linear), spin_momentum
+def _weighed(worlds: Worlds) -> Masses:
+    """With the masses that gravity acts on."""
+    masses = _masses(worlds)
+    return masses._replace(mass=masses.mass * worlds.bodies.gravity_scale[..., None])
 
 
 def momentum(worlds: Worlds) -> Array:
     """Of each world's dynamic bodies."""
-    return _momenta(worlds)[0].sum(-2)
+    return _masses(worlds).momenta.sum(-2)
 
 
 def angular_momentum(worlds: Worlds) -> Array:
     """Of each world's dynamic bodies, about their common centre of mass."""
-    _, orbits, spins = _momenta(worlds)
-    return (orbits + spins).sum(-2)
+    return _masses(worlds).angular_momentum
 
 
 def energy(worlds: Worlds) -> Array:
-    """Of each world: its dynamic bodies' motion and height, joints' springs, and hinges' and sliders' armature."""
-    kinetic, height, stored = _energies(worlds)
+    """Of each world: its dynamic bodies' motion and height, and the springs and armature of joints and tendons."""
+    kinetic, height, stored = _energies(require_worlds(worlds))
     return kinetic + height + stored
 
 
-def _energies(worlds: Worlds) -> tuple[Array, Array, Array | float]:
-    mass, center, velocity, spin_momentum = _motion(worlds)
-    kinetic = (mass * dot(velocity, velocity) + dot(spin_momentum, worlds.bodies.angular_velocity)).sum(-1) / 2
-    height = -(mass * worlds.bodies.gravity_scale * dot(center, worlds.gravity[..., None, :])).sum(-1)
-    if not len(joints := worlds.joints):
-        return kinetic, height, 0.0
-    single = joints.stiffness * (joints.position - joints.equilibrium) ** 2 + joints.armature * joints.velocity**2
-    stored = jnp.where((joints.type == HINGE) | (joints.type == SLIDER), single, 0)
-    for part in ("linear", "angular"):
-        stiffness, offset, slack, motion = (
-            getattr(joints, f"{part}_{name}") for name in ("stiffness", "offset", "equilibrium", "motion")
-        )
-        acts = (joints.type == SIX_DOF)[..., None] & (motion != LOCKED)
-        stored += jnp.where(acts, stiffness * (offset - slack) ** 2, 0).sum(-1)
-    return kinetic, height, jnp.where(joints.is_attached, stored, 0).sum(-1) / 2
+@jax.jit
+def _energies(worlds: Worlds) -> tuple[Array, Array, Array]:
+    return (
+        kinetic_energy(worlds, _masses(worlds)),
+        gravitational_energy(worlds, _weighed(worlds)),
+        elastic_energy(worlds),
+    )
 
 
 def assert_momentum_conserved(before: Worlds, after: Worlds, tolerance: float = 1e-3, *, angular: bool = True) -> None:
@@ -77,9 +53,9 @@ def assert_momentum_conserved(before: Worlds, after: Worlds, tolerance: float = 
     The tolerance is relative to the sum of the sizes of the bodies' own momenta, so a total of zero can be checked.
     """
     tolerance = _checked("assert_momentum_conserved", before, after, tolerance)
-    weight = (_motion(before).mass * before.bodies.gravity_scale).sum(-1, keepdims=True) * before.gravity
-    fall = weight * (after.time - before.time)[..., None]
-    sizes = np.maximum(*(np.array([norm(part).sum(-1) for part in _momenta(one)]) for one in (before, after)))
+    fall = _weighed(before).mass.sum(-2) * before.gravity * (after.time - before.time)[..., None]
+    parts = [(own.momenta, own.orbital_momenta, own.spin_momenta) for own in map(_masses, (before, after))]
+    sizes = np.linalg.norm(parts, axis=-1).sum(-1).max(0)
     _compare("Momentum", momentum(after), momentum(before) + fall, tolerance * sizes[0], "kg·m/s")
     if angular:
         found, expected = angular_momentum(after), angular_momentum(before)

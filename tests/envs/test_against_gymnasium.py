@@ -105,7 +105,8 @@ def test_the_cart_feels_its_limit():
 
 
 def test_the_pusher_moves_its_cylinder():
-    env = gymnasium.make("jointwise/Pusher-v0").unwrapped
+    """With the file's own softness the arm sinks through it, as in MuJoCo, since it weighs 8 mg."""
+    env = gymnasium.make("jointwise/Pusher-v0", softness=0).unwrapped
     env.reset(seed=0)
     qpos = np.array([0, 0.42, 0, 0, 0, -0.42, 0, 0, 0, 0, 0])
     env.set_state(qpos, np.zeros(11))
@@ -128,3 +129,13 @@ def test_options_have_gymnasiums_names():
         envs.make("ant", ctrl_cost=0)
     with pytest.raises(ValueError, match=r"no task named 'humanod'. Did you mean 'humanoid'"):
         envs.make("humanod")
+
+
+def test_random_actions_throw_the_ant_onto_its_back_about_as_often_as_in_gymnasium():
+    """With its file's own softness and a first-order step it is far more often, and PPO learns nothing."""
+    actions, shares = np.float32(0.5 * np.random.default_rng(0).normal(size=(200, 64, 8))).clip(-1, 1), []
+    for name in ("jointwise/Ant-v0", "Ant-v5"):
+        env = gymnasium.make_vec(name, 64, terminate_when_unhealthy=False)
+        env.reset(seed=0)
+        shares.append(np.mean([(env.step(action)[0][:, 2:4] ** 2).sum(1) > 0.5 for action in actions]))
+    assert shares[0] == pytest.approx(shares[1], abs=0.12)

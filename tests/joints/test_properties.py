@@ -7,7 +7,7 @@ import pytest
 from rigs import same, world
 
 import jointwise as jw
-from jointwise._schema.state import PROPERTIES
+from jointwise._schema.state import GROUPS, PROPERTIES
 
 QUARTER = np.pi / 4
 DEFAULTS = {
@@ -46,7 +46,7 @@ DISTINCT = {
 DISTINCT |= {
     name: 0.1 + i / 16 + np.arange(np.size(row.default)).reshape(row.shape) / 64
     for i, (name, row) in enumerate(PROPERTIES["joints"].items())
-    if name not in DISTINCT and name != "rewirable" and not name.startswith("limit_")
+    if name not in DISTINCT and name != "rewirable" and not GROUPS["joints"].fields[name].optional
 }
 
 

@@ -87,6 +87,7 @@ def random_function(seed):
                     each(pick([3, count, [4, 0]]), lambda i: block([*known, i], depth - 1), reverse=pick([True, False]))
                 case 8:
                     limit, reverse = data.n[index(known)], pick([True, False])
+                    limit = pick([limit, 2])
                     each(3, lambda i: block([*known, i], depth - 1), limit=limit, reverse=reverse, unroll=depth == 1)
                 case 9:
                     data.x[index(known)] = when(condition(known), carried(known, depth - 1), value(known))

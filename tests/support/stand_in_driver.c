@@ -41,6 +41,7 @@ CUresult cuGetErrorName(CUresult error, const char **name) {
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
   MAY_FAIL("cuStreamGetCtx");
+  if (capturing) return CAPTURE_UNSUPPORTED;
   if (stream != (CUstream)streams[device]) return INVALID_HANDLE;
   *context = (CUcontext)contexts[device];
   return 0;
@@ -142,5 +143,8 @@ XLA_FFI_Error *as_on_a_gpu(XLA_FFI_CallFrame *frame) {
   XLA_FFI_CallFrame changed = *frame;
   api.XLA_FFI_Stream_Get = give_stream;
   changed.api = &api;
-  return handler(&changed);
+  if (capturing) stack[depth++] = (CUcontext)contexts[device];  // As XLA does, to begin a capture.
+  XLA_FFI_Error *error = handler(&changed);
+  depth -= capturing;
+  return error;
 }

@@ -18,9 +18,14 @@ def test_the_main_job_reports_json():
     assert (report["worlds"], report["steps"], report["backend"], report["flagged_worlds"]) == (100, 667, "fused", 0)
     assert report["simulated_seconds_per_second"] == pytest.approx(0.003 * report["steps_per_second"])
     assert 0 < report["joint_gap_mm"]["p99"] < 0.2
-    assert 0 < report["penetration_mm"]["p99"] < 5
+    assert report["on_fast_path"] == 1
     assert "100%" in done.stderr
     assert "warning" not in done.stderr
+
+
+def test_rigid_contacts_can_be_asked_for(capsys):
+    assert main(["run", "humanoid", "--worlds", "100", "--json", "--rigid"]) == 0
+    assert 0 < json.loads(capsys.readouterr().out)["penetration_mm"]["p99"] < 5
 
 
 def test_a_named_model_reports_text(capsys):

@@ -66,14 +66,16 @@ def test_coupled_joints_move_as_in_mujoco(case):
         np.testing.assert_allclose(end.tendons.velocity[0], data.ten_velocity, atol=0.05)
 
 
-def test_a_weld_pulls_a_body_to_its_relative_pose():
+@pytest.mark.parametrize("soft", [False, True])
+def test_a_weld_pulls_a_body_to_its_relative_pose(soft):
     model = mujoco.MjModel.from_xml_string("""<mujoco><worldbody><body name="target" mocap="true" pos="0 0 1"/>
       <body name="box" pos="0.1 0 0.9"><freejoint/><geom type="box" size="0.1 0.1 0.1"/></body></worldbody>
       <equality><weld body1="target" body2="box" relpose="0 0.05 0 0.96 0.28 0 0"/></equality></mujoco>""")
     scene = jw.Scene()
-    scene.add_scene(jw.Scene.from_dict(jw.Scene.from_mujoco(model).to_dict()), position=(1, 0, 0))
-    end = run(scene.build(1), 0.5)
-    np.testing.assert_allclose(end.qpos[0], (1, 0.05, 1, 0.96, 0.28, 0, 0), atol=1e-4)
+    scene.add_scene(jw.Scene.from_dict(jw.Scene.from_mujoco(model, soft_contacts=soft).to_dict()), position=(1, 0, 0))
+    end, data = run(scene.build(1), 0.5), mujoco.MjData(model)
+    mujoco.mj_step(model, data, 500)
+    np.testing.assert_allclose(end.qpos[0], (1, 0.05, data.qpos[2] if soft else 1, 0.96, 0.28, 0, 0), atol=1e-4)
 
 
 def pulley(**tendon):

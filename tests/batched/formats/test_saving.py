@@ -64,7 +64,7 @@ def test_an_imported_model_keeps_its_structure(tmp_path, count):
     scene.bodies["torso"].type = "static"
     jw.save(tmp_path / "a", worlds)
     assert same(jw.load(tmp_path / "a"), worlds)
-    assert (jw.load(tmp_path / "a", backend="fused").backend, worlds.schedule) == ("fused", "levels")
+    assert jw.load(tmp_path / "a", backend="fused").backend == "fused"
 
 
 def test_float64_needs_its_mode_and_functions_are_given_again(tmp_path):
@@ -113,7 +113,7 @@ def flipped(path):
         (flipped, "damaged"),
         (lambda path: path.write_text("<mujoco/>"), "Scene.from_file"),
         (lambda path: np.savez(path, header=np.array([print])), "not from `jw.save`"),
-        (lambda path: rewritten(path, version=3), "version 3.*Upgrade"),
+        (lambda path: rewritten(path, version=4), "version 4.*Upgrade"),
         (lambda path: rewritten(path, drop="bodies/mass"), "bodies/mass is missing"),
         (lambda path: rewritten(path, worlds=[2**31 - 1]), "worlds of this scene need"),
     ],
@@ -133,6 +133,16 @@ def test_version_1_still_loads_and_goes_on(worlds):
     end = jw.step(loaded, 160)
     jw.check(end)
     np.testing.assert_allclose(end.bodies["lift"].position, [(2, 1, 1)] * 3, atol=1e-5)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_saved_robot_steps_on_by_the_compiled_step_with_the_contacts_that_it_had(version):
+    loaded = jw.load(SAMPLE.with_stem(f"robot_v{version}"))
+    np.testing.assert_allclose(loaded.time, 0.2)
+    end = jw.step(loaded, 1500)
+    assert end.on_fast_path.all() and end.contacts.valid.any(1).all()
+    assert ("solref" in end._data.shapes) == (version == 3)
+    np.testing.assert_allclose(end.bodies.contact_force[..., 1:, 2].sum(1), 2 * 9.81, rtol=1e-3)
 
 
 def test_version_2_still_loads_whole():

@@ -55,6 +55,7 @@ def robot(folder, mesh="../meshes/block.stl", file="meshes/block.stl", kind="stl
         {"kind": "stl_ascii"},
         *({"mesh": f"../block.{kind}", "file": f"block.{kind}", "kind": kind} for kind in ("obj", "ply", "dae")),
         {"encode": lambda text: text.encode("utf-16")},
+        {"extra": "<!----- a -----><!------ b ------><!-- c -->"},
         {"encode": lambda text: ("\n" + text + "\0").replace("\n", "\r\n").encode("utf-8-sig")},
     ],
 )
@@ -93,6 +94,10 @@ def test_a_mimic_joint_follows_and_links_without_inertia_stay_finite(tmp_path):
         ({"extra": '<link\nname="l"><inertial>\n<origin xyz="1 x 0"/></inertial></link>'}, "'xyz'.*line 22"),
         ({"mesh": "block.obj"}, r"mesh block\.obj was not found"),
         ({"mesh": "../a.step", "file": "a.step"}, r"a\.step cannot be read.*STL"),
+        (
+            {"extra": '<!-- a ---><link name="x"/><!-- b -->', "encode": lambda text: text.encode("utf-16")},
+            "ends badly",
+        ),
         ({"encode": lambda text: text[:700].encode()}, "cut short.*line"),
         ({"extra": '<joint name="x" type="fixed"><parent link="nobody"/><child link="base"/></joint>'}, "parent"),
     ],

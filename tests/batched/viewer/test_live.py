@@ -145,9 +145,9 @@ def test_a_mass_past_the_range_is_refused_and_reset_clears_the_message(served, v
     playground, page = served[0], visit(served[1])
     page.get_by_label("Item").select_option(label="left/head")
     mass = playground.worlds.bodies["left/head"].mass[0]
-    for text in ("1e9", "1e30"):
+    for text, bound in (("1e9", "most"), ("1e30", "most"), ("1e-9", "least")):
         enter(page, "Mass", text)
-        page.get_by_text(re.compile(r"must be above 0 and at most [\d.e+]+ kg")).wait_for()
+        page.get_by_text(re.compile(rf"must be at {bound} [\d.e+-]+ kg. Beside '\w+/\w+', of")).wait_for()
         assert playground.worlds.bodies["left/head"].mass[0] == mass
         page.get_by_role("button", name="Reset").click()
         assert page.locator("aside [role=alert]").inner_text() == ""
@@ -229,6 +229,146 @@ def test_a_model_file_opens_with_a_slider_for_each_actuator(visit, tmp_path):
         wait(playground, page, 0.1)
         page.get_by_role("slider", name="<b>").press("End")
         until(lambda: abs(playground.worlds.joints["j"].position[0] - 0.75) < 0.01, page)
+
+
+def click(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def choose(page, name, label):
+    page.get_by_label("Item").select_option(label=name)
+    page.get_by_label(label, exact=True).click()  # Which waits for the panel's values.
+
+
+def test_a_robot_with_no_floor_gets_one_and_its_sliders_can_be_undone_and_redone(visit, tmp_path):
+    name, red = "robot0:l_gripper_finger_joint_with_a_long_name", 'rgba="1 0 0 1"'
+    leg = '<body pos="0 0 -.3"><joint name="j" damping="1"/><geom size=".1" rgba="0 .7 0 1"/></body>'
+    body = f'<body name="trunk"><freejoint/><geom type="box" size=".2 .2 .1" {red}/>{leg}</body>'
+    servo = f'<position name="{name}" joint="j" kp="5" ctrlrange="-1 1"/>'
+    (tmp_path / "a.xml").write_text(f"<mujoco><worldbody>{body}</worldbody><actuator>{servo}</actuator></mujoco>")
+    playground = Playground(of_model(tmp_path / "a.xml"))
+
+    def shows(mass, control):
+        return (
+            playground.worlds.bodies["trunk"].mass[0] == mass and playground.worlds.actuators.control[0, 0] == control
+        )
+
+    with server.listen(0) as listener, server.serving(listener, playground) as address:
+        page = visit(address)
+        wait(playground, page, 2)
+        assert page.get_by_text("has no floor, so one was added").is_visible()
+        assert Picture(page).red.sum() > 1000 and playground.worlds.bodies["trunk"].position[0, 2] > -0.5
+        assert page.get_by_text(name).evaluate("name => name.scrollWidth <= name.clientWidth")
+        choose(page, "trunk", "Mass")
+        enter(page, "Mass", "20")
+        slider = page.get_by_role("slider").bounding_box()
+        page.mouse.move(slider["x"] + slider["width"] / 2, slider["y"] + slider["height"] / 2)
+        page.mouse.down()
+        page.mouse.move(slider["x"] + slider["width"] + 20, slider["y"], steps=5)
+        page.mouse.up()
+        until(lambda: shows(20, 1), page)
+        click(page, "Undo")
+        until(lambda: shows(20, 0), page)
+        page.get_by_role("button", name="Redo", disabled=False).wait_for()
+        page.keyboard.press("Control+Shift+Z")
+        until(lambda: shows(20, 1), page)
+
+
+@live("car")
+@pytest.mark.parametrize("by", ["the box", "an edit"])
+def test_the_script_lets_go_of_the_throttle_when_it_is_turned_off(served, visit, by):
+    playground, page = served[0], visit(served[1])
+    until(lambda: playground.worlds.cars.accelerator[0, 0] == 1, page)
+    page.get_by_label("Script").uncheck() if by == "the box" else enter(page, "Linear damping", "0.1")
+    until(lambda: not page.get_by_label("Script").is_checked() and playground.worlds.cars.accelerator[0, 0] == 0, page)
+
+
+@live("door")
+def test_the_script_lets_go_of_its_force_and_of_no_other(served, visit):
+    playground, page = served[0], visit(served[1])
+    until(lambda: playground.worlds.bodies["door"].torque.any(), page)
+    with playground._lock:
+        playground.worlds = playground.worlds.bodies["post"].set(force=(1, 0, 0))
+    page.get_by_label("Script").uncheck()
+    until(lambda: not playground.worlds.bodies.torque.any(), page)
+    assert playground.worlds.bodies["post"].force[0, 0] == 1
+
+
+@live("door")
+def test_a_typed_value_goes_to_its_own_body_unless_escape_drops_it(served, visit):
+    playground, page = served[0], visit(served[1], has_touch=True)
+    choose(page, "post", "Gravity scale")
+    page.get_by_label("Gravity scale").fill("7")
+    page.keyboard.press("Escape")
+    until(lambda: page.get_by_label("Gravity scale").input_value() == "1", page)
+    page.get_by_label("Linear damping").fill("3")
+    picture = Picture(page)
+    page.touchscreen.tap(*picture.deepest(picture.orange))
+    until(lambda: playground.worlds.bodies["post"].linear_damping[0] == 3, page)
+    assert page.get_by_label("Item").evaluate("menu => menu.selectedOptions[0].text") == "door"
+    assert (
+        playground.worlds.bodies["door"].linear_damping[0] == 0 and (playground.worlds.bodies.gravity_scale == 1).all()
+    )
+
+
+@pytest.mark.parametrize(("served", "key"), [("door", "Space"), ("car", "p")], indirect=["served"])
+def test_a_key_pauses_and_does_not_press_the_last_button_again(served, visit, key):
+    playground, page = served[0], visit(served[1])
+    wait(playground, page, 1)
+    click(page, "Reset")
+    until(lambda: 0.3 < playground.worlds.time[0] < 1, page)
+    page.keyboard.press(key)
+    page.get_by_role("button", name="Play").wait_for()
+    assert playground.worlds.time[0] > 0.3
+
+
+@live("door")
+def test_only_the_fields_that_a_joint_reads_take_values(served, visit):
+    page = visit(served[1])
+    choose(page, "hinge", "Motor speed")
+    labels = (
+        "Motor speed",
+        "Limits 1",
+        "Enable limits",
+        "Twist limit",
+        "Free damping",
+        "Linear motion 1",
+        "Body A",
+        "Body B",
+    )
+
+    def enabled():
+        return [label for label in labels if page.locator("aside").get_by_label(label, exact=True).is_enabled()]
+
+    assert enabled() == ["Motor speed", "Limits 1", "Enable limits"]
+    page.get_by_label("Type").select_option("ball")
+    until(lambda: enabled() == ["Enable limits", "Twist limit", "Free damping"], page)
+
+
+@live("door")
+def test_a_reload_keeps_follow_and_the_selection(served, visit):
+    page = visit(served[1])
+    page.get_by_label("Follow").select_option("door")
+    choose(page, "hinge", "Motor speed")
+    page.reload()
+    page.get_by_text("Attached, under").wait_for()
+    assert page.get_by_label("Follow").last.evaluate("menu => menu.selectedOptions[0].text") == "door"
+
+
+@live("enemy")
+def test_the_player_stays_in_view_and_shows_its_front(served, visit):
+    playground, page = served[0], visit(served[1])
+    wait(playground, page, 0.1)
+    click(page, "Pause")
+    dark = []
+    for yaw in (-1.2, np.pi - 1.2):  # Towards the camera, and away from it.
+        with playground._lock:
+            playground.worlds = playground.worlds.bodies["player"].set(position=(-30, 0, 0.9)).characters.set(yaw=yaw)
+        page.wait_for_timeout(1000)
+        picture = Picture(page)
+        assert picture.orange.sum() > 500
+        dark.append((picture.pixels.max(-1) < 90).sum())
+    assert dark[0] > dark[1] + 30
 
 
 @live("windmill")

@@ -1,0 +1,108 @@
+"""The description of a world on the host, and how it becomes arrays."""
+
+from .actuators import Actuator
+from .arrays import initial_state
+from .cameras import Light, MountedCamera
+from .copies import Copies, all_items, copy_into, named_items
+from .drivers import Car, Character, Controller
+from .fittings import KEYFRAME_GROUPS, ContactPair, Keyframe, Site, Tendon
+from .items import Item, UnknownNameError, name_of, unknown, unused_name
+from .parts import COORDINATE_SIZES, FRAME, LAYER_PARTS, Body, Coordinate, Joint, Share
+from .rotations import compose, frame_along, to_matrix, to_quaternion
+from .scene import SceneSpec
+from .scenery import Mount, Scenery
+from .sections import KINDS, describe
+from .sensors import Sensor, SensorSpec, spec_of
+from .shapes import SIZE, SIZE_PARTS, Box, Capsule, Cylinder, Ellipsoid, Plane, Shape, Sphere, sized
+from .stored import (
+    add_coordinates,
+    add_item,
+    bodies_of,
+    extras_of,
+    give_mass,
+    give_surface,
+    given_values,
+    let_softness_win,
+    name_shape,
+    origin_of,
+    set_origin,
+    surface_of,
+)
+from .surfaces import MOST_POINTS, ConvexHull, Heightfield, Mesh
+from .topology import Topology, require_room, resolve
+from .variables import VARIABLE_KINDS, as_kind, as_property
+
+__all__ = [
+    "COORDINATE_SIZES",
+    "FRAME",
+    "KEYFRAME_GROUPS",
+    "KINDS",
+    "LAYER_PARTS",
+    "MOST_POINTS",
+    "SIZE",
+    "SIZE_PARTS",
+    "VARIABLE_KINDS",
+    "Actuator",
+    "Body",
+    "Box",
+    "Capsule",
+    "Car",
+    "Character",
+    "ContactPair",
+    "Controller",
+    "ConvexHull",
+    "Coordinate",
+    "Copies",
+    "Cylinder",
+    "Ellipsoid",
+    "Heightfield",
+    "Item",
+    "Joint",
+    "Keyframe",
+    "Light",
+    "Mesh",
+    "Mount",
+    "MountedCamera",
+    "Plane",
+    "SceneSpec",
+    "Scenery",
+    "Sensor",
+    "SensorSpec",
+    "Shape",
+    "Share",
+    "Site",
+    "Sphere",
+    "Tendon",
+    "Topology",
+    "UnknownNameError",
+    "add_coordinates",
+    "add_item",
+    "all_items",
+    "as_kind",
+    "as_property",
+    "bodies_of",
+    "compose",
+    "copy_into",
+    "describe",
+    "extras_of",
+    "frame_along",
+    "give_mass",
+    "give_surface",
+    "given_values",
+    "initial_state",
+    "let_softness_win",
+    "name_of",
+    "name_shape",
+    "named_items",
+    "origin_of",
+    "require_room",
+    "resolve",
+    "set_origin",
+    "sized",
+    "spec_of",
+    "surface_of",
+    "to_matrix",
+    "to_quaternion",
+    "unknown",
+    "unused_name",
+]

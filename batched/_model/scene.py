@@ -1,0 +1,340 @@
+"""A mutable description of one world."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jointwise._checks import NOT_NEGATIVE, POSITIVE, Property, suggestion, whole_number
+from jointwise._schema import PROPERTIES
+from jointwise._solver import CONES, MIXES
+
+from . import variables
+from .actuators import Actuator
+from .cameras import Light, MountedCamera
+from .drivers import Car, Character, Controller
+from .fittings import ContactPair, Keyframe, Site, Tendon
+from .items import Items, name_of, unused_name
+from .parts import Body, Coordinate, Joint
+from .sensors import Sensor
+from .shapes import Shape, ShapeItems
+
+_NUMBERS = {
+    "dt": Property("dt", 1.0, "s", "", POSITIVE),
+    "impedance_ratio": Property("impedance_ratio", 1.0, "", "", POSITIVE),
+    "noslip": Property("noslip", False, "", ""),
+    "gradient_smoothing": Property("gradient_smoothing", 0.0, "m", "", NOT_NEGATIVE),
+}
+_CHOICES = {"friction_mix": MIXES, "restitution_mix": MIXES, "friction_cone": CONES}
+_MOST = {"substeps": 10_000, "iterations": 10_000, "max_contacts": 100_000}
+
+
+class SceneSpec:
+    """What is in a scene. The public `Scene` adds reading files, copying and building."""
+
+    dt: float
+    gravity: Any
+    substeps: int
+    iterations: int
+    max_contacts: int | None
+    friction_mix: str
+    restitution_mix: str
+    softness: float
+    fluid_density: float
+    fluid_viscosity: float
+    wind: Any
+    friction_cone: str
+    impedance_ratio: float
+    noslip: bool
+    gradient_smoothing: float
+
+    def __init__(
+        self,
+        dt: float = 1 / 120,
+        gravity: Any = (0, 0, -9.81),
+        substeps: int = 1,
+        iterations: int = 4,
+        max_contacts: int | None = None,
+        friction_mix: str = "geometric",
+        restitution_mix: str = "max",
+        *,
+        softness: float = 0,
+        fluid_density: float = 0,
+        fluid_viscosity: float = 0,
+        wind: Any = (0, 0, 0),
+        friction_cone: str = "elliptic",
+        impedance_ratio: float = 1,
+        noslip: bool = False,
+        gradient_smoothing: float = 0,
+    ) -> None:
+        self._is_soft_by_default = False  # It has a file's `solref`s, and nobody asked for them.
+        self.dt, self.gravity, self.substeps, self.iterations = dt, gravity, substeps, iterations
+        self.max_contacts, self.friction_mix, self.restitution_mix = max_contacts, friction_mix, restitution_mix
+        self.fluid_density, self.fluid_viscosity, self.wind = fluid_density, fluid_viscosity, wind
+        self.softness, self.friction_cone, self.impedance_ratio = softness, friction_cone, impedance_ratio
+        self.noslip, self.gradient_smoothing = noslip, gradient_smoothing
+        self._variables: dict[str, np.ndarray] = {}
+        self._bodies: Items[Body] = Items("bodies")
+        self._shapes: Items[Shape] = ShapeItems("shapes")
+        self._joints: Items[Joint] = Items("joints")
+        self._actuators: Items[Actuator] = Items("actuators")
+        self._tendons: Items[Tendon] = Items("tendons")
+        self._sites: Items[Site] = Items("sites")
+        self._keyframes: dict[str, Keyframe] = {}
+        self._controllers: Items[Controller] = Items("controllers")
+        self._characters: Items[Character] = Items("characters")
+        self._cars: Items[Car] = Items("cars")
+        self._excluded: set[tuple[str, str]] = set()
+        self._pairs: Items[ContactPair] = Items("pairs")
+        self._sensors: Items[Sensor] = Items("sensors")
+        self._cameras: Items[MountedCamera] = Items("cameras")
+        self._lights: Items[Light] = Items("lights")
+        self._coordinates: list[Coordinate] | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _NUMBERS:
+            value = _NUMBERS[name].checked("Scene", value).item()
+        elif name in PROPERTIES["world"]:
+            value = PROPERTIES["world"][name].checked("Scene", value)
+            value = tuple(value.tolist()) if value.ndim else value.item()
+        elif name in _MOST:
+            if not (name == "max_contacts" and value is None):
+                value = whole_number(name, value, int(name != "max_contacts"), _MOST[name])
+        elif name in _CHOICES and value not in _CHOICES[name]:
+            raise ValueError(f"`{name}` cannot be {value!r}. {suggestion(value, _CHOICES[name])}")
+        if name == "softness" and value and self._is_soft_by_default:
+            self._drop_solrefs()
+        super().__setattr__(name, value)
+
+    def _drop_solrefs(self) -> None:
+        """They would come before the scene's `softness`, which would then do nothing."""
+        for item in (*self.shapes, *self.pairs):
+            item.set(solref=(0, 0))
+        for joint in self.joints:
+            joint.set(solref=(0, 0))
+        for item in (*self.joints, *self.tendons):
+            item.set(limit_solref=(0, 0), friction_solref=(0, 0))
+        self._is_soft_by_default = False
+
+    @property
+    def bodies(self) -> Items[Body]:
+        """The handles of its bodies, by name and in the order in which they were added."""
+        return self._bodies
+
+    @property
+    def shapes(self) -> Items[Shape]:
+        """The handles of its shapes, by name and in the order in which they were added, with the visual ones last."""
+        return self._shapes
+
+    @property
+    def joints(self) -> Items[Joint]:
+        """The handles of its joints, by name and in the order in which they were added."""
+        return self._joints
+
+    @property
+    def actuators(self) -> Items[Actuator]:
+        """The handles of its actuators, by name and in the order in which they were added."""
+        return self._actuators
+
+    @property
+    def tendons(self) -> Items[Tendon]:
+        """The handles of its tendons, by name and in the order in which they were added."""
+        return self._tendons
+
+    @property
+    def sites(self) -> Items[Site]:
+        """The handles of its sites, by name and in the order in which they were added."""
+        return self._sites
+
+    @property
+    def pairs(self) -> Items[ContactPair]:
+        """The handles of its explicit contact pairs, by name and in the order in which they were added."""
+        return self._pairs
+
+    @property
+    def sensors(self) -> Items[Sensor]:
+        """The handles of its sensors, by name and in the order in which they were added."""
+        return self._sensors
+
+    @property
+    def cameras(self) -> Items[MountedCamera]:
+        """The handles of its cameras, by name and in the order in which they were added."""
+        return self._cameras
+
+    @property
+    def lights(self) -> Items[Light]:
+        """The handles of its lights, by name and in the order in which they were added."""
+        return self._lights
+
+    @property
+    def keyframes(self) -> tuple[str, ...]:
+        """The names of an imported model's keyframes, for `worlds.set_keyframe`."""
+        return tuple(self._keyframes)
+
+    @property
+    def controllers(self) -> Items[Controller]:
+        """The handles of its controllers, by name and in the order in which they were added."""
+        return self._controllers
+
+    @property
+    def characters(self) -> Items[Character]:
+        """The handles of its characters, by name and in the order in which they were added."""
+        return self._characters
+
+    @property
+    def cars(self) -> Items[Car]:
+        """The handles of its cars, by name and in the order in which they were added."""
+        return self._cars
+
+    def add_body(self, name: str, *shapes: Shape, type: str = "dynamic", **properties: Any) -> Body:
+        """Add a body with copies of these shapes. A shape with no name takes the body's, numbered if need be."""
+        self._bodies._require_unused(name)
+        for shape in shapes:
+            if not isinstance(shape, Shape):
+                raise TypeError(
+                    f"Body {name!r}: {shape!r} is not a shape, such as Sphere(0.1). Give properties by name."
+                )
+        named = [shape._name for shape in shapes if shape._name is not None]
+        for shape_name in named:
+            self._shapes._require_unused(shape_name)
+            if named.count(shape_name) > 1:
+                raise ValueError(f"Body {name!r} has two shapes named {shape_name!r}. Choose another name for one.")
+        body = Body(name, [copy.deepcopy(shape) for shape in shapes]).set(type=type, **properties)
+        for shape in body.shapes:
+            shape._name, shape._body = shape._name or unused_name(self._shapes, name, named), name
+            self._shapes._add(shape)
+        return self._bodies._add(body)
+
+    def add_joint(
+        self,
+        name: str,
+        type: str = "fixed",
+        body_a: str | Body | None = None,
+        body_b: str | Body | None = None,
+        anchor: Any = None,
+        axis: Any = None,
+        secondary_axis: Any = None,
+        frame_rotation: Any = None,
+        rewirable: bool = False,
+        **properties: Any,
+    ) -> Joint:
+        """Join A to B, or to the world. Each coordinate is A relative to B, and starts at zero.
+
+        The frame is in world axes, with the bodies where they stand: X is `axis` and Y `secondary_axis`, or give
+        `frame_rotation`. `anchor` defaults to A's position. Only a `rewirable` joint, or one with no A, can change
+        its bodies at run time.
+        """
+        self._joints._require_unused(name)
+        frame = {"anchor": anchor, "axis": axis, "secondary_axis": secondary_axis, "frame_rotation": frame_rotation}
+        joint = Joint(name).set(type=type, body_a=body_a, body_b=body_b, rewirable=rewirable, **frame, **properties)
+        return self._joints._add(joint)
+
+    def add_actuator(
+        self,
+        name: str,
+        joint: str | Joint | None = None,
+        kind: str = "force",
+        gear: float = 1,
+        kp: float = 0,
+        kd: float = 0,
+        control_range: Any = None,
+        force_range: Any = None,
+        **properties: Any,
+    ) -> Actuator:
+        """Drive a hinge or a slider by a force, or by a "position" (`kp`, `kd`) or "velocity" (`kd`) servo.
+
+        In place of `joint`, give a `tendon`; a `site` and a `wrench`, perhaps with a `reference_site`; those two sites
+        and a slider-crank's `rod_length`; or a `body` to make adhesive. A ball or 6dof `joint` needs a `wrench` too.
+        """
+        self._actuators._require_unused(name)
+        if joint is None and all(properties.get(key) is None for key in ("tendon", "site", "body")):
+            raise TypeError(f"Actuator {name!r} needs a `joint` or a `tendon` to drive, or a `site` or a `body`.")
+        gains = {"gear": gear, "kp": kp, "kd": kd, "control_range": control_range, "force_range": force_range}
+        return self._actuators._add(Actuator(name).set(joint=joint, kind=kind, **gains, **properties))
+
+    def add_tendon(self, name: str, joints: Mapping[Any, Any] | None = None, **properties: Any) -> Tendon:
+        """Give some hinges and sliders one length: the sum of their positions, each times its coefficient.
+
+        `joints` maps each to its coefficient, or to those of its first to fourth powers. With equal `limits`, such as
+        (0, 0), the length is fixed, so one joint follows the others.
+
+        A spatial tendon has a `path` instead: a list of sites. Between two may stand `{"shape": ..., "side": ...}`,
+        a sphere or cylinder to wrap around. `{"pulley": divisor}` starts a branch whose length is divided by that.
+        """
+        self._tendons._require_unused(name)
+        return self._tendons._add(Tendon(name).set(joints=joints or {}, **properties))
+
+    def add_site(
+        self, name: str, body: str | Body, position: Any = None, rotation: Any = None, **properties: Any
+    ) -> Site:
+        """Mark a frame on a body, in that body's axes. It has a gyro and an accelerometer."""
+        self._sites._require_unused(name)
+        return self._sites._add(
+            Site(name).set(body=name_of(body, "bodies"), position=position, rotation=rotation, **properties)
+        )
+
+    def add_camera(
+        self,
+        name: str,
+        body: str | Body | None = None,
+        position: Any = None,
+        rotation: Any = None,
+        fovy: float | None = None,
+        **properties: Any,
+    ) -> MountedCamera:
+        """Mount a camera on a body, or in the world, for `jw.capture`. It looks along its -Z, with Y up.
+
+        `fovy` is in radians. In place of `rotation`, give a point to `look_at`, or a body as its `target`.
+        """
+        self._cameras._require_unused(name)
+        pose = {"position": position, "rotation": rotation}
+        return self._cameras._add(MountedCamera(name).set(body=body, **pose, fovy=fovy, **properties))
+
+    def add_light(self, name: str, body: str | Body | None = None, **properties: Any) -> Light:
+        """Mount a light on a body, or in the world. By default it shines straight down."""
+        self._lights._require_unused(name)
+        return self._lights._add(Light(name).set(body=body, **properties))
+
+    def add_controller(self, body: str | Body, max_points: int = 16, functions: Sequence[Callable] = ()) -> Controller:
+        """Let commands move a body while it is kinematic. `functions` are those that `Parametric` paths may use."""
+        return self._controllers._add(
+            Controller(name_of(body, "bodies")).set(max_points=max_points, functions=functions)
+        )
+
+    def add_character(self, body: str | Body, **properties: Any) -> Character:
+        """Make a dynamic body stay upright, walk, jump, climb stairs and ride platforms."""
+        return self._characters._add(Character(name_of(body, "bodies")).set(**properties))
+
+    def add_car(self, body: str | Body, **properties: Any) -> Car:
+        """Give a dynamic body four sprung wheels at the lower corners of its shapes. Forward is +X."""
+        return self._cars._add(Car(name_of(body, "bodies")).set(**properties))
+
+    def add_variable(self, name: str, value: Any) -> None:
+        """Give each world an array of your own, such as a goal or a score, with the type and start of `value`."""
+        self._variables[name] = variables.checked(name, value, self._variables)
+
+    def exclude_collision(self, body_a: str | Body, body_b: str | Body) -> None:
+        """Never let these two bodies collide."""
+        self._excluded.add((name_of(body_a, "bodies"), name_of(body_b, "bodies")))
+
+    def include_collision(
+        self, shape_a: str | Shape, shape_b: str | Shape, *, name: str | None = None, **properties: Any
+    ) -> ContactPair:
+        """Let two shapes collide whatever their `collision_type`, their bodies' joint and `exclude_collision` say.
+
+        The properties that are given, such as `friction`, `margin` or `softness`, are the pair's own. Its `name` is by
+        default the shapes' in alphabetical order, with a slash between. It replaces an earlier pair of the same shapes.
+        """
+        shapes = sorted(name_of(shape, "shapes") for shape in (shape_a, shape_b))
+        pair = ContactPair(name or "/".join(shapes), shapes).set(**properties)
+        earlier = [old.name for old in self._pairs if old.shapes == pair.shapes]
+        if pair.name not in earlier:
+            self._pairs._require_unused(pair.name)
+        for old in earlier:
+            del self._pairs._items[old]
+        return self._pairs._add(pair)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.bodies)} bodies, {len(self.joints)} joints, {len(self.actuators)} actuators"
+        return f"Scene({counts}, dt={self.dt:g})"

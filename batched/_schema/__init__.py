@@ -1,0 +1,48 @@
+"""Every array of a world, declared once with its shape, unit and role.
+
+Defaults, checks, allocation, resets, saving, the kernel's tables, the views and docs/properties.md follow from here.
+"""
+
+from .bodies import BODY_TYPES, DYNAMIC, KINEMATIC, SITE_SHAPES, STATIC, BodyArrays, ShapeArrays
+from .cameras import CAMERA_MODES
+from .drivers import MOVE, CarArrays, CharacterArrays, ControllerArrays
+from .field import PARAMETER, READING, STATE, WARM_START, Group
+from .joints import JointState
+from .state import DRIVERS, GROUPS, PROPERTIES, SINGULAR, Changes, State, declared, field_at, move_hints
+from .world import COMPILED, FLUID, GENERAL, UNRESOLVED, ContactArrays, WorldArrays
+
+__all__ = [
+    "BODY_TYPES",
+    "CAMERA_MODES",
+    "COMPILED",
+    "DRIVERS",
+    "DYNAMIC",
+    "FLUID",
+    "GENERAL",
+    "GROUPS",
+    "KINEMATIC",
+    "MOVE",
+    "PARAMETER",
+    "PROPERTIES",
+    "READING",
+    "SINGULAR",
+    "SITE_SHAPES",
+    "STATE",
+    "STATIC",
+    "UNRESOLVED",
+    "WARM_START",
+    "BodyArrays",
+    "CarArrays",
+    "Changes",
+    "CharacterArrays",
+    "ContactArrays",
+    "ControllerArrays",
+    "Group",
+    "JointState",
+    "ShapeArrays",
+    "State",
+    "WorldArrays",
+    "declared",
+    "field_at",
+    "move_hints",
+]

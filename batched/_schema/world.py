@@ -1,0 +1,43 @@
+"""What belongs to a world as a whole: its settings, its counters and its contacts."""
+
+from jointwise._checks import NOT_NEGATIVE
+
+from .field import PARAMETER, READING, STATE, WARM_START, ZERO, Group, declare, internal
+
+FLUID = ("fluid_density", "fluid_viscosity", "wind")
+GENERAL, COMPILED, UNRESOLVED = range(3)  # The last is the general step, after the compiled one gave up.
+
+
+class WorldArrays(Group):
+    """One of each for a world."""
+
+    # fmt: off
+    gravity = declare(PARAMETER, (0.0, 0.0, -9.81), "m/s²", "Acceleration of free fall.")
+    softness = declare(PARAMETER, 0.0, "s", "The time in which contacts and limits yield and recover; 0 is rigid.",
+        NOT_NEGATIVE, optional=True)
+
+    fluid_density = declare(PARAMETER, 0.0, "kg/m³", "Gives drag that grows with the square of speed, and no buoyancy.",
+        NOT_NEGATIVE, section="Fluid", optional=True)
+    fluid_viscosity = declare(PARAMETER, 0.0, "Pa·s", "Gives drag that grows with speed.", NOT_NEGATIVE, optional=True)
+    wind = declare(PARAMETER, ZERO, "m/s", "The fluid's velocity.", optional=True)
+
+    steps = internal(STATE, 0, "", "Since the start.")
+    errors = internal(STATE, 0, "", "Bits of `Error`.")
+    contacts = internal(WARM_START, 0, "", "How many slots of the contact buffer are in use.")
+    last_step = internal(WARM_START, GENERAL, "", "Which of the two steps the world last took.", since=3)
+    # fmt: on
+
+
+class ContactArrays(Group):
+    """The slots of the contact buffer, as the last physics step left them."""
+
+    # fmt: off
+    pair = internal(WARM_START, 0, "", "The key of its two shapes.", seldom="read")
+    loaded = internal(WARM_START, False, "", "Its impulse is not zero.", seldom="read")
+    arm = internal(WARM_START, ZERO, "m", "From A's centre.", seldom="read")
+    impulse = internal(WARM_START, ZERO, "N·s", "On A.", seldom="read")
+    angular_impulse = internal(WARM_START, ZERO, "N·m·s", "On A, of rolling and torsional friction.", since=2,
+        seldom="read")
+    normal = internal(READING, ZERO, "", "From B to A.", seldom="read")
+    gap = internal(WARM_START, 0.0, "m", "At the start of the step. An overlap is negative.", seldom="read")
+    # fmt: on

@@ -1,0 +1,132 @@
+"""Sensors that probe the shapes: rangefinders, and the distance between two shapes or bodies."""
+
+import itertools
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise._solver import Layout, Targets, kernel_of
+from jointwise._views import Batch, run_kernel, topology_of
+from jointwise.collision import HEIGHTFIELD, MESH, NEVER, ShapeAssets, nearest_points
+from jointwise.fuse import Table, each, when
+from jointwise.spatial import direction, rotate
+
+from .contacts import chosen_data
+from .kind import Kind
+from .readings import IDENTITY, ZERO, Readings
+
+RAY_DATA = ("dist", "dir", "origin", "point", "normal", "depth")
+
+
+def _rangefinder(
+    readings: Readings,
+    site: str | None = None,
+    data: Any = "dist",
+    refname: str | None = None,
+    refpos: Any = ZERO,
+    refquat: Any = IDENTITY,
+    focal: Any = None,
+    resolution: Any = None,
+) -> Array:
+    """Along a site's Z, or through each pixel of a camera. It passes through visual shapes, and its own body."""
+    ways: Any
+    if site is not None:
+        frame, ways = readings.frame("site", site), np.array([[0.0, 0, 1]])
+    elif focal is None or resolution is None:
+        raise TypeError("it needs a `site`, or else a camera's `focal` lengths and `resolution`")
+    else:
+        x, y = np.meshgrid(*((np.arange(n) + 0.5 - n / 2) / f for n, f in zip(resolution, focal, strict=True)))
+        frame, ways = (
+            readings.frame("xbody", refname, refpos, refquat),
+            np.stack([x, -y, -1 + 0 * x], -1).reshape(-1, 3),
+        )
+    ways = readings.constant(ways / np.linalg.norm(ways, axis=1, keepdims=True))
+    heading = rotate(frame.rotation[..., None, :], ways)
+    origin = jnp.broadcast_to(frame.position[..., None, :], heading.shape)
+    layout, scenery = readings.topology.layout, readings.topology.scenery
+    opacity = np.reshape(dict(readings.topology.shape_constants)["color"], (-1, 4))[:, 3]
+    seen = tuple(np.flatnonzero(((opacity > 0) & (scenery.body != frame.body))[: len(layout.shape_body)]).tolist())
+    rays = cast_at(readings.worlds, seen, origin, heading)
+    distance = rays["dist"][..., None]
+    found = {"dir": heading, "point": origin + heading * distance, "normal": rays["normal"]}
+    found = {name: jnp.where(distance < 0, 0, value) for name, value in found.items()}
+    found |= {
+        "dist": distance,
+        "origin": origin,
+        "depth": jnp.where(distance < 0, -1, distance * jnp.abs(ways[..., 2:])),
+    }
+    return jnp.concatenate([found[name] for name in chosen_data(data, RAY_DATA)], -1).reshape(*origin.shape[:-2], -1)
+
+
+def cast_at(worlds: Batch, seen: tuple[int, ...], origin: Array, heading: Array) -> dict[str, Array]:
+    """Rays of unit length at these shapes, whether they collide or not. A miss has -1 as its "dist" and "shape"."""
+    miss = jnp.full_like(heading[..., 0], -1)
+    rays = {"origin": origin, "dir": heading, "dist": miss, "normal": 0 * heading, "shape": miss.astype(np.int32)}
+    return run_kernel(worlds, kernel_of(_cast, topology_of(worlds).layout, seen), rays)[1] if seen else rays
+
+
+def _cast(layout: Layout, seen: tuple[int, ...], data: Table, rays: Table) -> None:
+    targets = Targets(layout, data, np.array(seen))
+
+    def cast(i: Array) -> None:
+        far = jnp.full_like(rays.dist[i], NEVER)
+        hit = targets.cast(rays.origin[i], rays.dir[i], far, lambda s: data.bodies.enabled[targets.body_of[s]])
+        rays.dist[i], rays.normal[i] = jnp.where(hit.shape < 0, -1, hit.distance), hit.normal
+        rays.shape[i] = hit.shape
+
+    each(len(rays), cast, parallel=True)
+
+
+def _nearest(
+    part: str,
+    readings: Readings,
+    geom1: str | None = None,
+    geom2: str | None = None,
+    body1: str | None = None,
+    body2: str | None = None,
+    cutoff: float = 0,
+) -> Array:
+    """Beyond `cutoff`, the distance is the cutoff and the vectors are zero."""
+    layout = readings.topology.layout
+
+    def shapes(geom: str | None, body: str | None) -> list[int]:
+        if (geom is None) == (body is None):
+            raise TypeError("each side needs either a geom or a body")
+        own = (
+            [readings.shapes.index(geom)]
+            if geom
+            else np.flatnonzero(layout.shape_body == readings.bodies.index(body or ""))
+        )
+        if max(own, default=-1) >= len(layout.shape_kind) or np.isin(layout.shape_kind[own], (MESH, HEIGHTFIELD)).any():
+            raise ValueError("distances to meshes, heightfields and visual shapes are not found. Use a rangefinder")
+        return list(map(int, own))
+
+    pairs = tuple(itertools.product(shapes(geom1, body1), shapes(geom2, body2)))
+    found = {"distance": readings.constant(cutoff), "fromto": readings.constant(np.zeros((2, 3)))}
+    kernel = kernel_of(_measure, readings.topology.convex_layout, pairs)
+    found = run_kernel(readings.worlds, kernel, found)[1] if pairs else found
+    start, end = jnp.unstack(found["fromto"], axis=-2)
+    if part == "distance":
+        return jnp.maximum(found["distance"], -cutoff) if cutoff else found["distance"]
+    return direction(end - start, 0 * start)[0] if part == "normal" else jnp.concatenate([start, end], -1)
+
+
+def _measure(layout: Layout, pairs: tuple[tuple[int, int], ...], data: Table, found: Table) -> None:
+    solids = Targets(layout, data, np.unique(pairs)).solids
+    assets, listed = ShapeAssets(layout.shape_kind, layout.mesh_tables), Table.constant(np.array(pairs))
+
+    def measure(i: Array) -> None:
+        a, b = listed[i]
+        distance, points = nearest_points(assets, a, b, solids[a], solids[b], found.distance[()])
+        when(distance < found.distance[()], lambda: found.__setitem__((), {"distance": distance, "fromto": points}))
+
+    each(len(pairs), measure)
+
+
+KINDS = {
+    "rangefinder": Kind(_rangefinder),
+    **{part: Kind(partial(_nearest, part), cutoff="option") for part in ("distance", "normal", "fromto")},
+}

@@ -1,0 +1,82 @@
+"""Sensors of joints, tendons and actuators, and of their limits."""
+
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jointwise._mechanics import joint_actuator_force
+from jointwise.joints import HINGE
+from jointwise.spatial import conjugate, multiply, rotate
+
+from .kind import Kind
+from .readings import Readings
+
+_AT_LIMIT = 1e-3  # m or rad. A rigid limit bears its load with no overlap, so one that is this near may be pressed.
+
+
+def _joint_position(readings: Readings, joint: str) -> Array:
+    return readings.joints[joint].position + readings.topology.joint_reference[readings.joints.index(joint)]
+
+
+def _ball(readings: Readings, joint: str) -> tuple[Array, Array]:
+    """Its rotation, and its spin in A's copy of its frame."""
+    topology, state = readings.topology, readings.state.joint_state
+    j = topology.solver_joint[readings.joints.index(joint)]
+    names = [*topology.bodies, None]
+    a, b = (readings.frame("xbody", names[ends[j]]) for ends in (topology.layout.graph[:2]))
+    on_a, on_b = multiply(a.rotation, state.rotation_a[..., j, :]), multiply(b.rotation, state.rotation_b[..., j, :])
+    return multiply(conjugate(on_b), on_a), rotate(conjugate(on_a), a.angular_velocity - b.angular_velocity)
+
+
+def _tendon_actuator_force(readings: Readings, tendon: str) -> Array:
+    on_it = readings.topology.layout.transmissions.tendon == readings.tendons.index(tendon)
+    return jnp.where(on_it, readings.actuators.force, 0).sum(-1)
+
+
+def _limit(view: Any, position: Array, force: Array) -> dict[str, Array]:
+    """How far it is from its nearer limit, how fast it leaves that, and the limit's force. All are 0 unless it acts."""
+    lower, upper = jnp.unstack(view.limits, axis=-1)
+    side = jnp.where(position - lower < upper - position, 1, -1)
+    distance = jnp.minimum(position - lower, upper - position)
+    force = jnp.where(distance < _AT_LIMIT, jnp.maximum(side * force - view.friction_loss, 0), 0)
+    acts = view.enable_limits & ((distance < 0) | (force > 0))
+    found = {"pos": jnp.minimum(distance, 0), "vel": side * view.velocity, "frc": force}
+    return {name: jnp.where(acts, value, 0) for name, value in found.items()}
+
+
+def _joint_limit(part: str, readings: Readings, joint: str) -> Array:
+    topology, number, view = readings.topology, readings.joints.index(joint), readings.joints[joint]
+    impulses, axis = (
+        readings.state.joint_state.impulse[..., topology.solver_joint[number], :],
+        topology.joint_axis[number],
+    )
+    impulse = impulses[..., axis] if axis >= 0 else jnp.where(view.type == HINGE, impulses[..., 3], impulses[..., 0])
+    return _limit(view, view.position, impulse * topology.joint_sign[number] / readings.h)[part]
+
+
+def _tendon_limit(part: str, readings: Readings, tendon: str) -> Array:
+    view = readings.tendons[tendon]
+    return _limit(view, view.length, readings.state.tendons.impulse[..., readings.tendons.index(tendon)] / readings.h)[
+        part
+    ]
+
+
+KINDS = {
+    "jointpos": Kind(_joint_position),
+    "jointvel": Kind(lambda readings, joint: readings.joints[joint].velocity),
+    "ballquat": Kind(lambda readings, joint: _ball(readings, joint)[0], cutoff=""),
+    "ballangvel": Kind(lambda readings, joint: _ball(readings, joint)[1]),
+    "tendonpos": Kind(lambda readings, tendon: readings.tendons[tendon].length),
+    "tendonvel": Kind(lambda readings, tendon: readings.tendons[tendon].velocity),
+    "actuatorpos": Kind(lambda readings, actuator: readings.actuators[actuator].length),
+    "actuatorvel": Kind(lambda readings, actuator: readings.actuators[actuator].velocity),
+    "actuatorfrc": Kind(lambda readings, actuator: readings.actuators[actuator].force),
+    "jointactuatorfrc": Kind(
+        lambda readings, joint: joint_actuator_force(readings.worlds, readings.joints.index(joint))
+    ),
+    "tendonactuatorfrc": Kind(_tendon_actuator_force),
+    **{"jointlimit" + part: Kind(partial(_joint_limit, part)) for part in ("pos", "vel", "frc")},
+    **{"tendonlimit" + part: Kind(partial(_tendon_limit, part)) for part in ("pos", "vel", "frc")},
+}

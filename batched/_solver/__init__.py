@@ -1,0 +1,34 @@
+"""One world's step, as a fused kernel."""
+
+from .articulate import articulate
+from .bodies import Bodies
+from .bounds import Bounds
+from .cars import WHEELS, wheel_mount
+from .kernels import kernel_of
+from .layout import CONES, MIXES, FrictionCone, Layout, Materials
+from .near_misses import convex_pairs, find_near_misses
+from .rays import Targets
+from .script import SCRIPT_STEPS, Cue
+from .step import find_fast_path, step_kernel, step_settings
+
+__all__ = [
+    "CONES",
+    "MIXES",
+    "SCRIPT_STEPS",
+    "WHEELS",
+    "Bodies",
+    "Bounds",
+    "Cue",
+    "FrictionCone",
+    "Layout",
+    "Materials",
+    "Targets",
+    "articulate",
+    "convex_pairs",
+    "find_fast_path",
+    "find_near_misses",
+    "kernel_of",
+    "step_kernel",
+    "step_settings",
+    "wheel_mount",
+]

@@ -1,0 +1,232 @@
+"""The rows of limits, motors and dry friction, on joints and on tendons."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise._tuning import LIMIT_SLOP, REDUNDANT
+from jointwise.fuse import Table, each, when
+from jointwise.joints import (
+    VELOCITY_PASS,
+    Rules,
+    Tendons,
+    bounded_velocity,
+    drive_of,
+    limits,
+    may_reach,
+    nears_gimbal_lock,
+    position_noise,
+    soft_limits,
+    yielding_share,
+)
+from jointwise.spatial import ratio
+
+from ..articulation import BALL
+from ..layout import Layout
+from .equalities import Equalities
+from .links import Impulses, Links
+from .rows import Rows, Unknowns
+from .structure import for_all
+
+_BITS = 31
+
+
+class _Row(NamedTuple):
+    velocity: Array  # With no change of z.
+    response: Array
+    mass: Array
+    share: Array | None
+    speeds: Array
+
+
+def _response(rows: Rows, r: Array, support: Array, equalities: Equalities | None) -> tuple[Array, Any]:
+    """Take the equalities into a row. Also returns the speed that they give it."""
+    response = rows.dot(r, rows, r, support)[0, 0]
+    if equalities is None:
+        return response, 0.0
+    offset, left = equalities.project(rows, r, support)[0, 0], rows.dot(r, rows, r, support)[0, 0]
+    return jnp.where(left > REDUNDANT * response, left, 0), offset
+
+
+class JointBounds:
+    """Any hinge's or slider's coordinate may have them. One that no world presses on costs a test in each sweep."""
+
+    def __init__(
+        self, layout: Layout, data: Table, rules: Rules, links: Links, equalities: Equalities | None, z: Unknowns
+    ) -> None:
+        tree, own, real, flag = links.tree, links.tree.links, Table.field(), Table.field(dtype=bool)
+        self._data, self._rules, self._links, self._equalities, self._z = data, rules, links, equalities, z
+        self._has_solrefs = "limit_solref" in data.joints
+        chosen = np.flatnonzero(~own.floats & ((own.axis < 3) | (tree.as_built.turning[own.joint] != BALL)))
+        joints, axes, self._count = own.joint[chosen], own.axis[chosen], len(chosen)
+        self._own = Table.constant((chosen, joints, axes, tree.link_support[chosen]))
+        self._members = Table.constant(layout.graph.member[joints, axes])
+        self._y = Rows(tree, self._count, last_links=None if equalities else chosen)
+        self._impulse = Table.empty(self._count, real)
+        share = real if self._has_solrefs else None
+        self._rows = Table.empty(self._count, _Row(real, real, real, share, Table.field(2, 2)))
+        # The rows that are wanted, and those that are driven, as bits. So a test waits for no load.
+        self._sets = Table.zeros(-(-self._count // _BITS), (Table.field(dtype=int),) * 2)
+        self._bits = Table.constant(1 << np.arange(_BITS))
+        # Runs of rows on one branch and in one set. They read the same numbers, so they are made together.
+        places = np.arange(self._count)
+        firsts = np.flatnonzero((np.diff(own.branch[chosen], prepend=-1) != 0) | (places % _BITS == 0))
+        lengths = np.diff(firsts, append=self._count)
+        self._longest = int(lengths.max(initial=0))
+        self._runs = Table.constant((firsts, lengths, firsts // _BITS, (1 << lengths) - 1 << firsts % _BITS))
+        self._bit_of = Table.constant(1 << places % _BITS)
+        self.overrun = Table.zeros((), flag)  # Some rigid limit is giving way.
+
+    def prepare(self) -> None:
+        """Make the rows that are newly wanted, and apply their warm starts.
+
+        A rigid limit gets one once the velocity as solved so far comes near it. That may follow an impact.
+        """
+        links, data, h = self._links, self._data, self._links.h
+        is_soft = self._has_solrefs and not links.tree.rigid_limits
+
+        def gaps_of(r: Array) -> Array:
+            k, j, axis, _ = self._own[r]
+            rule, position = self._rules.dofs[j, axis], links.dofs.position[k]
+            return jnp.stack([position - rule.lower, rule.upper - position])
+
+        def note(had: Array, r: Array, bit: Array, sets: tuple[Array, Array]) -> tuple[Array, Array]:
+            (k, j, axis, _), gaps = self._own[r], gaps_of(r)
+            rule, last = self._rules.dofs[j, axis], data.joint_state.impulse[j, axis]
+            if links.tree.rigid_limits:
+                wanted = rule.driven | (last != 0) | may_reach(gaps, links.dofs.velocity[k] + links.dofs.change[k], h)
+                self._impulse[r] = jnp.where(had & bit != 0, self._impulse[r], last)
+            else:
+                wanted = rule.driven | (gaps.min() < 0)
+                self._impulse[r] = jnp.where(wanted, last, 0)
+            return sets[0] | jnp.where(wanted, bit, 0), sets[1] | jnp.where(rule.driven, bit, 0)
+
+        def build(r: Array, is_new: Array) -> None:
+            (k, _, axis, support), gaps = self._own[r], gaps_of(r)
+            dof, joint = links.dofs[k], data.joints[self._members[r]] if self._has_solrefs else None
+            if is_soft:
+                found = soft_limits(joint, gaps, dof.velocity, h)
+            else:
+                noise = jnp.where(axis < 3, position_noise(dof.position), 1e-6)
+                found = limits(
+                    joint, gaps, dof.velocity, noise, data.world.softness[()] if "softness" in data.world else None, h
+                )
+                self.overrun.add((), found.overrun & is_new)
+            impulse = jnp.where(is_new, self._impulse[r], 0)
+            links.whiten(self._y, r, support, lambda link: (0.0, (link == k).astype(h.dtype)))
+            response, offset = _response(self._y, r, support, self._equalities)
+            share = yielding_share(response, found.compliance)
+            self._rows[r] = _Row(dof.velocity + offset, response, ratio(1, response), share, found.speeds)
+            self._z.push(self._y, r, support, impulse)
+
+        def note_set(i: Array) -> None:
+            had = self._sets[i][0]
+            wanted, _ = self._sets[i] = self._each_in_set(i, partial(note, had), (had, np.int32(0)))
+            new[i] = wanted ^ had
+
+        def build_run(n: Array) -> None:
+            first, length, i, bits = self._runs[n]
+
+            def build_row(n: Array) -> None:
+                build(first + n, new[i] & self._bit_of[first + n] != 0)
+
+            when(new[i] & bits != 0, lambda: each(self._longest, build_row, limit=length, unroll=True), masked=False)
+
+        new = Table.empty(len(self._sets), Table.field(dtype=int))
+        each(len(self._sets), note_set, unroll=True)
+        each(len(self._runs), build_run, unroll=True)
+
+    def sweep(self, phase: Any, live: Array) -> Array:
+        """Returns whether any limit is giving way, and moved by more than its slop."""
+        h = self._links.h
+
+        def solve(r: Array, wanted: Array, is_driven: Array, moved: Array) -> Array:
+            (k, j, axis, support), row, old = self._own[r], self._rows[r], self._impulse[r]
+            unforced = (row.velocity - row.response * old) + self._z.speeds(self._y, r, support)[0]
+            drive = partial(drive_of, self._rules, j, axis, self._links.dofs.velocity[k], h)
+            speeds = jnp.where(phase == VELOCITY_PASS, row.speeds[0], row.speeds[1])
+            velocity = bounded_velocity(unforced, row.response, drive, is_driven, speeds, row.share)
+            new = self._impulse[r] = jnp.where(wanted, (velocity - unforced) * row.mass, old)
+            self._z.push(self._y, r, support, new - old)
+            return jnp.maximum(moved, jnp.abs(new - old) * row.response) if self._links.tree.rigid_limits else moved
+
+        def sweep_set(i: Array, moved: Array) -> Array:
+            wanted, is_driven = self._sets[i]
+
+            def visit(r: Array, bit: Array, moved: Array) -> Array:
+                own = live & (wanted & bit != 0)
+                return when(own, partial(solve, r, own, is_driven & bit != 0), moved, masked=False)
+
+            return self._each_in_set(i, visit, moved)
+
+        return self.overrun[()] & (each(len(self._sets), sweep_set, jnp.zeros_like(h), unroll=True) * h > LIMIT_SLOP)
+
+    def _each_in_set(self, i: Array, body: Callable, carry: Any = None) -> Any:
+        """Call `body(row, bit)`, with the carry if there is one."""
+        count = min(self._count, _BITS)
+        return each(
+            count,
+            lambda n, *carried: body(i * _BITS + n, self._bits[n], *carried),
+            carry,
+            limit=self._count - i * _BITS,
+            unroll=True,
+        )
+
+    def must_turn_rigid(self) -> Array:
+        """Whether some soft limits must, with the changes as solved so far. Only the general step has that rule."""
+        tree, dofs = self._links.tree, self._links.dofs
+        chosen = (tree.links.axis == 4) & (tree.links.joint >= 0) & (tree.as_built.turning[tree.links.joint] != BALL)
+
+        def is_clear(k: Array) -> Array:
+            j = self._links.own.joint[k]
+            turning = [jnp.where(self._links.is_free(j, i), self._links.place(j, i), k) for i in range(3, 6)]
+            rates = jnp.stack([dofs.velocity[i] + dofs.change[i] for i in turning])
+            return ~nears_gimbal_lock(self._rules.dofs[j, 4], dofs.position[k], rates, self._links.h)
+
+        return ~for_all(np.flatnonzero(chosen & self._has_solrefs), is_clear)
+
+    def store(self) -> None:
+        def store_row(r: Array) -> None:
+            _, j, axis, _ = self._own[r]
+            self._data.joint_state.impulse[j, axis] = self._impulse[r]
+
+        each(self._count, store_row, parallel=True, unroll=True)
+
+    def apply(self, impulses: Impulses) -> None:
+        each(self._count, lambda r: impulses.apply_to_link(self._own[r][0], self._impulse[r]), parallel=True)
+
+
+class TendonBounds:
+    def __init__(self, tendons: Tendons, links: Links, equalities: Equalities | None, z: Unknowns) -> None:
+        chosen = np.flatnonzero(links.tree.as_built.bounded_tendons)
+        self._tendons, self._equalities, self._z = tendons, equalities, z
+        self._own, self._y = Table.constant((chosen, links.tree.tendon_support[chosen])), Rows(links.tree, len(chosen))
+        self._rows = Table.empty(len(chosen), (Table.field(), Table.field()))
+
+    def prepare(self, impulses: Impulses) -> None:
+        def prepare_row(r: Array, t: Array, support: Array) -> None:
+            self._tendons.pull(impulses, t, 1.0)
+            impulses.whiten(self._y, r, support)
+            self._rows[r] = _response(self._y, r, support, self._equalities)
+            self._z.push(self._y, r, support, self._tendons.bound_impulse[t])
+
+        self._each(prepare_row, True)
+
+    def sweep(self, phase: Any, live: Array) -> None:
+        def solve(r: Array, t: Array, support: Array) -> None:
+            response, offset = self._rows[r]
+            change = offset + self._z.speeds(self._y, r, support)[0]
+            self._z.push(self._y, r, support, self._tendons.bounded_impulse(t, change, response, phase))
+
+        self._each(solve, live)
+
+    def _each(self, body: Any, wanted: Any) -> None:
+        def visit(r: Array) -> None:
+            t, support = self._own[r]
+            when(self._tendons.active[t] & self._tendons.bounded[t] & wanted, lambda: body(r, t, support))
+
+        each(len(self._rows), visit)

@@ -1,0 +1,184 @@
+"""The rows of contacts. Each has three directions, which are the world's axes, and three more for friction of spin."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jointwise._tuning import SETTLED_SHARE
+from jointwise.collision import ContactBuffer
+from jointwise.fuse import Table, each, when
+from jointwise.joints import VELOCITY_PASS
+from jointwise.spatial import ratio, trace, wrench_at
+
+from ..contact_rows import make_row, row_fields, solve_friction, solve_normal
+from ..layout import Layout
+from ..spin_friction import solve_spin, spin_masses
+from .equalities import Equalities
+from .links import Links
+from .rows import Rows, Unknowns
+
+_FORCES, _TORQUES = np.split(np.eye(6), 2)
+
+
+class Contacts:
+    """A world's contacts fill its slots from the first. Beside a world that has more, its other slots do nothing."""
+
+    def __init__(
+        self, layout: Layout, buffer: ContactBuffer, links: Links, equalities: Equalities | None, z: Unknowns
+    ) -> None:
+        tree, capacity, index = links.tree, buffer.capacity, Table.field(dtype=int)
+        self._buffer, self._links, self._equalities, self._z, self._world = buffer, links, equalities, z, layout.bodies
+        self._y, self._rows = Rows(tree, capacity, 3), Table.empty(capacity, row_fields(layout))
+        self._support, self._separate = Table.empty(capacity, index), Table.empty(capacity, Table.field(dtype=bool))
+        self._spin_y, self._spins = (
+            Rows(tree, capacity, 3),
+            Table.empty(capacity, (index, Table.field(3), Table.field(2))),
+        )
+        self.touched = Table.zeros((), index)  # The support of them all, where there are loose bodies.
+        # Bounces and loads between separate trees get more sweeps, as in the general step.
+        self.joins_trees = len(tree.trees.support) > 1
+        self._may_be_unsettled = not tree.soft_contacts or self.joins_trees
+
+    def prepare(self) -> None:
+        """Make the rows, and apply their warm starts."""
+        links, coordinates, buffer = self._links, self._links.coordinates, self._buffer
+        masses = coordinates.bodies.table.mass
+        least_response = ratio(
+            1, each(links.tree.members.body, lambda b, total: total + masses[b], 0 * links.h, unroll=True)
+        )
+
+        def prepare_row(slot: Array, live: Array) -> None:
+            contact = buffer.contacts[slot]
+            bodies = [jnp.where(live, body, self._world) for body in (contact.body_a, contact.body_b)]
+            a, b = (coordinates.owners[body] for body in bodies)
+            point = coordinates.center[jnp.where(a.dynamic, *bodies)] + jnp.where(
+                a.dynamic, contact.arm_a, contact.arm_b
+            )
+
+            def whiten(y: Rows, support: Array, units: np.ndarray) -> tuple[Array, Any, Any]:
+                """Gives the response, a size to compare it with, and the velocity that the equalities add."""
+                links.whiten_at(y, slot, support, jnp.where(live, point, 0), (a.link, b.link), units)
+                response = y.dot(slot, y, slot, support)
+                if self._equalities is None:
+                    return response, least_response, 0.0
+                offset = self._equalities.project(y, slot, support)[VELOCITY_PASS]
+                return y.dot(slot, y, slot, support), least_response + trace(response) / 10, offset
+
+            support = self._support[slot] = a.support | b.support
+            if len(links.tree.loose):
+                self.touched[()] |= support
+            separate = self._separate[slot] = (a.tree != b.tree) & a.dynamic & b.dynamic
+            response, scale, offset = whiten(self._y, support, _FORCES)
+            row = make_row(contact, response, scale, buffer.impulse[slot], separate, links.h)
+            self._rows[slot] = row._replace(velocity=row.velocity + offset)
+            self._z.push(self._y, slot, support, jnp.where(live, row.impulse, 0))
+
+            def prepare_spin() -> None:
+                response, _, offset = whiten(self._spin_y, spin_support, _TORQUES)
+                twist_a, twist_b = (coordinates.bodies.frames.twist[body] for body in bodies)
+                self._spins[slot] = (
+                    spin_support,
+                    (twist_a - twist_b)[3:] + offset,
+                    spin_masses(response, contact.normal),
+                )
+                self._z.push(self._spin_y, slot, spin_support, buffer.angular_impulse[slot])
+
+            resists = live & (contact.spin_friction.max() > 0) if links.tree.spin_friction else False
+            buffer.angular_impulse[slot] = jnp.where(resists, buffer.angular_impulse[slot], 0)
+            if links.tree.spin_friction:
+                spin_support = jnp.where(resists, support, 0)
+                self._spins[slot] = 0, 0, 0
+                when(resists, prepare_spin, masked=False)
+
+        self._each(prepare_row, True)
+
+    def sweep(self, phase: Any, live: Array, judges: Array, unsettled: Table) -> None:
+        """If it `judges`, it notes in `unsettled` whether another sweep is wanted."""
+
+        def solve(slot: Array, live: Array) -> None:
+            rows, support = self._rows, self._support[slot]
+            velocity = rows.velocity[slot] + self._z.speeds(self._y, slot, support)
+            normal_impulse = solve_normal(rows[slot], velocity, phase)
+            acts = live & ((normal_impulse > 0) | (rows.normal_impulse[slot] > 0))
+
+            def apply() -> None:
+                row = rows[slot]
+                friction_impulse, added = solve_friction(row, velocity, normal_impulse, phase)
+                rows.normal_impulse[slot] = jnp.where(acts, normal_impulse, row.normal_impulse)
+                rows.friction_impulse[slot] = jnp.where(acts, friction_impulse, row.friction_impulse)
+                self._z.push(self._y, slot, support, jnp.where(acts, added, 0))
+
+                def judge() -> None:
+                    row, separate = rows[slot], self._separate[slot]
+                    moved = row.is_unsettled(added, jnp.where(separate, SETTLED_SHARE, 0))
+                    unsettled.add((), acts & (separate | row.bounces) & moved)
+
+                when(self._may_be_unsettled and judges, judge)
+
+            when(acts, apply, masked=False)
+            if self._links.tree.spin_friction:
+                self._solve_spin(slot, live & (phase == VELOCITY_PASS))
+
+        self._each(solve, live)
+
+    def revise(self, visit: Callable) -> None:
+        """As `EachRow`."""
+
+        def revise_row(slot: Array) -> None:
+            row, rows = self._rows[slot], self._rows
+            if impulses := visit(slot, row):
+                rows.normal_impulse[slot], rows.friction_impulse[slot] = impulses
+                self._z.push(self._y, slot, self._support[slot], rows[slot].impulse - row.impulse)
+
+        each(self._buffer.capacity, revise_row, limit=self._buffer.count[()])
+
+    def store(self, stored: Table, count: Table) -> None:
+        """Into the tables of `ContactArrays`."""
+        self._buffer.each(lambda slot: stored.impulse.__setitem__(slot, self._rows[slot].impulse))
+        self._buffer.store(stored, count)
+
+    def apply(self, apply_impulse: Callable[[Array, Array], None]) -> None:
+        def apply_one(slot: Array) -> None:
+            contact, impulse = self._buffer.contacts[slot], self._rows[slot].impulse
+            torque = jnp.pad(self._buffer.angular_impulse[slot], (3, 0))
+            apply_impulse(contact.body_a, wrench_at(impulse, contact.arm_a) + torque)
+            apply_impulse(contact.body_b, -wrench_at(impulse, contact.arm_b) - torque)
+
+        self._buffer.each(apply_one)
+
+    def drop_rounding(self, velocity: Table) -> None:
+        """Take off each slide's speed what rounding may have added. In a grip, that would build up to a drift."""
+        links, tree = self._links, self._links.tree
+        rounding, trees = Table.zeros(len(tree.trees.support) + 1, Table.field()), links.coordinates.owners.tree
+
+        def add(slot: Array) -> None:
+            contact, error = self._buffer.contacts[slot], jnp.finfo(links.h.dtype).eps * self._rows.normal_impulse[slot]
+            for body in (contact.body_a, contact.body_b):
+                rounding.add(trees[body], jnp.where(self._separate[slot], error, 0))
+
+        def slow(k: Array) -> None:
+            most = rounding[links.own.tree[k]] * links.inverse_pivot(k)
+            velocity.add(k, -lax.stop_gradient(jnp.clip(velocity[k], -most, most)))
+
+        self._buffer.each(add)
+        each(np.flatnonzero(tree.links.axis < 3), slow, parallel=True)
+
+    def _solve_spin(self, slot: Array, live: Array) -> None:
+        support, spin, masses = self._spins[slot]
+        buffer, acts = self._buffer, live & (support != 0)
+
+        def solve() -> None:
+            old, row = buffer.angular_impulse[slot], self._rows[slot]
+            most = buffer.contacts.spin_friction[slot] * row.normal_impulse
+            new = solve_spin(old, spin + self._z.speeds(self._spin_y, slot, support), row.normal, masses, most)
+            new = buffer.angular_impulse[slot] = jnp.where(acts, new, old)
+            self._z.push(self._spin_y, slot, support, new - old)
+
+        when(acts, solve, masked=False)
+
+    def _each(self, body: Callable[[Array, Array], None], wanted: Any) -> None:
+        count = jnp.where(wanted, self._buffer.count[()], 0)
+        each(self._buffer.capacity, lambda slot: body(slot, slot < count), limit=count, masked=False)

@@ -1,0 +1,160 @@
+"""One contact's rows: along its normal, and a round friction cone across it (Catto, 2005).
+
+    n · v >= least speed        normal impulse >= 0        |friction impulse| <= friction * normal impulse
+
+v is the velocity of A's point relative to B's. Each sweep of projected Gauss-Seidel solves the normal, then friction.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jointwise._tuning import (
+    CLOSED_SPEED,
+    CRUSH_DEPTH,
+    CRUSH_SPEED,
+    LEAST_OPENING,
+    RELEASE,
+    SETTLED_SPEED,
+    STACK_RELEASE,
+)
+from jointwise.fuse import Table
+from jointwise.joints import VELOCITY_PASS
+from jointwise.spatial import dot, matvec, norm, point_velocity, ratio, symmetric, trace
+
+from .contacts import Contact
+from .layout import Layout
+
+
+class ContactRow(NamedTuple):
+    normal: Array
+    velocity: Array  # At the start of the step.
+    least_speeds: Array
+    delay: Array
+    dilation: Array | None
+    compliance: Array | None
+    friction: Array
+    normal_mass: Array
+    tangent_mass: Array
+    coupling: Array  # The velocity that a unit impulse along the normal gives.
+    normal_impulse: Array
+    friction_impulse: Array
+
+    @property
+    def impulse(self) -> Array:
+        return self.normal * self.normal_impulse + self.friction_impulse
+
+    @property
+    def bounces(self) -> Array:
+        """A soft contact also opens as it recovers from an overlap, but then it has no impact ahead."""
+        opens = self.least_speeds[VELOCITY_PASS] > 0
+        return opens if self.dilation is None else opens & (self.delay > 0)
+
+    def is_unsettled(self, added: Array, share: float = 0) -> Array:
+        """Whether an added impulse changes the contact's speed by much more than a `share` of it."""
+        change, allowed = added * norm(self.coupling), self.velocity * share
+        # A soft contact's impulse is off by no more than the error of its speed, over its compliance.
+        give = 0 if self.compliance is None else share * self.compliance.min() * self.normal_impulse
+        return dot(change, change) > dot(allowed, allowed) + give * give + SETTLED_SPEED**2
+
+
+def row_fields(layout: Layout) -> ContactRow:
+    vector, real = Table.field(3), Table.field()
+    dilation, two = real if layout.is_soft or layout.cone else None, Table.field(2)
+    return ContactRow(vector, vector, two, real, dilation, layout.cone and two, real, real, real, vector, real, vector)
+
+
+@jax.jit
+def point_response(response: Array, arm: Array) -> tuple[Array, Array]:
+    """For a unit impulse at `arm` along each world axis: the body's twist, and the velocity of that point."""
+    twists = point_velocity(response, arm).T
+    return twists, point_velocity(twists, arm)
+
+
+@jax.jit
+def make_row(
+    contact: Contact, response: Array, scale: Array, impulse: Array, in_stack: Array | bool, h: Array
+) -> ContactRow:
+    """`response` is the point's velocity per impulse. A direction in which it cannot move gets no impulse."""
+    normal, total = contact.normal, trace(response)
+    response = symmetric(response)
+    least = 1e-5 * (total + scale)
+    coupling = matvec(response, normal)
+    along = dot(normal, coupling)
+    # One mass serves both tangents, which keeps the cone round. It is within 20% of the softer tangent's.
+    unit = ratio(1, total)
+    scaled, scaled_coupling, across = (response * unit).ravel(), coupling * unit, total - along
+    squares = dot(scaled, scaled) - 2 * dot(scaled_coupling, scaled_coupling) + jnp.square(along * unit)
+    softer = jnp.clip(ratio(squares * total, across * unit), across / 2, across)
+    opening, release = dot(normal, contact.velocity), h * jnp.where(in_stack, STACK_RELEASE, RELEASE)
+    if contact.dilation is not None:  # A soft contact opens under load too, as it recovers.
+        opening = jnp.where(contact.dilation > 0, 0, opening)
+    impulse = impulse * (release / (release + jnp.maximum(opening - LEAST_OPENING, 0)))
+    crushing = jnp.where(contact.gap < -CRUSH_DEPTH, jnp.maximum(-dot(normal, contact.velocity), 0), 0)
+    if contact.compliance is not None:  # Its force follows from its overlap, and needs none of the guards.
+        rigid = contact.compliance[0] == 0
+        along, softer = along + contact.compliance[0], softer + contact.compliance[1]
+        crushing, in_stack = jnp.where(rigid, crushing, 0), rigid & in_stack
+    impulse = impulse * (CRUSH_SPEED / (CRUSH_SPEED + crushing))
+    normal_impulse = jnp.where(along > least, jnp.maximum(dot(impulse, normal), 0), 0)
+    normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
+    least_speed = contact.least_speeds[VELOCITY_PASS]
+    closed = in_stack & (normal_impulse > 0) & (least_speed > -CLOSED_SPEED)
+    return ContactRow(
+        normal=normal,
+        velocity=contact.velocity,
+        least_speeds=jnp.stack([jnp.where(closed, jnp.maximum(least_speed, 0), least_speed), contact.least_speeds[1]]),
+        delay=contact.delay,
+        dilation=contact.dilation,
+        compliance=contact.compliance,
+        friction=contact.friction,
+        normal_mass=normal_mass,
+        tangent_mass=tangent_mass,
+        coupling=coupling,
+        normal_impulse=normal_impulse,
+        friction_impulse=within_circle(impulse - normal * dot(impulse, normal), contact.friction * normal_impulse),
+    )
+
+
+@jax.jit
+def solve_normal(row: ContactRow, velocity: Array, phase: Array) -> Array:
+    """The new normal impulse."""
+    least = jnp.where(phase == VELOCITY_PASS, row.least_speeds[0], row.least_speeds[1])
+    opening = dot(row.normal, velocity)
+    if row.compliance is not None:
+        velocity += row.compliance[1] * row.friction_impulse
+        least -= row.compliance[0] * row.normal_impulse
+    impulse = row.normal_impulse + row.normal_mass * (least - opening)
+    if row.dilation is not None:
+        # The slip that dilates it is what friction leaves, and friction grows with the impulse. Solved in turn, the two
+        # would chase each other for ever.
+        sticking = norm(row.friction_impulse - row.tangent_mass * (velocity - row.normal * opening))
+        gain = row.dilation * ratio(row.normal_mass, row.tangent_mass)
+        impulse = jnp.maximum(impulse, (impulse + gain * sticking) / (1 + gain * row.friction))
+    return jnp.maximum(impulse, 0)
+
+
+@jax.jit
+def solve_friction(row: ContactRow, velocity: Array, normal_impulse: Array, phase: Array) -> tuple[Array, Array]:
+    """The new friction impulse, and all that was added. `velocity` is from before the new normal impulse."""
+
+    def across(vector: Array) -> Array:
+        return vector - row.normal * dot(row.normal, vector)
+
+    # Until it hits, nothing holds the position back.
+    free_slip = row.velocity * jnp.where(phase == VELOCITY_PASS, 0, row.delay)
+    if row.compliance is not None:
+        velocity += row.compliance[1] * row.friction_impulse
+    # The normal impulse comes in last, so that the rest need not wait for it.
+    impulse = across(row.friction_impulse - row.tangent_mass * (velocity - free_slip))
+    more = normal_impulse - row.normal_impulse
+    impulse = within_circle(impulse - across(row.coupling) * (row.tangent_mass * more), row.friction * normal_impulse)
+    return impulse, impulse + (row.normal * more - row.friction_impulse)
+
+
+@jax.jit
+def within_circle(impulse: Array, most: Array) -> Array:
+    size = norm(impulse)
+    return impulse * jnp.where(size > most, ratio(most, size), most > 0)

@@ -1,0 +1,154 @@
+"""What two shapes' properties make of their pair: whether it may collide now, and with what material."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise._schema import STATIC
+from jointwise.collision import Pair, effective_filter, filters_meet
+from jointwise.fuse import Table, each, when
+from jointwise.joints import Joints
+from jointwise.spatial import ratio
+
+from .bodies import PlacedBodies
+from .layout import FrictionCone, Layout, Materials
+
+
+class Side(NamedTuple):
+    """One of a pair's shapes."""
+
+    shape: Any  # Its row of `ShapeArrays`.
+    priority: Array
+    slippery: Array
+
+
+class PairMaterial:
+    """An explicit pair's own values come first, then those of the shape with the higher priority, and then the mix."""
+
+    def __init__(self, layout: Layout, materials: Table[Materials], data: Table, pair: Pair) -> None:
+        self._layout, self._materials, self._data, self._pair = layout, materials, data, pair
+
+    def margin(self) -> Array:
+        a, b = self._sides()
+        return self._own_or("margin", a.shape.margin + b.shape.margin)
+
+    def restitution(self) -> Array:
+        return _mixed(self._sides(), "restitution", self._layout.restitution_mix)
+
+    def friction(self) -> Array:
+        a, b = sides = self._sides()
+        slips = (a.slippery | (a.priority < b.priority)) & (b.slippery | (a.priority > b.priority))
+        return self._own_or("friction", jnp.where(slips, 0, _mixed(sides, "friction", self._layout.friction_mix)))
+
+    def spin_friction(self) -> Array:
+        """Rolling, and then torsional."""
+        sides = self._sides()
+        return jnp.stack(
+            [self._own_or(name, _mixed(sides, name, "max")) for name in ("rolling_friction", "torsional_friction")]
+        )
+
+    def softness(self) -> Array:
+        return self._own_or("softness", self._data.world.softness[()])
+
+    def solref_and_solimp(self) -> tuple[Array, Array]:
+        """A `solref` of zeros says that the pair has none, or that its own `softness` comes first."""
+        (a, priority_a, _), (b, priority_b, _) = self._sides()
+        lead = jnp.where(a.solref[0] * b.solref[0] == 0, jnp.where(a.solref[0] == 0, -1, 1), priority_a - priority_b)
+        solref, solimp = (
+            jnp.where(lead == 0, mix, jnp.where(lead > 0, a[name], b[name]))
+            for name, mix in (("solref", mixed_solref(a.solref, b.solref)), ("solimp", (a.solimp + b.solimp) / 2))
+        )
+        if not len(self._layout.materials.explicit):
+            return solref, solimp
+        own, is_explicit = self._data.pairs[self._materials.explicit[self._pair.explicit]], self._pair.explicit >= 0
+        solref, solimp = (
+            jnp.where(is_explicit & (own.solref[0] != 0), *both)
+            for both in ((own.solref, solref), (own.solimp, solimp))
+        )
+        return jnp.where(is_explicit & (own.softness >= 0), 0, solref), solimp
+
+    def inverse_weight(self, bodies: PlacedBodies, a: Array, b: Array) -> Array:
+        def of(side: Side, body: Array) -> Array:
+            given = side.shape.inverse_weight
+            weight = when(given < 0, lambda _: ratio(1, bodies.table.mass[body]), given)
+            return jnp.where(bodies.frames.movable[body], weight, 0)
+
+        return sum(map(of, self._sides(), (a, b)), start=jnp.zeros(()))
+
+    def _sides(self) -> tuple[Side, Side]:
+        table = Table.join(self._data.shapes, self._materials.priority, self._materials.slippery)
+        return Side(*table[self._pair.shape_a]), Side(*table[self._pair.shape_b])
+
+    def _own_or(self, name: str, usual: Array) -> Array:
+        if not len(self._layout.materials.explicit):
+            return usual
+        table = self._materials.margins if name == "margin" else getattr(self._data.pairs, name)
+        own = table[self._materials.explicit[self._pair.explicit]]
+        return jnp.where((self._pair.explicit >= 0) & (own >= 0), own, usual)
+
+
+def _mixed(sides: tuple[Side, Side], name: str, mix: str) -> Array:
+    both, lead = (sides[0].shape[name], sides[1].shape[name]), sides[0].priority - sides[1].priority
+    return jnp.where(lead == 0, mixed(*both, mix), jnp.where(lead > 0, *both))
+
+
+def mixed(a: Array, b: Array, mix: str) -> Array:
+    if mix == "geometric":
+        return jnp.where(a * b > 0, jnp.sqrt(jnp.where(a * b > 0, a * b, 1)), 0)
+    return (a + b) / 2 if mix == "mean" else jnp.maximum(a, b) if mix == "max" else jnp.minimum(a, b)
+
+
+def mixed_solref(a: Array, b: Array) -> Array:
+    """The mean of two time constants. A stiffness, which is negative, wins, and of two the greater."""
+    return jnp.where((a[0] > 0) & (b[0] > 0), (a + b) / 2, jnp.minimum(a, b))
+
+
+def cone_compliance(normal: Array, friction: Array, cone: FrictionCone) -> Array:
+    """A soft contact's, along its normal and across it."""
+    across = normal / cone.impedance_ratio
+    if cone.is_pyramidal:  # Its four edges act side by side.
+        across *= 1 + friction * friction
+        normal = jnp.where(friction > 0, across * friction * friction / 2, normal)
+    return jnp.stack([normal, 0 * across if cone.noslip else across])
+
+
+def pair_filter(layout: Layout, bodies: PlacedBodies, joints: Joints | None) -> Callable[[Pair], Array]:
+    """A function that says whether a pair's layers, body types and joints let it collide."""
+    index, movable = Table.field(dtype=int), bodies.frames.movable
+    body_of, parted = Table.constant(layout.shape_body), _parted_by_joints(layout, joints)
+    filters = Table.empty(layout.bodies, (index, index))
+
+    def set_filter(b: Array) -> None:
+        body = bodies.table[b]
+        filters[b] = effective_filter(body.layers, body.masks, body.type == STATIC, body.enabled)
+
+    def allowed(pair: Pair) -> Array:
+        a, b = body_of[pair.shape_a], body_of[pair.shape_b]
+        return filters_meet(filters[a], filters[b]) & (movable[a] | movable[b]) & ~parted(pair, a, b)
+
+    each(layout.bodies, set_filter, parallel=True, unroll="gpu")
+    return allowed
+
+
+def _parted_by_joints(layout: Layout, joints: Joints | None) -> Callable[[Pair, Array, Array], Array]:
+    """A function of a pair of shapes and their bodies: whether a joint keeps them from colliding."""
+    if not joints:
+        return lambda *_: jnp.bool(False)
+    jointed = Table.zeros(int(layout.joint_bond.max()) + 2, Table.field(dtype=bool))  # The last row, for -1, is False.
+    joint_bond = Table.constant(layout.joint_bond)
+
+    def parts(j: Array) -> Array:
+        return joints.state.attached[j] & ~joints.rules.collide[j]
+
+    def parted(pair: Pair, a: Array, b: Array) -> Array:
+        def or_rewired(j: Array, so_far: Array) -> Array:
+            first, second = joints.ends[j]
+            return so_far | (parts(j) & (((first == a) & (second == b)) | ((first == b) & (second == a))))
+
+        return each(np.flatnonzero(layout.graph.rewirable), or_rewired, jointed[pair.bond])
+
+    each(np.flatnonzero(~layout.graph.rewirable), lambda j: jointed.add(joint_bond[j], parts(j)), parallel=True)
+    return parted

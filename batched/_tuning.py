@@ -1,0 +1,93 @@
+"""The solver's tuned constants, each with its unit and its reason.
+
+`benchmarks/ablate.py` names the tests that fail when one is turned off, and lists those that have no such test.
+"""
+
+# Contacts and limits
+RECOVERY = 0.6  # Of an overlap, in each step. Removing all of it would overshoot where sweeps have not converged.
+MOST_RECOVERY_SPEED = 5.0  # m/s or rad/s, and that for each metre or radian of a deeper overlap. More would fling.
+CONTACT_SLOP = 5e-4  # m, and less for small shapes. Pushing out such overlaps would keep resting things rocking.
+LIMIT_SLOP = 1e-4  # m or rad, likewise.
+SPECULATIVE_STEPS = 1.5  # Of its approach, for which a contact is made ahead of time.
+SPECULATIVE_SPEED = 1.5  # m/s that other contacts may add to an approach within the step.
+SPECULATIVE_JOINT_SPEED = 0.25  # m/s or rad/s that other rows may add to a joint's velocity,
+SPECULATIVE_TENDON_SPEED = 5.0  # and m/s to a path's.
+SPEED_MARGIN = 2.0  # Times a long shape's speed. An impact at one end can swing the other round that fast.
+SKIN = 5e-4  # m. Shapes at rest keep their contact, and its warm start, across so narrow a gap.
+LEAST_BOUNCE_SPEED = 0.01  # m/s. Otherwise bounces never end.
+
+# Warm starts. Where sweeps have not converged, one acts as a spring, and a stack would rock on it for ever.
+RELEASE = 10.0  # m/s². A contact that opens at the speed which this gives in one step gives up half of it,
+STACK_RELEASE = 1.0  # and this is for one between two trees.
+LEAST_OPENING = 1e-4  # m/s. Less is only what the sweeps left, and to act on that would make a grip creep.
+CLOSED_SPEED = 0.5  # m/s. In a stack, a loaded contact whose gap would close at less than this counts as closed.
+CRUSH_DEPTH = 1e-2  # m. A contact that is deeper and still closing cannot be met, and would load up without end,
+CRUSH_SPEED = 1.0  # so at this many m/s it gives up half.
+
+# Sweeps
+SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has settled,
+SETTLED_SHARE = 0.01  # and so has one that changes this share of a sliding contact's speed.
+MOST_EXTRA = 8  # Times the usual sweeps, while loops or bounces have not settled,
+MOST_EXTRA_IN_STACKS = 32  # while contacts between trees have not, since a load crosses one of them in each,
+MOST_EXTRA_FOR_LIMITS = 4  # and while a limit gives way, as when a light head bears a whole body.
+FULL_STACK = 100  # Contacts. A stack with more gets fewer sweeps in proportion, down to `MOST_EXTRA`.
+OVERRUN = 0.03  # m or rad past a rigid limit, which shows that it gives way.
+MASS_SPLIT = 0.6  # Of a tree's touched bodies, among which its mass is split. Anything over a half converges.
+
+# Joints in the general step
+TENSION_DAMPING = 0.1  # Of the momentum of the inertia that geometric stiffness adds, in each step. It ends flutter.
+MOST_STIFFENING = 2  # Times a loop's inertia, which the position pass's tension may add. More would pull yet harder.
+JOLT = 0.1  # rad: a change of spin, times the step, at which the Coriolis terms fade. They would add energy.
+MOST_CLOSING_TURN = 0.3  # rad a step. A gap beyond the reach of the linear model closes over several steps,
+STRAIN = 0.1  # and from this share of that reach, a tree's child is slid back.
+LAST_MIDDLE_ANGLE = 1.4  # rad, at which soft limits turn rigid. The other angles then turn 6 times as fast as the body.
+
+# Loops
+BOUNDED_PASSES = 4  # Over the limits and motors in a loop, in each sweep. They are coupled far more than a tree's.
+MOST_LEVERAGE = 10  # A limit that would have to move its loop this many times faster than itself yields.
+RESPONSE_ROUNDING = 40  # Units in the last place. With them added, the matrix stays positive definite.
+LEAST_PIVOT = 5  # Times that rounding. A row with a smaller pivot is redundant.
+DEGENERATE = 1e-7  # Of its bodies' response in other directions. A row that they answer less cannot move at all.
+REDUNDANT = 1e-6  # Of a row's response in the compiled step. With less left, the equalities already decide its speed.
+LOOP_DAMPING = 10  # Times a loop's error, as a share of its size: the pivot below which a row is damped.
+CLOSED_LOOP = 2e-3  # Of a loop's size, or rad. A narrower gap is one that the position pass left, and no conflict.
+
+# Fast rotation, in rad a step
+FAST_IN_FLIGHT = 0.01  # From here a free body takes the energy-momentum rule,
+FAST = 0.1  # and any other tree's velocity terms are solved to the end. Below, the usual ones drift too little to see.
+FASTEST_COMPILED = 0.5  # With more, a passive tree would gain energy in the compiled step,
+TOO_FAST = 1.2  # and the exact terms do not converge beyond this.
+MOST_TURN = 1.5  # A dynamic body's spin is capped here.
+DIVERGING = 0.3  # An iteration that changes a spin by this much will not converge.
+SPIN_ITERATIONS = 32  # Of the exact terms, which is enough at `TOO_FAST`,
+NEWTON_STEPS = 4  # and of the energy-momentum rule, at `MOST_TURN`.
+
+# What the compiled step takes on
+WIDEST_GAP = 2e-4  # m. A world takes the general step while a joint is further open, as after a body was moved alone,
+WIDEST_ANGLE = 2e-3  # or by this many rad.
+LOOP_ALLOWANCE = 5  # Times those for a loop, whose gap is closed only a step later.
+MOST_TENSION = 0.25  # h² K / D, of geometric stiffness. A long chain's zigzag has 4 times that, and is unstable from 4.
+SHORTEST_FREE_CHAIN = 3  # Joints that swing freely in a row. In joint space such a chain gains energy where it cracks.
+ANGLE_ROUNDING = 16  # Units in the last place, within which the last step's angle holds. Otherwise it would creep.
+
+# Its velocity terms. A tolerance is the last correction's size, as a share of the tree's whole change of velocity.
+TOLERANCE = 0.1  # With more left, the step gives up.
+PASSIVE_TOLERANCE = 1e-3  # With no actuator, nothing hides a drift of energy,
+FAST_PASSIVE_TOLERANCE = 1e-5  # and the drift grows with the spin.
+MOST_CORRECTIONS = 4  # They bound the cost,
+MOST_FAST_CORRECTIONS = 16  # and a fast, passive tree needs this many.
+
+# Characters
+KICK_SPEED = 0.1  # m/s. An upward kick of more than this takes a character off its floor.
+STAIR_SPEED = 3.0  # m/s up or down a stair, on top of the walking speed.
+STAIR_PROBE = 0.015  # m beyond a stair's edge, where a ray finds its top.
+STAIR_CLEARANCE = 5e-4  # m above that top. A lip of four times this is ignored.
+NEAR_WALL = 0.02  # m, within which a character counts as touching a wall.
+
+# Cars
+WHEEL_SWEEPS = 8  # Over the four wheels, which share one chassis.
+STOPPED = 0.1  # m/s. Below it, a pedal that was braking drives.
+SHIFT = 0.9  # Of the engine's top speed, at which it shifts up. The torque fades before the top.
+FRICTION_USED = 0.85  # Of a tyre's grip, by the engine or the brakes at most. That leaves some to steer with.
+STOP_RECOVERY = 0.2  # Of the overlap of a suspension's stop or of the limit on tilt, in each step,
+MOST_STOP_SPEED = 0.5  # and at most this many m/s or rad/s. A car has no position pass, so that speed stays.

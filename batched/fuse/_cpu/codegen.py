@@ -1,0 +1,151 @@
+"""A program as an LLVM module for this processor, with one world in each SIMD lane."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._llvm.arrays import boxed
+from .._llvm.emit import Element, Emitter, Value, llvm_type
+from .._llvm.host import Target, processor
+from .._llvm.lifetimes import lifetimes
+from .._llvm.lower import Lowering, Module
+from .._llvm.memory import LaneMemory, at_offset
+from .._llvm.on_demand import OnDemand
+from .._tracing.primitives import Column, words
+from .._tracing.program import Program
+from . import transpose
+from .prefetch import Prefetcher
+from .reuse import FUNCTIONS, Group, Reuse, lasting
+
+# Byte offsets in XLA's c_api.h: XLA_FFI_CallFrame's lists of buffers, and XLA_FFI_Buffer's data and dimensions.
+_ARGUMENTS, _RESULTS, _DATA, _DIMENSIONS = 72, 112, 24, 40
+
+
+def _has_fast_masked_stores(target: Target) -> bool:
+    """On AMD's processors, AVX's masked stores are microcode, and would take half of a step's time."""
+    return target.name == "avx512" or not processor().startswith(("znver", "bdver"))
+
+
+class _Mover:
+    """Scratch keeps the number of each lane's world, and each column's mark and array."""
+
+    def __init__(self, memory: LaneMemory) -> None:
+        self._memory, self.least = memory, memory.lanes
+        self._notes: dict[Column, Column] = defaultdict(lambda: Column((2,), np.dtype(np.int64)))
+        self.worlds = Column((1,), np.dtype(np.int64))  # Its one cell has a number for each lane.
+        self.functions: dict[str, Emitter] = {}
+
+    def locate(self, code: Emitter, column: Column, array: str) -> None:
+        code.lines.append(f"store ptr {array}, ptr {self._place(code, column, 0)}")
+
+    def mark(self, code: Emitter, column: Column) -> Value:
+        return Value(code.emit(f"load i32, ptr {self._place(code, column, 8)}"), "i32", True)
+
+    def set_mark(self, code: Emitter, column: Column, mark: Element) -> None:
+        code.lines.append(f"store i32 {code.operand(mark, 'i32', True)}, ptr {self._place(code, column, 8)}")
+
+    def move(self, code: Emitter, column: Column, first: Element, end: Element, inward: bool) -> None:
+        memory, size, short = self._memory, column.dtype.itemsize, words(column) < self.least
+        if (name := f"{'load' if inward else 'store'}_{8 * size}{'_short' * short}") not in self.functions:
+            self.functions[name] = transpose.mover(memory.lanes, llvm_type(column.dtype), inward, short)
+        start, count = (
+            code.operand(code.convert("i32", "i64", x), "i64", True)
+            for x in (first, code.binary("sub", "i32", end, first))
+        )
+        whole, worlds = code.emit(f"load ptr, ptr {self._place(code, column, 0)}"), memory.base(code, self.worlds)
+        scratch = code.emit(
+            f"getelementptr [{memory.word_bytes(column)} x i8], ptr {memory.base(code, column)}, i64 {start}"
+        )
+        array = code.emit(f"getelementptr [{size} x i8], ptr {whole}, i64 {start}")
+        code.lines.append(
+            f"call void @{name}(ptr {scratch}, ptr {array}, i64 {count}, i64 {words(column)}, ptr {worlds})"
+        )
+
+    def _place(self, code: Emitter, column: Column, offset: int) -> str:
+        return at_offset(code, self._memory.base(code, self._notes[column]), offset)
+
+
+def _choose_worlds(code: Emitter, numbers: str, order: str | None) -> tuple[Value, Any]:
+    """Store the `numbers` of the lanes' worlds. Lanes beyond the last repeat it, and so need no special care."""
+    first, last = Value("%first", "i64", True), code.binary("sub", "i64", Value("%worlds", "i64", True), 1)
+    worlds = [code.binary("min", "i64", code.binary("add", "i64", first, lane), last) for lane in range(code.lanes)]
+    if order:
+        places = (code.emit(f"getelementptr i32, ptr {order}, i64 {world.name}") for world in worlds)
+        worlds = [code.convert("i32", "i64", Value(code.emit(f"load i32, ptr {at}"), "i32", True)) for at in places]
+    in_a_run: Element = True
+    for lane, world in enumerate(worlds):
+        code.lines.append(f"store i64 {world.name}, ptr {at_offset(code, numbers, 8 * lane)}")
+        in_a_run = code.binary(
+            "and", "i1", in_a_run, code.binary("eq", "i64", world, code.binary("add", "i64", worlds[0], lane))
+        )
+    return worlds[0], in_a_run
+
+
+def kernel_text(program: Program, target: Target) -> str:
+    """A module with `group(scratch, frame, first world, worlds, again)`, and `needs`: its lanes and scratch bytes."""
+    lanes = target.vector_bytes // (8 if program.wide else 4)
+    memory, code = LaneMemory(lanes, target.vector_bytes, _has_fast_masked_stores(target)), Emitter(lanes)
+    prefetcher = Prefetcher(memory, len(program.inputs))
+    module = Module(memory, prefetcher.advance)
+    body = program.body
+    kept = lasting(body)
+    memory.share({column: life for column, life in lifetimes(body).items() if column not in kept})
+    reuse = Reuse(program, body, memory, code, Value("%again", "i1", True))
+    mover = _Mover(memory)
+    on_demand = memory.on_demand = OnDemand(mover, words)
+
+    def data(buffers: int, position: int, part: int = _DATA) -> str:
+        pointer = "%frame"
+        for offset in (buffers, 8 * position, part):
+            pointer = code.emit(f"load ptr, ptr {code.emit(f'getelementptr i8, ptr {pointer}, i64 {offset}')}")
+        return pointer
+
+    def apply(equation: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        needed = reuse.must_run(equation, [x for array in inputs for x in array.flat], [x[()] for x in settings])
+        if needed is True:
+            return lowering.apply(equation, inputs)
+        code.only_if(needed, lambda: lowering.apply(equation, inputs))
+        return []
+
+    prefetcher.start(code)
+    is_sorted = any(column.steers for column in program.inputs)
+    extra, numbers = len(program.inputs) + len(program.setting_types), memory.base(code, mover.worlds)
+    first, in_a_run = _choose_worlds(code, numbers, data(_ARGUMENTS, extra + 2) if is_sorted else None)
+    width = code.emit(f"load i64, ptr {at_offset(code, data(_ARGUMENTS, extra, _DIMENSIONS), 8)}")
+    start = code.emit(f"mul i64 {width}, {first.name}")
+    memo = code.emit(f"getelementptr i8, ptr {data(_ARGUMENTS, extra)}, i64 {start}")
+    group = Group(numbers, first, in_a_run, data(_ARGUMENTS, extra + 1), memo)
+    for position, column in enumerate(program.inputs):
+        memory.offset(column)
+        memory.offset(Column((max(lanes - words(column), 0),), column.dtype))  # A mover writes a whole block.
+        mover.locate(code, column, array := data(_ARGUMENTS, position))
+        size = words(column) * column.dtype.itemsize
+        row = code.emit(f"getelementptr [{size} x i8], ptr {array}, i64 {group.first.name}")
+        needed, is_spared = (True, True) if column.seldom_read or not size else reuse.must_load(column, array, group)
+        prefetcher.plan(code, position, row, code.select("i64", is_spared, lanes * size, 0))
+        code.only_if(needed, partial(on_demand.move_in, code, column))
+    settings = []
+    for position, type in enumerate(map(llvm_type, program.setting_types), len(program.inputs)):
+        settings.append(boxed(Value(code.emit(f"load {type}, ptr {data(_ARGUMENTS, position)}"), type, True)))
+    lowering = Lowering(module, code)
+    body.run(settings, boxed, apply)
+    for position, column in enumerate(program.outputs):
+        mover.locate(code, column, data(_RESULTS, position))
+        on_demand.move_out(code, column)
+    module.define("group", ["ptr %frame", "i64 %first", "i64 %worlds", "i1 %again"], code)
+    for name, function in mover.functions.items():
+        module.define(name, transpose.PARAMETERS, function)
+    stack = f"alignstack={target.vector_bytes}"  # Otherwise spilled vectors straddle cache lines.
+    width = f'"min-legal-vector-width"="{8 * target.vector_bytes}"'
+    return "\n".join(
+        [
+            # Writable, so that the linker reserves a page of data, which also holds the addresses of libc's functions.
+            f"@needs = global [2 x i64] [i64 {lanes}, i64 {memory.size}]",
+            f"attributes #0 = {{ noinline nounwind {stack} {width} }}",
+            *module.memory.globals,
+            *module.functions,
+            FUNCTIONS,
+        ]
+    )

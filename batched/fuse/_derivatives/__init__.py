@@ -1,0 +1,1 @@
+"""A program's forward and reverse derivatives, as further programs."""

@@ -1,0 +1,67 @@
+"""What the two derivatives of a program share. Each traces a new program while it walks through the old one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import jax.numpy as jnp
+
+from .._tracing.jax_internals import Block, bind_again
+from .._tracing.primitives import Column, touched, without_dead_code
+from .._tracing.program import Program, trace_body
+
+
+def is_real(holder: Any) -> bool:
+    """Of a column, an abstract value, or a variable."""
+    return getattr(holder, "aval", holder).dtype.kind == "f"
+
+
+def same(value: Any) -> Any:
+    return value
+
+
+def or_zeros(value: Any, holder: Any) -> Any:
+    spec = getattr(holder, "aval", holder)
+    return jnp.zeros(spec.shape, spec.dtype) if value is None else value
+
+
+def scattered(values: Sequence[Any], flags: Sequence[Any]) -> list[Any]:
+    """The values where a flag is set, and None elsewhere."""
+    remaining = iter(values)
+    return [next(remaining) if flag else None for flag in flags]
+
+
+def as_function(body: Block, inputs: Sequence[Any], moving: Sequence[bool], wanted: Sequence[bool]) -> Callable:
+    """A run of arithmetic, as a function from its `moving` inputs to its `wanted` results."""
+    part = without_dead_code(replace(body, results=list(compress(body.results, wanted))))
+
+    def function(*values: Any) -> list[Any]:
+        given = zip(scattered(values, moving), inputs, moving, strict=True)
+        return part.run([new if moves else old for new, old, moves in given], same, bind_again)
+
+    return function
+
+
+class Twins(dict[Column, Column]):
+    """For each column of reals that is not constant, another that holds its derivative."""
+
+    def __missing__(self, column: Column) -> Column:
+        twin = self[column] = replace(column, seldom_read=False, seldom_written=False)
+        return twin
+
+    @staticmethod
+    def exist(columns: Sequence[Column]) -> list[bool]:
+        return [is_real(column) and column.constant is None for column in columns]
+
+    def of(self, columns: Sequence[Column]) -> tuple[Column, ...]:
+        return tuple(self[column] for column in compress(columns, self.exist(columns)))
+
+
+def derived(program: Program, function: Callable, extra: Sequence[Column], settings: Sequence[Any] = ()) -> Program:
+    """A program with more columns and settings, which returns only those of the `extra` columns that it writes."""
+    types = (*program.setting_types, *settings)
+    body = trace_body(function, types, program.wide)
+    read, written = touched(body)
+    inputs = tuple(column for column in (*program.inputs, *extra) if column in read or column in written)
+    return Program(lambda: body, inputs, tuple(column for column in extra if column in written), types, program.wide)

@@ -1,0 +1,382 @@
+"""Tables in scratch memory, where neighbouring worlds keep each number of a row side by side."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .._tracing.primitives import Column, words
+from .arrays import boxed, elementwise
+from .emit import BYTES, REALS, Element, Emitter, Value, is_uniform, llvm_type
+from .lifetimes import Span, pack
+from .on_demand import OnDemand
+from .registers import Cell
+
+CACHE_LINE = 64
+WARP = 32
+BATCH = 16  # Accesses that a GPU's thread starts before it waits for the first.
+_PTX_TYPES = {  # How a number is held for a store, the store's type, and the kind of its register.
+    "i1": ("i32", "u8", "r"),
+    "i32": ("i32", "b32", "r"),
+    "i64": ("i64", "b64", "l"),
+    "float": ("float", "b32", "f"),
+    "double": ("double", "b64", "d"),
+}
+# Worlds seldom agree on a row of a large constant, such as terrain. For a few numbers of one, a gather is faster.
+_MOST_GATHERED, _LARGE = 4, 256
+
+
+@cache
+def _places(shape: tuple[int, ...], symmetric: bool) -> np.ndarray:
+    """Where each number of an array lies in its storage."""
+    if not symmetric:
+        return np.arange(math.prod(shape)).reshape(shape)
+    row, column = np.sort(np.indices(shape[-2:]), axis=0)[::-1]
+    size = shape[-1] * (shape[-1] + 1) // 2
+    return size * np.arange(math.prod(shape[:-2])).reshape(*shape[:-2], 1, 1) + row * (row + 1) // 2 + column
+
+
+class Memory(ABC):
+    """The place of every column. Each function takes the `parameters` first, and starts with the `prologue`."""
+
+    parameters = "ptr %scratch"
+    prologue: tuple[str, ...] = ()
+
+    def __init__(self, lanes: int, widest_cell: int) -> None:
+        self.lanes, self.widest_cell, self.size = lanes, widest_cell, 0
+        self.globals: list[str] = []
+        self.on_demand: OnDemand | None = None
+        self._offsets: dict[Column, int] = {}
+        self._names: dict[Column, str] = {}
+
+    @abstractmethod
+    def cell_bytes(self, type: str) -> int:
+        """From one number in scratch to the next."""
+
+    @abstractmethod
+    def load(self, code: Emitter, type: str, address: str) -> Value: ...
+
+    @abstractmethod
+    def store(self, code: Emitter, type: str, value: Element, address: str, mask: Value | None = None) -> None: ...
+
+    @abstractmethod
+    def clear(self, code: Emitter, column: Column) -> None: ...
+
+    def word_bytes(self, column: Column) -> int:
+        type = llvm_type(column.dtype)
+        return self.cell_bytes(type) if column.constant is None else BYTES.get(type, 1)
+
+    def base(self, code: Emitter, column: Column) -> str:
+        if column.constant is not None:
+            if column not in self._names:
+                name, raw = f"@table{len(self._names)}", column.constant.tobytes()
+                text = ("\\" + raw.hex("\\")) * bool(raw)
+                self.globals.append(f'{name} = private constant [{len(raw)} x i8] c"{text}", align 8')
+                self._names[column] = name
+            return self._names[column]
+        return at_offset(code, "%scratch", self.offset(column))
+
+    def offset(self, column: Column) -> int:
+        if column not in self._offsets:
+            self._offsets[column] = self.size
+            self.size += self._bytes(column)
+        return self._offsets[column]
+
+    def share(self, lives: Mapping[Column, Span]) -> None:
+        """Place these columns, each of which needs its memory only for a time."""
+        sizes = {column: self._bytes(column) for column in sorted(lives, key=lambda c: lives[c].first - lives[c].last)}
+        offsets = {column: self.size + offset for column, offset in pack(sizes, lives).items()}
+        self._offsets |= offsets
+        self.size = max((offset + sizes[column] for column, offset in offsets.items()), default=self.size)
+
+    def _bytes(self, column: Column) -> int:
+        return -(-words(column) * self.word_bytes(column) // CACHE_LINE) * CACHE_LINE
+
+    def read(self, code: Emitter, mask: Value | None, columns: Sequence[Column], indices: Sequence[Any]) -> list[Any]:
+        places = [_places(column.shape[len(indices) :], column.symmetric) for column in columns]
+        cells = [(column, word) for column in columns for word in range(words(column, len(indices)))]
+
+        def load(row: Element) -> list[Element]:
+            return [self._load(code, column, row, len(indices), word) for column, word in cells]
+
+        row = _row_number(code, columns[0], indices)
+        self._use(code, columns, row, len(indices), writes=False)
+        if is_uniform(row) or code.scalar:
+            values = load(row)
+        elif len(cells) <= _MOST_GATHERED and all(_is_large_constant(column) for column in columns):
+            values = [self._gather(code, column, row, len(indices), word) for column, word in cells]
+        else:
+            types = [llvm_type(column.dtype) for column, _ in cells]
+
+            def merge(one: Value, lanes: Value, so_far: Sequence[Element]) -> list[Element]:
+                return [code.select(t, lanes, old, new) for t, old, new in zip(types, so_far, load(one), strict=True)]
+
+            values = _each_distinct(code, mask, row, math.prod(columns[0].shape[: len(indices)]), types, merge)
+        flat = np.array(values, object)
+        starts = np.cumsum([0] + [words(column, len(indices)) for column in columns])
+        return [boxed(flat[start + where]) for start, where in zip(starts, places, strict=False)]
+
+    def write(
+        self, code: Emitter, mask: Value | None, rows: dict[Column, np.ndarray], indices: Sequence[Any], add: bool
+    ) -> None:
+        def store(row: Element, lanes: Value | None) -> list[Element]:
+            for column, array in rows.items():
+                array = np.broadcast_to(array, column.shape[len(indices) :])
+                kept = array[(..., *np.tril_indices(array.shape[-1]))] if column.symmetric else array
+                for word, value in enumerate(kept.flat):
+                    self._store(code, column, (row, len(indices), word), value, lanes, add)
+            return []
+
+        row = _row_number(code, next(iter(rows)), indices)
+        self._use(code, rows, row, len(indices), writes=True)
+        if is_uniform(row) and mask:
+            code.by_fullness(mask, [], lambda lanes: store(row, lanes))
+        elif is_uniform(row) or code.scalar:
+            store(row, mask)
+        else:
+
+            def store_some(one: Value, lanes: Value, _: Sequence[Element]) -> list[Element]:
+                return store(one, code.both(mask, lanes))
+
+            _each_distinct(code, mask, row, math.prod(next(iter(rows)).shape[: len(indices)]), [], store_some)
+
+    def _use(self, code: Emitter, columns: Iterable[Column], row: Element, depth: int, writes: bool) -> None:
+        for column in columns:
+            if self.on_demand and (column.seldom_read or column.seldom_written):
+                end: Element = words(column)
+                if is_uniform(row):
+                    end = code.binary(
+                        "mul",
+                        "i32",
+                        code.binary("add", "i32", code.convert("i64", "i32", row), 1),
+                        words(column, depth),
+                    )
+                self.on_demand.use(code, column, end, writes)
+
+    def _address(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> str:
+        size, base = self.word_bytes(column), self.base(code, column)
+        if not isinstance(row, Value):
+            return at_offset(code, base, (row * words(column, depth) + word) * size)
+        start = code.pure(
+            f"getelementptr inbounds [{words(column, depth) * size} x i8], ptr {base}, i64 {row.name}", "ptr", True
+        )
+        return at_offset(code, start.name, word * size)
+
+    def _load(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> Element:
+        type = llvm_type(column.dtype)
+        if column.constant is not None:
+            if not isinstance(row, Value):
+                return column.constant.flat[row * words(column, depth) + word].item()
+            if (column.constant == column.constant.flat[0]).all():
+                return column.constant.flat[0].item()
+            value = code.pure(f"load {type}, ptr {self._address(code, column, row, depth, word)}", type, row.uniform)
+            value.most = int(column.constant.max()) if type == "i32" and column.constant.min() >= 0 else None
+            return value
+        if (value := code.registers.find(cell := _cell(column, row, depth, word))) is None:
+            code.registers.keep(cell, value := self._fetch(code, column, row, depth, word))
+        return value
+
+    def _fetch(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> Value:
+        return self.load(code, llvm_type(column.dtype), self._address(code, column, row, depth, word))
+
+    def _gather(self, code: Emitter, column: Column, rows: Value, depth: int, word: int) -> Value:
+        type, lanes = llvm_type(column.dtype), code.lanes
+        places = code.binary("add", "i32", code.binary("mul", "i32", rows, words(column, depth)), word)
+        pointers = code.emit(f"getelementptr {type}, ptr {self.base(code, column)}, {code.wide('i32')} {places.name}")
+        gather = f"call {code.wide(type)} @llvm.masked.gather.v{lanes}{REALS.get(type, type)}.v{lanes}p0"
+        arguments = f"{code.wide('ptr')} align 4 {pointers}, {code.wide('i1')} splat (i1 1), {code.wide(type)} poison"
+        return code.varying(code.emit(f"{gather}({arguments})"), type)
+
+    def _store(self, code: Emitter, column: Column, cell: Any, value: Element, lanes: Value | None, add: bool) -> None:
+        type = llvm_type(column.dtype)
+        if add and value == 0:
+            return
+        if add:
+            value = code.binary("or" if type == "i1" else "add", type, self._load(code, column, *cell), value)
+        self.store(code, type, value, self._address(code, column, *cell), lanes)
+        if code.scalar:
+            code.accesses.note_store(_cell(column, *cell), lanes is not None)
+        code.registers.overwrite(_cell(column, *cell))
+        if lanes is None:
+            code.registers.keep(_cell(column, *cell), value)
+
+
+class LaneMemory(Memory):
+    """For a processor: each number is a vector, and booleans are one bit a lane."""
+
+    def __init__(self, lanes: int, vector_bytes: int, masked_stores: bool) -> None:
+        super().__init__(lanes, vector_bytes)
+        self._masked_stores = masked_stores
+
+    def cell_bytes(self, type: str) -> int:
+        return -(-self.lanes // 8) if type == "i1" else BYTES[type] * self.lanes
+
+    def load(self, code: Emitter, type: str, address: str) -> Value:
+        if type == "i1":
+            return code.from_bits(code.emit(f"load {code.bits_type}, ptr {address}"))
+        return code.varying(code.emit(f"load {code.wide(type)}, ptr {address}"), type)
+
+    def store(self, code: Emitter, type: str, value: Element, address: str, mask: Value | None = None) -> None:
+        if mask:
+            value = code.select(type, mask, self.load(code, type, address), value)
+        kind, operand = (
+            (code.bits_type, code.to_bits(value)) if type == "i1" else (code.wide(type), code.operand(value, type))
+        )
+        # LLVM turns a load, a blend and a store into a masked store, unless the store is volatile.
+        is_blend = isinstance(value, Value) and value.picks
+        store = "store volatile" if is_blend and not self._masked_stores else "store"
+        code.lines.append(f"{store} {kind} {operand}, ptr {address}")
+
+    def clear(self, code: Emitter, column: Column) -> None:
+        size = words(column) * self.word_bytes(column)
+        code.lines.append(
+            f"call void @llvm.memset.p0.i64(ptr align 64 {self.base(code, column)}, i8 0, i64 {size}, i1 0)"
+        )
+
+
+class ThreadMemory(Memory):
+    """For a GPU: a warp's threads take turns in cells of one size, so its accesses coalesce and offsets are fixed."""
+
+    # Scratch is in global memory. LLVM follows that through a cast, but not through a call.
+    parameters = "ptr addrspace(1) %global"
+    prologue = ("%scratch = addrspacecast ptr addrspace(1) %global to ptr",)
+
+    def __init__(self, number_bytes: int) -> None:
+        super().__init__(1, WARP * number_bytes)
+        self.number_bytes = number_bytes
+
+    def cell_bytes(self, type: str) -> int:
+        return self.widest_cell
+
+    def load(self, code: Emitter, type: str, address: str) -> Value:
+        return code.varying(code.emit(f"load {type}, ptr {address}"), type)
+
+    def store(self, code: Emitter, type: str, value: Element, address: str, mask: Value | None = None) -> None:
+        if mask is None:
+            code.lines.append(f"store {type} {code.operand(value, type)}, ptr {address}")
+        else:
+            store_if(code, mask, type, value, code.emit(f"addrspacecast ptr {address} to ptr addrspace(1)"))
+
+    def clear(self, code: Emitter, column: Column) -> None:
+        def zero(first: Element, count: int) -> None:
+            start = self.cell(code, self.base(code, column), first)
+            for word in range(count):
+                self.store(code, llvm_type(column.dtype), 0, at_offset(code, start, word * self.widest_cell))
+
+        in_batches(code, words(column), zero)
+        code.accesses.end()
+
+    def _fetch(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> Value:
+        size, cell = self.word_bytes(column), _cell(column, row, depth, word)
+        stride, offset = words(column, depth) * size, self.offset(column) + word * size
+        return code.load_early(cell, llvm_type(column.dtype), row, stride, offset)
+
+    def cell(self, code: Emitter, start: str, word: Element) -> str:
+        return code.emit(f"getelementptr [{self.widest_cell} x i8], ptr {start}, i64 {code.operand(word, 'i64')}")
+
+
+def store_if(code: Emitter, mask: Value, type: str, value: Element, address: str) -> None:
+    """To a GPU's global memory. LLVM would write this as a branch, on which the warp would part."""
+    held, suffix, register = _PTX_TYPES[type]
+    number = code.operand(code.convert(type, "i32", value) if type == "i1" else value, held)
+    text = f'"@$0 st.global.{suffix} [$1], $2;", "b,l,{register},~{{memory}}"'
+    code.lines.append(f"call void asm sideeffect {text}(i1 {mask.name}, ptr addrspace(1) {address}, {held} {number})")
+
+
+def in_batches(code: Emitter, count: Element, body: Callable[[Element, int], None]) -> None:
+    """`body(first, size)` over `count` words, of which the last batch may repeat some. A traced count is a long one."""
+    if isinstance(count, int) and count <= 2 * BATCH:
+        body(0, count)
+    else:
+        last = code.binary("sub", "i64", count, BATCH)
+        code.count_up(0, count, BATCH, lambda first: body(code.binary("min", "i64", first, last), BATCH), "i64")
+
+
+def _cell(column: Column, row: Element, depth: int, word: int) -> Cell:
+    if isinstance(row, Value):
+        return column, (row.name, depth), word
+    return column, None, row * words(column, depth) + word
+
+
+def _is_large_constant(column: Column) -> bool:
+    return column.constant is not None and column.constant.size > _LARGE and column.dtype != bool
+
+
+def converted(code: Emitter, array: np.ndarray, source: Any, target: Any) -> np.ndarray:
+    types = llvm_type(source), llvm_type(target)
+    return array if types[0] == types[1] else elementwise(lambda x: code.convert(*types, x), array)
+
+
+def at_offset(code: Emitter, pointer: str, offset: int) -> str:
+    return code.pure(f"getelementptr inbounds i8, ptr {pointer}, i64 {offset}", "ptr", True).name if offset else pointer
+
+
+def _row_number(code: Emitter, column: Column, indices: Sequence[Element]) -> Element:
+    """The flat number of the row: an i64 if all lanes agree, else i32s. Clamping keeps every access in bounds."""
+    row: Element = 0
+    for i, size in zip(indices, column.shape, strict=False):
+        if isinstance(i, Value) and i.most is not None and i.most < size:
+            i = code.convert(i.type, "i32", i)
+        elif isinstance(i, Value):
+            i = code.intrinsic("umin", "i32", code.convert(i.type, "i32", i), size - 1) if size > 1 else 0
+        elif not 0 <= i < size:
+            i = size - 1
+        row = code.binary("add", "i32", code.binary("mul", "i32", row, size), i)
+    return code.convert("i32", "i64", row) if is_uniform(row) or code.scalar else row
+
+
+def _each_distinct(
+    code: Emitter, mask: Value | None, row: Value, rows: int, types: Sequence[str], visit: Callable
+) -> list[Any]:
+    """Call `carry = visit(row, lanes, carry)` once for each distinct row among the active lanes.
+
+    Whole vectors move under a mask. That beats gathering each number, above all when the worlds mostly agree.
+    """
+    if rows <= 64:
+        return _each_present(code, mask, row, "i32" if rows <= 32 else "i64", types, visit)
+    bits = code.bits_type
+
+    def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
+        lane = code.emit(f"call {bits} @llvm.cttz.{bits}({bits} {carry[0].name}, i1 1)")
+        one = Value(code.emit(f"extractelement {code.wide('i32')} {row.name}, {bits} {lane}"), "i32", True)
+        lanes = code.binary("eq", "i32", row, one)
+        results = visit(code.convert("i32", "i64", one), lanes, carry[1:])
+        left = code.emit(f"and {bits} {carry[0].name}, {code.emit(f'sub {bits} {carry[0].name}, 1')}")
+        return code.emit(f"icmp ne {bits} {left}, 0"), [Value(left, bits, True), *results]
+
+    firsts = Value(code.to_bits(_first_of_each(code, mask, row)), bits, True)
+    return code.repeat([(bits, True), *[(t, False) for t in types]], [firsts, *[0] * len(types)], turn)[1:]
+
+
+def _first_of_each(code: Emitter, mask: Value | None, row: Value) -> Value:
+    """The active lanes whose row no earlier one has. With these known ahead, no trip waits for the last."""
+    own, wide = row if mask is None else code.select("i32", mask, -1, row), code.wide("i32")
+    first = code.binary("ge", "i32", own, 0)
+    for shift in range(1, code.lanes):
+        picks = ", ".join(f"i32 {lane - shift if lane >= shift else code.lanes}" for lane in range(code.lanes))
+        earlier = code.pure(f"shufflevector {wide} {own.name}, {wide} splat (i32 -1), {wide} <{picks}>", "i32", False)
+        first = code.binary("and", "i1", first, code.binary("ne", "i32", own, earlier))
+    return first
+
+
+def _each_present(
+    code: Emitter, mask: Value | None, row: Value, bits: str, types: Sequence[str], visit: Callable
+) -> list[Any]:
+    """The same, where the set of rows fits in one integer."""
+    own = code.instruction("shl", bits, bits, 1, code.convert("i32", bits, row))
+    lanes = code.operand(own if mask is None else code.select(bits, mask, 0, own), bits)
+    present = code.pure(
+        f"call {bits} @llvm.vector.reduce.or.v{code.lanes}{bits}({code.wide(bits)} {lanes})", bits, True
+    )
+
+    def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
+        one = Value(code.emit(f"call {bits} @llvm.cttz.{bits}({bits} {carry[0].name}, i1 1)"), bits, True)
+        lanes = code.binary("eq", "i32", row, code.convert(bits, "i32", one))
+        results = visit(code.convert(bits, "i64", one), lanes, carry[1:])
+        left = code.binary("and", bits, carry[0], code.binary("sub", bits, carry[0], 1))
+        return code.binary("ne", bits, left, 0).name, [left, *results]
+
+    return code.repeat([(bits, True), *[(t, False) for t in types]], [present, *[0] * len(types)], turn)[1:]

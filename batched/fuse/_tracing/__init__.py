@@ -1,0 +1,1 @@
+"""Tables, loops and conditions, and the program that tracing them gives."""

@@ -1,0 +1,1 @@
+"""Programs as plain JAX, for any device."""

@@ -1,0 +1,147 @@
+"""MJX's `Data`."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jointwise._checks import suggestion
+from jointwise._schema import Changes
+from jointwise._views import replaced, state_of, topology_of
+from jointwise._worlds import Worlds, require_worlds
+
+from . import _fields, _inputs
+from ._conversion import Conversion
+from ._model import Impl
+
+_MOTION = {"bodies": ("position", "rotation", "linear_velocity", "angular_velocity"), "joint_state": ("angles",)}
+_PLAIN = ("time", "qfrc_applied", "userdata")
+INPUTS = (*_inputs.NAMES, *_PLAIN)
+_ONLY_GUESSES = ("qacc", "qacc_warmstart")  # Writing them changes nothing but MuJoCo's first guess.
+
+
+def motion_of(worlds: Worlds) -> Changes:
+    return {group: {name: state_of(worlds)[group][name] for name in names} for group, names in _MOTION.items()}
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class Data:
+    """One world, with the names and the layouts of `mujoco.MjData`. `worlds` is what lies underneath.
+
+    As in MuJoCo, frames, forces and sensors are those of the last `forward`, or of the start of the last `step`.
+    """
+
+    worlds: Worlds
+    time: Array
+    qfrc_applied: Array
+    userdata: Array
+    _has_stepped: Array
+    _tried_qacc: Array
+
+    def __init__(self, _conversion: Conversion | None = None, **parts: Any) -> None:
+        """With no conversion it is a plain record, which is how MJX programs keep a few fields of a trajectory."""
+        self.__dict__.update(_conversion=_conversion, _parts=parts)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"Data is immutable. Use `data.replace({name}=...)`.")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "_parts" not in self.__dict__:
+            raise AttributeError(name)
+        if name in self._parts or (self._conversion is None and not name.startswith("_")):
+            return self._parts.get(name)
+        if name == "_impl":  # MJX keeps its less common fields there.
+            return self
+        if name in (*_inputs.NAMES, *_fields.NAMES, *_ONLY_GUESSES) and self.worlds.errors.dtype == jax.dtypes.float0:
+            raise TypeError(
+                f"This Data is a derivative, which has no `{name}` of its own. Differentiate a function of `{name}` "
+                f"that calls `data.replace({name}=...)`."
+            )
+        if name in _inputs.NAMES:
+            return _inputs.read(name, self._conversion, self.worlds)
+        if name in _ONLY_GUESSES:
+            return _acceleration(self)
+        if name == "ncon":
+            return len(self.worlds.contacts)
+        if name in _fields.NAMES:
+            return _fields.worked_out(name, self._conversion, self._earlier, {"body_iquat": self._body_iquat})
+        known = (*INPUTS, *_fields.NAMES, "qacc")
+        raise AttributeError(f"jointwise's Data has no field `{name}`. {suggestion(name, known)}")
+
+    @property
+    def impl(self) -> Impl:
+        """This engine."""
+        return Impl.JOINTWISE
+
+    def replace(self, **fields: Any) -> "Data":
+        """A copy with other values of `worlds`, or of the fields that a step goes on from."""
+        if self._conversion is None:
+            return self._with(**fields)
+        worlds = require_worlds(fields.pop("worlds", self.worlds), "`worlds`")
+        if topology_of(worlds) != topology_of(self.worlds) or "applied" not in state_of(worlds).joint_state:
+            raise ValueError("`worlds` must be this Data's own, such as `data.worlds.joints[name].set(...)` gives.")
+        values = {name: self._checked(name, value) for name, value in fields.items() if name not in _ONLY_GUESSES}
+        plain = {name: values.pop(name) for name in _PLAIN if name in values}
+        return self._with(worlds=_inputs.written(self._conversion, worlds, values), **plain)
+
+    def tree_replace(self, params: dict[str, Any]) -> "Data":
+        """Likewise, from a dict."""
+        return self.replace(**params)
+
+    def where(self, done: Array, other: "Data") -> "Data":
+        """`other` in the worlds that are `done`, and this in the rest."""
+        done = jnp.asarray(done)
+        return jax.tree.map(
+            lambda x, y: jnp.where(done.reshape(done.shape + (1,) * (x.ndim - done.ndim)), y, x), self, other
+        )
+
+    def __getitem__(self, index: Any) -> "Data":
+        return jax.tree.map(lambda x: x[index], self)
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
+        """For JAX."""
+        names = tuple(sorted(self._parts))
+        return [(jax.tree_util.GetAttrKey(name), self._parts[name]) for name in names], (self._conversion, names)
+
+    @classmethod
+    def tree_unflatten(cls, fixed: Any, parts: Any) -> "Data":
+        """For JAX."""
+        return cls(fixed[0], **dict(zip(fixed[1], parts, strict=True)))
+
+    @property
+    def _earlier(self) -> Worlds:
+        return replaced(self.worlds, self._before)
+
+    def _with(self, **parts: Any) -> "Data":
+        return Data(self._conversion, **self._parts | parts)
+
+    def _checked(self, name: str, value: Any) -> Array:
+        if name not in INPUTS:
+            reason = "follows from the state" if name in _fields.NAMES else "is not a field of jointwise's Data"
+            raise AttributeError(f"`{name}` {reason}, and cannot be written. {suggestion(name, INPUTS)}")
+        old = jax.eval_shape(lambda data: getattr(data, name), self)
+        value = jnp.asarray(value, old.dtype)
+        if value.shape != old.shape and value.size == old.size:  # Programs give `mocap_pos` without its first axis.
+            return value.reshape(old.shape)
+        if value.ndim > old.ndim or value.shape != old.shape[old.ndim - value.ndim :]:
+            raise ValueError(f"`{name}` must have shape {old.shape}, not {value.shape}. For a batch, use `jax.vmap`.")
+        return jnp.broadcast_to(value, old.shape)
+
+
+def at_start(conversion: Conversion) -> Data:
+    """Each array is its own, so that the whole can be donated."""
+    model, worlds = conversion.model, conversion.worlds
+    plain = {"time": (), "qfrc_applied": (model.nv,), "userdata": (model.nuserdata,), "_tried_qacc": (model.nv,)}
+    parts = {name: np.zeros(shape, worlds.gravity.dtype) for name, shape in plain.items()}
+    motion, turns = motion_of(worlds), model.body_iquat.astype(worlds.gravity.dtype)
+    data = Data(conversion, worlds=worlds, _before=motion, _has_stepped=np.False_, _body_iquat=turns, **parts)
+    return jax.tree.map(jnp.array, data)
+
+
+@jax.jit
+def _acceleration(data: Data) -> Array:
+    """The mean over the last step, or over the one that `forward` tried."""
+    stepped = (data.worlds.qvel - data._earlier.qvel) / data.worlds.dt
+    return jnp.where(data._has_stepped[..., None], stepped, data._tried_qacc)

@@ -1,0 +1,243 @@
+"""The fields of MuJoCo's data that follow from a state. Each is worked out only when it is read."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from jax import Array
+
+from jointwise._mechanics import Masses, actuator_forces, bias_force, dofs_of, external_wrench, masses_of
+from jointwise._views import state_of, topology_of
+from jointwise._worlds import Worlds
+from jointwise.spatial import (
+    Pose,
+    axes_of,
+    conjugate,
+    cross,
+    direction,
+    dot,
+    joined,
+    multiply,
+    outer,
+    rotate,
+)
+
+from ._conversion import BALL, FREE, HINGE, SLIDE, Conversion
+
+_FAR = 1e10  # The distance of a slot that holds no contact.
+
+
+class Contact(NamedTuple):
+    """MJX's contacts. A slot that is not in use has the geoms -1 and a huge `dist`."""
+
+    dist: Array
+    pos: Array
+    frame: Array
+    geom: Array
+    geom1: Array
+    geom2: Array
+
+
+class Fields:
+    """`worlds` are at the moment for which MuJoCo would have worked them out. `model` holds the model's leaves."""
+
+    def __init__(self, conversion: Conversion, worlds: Worlds, model: Mapping[str, Array]) -> None:
+        self._conversion, self._worlds, self._model, self._leaves = conversion, worlds, conversion.model, model
+        self._state, self._batch = state_of(worlds), worlds.errors.shape
+
+    @property
+    def xpos(self) -> Array:
+        return self._of_bodies(self._state.bodies.position)
+
+    @property
+    def xquat(self) -> Array:
+        return self._of_bodies(self._state.bodies.rotation, np.eye(4)[0])
+
+    @property
+    def xmat(self) -> Array:
+        return axes_of(self.xquat).mT
+
+    @property
+    def xipos(self) -> Array:
+        return self._of_bodies(self._worlds.bodies.com_position)
+
+    @property
+    def ximat(self) -> Array:
+        return axes_of(multiply(self.xquat, self._leaves["body_iquat"])).mT
+
+    @property
+    def xanchor(self) -> Array:
+        """Each joint's is carried by the sliders before it in its body, from where the body's parent has it."""
+        model, state, joint = self._model, self._state.joint_state, self._conversion.slots[0]
+        graph, rest, start = topology_of(self._worlds).layout.graph, mujoco.MjData(model), self._conversion.start
+        mujoco.mj_kinematics(model, rest)
+        offsets = rest.xanchor.astype(state.anchor_b.dtype) - start.joint_state.written_anchor[joint]
+        local = state.anchor_b[..., joint, :] + rotate(
+            multiply(start.joint_state.rotation_b[joint], conjugate(start.joint_state.written_rotation[joint])), offsets
+        )
+        parents = np.where(graph.body_b[joint] < len(self._worlds.bodies), graph.body_b[joint], -1)
+        position, rotation = self._state.bodies.position, self._state.bodies.rotation
+        on_parent = position[..., parents, :] + rotate(rotation[..., parents, :], local)
+        earlier = (joint[:, None] == joint) & (model.jnt_type == SLIDE) & np.tri(len(joint), k=-1, dtype=bool)
+        travel = (self._worlds.qpos - model.qpos0.astype(local.dtype))[..., model.jnt_qposadr, None]
+        anchors = jnp.where(parents[:, None] >= 0, on_parent, local) + _sums(earlier, travel * self.xaxis)
+        return jnp.where(model.jnt_type[:, None] == FREE, self.xpos[..., model.jnt_bodyid, :], anchors)
+
+    @property
+    def xaxis(self) -> Array:
+        motion, kinds = dofs_of(self._worlds).motion, self._model.jnt_type[:, None]
+        linear, angular = jnp.split(motion[..., self._model.jnt_dofadr + 2 * (kinds[:, 0] == FREE), :], 2, -1)
+        frames = self._state.joint_state.rotation_b[..., self._conversion.slots[0], :]
+        of_ball = axes_of(multiply(self.xquat[..., self._model.body_parentid[self._model.jnt_bodyid], :], frames))
+        return jnp.where(kinds == BALL, of_ball[..., 2, :], jnp.where(kinds == HINGE, angular, linear))
+
+    @property
+    def geom_xpos(self) -> Array:
+        return self._geoms().position
+
+    @property
+    def geom_xmat(self) -> Array:
+        return axes_of(self._geoms().rotation).mT
+
+    @property
+    def site_xpos(self) -> Array:
+        return self._worlds.sites.position
+
+    @property
+    def site_xmat(self) -> Array:
+        return axes_of(self._worlds.sites.rotation).mT
+
+    @property
+    def cam_xpos(self) -> Array:
+        return self._worlds.cameras.world_position
+
+    @property
+    def cam_xmat(self) -> Array:
+        return axes_of(self._worlds.cameras.world_rotation).mT
+
+    @property
+    def subtree_com(self) -> Array:
+        return self._of_subtrees(Masses.center_of_mass, jnp.moveaxis(self.xipos, -2, 0))
+
+    @property
+    def subtree_linvel(self) -> Array:
+        return self._of_subtrees(lambda masses: masses.mean(masses.velocity))
+
+    @property
+    def cvel(self) -> Array:
+        return joined(self._of_bodies(self._state.bodies.angular_velocity), self._velocities(self._centers()))
+
+    @property
+    def cdof(self) -> Array:
+        dofs = dofs_of(self._worlds)
+        linear, angular = jnp.split(dofs.motion, 2, -1)
+        return joined(angular, linear + cross(angular, self._centers()[..., self._model.dof_bodyid, :] - dofs.origin))
+
+    @property
+    def cinert(self) -> Array:
+        masses, arms = masses_of(self._worlds), self.xipos - self._centers()
+        mass, own = (self._of_bodies(x.reshape(*masses.mass.shape[:-1], -1)) for x in masses[:2])
+        shifted = dot(arms, arms)[..., None, None] * np.eye(3, dtype=arms.dtype) - outer(arms, arms)
+        inertia = own.reshape(shifted.shape) + mass[..., None] * shifted
+        return jnp.concatenate([inertia[..., [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]], mass * arms, mass], -1)
+
+    @property
+    def cfrc_ext(self) -> Array:
+        force, torque = map(self._of_bodies, external_wrench(self._worlds))
+        wrench = joined(torque + cross(self.xipos - self._centers(), force), force)
+        return wrench.at[..., 0, :].set(0)
+
+    @property
+    def sensordata(self) -> Array:
+        return self._worlds.sensordata
+
+    @property
+    def actuator_force(self) -> Array:
+        return self._worlds.actuators.force
+
+    @property
+    def actuator_length(self) -> Array:
+        return self._worlds.actuators.length
+
+    @property
+    def actuator_velocity(self) -> Array:
+        return self._worlds.actuators.velocity
+
+    @property
+    def qfrc_actuator(self) -> Array:
+        return actuator_forces(self._worlds)
+
+    @property
+    def qfrc_bias(self) -> Array:
+        return bias_force(self._worlds)
+
+    @property
+    def ten_length(self) -> Array:
+        return self._of_tendons("ten_length", "length")
+
+    @property
+    def ten_velocity(self) -> Array:
+        return self._of_tendons("ten_velocity", "velocity")
+
+    @property
+    def contact(self) -> Contact:
+        contacts, geoms = self._worlds.contacts, self._conversion.solids
+        numbers = jnp.asarray(geoms.by_ours(len(self._worlds.shapes) + 1), np.int32)
+        first, second = (numbers[shape] for shape in (contacts.shape_b, contacts.shape_a))
+        normal, axes = contacts.normal, np.eye(3, dtype=contacts.normal.dtype)
+        hint = jnp.where(abs(normal[..., 1:2]) < 0.5, axes[1], axes[2])
+        tangent = direction(hint - normal * dot(normal, hint)[..., None], hint)[0]
+        frame = jnp.stack([normal, tangent, cross(normal, tangent)], -2)
+        dist = jnp.where(contacts.valid, -jnp.maximum(contacts.depth, 1e-9), _FAR)
+        return Contact(dist, contacts.position, frame, jnp.stack([first, second], -1), first, second)
+
+    def _of_bodies(self, values: Array, of_world: Any = 0) -> Array:
+        """A scene has no body for a world that has no geoms."""
+        numbers = self._conversion.bodies.by_theirs(self._model.nbody)
+        return jnp.where(numbers[:, None] >= 0, values[..., numbers, :], jnp.asarray(of_world, values.dtype))
+
+    def _of_subtrees(self, quantity: Callable[..., Array], *others: Array) -> Array:
+        masses, theirs = masses_of(self._worlds), self._conversion.bodies.by_ours(len(self._worlds.bodies))
+        holds = self._conversion.subtrees[:, theirs] & (theirs >= 0)
+        return jax.vmap(lambda own, *more: quantity(masses.only(own), *more), out_axes=-2)(holds, *others)
+
+    def _of_tendons(self, field: str, name: str) -> Array:
+        places = self._conversion.places("tendon", "tendons")
+        if len(places.ours) < self._model.ntendon:
+            raise NotImplementedError(f"`{field}` needs every tendon to exert a force or to have a sensor. Add one.")
+        return getattr(self._worlds.tendons, name)[..., places.ours]
+
+    def _centers(self) -> Array:
+        """The point about which each body's `c` quantities are taken."""
+        return self.subtree_com[..., self._model.body_rootid, :]
+
+    def _velocities(self, points: Array) -> Array:
+        linear, spin = (self._of_bodies(self._state.bodies[name]) for name in ("linear_velocity", "angular_velocity"))
+        return linear + cross(spin, points - self.xpos)
+
+    def _geoms(self) -> Pose:
+        model, places, shapes = self._model, self._conversion.places("geom", "shapes"), self._worlds.shapes
+        position, rotation = (
+            jnp.broadcast_to(jnp.asarray(start, own.dtype), (*self._batch, *start.shape))
+            .at[..., places.theirs, :]
+            .set(own[..., places.ours, :])
+            for start, own in ((model.geom_pos, shapes.position), (model.geom_quat, shapes.rotation))
+        )
+        turn = self.xquat[..., model.geom_bodyid, :]
+        return Pose(self.xpos[..., model.geom_bodyid, :] + rotate(turn, position), multiply(turn, rotation))
+
+
+NAMES = tuple(name for name in vars(Fields) if not name.startswith("_"))
+
+
+@jax.jit(static_argnums=(0, 1))
+def worked_out(name: str, conversion: Conversion, worlds: Worlds, model: Mapping[str, Array]) -> Any:
+    return getattr(Fields(conversion, worlds, model), name)
+
+
+def _sums(mask: np.ndarray, values: Array) -> Array:
+    """For each row of the mask, the sum of the rows of `values` that it picks."""
+    return jnp.matmul(mask.astype(values.dtype), values, precision="highest")

@@ -1,0 +1,89 @@
+"""Turn off each of the solver's tuned constants in turn, and check that its test then fails."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from compare import ROOT, install
+
+# The value that takes it out of play, and the start of the name of a test that fails then.
+ABLATIONS = {
+    "RECOVERY": (0, "batched/collision/test_passing.py::test_a_small_body_far_under_a_plane_is_lifte"),
+    "MOST_RECOVERY_SPEED": (1e9, "batched/solver/test_tuning.py::test_a_deep_overlap_is_removed_at_a_bounded"),
+    "CONTACT_SLOP": (0, "batched/solver/test_tuning.py::test_a_slight_overlap_is_left_alone"),
+    "LIMIT_SLOP": (0, "batched/solver/test_tuning.py::test_a_limit_that_is_barely_passed_is_left_a"),
+    "SPECULATIVE_STEPS": (0, "batched/solver/test_contacts.py::test_a_bounce_is_timed_within_its_step"),
+    "SPECULATIVE_SPEED": (0, "batched/solver/test_tuning.py::test_a_ball_that_is_knocked_into_the_ground"),
+    "SPEED_MARGIN": (0, "batched/collision/test_passing.py::test_a_tumbling_rod_does_not_pass_through_a"),
+    "SKIN": (0, "batched/solver/test_tuning.py::test_adhesion_holds_across_a_hairline_gap"),
+    "LEAST_BOUNCE_SPEED": (0, "batched/solver/test_tuning.py::test_a_very_slow_impact_does_not_bounce"),
+    "LEAST_OPENING": (0, "batched/solver/test_grips.py::test_a_pinched_rod_does_not_creep"),
+    "SETTLED_SPEED": (1e9, "batched/solver/test_contacts.py::test_heavy_block_on_light_cubes"),
+    "SETTLED_SHARE": (1e9, "batched/solver/test_contacts.py::test_heavy_block_on_light_cubes"),
+    "MOST_EXTRA": (1, "batched/solver/test_contacts.py::test_a_box_that_lands_flat_bounces_straight"),
+    "MOST_EXTRA_IN_STACKS": (1, "batched/solver/test_contacts.py::test_heavy_block_on_light_cubes"),
+    "TENSION_DAMPING": (0, "batched/solver/test_random_scenes.py::test_no_operation_gives_nan_or_energy_or_mom"),
+    "JOLT": (1e9, "batched/solver/test_stability.py::test_a_whip_gains_no_energy"),
+    "BOUNDED_PASSES": (0, "joints/test_types.py::test_a_brake_holds_up_to_its_force"),
+    "REDUNDANT": (0, "batched/solver/test_tuning.py::test_a_fast_linkage_with_redundant_rows_stay"),
+    "LOOP_DAMPING": (0, "joints/test_conflicts.py::test_a_target_out_of_reach_ends_in_a_steady"),
+    "CLOSED_LOOP": (1e9, "joints/test_conflicts.py::test_a_target_out_of_reach_ends_in_a_steady"),
+    "FAST_IN_FLIGHT": (1e9, "batched/solver/test_spin.py::test_a_free_body_keeps_its_angular_momentum"),
+    "FAST": (1e9, "batched/solver/test_spin.py::test_a_rotor_on_a_floating_body_keeps_their"),
+    "MOST_TURN": (1000, "batched/solver/test_tuning.py::test_a_spin_is_capped"),
+    "SPIN_ITERATIONS": (2, "batched/solver/test_spin.py::test_a_rotor_on_a_floating_body_keeps_their"),
+    "NEWTON_STEPS": (1, "batched/solver/test_spin.py::test_a_free_body_keeps_its_angular_momentum"),
+    "WIDEST_GAP": (1e9, "batched/solver/test_compiled_step.py::test_a_world_that_changes_leaves_inside_one"),
+    "WIDEST_ANGLE": (1e9, "batched/solver/test_tuning.py::test_a_body_that_is_turned_off_its_hinge_tak"),
+    "LOOP_ALLOWANCE": (1, "batched/solver/test_tuning.py::test_a_fast_linkage_with_redundant_rows_stay"),
+    "MOST_TENSION": (1e9, "batched/solver/test_stability.py::test_a_chain_leaves_the_compiled_step_where"),
+    "SHORTEST_FREE_CHAIN": (999, "batched/solver/test_stability.py::test_an_imported_whip_takes_the_general_step"),
+    "FAST_PASSIVE_TOLERANCE": (1e9, "batched/solver/test_compiled_step.py::test_a_thing_that_tumbles_fast_beside_a"),
+    "MOST_CORRECTIONS": (1, "batched/solver/test_tuning.py::test_a_fast_linkage_with_redundant_rows_stay"),
+    "MOST_FAST_CORRECTIONS": (1, "batched/solver/test_compiled_step.py::test_a_thing_that_tumbles_fast_beside_a_robo"),
+    "KICK_SPEED": (1e9, "batched/test_characters.py::test_it_pushes_with_its_mass_times_its_accel"),
+    "STAIR_SPEED": (0, "batched/test_characters.py::test_it_walks_up_and_down_slopes_and_stands"),
+    "WHEEL_SWEEPS": (1, "batched/test_cars.py::test_a_hard_landing_ends_on_the_stops"),
+    "STOPPED": (0, "batched/test_cars.py::test_it_shifts_up_to_its_top_speed"),
+    "SHIFT": (1e9, "batched/test_cars.py::test_it_shifts_up_to_its_top_speed"),
+    "FRICTION_USED": (1e9, "batched/test_cars.py::test_it_accelerates_as_its_engine_or_its_gri"),
+    "STOP_RECOVERY": (0, "batched/solver/test_tuning.py::test_a_car_that_starts_past_its_stops_rises"),
+    "MOST_STOP_SPEED": (1e9, "batched/solver/test_tuning.py::test_a_car_that_starts_past_its_stops_rises"),
+}
+# No test is known to fail without one of these alone.
+UNPROVEN = (
+    *("SPECULATIVE_JOINT_SPEED", "SPECULATIVE_TENDON_SPEED", "RELEASE", "STACK_RELEASE", "CLOSED_SPEED"),
+    *("CRUSH_DEPTH", "CRUSH_SPEED", "MOST_EXTRA_FOR_LIMITS", "FULL_STACK", "OVERRUN", "MASS_SPLIT"),
+    *("MOST_STIFFENING", "MOST_CLOSING_TURN", "STRAIN", "LAST_MIDDLE_ANGLE", "MOST_LEVERAGE", "RESPONSE_ROUNDING"),
+    *("LEAST_PIVOT", "DEGENERATE", "FASTEST_COMPILED", "TOO_FAST", "DIVERGING", "ANGLE_ROUNDING", "TOLERANCE"),
+    *("PASSIVE_TOLERANCE", "STAIR_PROBE", "STAIR_CLEARANCE", "NEAR_WALL"),
+)
+
+
+def fails_without(name: str) -> bool:
+    value, test = ABLATIONS[name]
+    file, start = test.split("::")
+    with TemporaryDirectory() as folder:
+        with (install(None, Path(folder)) / "jointwise" / "_tuning.py").open("a", encoding="utf-8") as tuning:
+            print(f"{name} = {value}", file=tuning)
+        command = [sys.executable, "-m", "pytest", "-qx", ROOT / "tests" / file, "-k", start]
+        return subprocess.run(command, env=os.environ | {"PYTHONPATH": folder}, capture_output=True).returncode == 1
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="CONSTANT", help="default: all that have a test")
+    names, passed = parser.parse_args().names or ABLATIONS, []
+    if unknown := set(names) - set(ABLATIONS):
+        parser.error(f"{unknown.pop()!r} has no test; choose from {', '.join(ABLATIONS)}")
+    for name in names:
+        passed += [] if fails_without(name) else [name]
+        print(f"{name}: its test {'still passes' if name in passed else 'fails, as it should'}", flush=True)
+    sys.exit(bool(passed))
+
+
+if __name__ == "__main__":
+    main()

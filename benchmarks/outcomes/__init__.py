@@ -1,0 +1,1 @@
+"""What comes out right: errors, other packages' robots and learned policies."""

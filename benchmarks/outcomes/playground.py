@@ -1,0 +1,89 @@
+"""MuJoCo Playground's environments on jointwise and on MJX. The last line is JSON.
+
+Run `python -m outcomes.playground [NAME ...]`.
+`pip install playground` brings them. If it has not downloaded its robots, the Go1's and the G1's meshes come from
+`pip install --no-deps mjlab`, and the other robots are passed over.
+"""
+
+import contextlib
+import io
+import json
+import sys
+import warnings
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import jax
+import numpy as np
+
+import jointwise.mjx
+
+from harness.rounds import rate
+
+WORLDS, PEER_WORLDS, ACTIONS = 1024, 64, 10
+
+
+def lend_meshes(folder: Path) -> None:
+    """With no folder of robots at all, Playground would start to download one."""
+    from mujoco_playground._src import mjx_env
+
+    if mjx_env.MENAGERIE_PATH.exists():
+        return
+    mjx_env.MENAGERIE_PATH, mjlab = type(mjx_env.MENAGERIE_PATH)(folder), find_spec("mjlab")
+    for robot in ("unitree_go1", "unitree_g1") if mjlab else ():
+        (folder / robot).symlink_to(Path(mjlab.submodule_search_locations[0], "asset_zoo", "robots", robot, "xmls"))
+
+
+def at_hand() -> list[str]:
+    from mujoco_playground import registry
+
+    def loads(name: str) -> bool:
+        try:
+            return bool(registry.load(name, config_overrides={"impl": "jointwise"}))
+        except (ValueError, OSError, KeyError):  # A mesh is missing, or it has no `impl` to set.
+            return False
+
+    others = *registry.locomotion.ALL_ENVS, *registry.manipulation.ALL_ENVS
+    return [*registry.dm_control_suite.ALL_ENVS, *filter(loads, others)]
+
+
+def run(name: str, impl: str, count: int) -> tuple[np.ndarray, float]:
+    """The first worlds' `qpos` after some random actions, and the actions per second."""
+    from mujoco_playground import registry, wrapper
+
+    env, keys = registry.load(name, config_overrides={"impl": impl}), jax.random.split(jax.random.PRNGKey(0), WORLDS)
+    randomizer = registry.get_domain_randomizer(name)
+    wrapped = wrapper.wrap_for_brax_training(env, randomization_fn=randomizer and partial(randomizer, rng=keys[:count]))
+    actions = np.random.default_rng(0).uniform(-1, 1, (ACTIONS, WORLDS, env.action_size)).astype(np.float32)[:, :count]
+    advance = jax.jit(
+        lambda state: jax.lax.scan(lambda now, action: (wrapped.step(now, action), None), state, actions)[0]
+    )
+    start = jax.jit(wrapped.reset)(keys[:count])
+    qpos = np.asarray(advance(start).data.qpos[:PEER_WORLDS])
+    return qpos, max(rate(partial(advance, start), ACTIONS * count) for _ in range(2))
+
+
+def compare(name: str) -> dict:
+    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+        warnings.simplefilter("ignore")
+        (ours, our_rate), (theirs, their_rate) = run(name, "jointwise", WORLDS), run(name, "jax", PEER_WORLDS)
+    worst = np.abs(ours - theirs).max(-1)
+    return {
+        "finite": bool(np.isfinite(ours).all()),
+        "difference": float(np.nanmedian(worst)),
+        "rates": [our_rate, their_rate],
+    }
+
+
+if __name__ == "__main__":
+    jointwise.mjx.register()
+    results = {}
+    with TemporaryDirectory() as robots:
+        lend_meshes(Path(robots))
+        for name in sys.argv[1:] or at_hand():
+            results[name] = compare(name)
+            jax.clear_caches()
+            print(name, json.dumps(results[name]), file=sys.stderr, flush=True)
+    print(json.dumps(results))

@@ -1,0 +1,152 @@
+"""The CUDA path with no GPU: XLA's real frames, the real handler and one-lane code, and a stand-in driver."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from random_programs import random_function, random_inputs
+from stand_in import through_cuda
+
+from jointwise.fuse import Kernel, Table, each
+from jointwise.fuse._cuda import runtime as cuda_runtime
+
+ONES = np.ones((70, 3), np.float32)
+
+
+@pytest.fixture
+def driver():
+    with through_cuda() as driver:
+        yield driver
+
+
+def adder(n):
+    kernel = Kernel(lambda table: table.add((), float(n)))
+    return jax.jit(lambda x: kernel(x)[0])
+
+
+@pytest.mark.parametrize("seed", range(300, 306))
+def test_one_lane_code_gives_what_simd_code_does_and_so_do_its_derivatives(seed):
+    wide = seed % 3 == 0
+
+    def results():
+        with jax.enable_x64(wide):
+            kernel, inputs = Kernel(random_function(seed)), random_inputs(seed, 37, np.float64 if wide else np.float32)
+            outputs, pull_back, others = jax.vjp(
+                lambda x: ((found := kernel(inputs | {"x": x}, settings=[2])[0]).pop("x"), found),
+                inputs["x"],
+                has_aux=True,
+            )
+            return jax.device_get([outputs, *pull_back(inputs["x"]), others["n"], others["flag"]])
+
+    expected = results()
+    with through_cuda() as driver:
+        for found, wanted in zip(results(), expected, strict=True):
+            np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-12 if wide else 1e-4)
+        assert driver["launches"] == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_each_thread_keeps_to_its_own_lane_of_its_warps_scratch(driver, dtype):
+    changed, before = [], []
+
+    def note(thread, scratch):
+        now = scratch.view(f"u{dtype().itemsize}").copy()
+        warps, cells = np.nonzero(now != (before.pop() if before else np.iinfo(now.dtype).max))
+        changed.append((sorted(set(warps.tolist())), set((cells % 32).tolist()) <= {thread}))
+        before.append(now)
+
+    driver.on_thread = note
+    with jax.enable_x64(dtype == np.float64):
+        jax.block_until_ready(Kernel(random_function(1))(random_inputs(1, 40, dtype), settings=[2]))
+    assert changed == [([0], True)] * 32 + [([1], True)] * 32
+
+
+def test_few_warps_take_many_worlds_in_turn(driver, monkeypatch):
+    monkeypatch.setattr(cuda_runtime, "_MOST_SCRATCH_BYTES", 1000)
+    values, threads = np.arange(600, dtype=np.float32).reshape(200, 3), []
+    driver.on_thread = lambda thread, _: threads.append(thread)
+    np.testing.assert_array_equal(adder(1)(values), values + 1)
+    assert len(threads) == 64
+
+
+@pytest.mark.parametrize(("tapes", "launches", "lost"), [((8, 30, 1000), 3, 0), ((200, 400), 1, 0), ((8, 30), 2, 2)])
+def test_a_world_whose_tape_overflows_gets_a_longer_one_or_else_nan(driver, monkeypatch, tapes, launches, lost):
+    def power(x, count):
+        base = x[()]
+        each(500, lambda _: x.__setitem__((), x[()] * base), limit=count[()])
+
+    monkeypatch.setattr(cuda_runtime, "_TAPES", tapes)
+    kernel, counts = Kernel(power), np.array([2, 100, 20, 50, 0], np.int32)
+    gradient = jax.jit(jax.grad(lambda x: kernel(x, counts)[0].sum()))(np.ones(5, np.float32))
+    np.testing.assert_array_equal(gradient, np.where((counts > 30) & bool(lost), np.nan, counts + 1))
+    assert driver["launches"] == launches
+
+
+def test_a_kernel_is_loaded_once_for_each_device(driver):
+    add = adder(1)
+    for device in (0, 0, 1, 0, 1):
+        driver["device"] = device
+        np.testing.assert_array_equal(add(ONES), ONES + 1)
+    assert (driver["loads"], driver["launches"]) == (2, 5)
+
+
+def test_old_kernels_are_unloaded_in_their_own_context_and_loaded_again(driver, monkeypatch):
+    monkeypatch.setattr(cuda_runtime, "_SLOTS", 2)
+    driver.restart()
+    adders = [adder(n) for n in (1, 2, 3)]
+    for turn in range(5):
+        driver["device"] = int(turn >= 2)
+        np.testing.assert_array_equal(adders[turn % 3](ONES), ONES + turn % 3 + 1)
+    assert (driver["loads"], driver["unloads"]) == (5, 3)
+
+
+def test_a_first_launch_can_be_captured_and_its_kernel_then_stays_loaded(driver, monkeypatch):
+    monkeypatch.setattr(cuda_runtime, "_SLOTS", 2)
+    driver.restart()
+    for n in (1, 2, 3, 1):
+        driver["capturing"] = int(n == 1)
+        np.testing.assert_array_equal(adder(n)(ONES), ONES + n)
+    assert (driver["traits"], driver["unloads"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("function", "result", "message"),
+    [
+        ("stream", 0, "GPU context is not available"),
+        ("cuStreamIsCapturing", 2, "cuStreamIsCapturing failed with CUDA_ERROR_OUT_OF_MEMORY"),
+        ("cuStreamGetCtx", 2, "cuStreamGetCtx failed with CUDA_ERROR_OUT_OF_MEMORY"),
+        ("cuCtxPushCurrent", 2, "cuCtxPushCurrent failed with CUDA_ERROR_OUT_OF_MEMORY"),
+        ("cuCtxGetCurrent", 2, "cuCtxGetCurrent failed with CUDA_ERROR_OUT_OF_MEMORY"),
+        ("cuModuleLoadDataEx", 218, r"CUDA_ERROR_INVALID_PTX \(line 7: 100% wrong\)"),
+        ("cuModuleGetFunction", 2, "cuModuleGetFunction failed"),
+        ("cuLaunchKernel", 999, "cuLaunchKernel failed with error 999. Try backend='xla'"),
+        ("cuCtxPopCurrent", 2, "cuCtxPopCurrent failed"),
+    ],
+)
+def test_each_failure_is_an_error_that_leaves_nothing_behind(driver, function, result, message):
+    add = adder(1)
+    driver.fail(function, result)
+    with pytest.raises(jax.errors.JaxRuntimeError, match=message):
+        add(ONES).block_until_ready()
+    driver.fail("")
+    np.testing.assert_array_equal(add(ONES), ONES + 1)
+    assert driver["loads"] - driver["unloads"] == 1
+
+
+@pytest.mark.parametrize("library", ["no-such-library.so", "libm.so.6"])
+def test_a_missing_or_wrong_driver_is_named(driver, monkeypatch, library):
+    monkeypatch.setattr(cuda_runtime, "LIBRARY", library)
+    driver.restart()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="the CUDA driver cannot be loaded"):
+        adder(1)(ONES).block_until_ready()
+
+
+def test_the_drivers_version_is_read(driver):
+    assert cuda_runtime.cuda_driver_version() == "CUDA 12.4"
+
+
+def test_what_a_cuda_kernel_cannot_have_is_named(driver):
+    with pytest.raises(NotImplementedError, match="has no `sin`"):
+        Kernel(lambda table: table.add((), jnp.sin(table[()])))(ONES)
+    with pytest.raises(ValueError, match="can take 509 arrays"):
+        Kernel(lambda *tables: Table.join(*tables).add((), (1.0,) * 300))(*[ONES] * 300)

@@ -1,0 +1,221 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jointwise.fuse import Kernel, Table, each, instruction_set, when
+
+backends = pytest.mark.parametrize("backend", ["fused", "xla"])
+
+
+def running_total(values, totals, scale):
+    def add(i, total):
+        total = when(values[i] > 0, lambda total: total + scale * jnp.sqrt(values[i]), total)
+        totals[i] = total
+        return total
+
+    each(len(values), add, jnp.zeros((), scale.dtype))
+
+
+KERNEL = Kernel(running_total)
+
+
+def totals(values, backend="fused", scale=2.0):
+    return KERNEL(values, jnp.zeros_like(values), batch_ndim=values.ndim - 1, settings=[scale], backend=backend)[1]
+
+
+def expected(values, scale=2.0):
+    return scale * jnp.sqrt(jnp.where(values > 0, values, 1)).cumsum(-1) - scale * (values <= 0).cumsum(-1)
+
+
+def numbers(*shape, dtype=np.float32):
+    return np.random.default_rng(0).normal(size=shape).astype(dtype)
+
+
+@backends
+@pytest.mark.parametrize("batch", [(), (0,), (1,), (15,), (16,), (17,), (1001,), (3, 5)])
+def test_any_number_of_worlds(backend, batch):
+    values = numbers(*batch, 37)
+    np.testing.assert_allclose(totals(values, backend), expected(values), atol=1e-4)
+
+
+@backends
+def test_jit_vmap_and_scan(backend):
+    values = numbers(4, 3, 5, 37)
+
+    def over_time(values):
+        return jax.lax.scan(lambda _, x: (None, totals(x, backend)), None, values)[1]
+
+    found = jax.jit(jax.vmap(jax.vmap(over_time, 1, 1), 2, 2))(values)
+    np.testing.assert_allclose(found, expected(values), atol=1e-4)
+
+
+def test_vmap_folds_into_one_call():
+    text = jax.jit(jax.vmap(jax.vmap(totals))).lower(numbers(3, 5, 37)).as_text()
+    assert text.count("custom_call @jointwise_") == 1
+    assert "tensor<15x37xf32>" in text
+
+
+@backends
+def test_derivatives_ignore_what_masked_worlds_compute(backend):
+    """The square root of a negative number is NaN, but only where `when` leaves it out."""
+    values = numbers(3, 6)
+    for derivative in (jax.jacrev, jax.jacfwd):
+        np.testing.assert_allclose(
+            derivative(lambda x: totals(x, backend))(values), derivative(expected)(values), rtol=1e-5
+        )
+
+
+def test_a_new_setting_needs_no_new_program():
+    kernel, values = Kernel(running_total), numbers(2, 37)
+    for scale in (1.0, 3.0):
+        np.testing.assert_allclose(kernel(values, values, settings=[scale])[1], expected(values, scale), atol=1e-4)
+    assert len(kernel._programs) == 1
+
+
+def test_a_guard_on_a_quotient_or_root_holds_wherever_its_result_is_used():
+    def results(x):
+        positive = x > 0
+        guarded, flipped = jnp.where(positive, x, 4.0), jnp.where(positive, 4.0, -x)
+        made = [2 / guarded, jnp.sqrt(guarded), 2 / (flipped + 1), jnp.sqrt(flipped)]
+        picked = [(jnp.where(positive, one, 7.0), jnp.where(positive, 7.0, one), one) for one in made]
+        return jnp.array(picked).ravel()
+
+    def fill(row):
+        row[0] = results(row[0][0])
+
+    rows = np.zeros((33, 1, 12), np.float32)
+    rows[:, 0, 0] = np.arange(-16, 17)
+    np.testing.assert_allclose(Kernel(fill)(rows)[0][:, 0], jax.vmap(results)(rows[:, 0, 0]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_atan2_is_right_to_rounding(dtype):
+    def angle(point):
+        point[0] = jnp.arctan2(point[0], point[1])
+
+    points = np.concatenate(
+        [numbers(4000, 2, dtype=dtype), np.array([[0, 1], [1, 0], [0, -1], [-1, 0], [0, 0], [1, 1]], dtype)]
+    )
+    with jax.enable_x64(dtype == np.float64):
+        found = np.asarray(Kernel(angle)(points)[0])[:, 0]
+    np.testing.assert_allclose(found, np.arctan2(*points.T), rtol=4 * np.finfo(dtype).eps)
+
+
+def test_an_executable_outlives_its_kernels_place_in_memory():
+    def adder(n):
+        return jax.jit(lambda x: Kernel(lambda table: table.add((), float(n)))(x)[0])
+
+    first, zeros = adder(0.5), np.zeros(40, np.float32)
+    assert first(zeros)[0] == 0.5
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda n: adder(n)(zeros)[-1], range(1, 70))) == list(range(1, 70))
+    assert first(zeros)[-1] == 0.5
+
+
+SCATTERED = """
+import ctypes, mmap, numpy as np
+from jointwise.fuse._llvm import host
+from jointwise.fuse import Kernel, Table, each
+
+libc, link = ctypes.CDLL(None), host.link
+libc.mmap.restype = ctypes.c_size_t
+
+def reserve(size):
+    return libc.mmap(None, ctypes.c_size_t(size), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, ctypes.c_long())
+
+def link_among_far_holes(code):
+    start = reserve(64 << 30)
+    for size in (1 << 26, 1 << 20, 1 << 16, mmap.PAGESIZE):
+        while reserve(size) > start:
+            pass
+    for i in range(1, 16):
+        libc.munmap(ctypes.c_size_t(start + (i << 32)), ctypes.c_size_t(mmap.PAGESIZE))
+    return link(code)
+
+host.link, squares = link_among_far_holes, np.arange(5.0) ** 2
+
+def add_squares(table):
+    cleared_by_libc = Table.zeros(1000, Table.field())
+    each(5, lambda i: table.add(i, Table.constant(squares)[i] + cleared_by_libc[i]))
+
+print(Kernel(add_squares)(np.zeros((3, 5), np.float32))[0].sum())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It relies on how Linux places mappings.")
+def test_a_kernel_loads_when_free_memory_is_scattered_as_in_a_long_lived_process():
+    assert float(subprocess.check_output([sys.executable, "-c", SCATTERED])) == 90
+
+
+def in_child(**environment):
+    code = (
+        "import hashlib, numpy as np, random_programs as r, jointwise.fuse as f;"
+        "x = f.Kernel(r.random_function(5))(r.random_inputs(5, 999), settings=[2])[0]['x'];"
+        "print(f.instruction_set(), hashlib.sha256(np.asarray(x).tobytes()).hexdigest(), float(abs(x).mean()))"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | environment
+    return subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split()
+
+
+def test_thread_count_changes_nothing_and_instruction_set_only_rounding():
+    usual = in_child()
+    assert in_child(JOINTWISE_THREADS="1") == usual
+    for name in {"avx512": ["avx2", "sse2"], "avx2": ["sse2"]}.get(instruction_set(), []):
+        found, _, mean = in_child(JOINTWISE_ISA=name)
+        assert (found, float(mean)) == (name, pytest.approx(float(usual[2]), rel=1e-5))
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "cause"),
+    [
+        (lambda t: t.add((), jnp.sort(t[()])), NotImplementedError, "cannot lower `sort`"),
+        (lambda t: t.add(3, 1.0), IndexError, "from 0 to 2"),
+        (lambda t: t.add(0, jnp.ones(2)), ValueError, "cannot hold"),
+        (lambda t: Table.constant(np.arange(3)).add(0, 1), TypeError, "constant table"),
+        (lambda t: each(2, lambda i, c: t[()], t[0]), TypeError, "carry"),
+        (lambda t: each(t[0].astype(int), lambda i: t.add(i, 1.0)), TypeError, "limit"),
+    ],
+)
+def test_misuse_is_named(function, error, cause):
+    with pytest.raises(error, match=cause):
+        Kernel(function)(numbers(2, 3))
+
+
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+@pytest.mark.parametrize("inner", [jax.jacfwd, jax.jacrev])
+def test_second_derivatives_in_every_mode(outer, inner):
+    values = numbers(2, 4)
+    np.testing.assert_allclose(outer(inner(totals))(values), outer(inner(expected))(values), rtol=1e-4)
+
+
+def test_first_derivatives_are_fused_calls_with_no_loop():
+    for derivative in (jax.jacfwd, jax.jacrev):
+        text = jax.jit(derivative(totals)).lower(numbers(3, 37)).as_text()
+        assert "custom_call @jointwise_" in text
+        assert "stablehlo.while" not in text
+
+
+def test_functions_of_the_c_library():
+    def apply(row):
+        row[()] = jnp.stack([f(row[i]) for i, f in enumerate((jnp.sin, jnp.cos, jnp.exp, jnp.tanh))])
+
+    values = numbers(20, 4)
+    wanted = np.stack([f(x) for f, x in zip((np.sin, np.cos, np.exp, np.tanh), values.T, strict=True)], 1)
+    np.testing.assert_allclose(Kernel(apply)(jax.device_put(values, jax.devices("cpu")[0]))[0], wanted, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [5, 40, 100])
+def test_each_world_reads_and_adds_at_its_own_row_whichever_neighbours_share_it_or_sit_out(rows):
+    def double(table, row, wanted):
+        when(wanted[()], lambda: table.add(row[()], table[row[()]]))
+
+    random, values = np.random.default_rng(0), numbers(2000, rows)
+    row, wanted = rows - 1 - random.integers(5, size=2000, dtype=np.int32), random.random(2000) < 0.8
+    doubled = wanted[:, None] & (np.arange(rows) == row[:, None])
+    np.testing.assert_array_equal(Kernel(double)(values, row, wanted)[0], values * (1 + doubled))
