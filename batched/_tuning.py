@@ -35,7 +35,10 @@ OVERRUN = 0.03  # m or rad past a rigid limit, which shows that it gives way.
 MASS_SPLIT = 0.6  # Of a tree's touched bodies, among which its mass is split. Anything over a half converges.
 
 # Joints in the general step
-TENSION_DAMPING = 0.1  # Of the momentum of the inertia that geometric stiffness adds, in each step. It ends flutter.
+TENSION_DAMPING = 0.1  # Of the flutter's momentum in the inertia that geometric stiffness adds, in each step.
+FLUTTER_MEMORY = 0.7  # Of a change of spin, which still counts as flutter a step later. At 1, steady spins would drain.
+MOST_SURPLUS = 0.02  # Of the kinetic energy of jointed bodies, which the step may add. Resolved motion stays within it,
+LEAST_GUARDED_SPEED = 0.01  # and below this many m/s, what it adds is rounding.
 MOST_STIFFENING = 2  # Times a loop's inertia, which the position pass's tension may add. More would pull yet harder.
 JOLT = 0.1  # rad: a change of spin, times the step, at which the Coriolis terms fade. They would add energy.
 MOST_CLOSING_TURN = 0.3  # rad a step. A gap beyond the reach of the linear model closes over several steps,
@@ -57,7 +60,11 @@ FAST_IN_FLIGHT = 0.01  # From here a free body takes the energy-momentum rule,
 FAST = 0.1  # and any other tree's velocity terms are solved to the end. Below, the usual ones drift too little to see.
 FASTEST_COMPILED = 0.5  # With more, a passive tree would gain energy in the compiled step,
 TOO_FAST = 1.2  # and the exact terms do not converge beyond this.
-MOST_TURN = 1.5  # A dynamic body's spin is capped here.
+MOST_TURN = 1.5  # A body turns by no more, in the very step that spins it up.
+SUBSTEP_TURN = 1.0  # With more, the general step is split,
+SUBSTEP_SWING = 0.3  # and so it is if a joint's anchor swings by this much. Its speed is then off by 1.5%.
+MOST_SUBSTEPS = 64  # They bound the cost. A spin that needs more is capped, and flagged.
+STEADY = 0.01  # A spin that changes by less in a step gets the exact terms even in a chain, or under tension.
 DIVERGING = 0.3  # An iteration that changes a spin by this much will not converge.
 SPIN_ITERATIONS = 32  # Of the exact terms, which is enough at `TOO_FAST`,
 NEWTON_STEPS = 4  # and of the energy-momentum rule, at `MOST_TURN`.

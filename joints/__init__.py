@@ -16,6 +16,7 @@ from ._bounds import (
     soft_speeds,
     yielding_share,
 )
+from ._breaking import can_break, judge_loads, record_load
 from ._coordinates import (
     Mount,
     euler,
@@ -41,7 +42,7 @@ from ._dofs import (
 )
 from ._graph import Forest, JointGraph, span
 from ._impedance import inverse_weights, soft_joint, soft_law, weld_axes
-from ._joints import Joints, follow_rules, is_soft, joint_ends, record_load
+from ._joints import Joints, follow_rules, is_soft, joint_ends
 from ._loops import Loops
 from ._paths import Paths, Segments
 from ._rules import (
@@ -112,6 +113,7 @@ __all__ = [
     "Trees",
     "beyond_slack",
     "bounded_velocity",
+    "can_break",
     "decay",
     "derive_rules",
     "dof_fields",
@@ -123,6 +125,7 @@ __all__ = [
     "inverse_weights",
     "is_soft",
     "joint_ends",
+    "judge_loads",
     "least_speeds",
     "limits",
     "local_frame",

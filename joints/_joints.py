@@ -28,11 +28,13 @@ from jointwise.spatial import (
     norm,
     ratio,
     rotate,
+    shift_wrench,
     to_rotation_vector,
     vecmat,
 )
 
 from ._bounds import VELOCITY_PASS, bounded_velocity, position_noise, yielding_share
+from ._breaking import record_load
 from ._coordinates import (
     Mount,
     Turning,
@@ -49,7 +51,7 @@ from ._coordinates import (
 from ._dofs import dof_fields, drive_of, limits, nears_gimbal_lock, start_dof
 from ._graph import JointGraph
 from ._impedance import inverse_weights, soft_joint, weld_axes
-from ._rules import BALL, FIXED, JointRule, Rules
+from ._rules import BALL, FIXED, Rules
 
 
 class Geometry(NamedTuple):
@@ -105,6 +107,7 @@ class Joints:
                 arm_b = pose_a.position - pose_b.position + arm
                 state.anchor_b[j], state.rotation_b[j] = local_frame(pose_b, arm_b, rotation)
                 state.angles[j], state.impulse[j], state.force[j], state.pending[j] = 0, 0, 0, False
+                state.last_impulses[j] = 0
                 if "peak" in state:
                     state.peak[j] = 0
 
@@ -243,8 +246,34 @@ class Joints:
         when(self.overrun[()], note_progress)
         return new - old
 
+    def constraint_work(self, j: Array, change: Table) -> Array:
+        """Of the locked axes and the rigid limits, at the mean of the twists before and after this `change`."""
+        (a, b), geometry, movable = self.ends[j], self.geometry, self.frames.movable
+        twists = (self.frames.twist[end] + jnp.where(movable[end], change[end], 0) / 2 for end in (a, b))
+        relative = _motion(geometry.arm_a[j], geometry.arm_b[j], *twists, self.h)[0]
+        load = shift_wrench(self.load[j], -geometry.arm_a[j])
+
+        def without_dof(k: Any, work: Array) -> Array:
+            rule, axes = self.dof_rules[j, k], partial(axis_of, geometry.slides[j], k=k)
+            is_rigid = rule.bounded & ~rule.driven & (True if self._softness is None else self._softness == 0)
+            is_rigid &= True if self._limit_compliance is None else self._limit_compliance[j, k] == 0
+            own = dot(load, axes(geometry.turns[j])) - jnp.where(is_rigid, self.state.impulse[j, k], 0)
+            return work - own * dot(relative, axes(geometry.duals[j]))
+
+        return jnp.where(self.is_soft(j), 0, self.each_dof(j, without_dof, dot(load, relative)))
+
+    def chord_twist(self, j: Array) -> Array:
+        """The relative twist on the locked axes that a step leaves, since it moves the bodies along chords."""
+        geometry = self.geometry
+
+        def without_dof(k: Any, twist: Array) -> Array:
+            axes = partial(axis_of, geometry.slides[j], k=k)
+            return twist - axes(geometry.turns[j]) * dot(twist, axes(geometry.duals[j]))
+
+        return self.each_dof(j, without_dof, -self.coriolis[j])
+
     def record(self, j: Array) -> None:
-        """Keep the load, the turn count and the warm start, and break the joint if the load is too much."""
+        """Keep the load, the turn count and the warm start."""
 
         def record_dof(k: Any) -> None:
             def count_turns() -> None:
@@ -255,7 +284,7 @@ class Joints:
             when(k >= 3, count_turns)
 
         self.each_dof(j, record_dof)
-        record_load(self.state, self.rules[j], j, self.load[j] * (1 / self.h), self.geometry.arm_a[j])
+        record_load(self.state, j, self.load[j] * (1 / self.h), self.geometry.arm_a[j])
 
     def restore_warm_starts(self) -> None:
         """Forget the impulses of the position pass."""
@@ -292,7 +321,8 @@ class Joints:
     def _motion(self, j: Array, *arms_and_twists: Array) -> tuple[Array, Array, Array]:
         """A soft joint's gap is seen from the world, and not from B, so it has no Coriolis term."""
         (relative, coriolis, scale), spin_b = _motion(*arms_and_twists, self.h), arms_and_twists[-1][3:]
-        linear = when(self.is_soft(j), lambda own: own - 2 * cross(spin_b, relative[:3]), coriolis[:3])
+        slides = self.dof_rules.free[j][:3].any() & jnp.logical_not(self.is_soft(j))
+        linear = when(slides, lambda own: own + 2 * cross(spin_b, relative[:3]), coriolis[:3])
         return relative, joined(linear, coriolis[3:]), scale
 
     def _frame(self, j: Array, end: str) -> Pose:
@@ -378,19 +408,6 @@ def is_soft(joint: Any) -> Array:
     return (joint.solref[0] != 0) & ((joint.type == FIXED) | (joint.type == BALL))
 
 
-def record_load(state: Table, rule: JointRule, j: Array, load: Array, arm: Array) -> None:
-    """Keep a joint's load, and break it if that is too much. `load` and the anchor's `arm` refer to A's centre."""
-    force, torque = load[:3], load[3:] - cross(arm, load[:3])
-    state.force[j], state.torque[j] = force, torque
-    if "peak" in state:
-        state.peak[j] = jnp.maximum(state.peak[j], jnp.stack([norm(force), norm(torque)]))
-
-    def snap() -> None:
-        state.broken[j], state.just_broke[j], state.attached[j] = True, True, False
-
-    when((norm(force) > rule.most_force) | (norm(torque) > rule.most_torque), snap)
-
-
 def follow_rules(rules: Rules, state: Table) -> None:
     """Drop the warm starts of bounds that are gone, and count a locked angle's turns from where it is held."""
 
@@ -417,15 +434,20 @@ def axis_of(slides: Array, turns: Array, k: Array) -> Array:
 
 @jax.jit
 def _motion(arm_a: Array, arm_b: Array, twist_a: Array, twist_b: Array, h: Array) -> tuple[Array, Array, Array]:
-    """The relative twist at the anchor, its centripetal and Coriolis terms, and the time for which those act.
+    """The relative twist at the anchor, its velocity terms but for a slide's, and the time for which those act.
 
     That is half a step. Bodies move along chords, and a chord then ends on the joint's arc, as in SHAKE, so energy is
-    kept.
+    kept. What the position pass would have to close changes the angular momentum, so the chord is of fourth order.
     """
+
+    def shortfall(spin: Array, around: Array) -> Array:
+        square = h * dot(spin, spin)
+        return cross(spin, around) * (1 - h * square / 12) - around * (square / 3)
+
     spin_a, spin_b = twist_a[3:], twist_b[3:]
     around_a, around_b = cross(spin_a, arm_a), cross(spin_b, arm_b)
     sliding, turning = (twist_a[:3] + around_a) - (twist_b[:3] + around_b), spin_a - spin_b
-    linear = cross(spin_b, around_b + 2 * sliding) - cross(spin_a, around_a)
+    linear = shortfall(spin_b, around_b) - shortfall(spin_a, around_a)
     # The series fails as the turn in a step nears a radian. Fading it leaves a projection, which only loses energy.
     turn = h * h * jnp.maximum(dot(spin_a, spin_a), dot(spin_b, spin_b))
     return joined(sliding, turning), joined(linear, cross(spin_b, turning)), h / (2 + 2 * turn * turn)

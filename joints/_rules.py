@@ -44,6 +44,7 @@ class JointRule(NamedTuple):
     spins: Array  # It can turn without end.
     most_force: Array
     most_torque: Array
+    most_impulse: Array
 
 
 class Rules(NamedTuple):
@@ -55,7 +56,7 @@ class Rules(NamedTuple):
 def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -> Rules:
     """`joints` is the table of `JointArrays`. Tendons read any axis of the `tied` joints, so none of those is plain."""
     count, flag, real = len(graph.lead), Table.field(dtype=bool), Table.field()
-    rules = Table.empty(count, JointRule._make([flag] * 8 + [real] * 2))
+    rules = Table.empty(count, JointRule._make([flag] * 8 + [real] * 3))
     dofs = Table.empty((count, 6), DofRule(flag, flag, flag, *[real] * 9))
     creeps = Table.empty((count, 6), Table.field(2)) if "friction_solref" in joints else None
     shape, untied = Table.constant(graph), Table.constant(~np.isin(np.arange(count), tied))
@@ -83,15 +84,13 @@ def derive_rules(graph: JointGraph, joints: Table, h: Array, tied: np.ndarray) -
                 beyond_x=whole.beyond_x | ((k != 3) & rule.free),
                 plain=whole.plain & jnp.where(rule.free, k == 3, rule.lower == 0),
                 spins=whole.spins | ((k >= 3) & (rule.upper - rule.lower > 2 * np.pi)),
-                most_force=jnp.minimum(
-                    whole.most_force,
-                    jnp.minimum(jnp.minimum(joint.break_impulse, 1e30) / h, joint.break_force),
-                ),
+                most_force=jnp.minimum(whole.most_force, joint.break_force),
+                most_impulse=jnp.minimum(whole.most_impulse, joint.break_impulse),
                 most_torque=jnp.minimum(whole.most_torque, joint.break_torque),
             )
 
         never = jnp.full((), jnp.inf, h.dtype)
-        whole = each(6, derive_axis, JointRule(True, False, True, False, False, False, True, False, never, never))  # type: ignore[arg-type]
+        whole = each(6, derive_axis, JointRule(True, False, True, False, False, False, True, False, *[never] * 3))  # type: ignore[arg-type]
         ball = joints.type[lead] == BALL
         plain = whole.plain & ~ball & untied[j]
         weld = plain & ~dofs.free[j, 3]  # It has no angles, so it has no singular pose, however far it is forced open.

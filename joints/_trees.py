@@ -250,6 +250,17 @@ class Trees:
 
         self.upwards(add_load)
 
+    def find_chord_twists(self, twists: Table) -> None:
+        """Sum the joints' `chord_twist` down the trees. The roots' must be zero."""
+
+        def add(b: Array) -> None:
+            assert self.joints
+            geometry, j = self.joints.geometry, self.joint[b]
+            above = shift_twist(twists[self.parent[b]], (geometry.arm_b[j] - geometry.arm_a[j]) * self.sign[b])
+            twists[b] = above + self._at_center(b, self.joints.chord_twist(j))
+
+        self.downwards(add)
+
     def project(self, poses: Table[Pose]) -> None:
         """Slide each body back onto its joint, parents first. This cannot fail, however wide the gaps."""
 

@@ -14,6 +14,7 @@ class Error(enum.IntFlag):
     BAD_VALUE = 2
     CONTACT_OVERFLOW = 4
     JOINT_OVERFLOW = 8
+    TOO_FAST = 16
 
 
 CAUSES = {
@@ -24,6 +25,7 @@ CAUSES = {
         "too many joints hold movable bodies against immovable ones further down their tree, and some were ignored. "
         "Give those bodies their static or kinematic type in the scene, before `build`"
     ),
+    Error.TOO_FAST: "a body spun faster than the step can follow, and was slowed. Lower `dt`, or raise `substeps`",
 }
 
 

@@ -9,7 +9,7 @@ from .drivers import MOVE, CarArrays, CharacterArrays, ControllerArrays
 from .field import PARAMETER, READING, STATE, WARM_START, Group
 from .joints import JointState
 from .state import DRIVERS, GROUPS, PROPERTIES, SINGULAR, Changes, State, declared, field_at, move_hints
-from .world import COMPILED, FLUID, GENERAL, UNRESOLVED, ContactArrays, WorldArrays
+from .world import COMPILED, FLUID, GENERAL, POSED, UNRESOLVED, ContactArrays, WorldArrays
 
 __all__ = [
     "BODY_TYPES",
@@ -23,6 +23,7 @@ __all__ = [
     "KINEMATIC",
     "MOVE",
     "PARAMETER",
+    "POSED",
     "PROPERTIES",
     "READING",
     "SINGULAR",

@@ -4,7 +4,7 @@ import numpy as np
 
 from jointwise._checks import BITS, BYTE, FRACTION, INERTIA, NOT_NEGATIVE, POSITIVE, UNIT, WHOLE, Rule
 
-from .field import FIXED, IDENTITY, PARAMETER, READING, STATE, ZERO, Group, declare, internal
+from .field import FIXED, IDENTITY, PARAMETER, READING, STATE, WARM_START, ZERO, Group, declare, internal
 
 BODY_TYPES = ("static", "dynamic", "kinematic")
 STATIC, DYNAMIC, KINEMATIC = range(3)
@@ -54,6 +54,10 @@ class BodyArrays(Group):
     acceleration = internal(READING, (0.0,) * 6, "m/s², rad/s²", "Of the centre of mass, and then angular.",
         optional=True, since=2)
     rounding = internal(STATE, ZERO, "m", "What `position` could not hold of its moves, as in Kahan's summation.")
+    flutter = internal(WARM_START, ZERO, "rad/s", "The recent changes of its spin, which a taut joint damps.",
+        optional=True, since=3, seldom="read")
+    surplus = internal(WARM_START, 0.0, "J", "The energy that the general step has added to the bodies joined to it.",
+        optional=True, since=3, seldom="read")
     last_position = internal(STATE, ZERO, "m", "Where the last step left a body that may drag others.", optional=True,
         since=3)
     last_rotation = internal(STATE, IDENTITY, "", "Likewise.", optional=True, since=3)

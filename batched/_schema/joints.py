@@ -40,8 +40,8 @@ class JointArrays(Group):
     torque_scale = declare(PARAMETER, 1.0, "m", "With a `solref`: the more, the less a torque turns a fixed joint.",
         POSITIVE, optional=True, since=3)
 
-    break_impulse = declare(PARAMETER, inf, "N·s", "It breaks above this impulse in one physics step.", THRESHOLD,
-        section="Breaking")
+    break_impulse = declare(PARAMETER, inf, "N·s", "It breaks above this impulse, of one hit or of one physics step.",
+        THRESHOLD, section="Breaking")
     break_force = declare(PARAMETER, inf, "N", "It breaks above this force.", THRESHOLD)
     break_torque = declare(PARAMETER, inf, "N·m", "It breaks above this torque about the anchor.", THRESHOLD)
 
@@ -118,6 +118,8 @@ class JointState(Group):
         key="drag")
     was_open = internal(WARM_START, False, "", "It closes a loop, and had a gap when the last step began.", since=2,
         seldom="read")
+    last_impulses = internal(WARM_START, (ZERO,) * 3, "N·s, N·m·s", "Of the last three steps, where a joint can break: "
+        "the linear one, the angular one, and 1 if a hit began.", since=3, seldom="read")
     torque = internal(READING, ZERO, "N·m", "On A, about the anchor.")
     peak = internal(READING, (0.0, 0.0), "N, N·m", "The greatest force and torque since it was armed or moved.",
         optional=True, since=2)

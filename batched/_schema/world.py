@@ -5,7 +5,8 @@ from jointwise._checks import NOT_NEGATIVE
 from .field import PARAMETER, READING, STATE, WARM_START, ZERO, Group, declare, internal
 
 FLUID = ("fluid_density", "fluid_viscosity", "wind")
-GENERAL, COMPILED, UNRESOLVED = range(3)  # The last is the general step, after the compiled one gave up.
+# `UNRESOLVED` is the general step, after the compiled one gave up. `POSED` is `set_state`.
+GENERAL, COMPILED, UNRESOLVED, POSED = range(4)
 
 
 class WorldArrays(Group):
@@ -24,7 +25,7 @@ class WorldArrays(Group):
     steps = internal(STATE, 0, "", "Since the start.")
     errors = internal(STATE, 0, "", "Bits of `Error`.")
     contacts = internal(WARM_START, 0, "", "How many slots of the contact buffer are in use.")
-    last_step = internal(WARM_START, GENERAL, "", "Which of the two steps the world last took.", since=3)
+    last_step = internal(WARM_START, GENERAL, "", "What last set its motion.", since=3)
     # fmt: on
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jointwise._schema import DYNAMIC, STATIC
-from jointwise._tuning import MOST_TURN, TENSION_DAMPING
+from jointwise._tuning import FLUTTER_MEMORY, MOST_TURN, TENSION_DAMPING
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import (
     Frame,
@@ -154,7 +154,7 @@ class Bodies(PlacedBodies):
         This is geometric stiffness (Tournier et al., 2015), used only where it exceeds the body's inertia.
         """
         inertia = self._stiffened[b] = _stiffened(self.inertia[b], self.h * self.h * self._tension[b])
-        self.spatial_inertia[b] = _spatial(self.table.mass[b], inertia)
+        self.spatial_inertia[b] = spatial_inertia(self.table.mass[b], inertia)
         if self._fluid:
             self.spatial_inertia.add(b, self._fluid.set_resistance(b, self.table[b], self.frames.twist[b]))
 
@@ -166,9 +166,13 @@ class Bodies(PlacedBodies):
         """With a first estimate of the gyroscopic impulse."""
         twist, inertia = self.frames.twist[b], self.inertia[b]
         gyroscopic = self.gyroscopic[b] = _gyroscopic_step(inertia, twist[3:], jnp.zeros_like(gravity), self.h)
-        angular = gyroscopic - TENSION_DAMPING * matvec(self._stiffened[b] - inertia, twist[3:])
+        angular = gyroscopic - self._stiffness_impulse(b, jnp.zeros_like(gravity))
         impulse = self.applied_impulse(b, twist, inertia, gravity) + jnp.pad(angular, (3, 0))
         return impulse + self._fluid.impulse(b, twist) if self._fluid else impulse
+
+    def inertial_impulse(self, b: Array) -> Array:
+        """The angular impulse of the gyroscopic term and of geometric stiffness, over the velocity pass."""
+        return self.gyroscopic[b] - self._stiffness_impulse(b, self.velocity_change[b][3:])
 
     def gyroscopic_impulse(self, b: Array, change: Array) -> Array:
         """What to add to the gyroscopic impulse so far, given the change of twist that came with it."""
@@ -199,16 +203,23 @@ class Bodies(PlacedBodies):
             self.store_pose(b, self.ahead[b], self._rounding_ahead[b])
 
         def keep(b: Array) -> None:
-            twist = self._capped(self.frames.twist[b] + self.velocity_change[b])
+            twist = self.frames.twist[b] + self.velocity_change[b]
             self.table.linear_velocity[b] = point_velocity(twist, -self._center_ahead[b])
             self.table.angular_velocity[b] = twist[3:]
+            if "flutter" in self.table:
+                self.table.flutter[b] = FLUTTER_MEMORY * self.table.flutter[b] + self.velocity_change[b][3:]
 
         each(self.count, lambda b: when(self.is_moving(b), lambda: move(b)), parallel=True)
         self.each_movable(keep)
 
-    def _capped(self, twist: Array) -> Array:
-        too_fast = self.h * self.h * dot(twist[3:], twist[3:]) > MOST_TURN**2
-        return joined(twist[:3], when(too_fast, lambda spin: spin * ratio(MOST_TURN, self.h * norm(spin)), twist[3:]))
+    def _stiffness_impulse(self, b: Array, change: Array) -> Array:
+        flutter = self.table.flutter[b] if "flutter" in self.table else 0
+        return matvec(self._stiffened[b] - self.inertia[b], change + TENSION_DAMPING * flutter)
+
+
+def is_off_center(mass: Array, inertia: Array, arm: Array) -> Array:
+    """Whether an anchor is well off a body's centre, unlike that of a rotor or a gimbal."""
+    return 10 * mass * dot(arm, arm) > trace(inertia)
 
 
 @jax.jit
@@ -225,7 +236,7 @@ def _stiffened(inertia: Array, needed: Array) -> Array:
 
 
 @jax.jit
-def _spatial(mass: Array, inertia: Array) -> Array:
+def spatial_inertia(mass: Array, inertia: Array) -> Array:
     zero = jnp.zeros_like(inertia)
     return jnp.block([[mass * np.eye(3, dtype=inertia.dtype), zero], [zero, inertia]])
 

@@ -16,7 +16,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._tuning import DIVERGING, FAST, FAST_IN_FLIGHT, MOST_TURN, NEWTON_STEPS, SPIN_ITERATIONS, TOO_FAST
+from jointwise._tuning import (
+    DIVERGING,
+    FAST,
+    FAST_IN_FLIGHT,
+    MOST_TURN,
+    NEWTON_STEPS,
+    SPIN_ITERATIONS,
+    STEADY,
+    TOO_FAST,
+)
 from jointwise.fuse import Table, clear, each, repeat, routine, when
 from jointwise.joints import VELOCITY_PASS, Loops, Trees
 from jointwise.spatial import (
@@ -34,7 +43,7 @@ from jointwise.spatial import (
     trace,
 )
 
-from .bodies import Bodies
+from .bodies import Bodies, is_off_center
 from .contact_solver import ContactSolver
 
 
@@ -83,12 +92,12 @@ class FastSpin:
         return dot(turn, turn)
 
     def _swings(self, b: Array) -> Array:
-        """Whether it turns freely about an anchor that is well off its centre, unlike a rotor or a gimbal."""
+        """Whether it turns freely about an anchor that is well off its centre."""
         trees, bodies, joints = self._trees, self._bodies, self._trees.joints
         if not joints:
             return jnp.bool(False)
         arm, j = joints.geometry.arm_a[trees.joint[b]], trees.joint[b]
-        off_center = 10 * bodies.table.mass[b] * dot(arm, arm) > trace(bodies.inertia[b])
+        off_center = is_off_center(bodies.table.mass[b], bodies.inertia[b], arm)
         return bodies.frames.movable[b] & trees.jointed[b] & joints.rules.spins[j] & off_center
 
     def _in_flight(self, b: Array) -> Array:
@@ -115,10 +124,10 @@ class FastSpin:
 
         def start(b: Array) -> None:
             first[b], spins[b] = bodies.gyroscopic[b], trees.change[b][3:]
-            failed.add(root[b], bodies.is_stiffened(b) | (self._turn_square(b) > TOO_FAST**2))
-            above = Table.constant(trees.forest.parent)
+            above, is_steady = Table.constant(trees.forest.parent), h * norm(spins[b]) < STEADY
             # Where a whip cracks, the exact terms converge, and yet add energy.
-            failed.add(root[b], self._swings(b) & self._swings(above[b]) & self._swings(above[above[b]]))
+            whips = bodies.is_stiffened(b) | (self._swings(b) & self._swings(above[b]) & self._swings(above[above[b]]))
+            failed.add(root[b], (whips & ~is_steady) | (self._turn_square(b) > TOO_FAST**2))
 
         def set_gyroscopic(b: Array) -> None:
             spin = bodies.frames.twist[b][3:]

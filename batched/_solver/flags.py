@@ -10,6 +10,8 @@ from jax import Array
 from jointwise._checks import Error
 from jointwise.fuse import Table, each, routine
 
+_UNCHECKED = ("color", "flutter", "surplus", "last_impulses")  # Most steps never read these.
+
 
 def flag(world: Table, happened: Array, error: Error) -> None:
     world.errors[()] = world.errors[()] | jnp.where(happened, int(error), 0)
@@ -19,7 +21,7 @@ def flag_non_finite(data: Table, groups: tuple[str, ...], only: Collection[str] 
     """Limits, friction and masks can swallow a NaN, so the inputs are checked as well as the results."""
 
     def counts(name: str) -> bool:
-        return name in only if only else name != "color"  # No step reads that.
+        return name in only if only else name not in _UNCHECKED
 
     def size(row: Any) -> Array:
         """NaN or infinite if any number is. One sum costs far less than a test of each."""

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jointwise._checks import Error
+from jointwise._schema import GENERAL, POSED
 from jointwise._tuning import MOST_CLOSING_TURN, MOST_STIFFENING
 from jointwise.fuse import Table, clear, each, when
 from jointwise.joints import Joints, Loops, Trees
@@ -60,6 +61,21 @@ def factor_loops(bodies: Bodies, trees: Trees, loops: Loops, world: Table) -> No
     when(trees.cleared[()], apply_forces_again, rare=True)
 
 
+def start_on_chords(bodies: Bodies, trees: Trees, world: Table) -> None:
+    """`set_state` gives twists along the joints' arcs, and this step leaves them along chords.
+
+    The difference is not in `qvel`, so it is added here. Without it, each write would take some of the momentum.
+    """
+
+    def add() -> None:
+        twists = Table.zeros(bodies.count + 1, Table.field(6))
+        trees.find_chord_twists(twists)
+        trees.each_jointed(lambda b: trees.apply_impulse(b, bodies.momentum(b, twists[b])))
+
+    when(world.last_step[()] == POSED, add, rare=True)
+    world.last_step[()] = GENERAL
+
+
 def update_velocity_terms(bodies: Bodies, joints: Joints | None, trees: Trees, fast_spin: FastSpin) -> None:
     """Take the gyroscopic, centripetal and Coriolis terms from the twists as solved so far."""
 
@@ -92,7 +108,7 @@ def find_joint_loads(bodies: Bodies, trees: Trees, contacts: ContactSolver | Non
 
 
 def add_position_bias(bodies: Bodies, joints: Joints, trees: Trees) -> None:
-    """Record the joints' loads, which may break them, and have them close the gaps that the velocities would leave."""
+    """Record the joints' loads, and have them close the gaps that the velocities would leave."""
 
     def update(j: Array) -> None:
         joints.record(j)
@@ -163,9 +179,8 @@ def drop_rounding(bodies: Bodies, contacts: ContactSolver) -> None:
     bodies.each_movable(lambda b: when(rounding[b] > 0, lambda: slow(b)))
 
 
-def integrate(bodies: Bodies, joints: Joints | None, trees: Trees) -> None:
+def look_ahead(bodies: Bodies, joints: Joints | None, trees: Trees) -> None:
     bodies.look_ahead(trees.change)
     if joints:
         joints.restore_warm_starts()
         when(joints.strained[()], lambda: trees.project(bodies.ahead), rare=True)
-    bodies.integrate()

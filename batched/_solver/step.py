@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from jointwise._schema import COMPILED, GENERAL, UNRESOLVED, BodyArrays, JointState, field_at, move_hints
+from jointwise._tuning import LEAST_BOUNCE_SPEED
 from jointwise.fuse import Kernel, Table, clear, each, routine, when
 from jointwise.joints import (
     POSITION_PASS,
@@ -22,8 +23,10 @@ from jointwise.joints import (
     Rules,
     Tendons,
     Trees,
+    can_break,
     derive_rules,
     follow_rules,
+    judge_loads,
 )
 
 from . import passes
@@ -41,11 +44,11 @@ from .footing import Footing
 from .holders import Holders
 from .kernels import kernel_of
 from .layout import Layout
+from .passivity import Passivity
 from .script import Script
 from .sites import Accelerometers
+from .substeps import in_substeps
 from .sweeps import Solver, Stage, in_turn, most_sweeps
-
-_UNBREAKABLE = 1e29  # N or N·m
 
 
 class _Parts(NamedTuple):
@@ -67,6 +70,7 @@ class _Parts(NamedTuple):
 def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sweeps: Array) -> None:
     bodies, trees, joints, tendons, actuators, loops, contacts, finder, characters, footing, cars = parts
     fast_spin = FastSpin(bodies, trees, loops, contacts)
+    passivity = Passivity(layout.jointed_bodies, bodies, trees) if joints else None
     before = in_turn(
         characters and characters.drive,
         bodies.place,
@@ -76,6 +80,7 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
         partial(passes.apply_forces, bodies, trees, data.world.gravity),
         trees.factor,
         loops and partial(passes.factor_loops, bodies, trees, loops, data.world),
+        joints and partial(passes.start_on_chords, bodies, trees, data.world),
         tendons and partial(tendons.apply_explicit, trees),
         actuators and actuators.apply_to_bodies,
     )
@@ -91,6 +96,7 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
         partial(bodies.store_velocities, trees.change),
         contacts and partial(contacts.store, data.contacts, data.world.contacts),
         (joints or loops) and partial(passes.find_joint_loads, bodies, trees, contacts, loops),
+        passivity and passivity.add_joints_work,
         tendons and tendons.record,
         actuators and actuators.record,
         actuators and actuators.advance,
@@ -101,7 +107,9 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
         loops and partial(passes.limit_corrections, bodies, trees, loops),
         contacts and layout.can_stack and partial(passes.drop_rounding, bodies, contacts),
         fast_spin.fly,
-        partial(passes.integrate, bodies, joints, trees),
+        partial(passes.look_ahead, bodies, joints, trees),
+        passivity and passivity.enforce,
+        bodies.integrate,
         characters and characters.finish,
     )
     stages = [
@@ -135,8 +143,16 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
     if len(driven):
         bounds = find_bounds(layout, data.shapes, driven)
 
-    def general_step() -> None:
+    def substep(h: Array) -> None:
         _step(layout, _allocate(layout, data, rules, bounds, h), data, iterations, most)
+        if rules:
+            judge(h)
+
+    def general_step() -> None:
+        in_substeps(layout, data, h, substep)
+
+    def judge(h: Array) -> None:
+        when(watches_loads, lambda: judge_once(h), rare=True)
 
     def either_step(number: Array) -> None:
         assert layout.articulation and rules
@@ -154,12 +170,14 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
         def in_its_place() -> None:
             """The compiled step finds loads only when they are read, so what it left must not count as tension."""
             tension = Table.join(data.joint_state.force, data.joint_state.position_force)
-            when(data.world.last_step[()] == COMPILED, partial(clear, tension))
+            when(last == COMPILED, partial(clear, tension))
+            when(last == COMPILED, partial(clear, Table.join(data.bodies.flutter, data.bodies.surplus)))
             general_step()
 
-        done = when(fits, routine(compiled_step), np.False_, rare=True)
-        when(~done, routine(in_its_place, "general_step"), rare=True)
-        gave_up = fits | (data.world.last_step[()] == UNRESOLVED)
+        done, last = when(fits, routine(compiled_step), np.False_, rare=True), data.world.last_step[()]
+        when(done, partial(judge, h))
+        when(~done, routine(in_its_place), rare=True)
+        gave_up = fits | (last == UNRESOLVED)
         data.world.last_step[()] = jnp.where(done, COMPILED, jnp.where(gave_up, UNRESOLVED, GENERAL))
 
     def step(number: Array) -> None:
@@ -180,7 +198,7 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
     if rules:
         clear(data.joint_state.just_broke)
         follow_rules(rules, data.joint_state)
-    if layout.articulation and rules:
+        judge_once = routine(partial(_judge_loads, data, rules))
         findings = Table.empty((), (Table.field(dtype=bool),) * 2)
         routine(partial(_inspect, layout, data, rules, findings))()  # So that groups of worlds can share it.
         as_built, watches_loads = findings[()]
@@ -208,13 +226,19 @@ def _fluid(layout: Layout, data: Table, h: Array) -> Fluid | None:
 
 def _inspect(layout: Layout, data: Table, rules: Rules, findings: Table) -> None:
     """Whether the world is as it was built, and whether every step's loads count, and not only the last one's."""
-    assert layout.articulation
+    watches_loads = "peak" in data.joint_state or ~for_all(len(rules.joints), lambda j: ~can_break(rules.joints[j]))
+    findings[()] = bool(layout.articulation) and is_as_built(layout, layout.articulation, data, rules), watches_loads
 
-    def cannot_break(j: Array) -> Array:
-        return jnp.minimum(rules.joints.most_force[j], rules.joints.most_torque[j]) >= _UNBREAKABLE
 
-    watches_loads = "peak" in data.joint_state or ~for_all(len(rules.joints), cannot_break)
-    findings[()] = is_as_built(layout, layout.articulation, data, rules), watches_loads
+def _judge_loads(data: Table, rules: Rules, h: Array) -> None:
+    """A contact that was pushed on across an open gap has the rest of its hit to come."""
+    stored = data.contacts
+
+    def or_unfinished(slot: Array, so_far: Array) -> Array:
+        return so_far | (stored.loaded[slot] & (stored.gap[slot] > h * LEAST_BOUNCE_SPEED))
+
+    hit_began = each(len(stored), or_unfinished, np.False_, limit=data.world.contacts[()])
+    judge_loads(rules.joints, data.joint_state, hit_began, h)
 
 
 def _allocate(layout: Layout, data: Table, rules: Rules | None, bounds: Any, h: Array) -> _Parts:

@@ -1,7 +1,7 @@
 """An imported model's `qpos` and `qvel`, in MuJoCo's layout and meaning."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +10,14 @@ from jax import Array
 
 from jointwise._checks import choose
 from jointwise._model import COORDINATE_SIZES, Topology
-from jointwise._schema import Changes
+from jointwise._schema import POSED, Changes
 from jointwise.spatial import conjugate, direction, multiply, rotate
 
 from .batch import Batch, batch_of
 from .kinematics import measure_axes, place_bodies
 
 _IDENTITY = np.array([1.0, 0, 0, 0], np.float32)
-_NEAR = {"position": 2e-3, "rotation": 5e-3, "linear_velocity": 0.05, "angular_velocity": 0.05}
+_MOTION = "position", "rotation", "linear_velocity", "angular_velocity", "rounding"
 
 
 class _Entry(NamedTuple):
@@ -115,9 +115,11 @@ def posed(worlds: Batch, qpos: Array, qvel: Array) -> Changes:
         jnp.broadcast_to(_IDENTITY.astype(qpos.dtype), (*batch, count, 4)),
         jnp.zeros_like(joint_state.force),
     )
+    locked = ~np.isin(np.arange(6 * count), slots).reshape(count, 6)
     for entry in own:
         if entry.kind in ("free", "ball"):
             skip, j = 3 * (entry.kind == "free"), entry.solver_joint
+            locked[j, 3 - skip :] = False
             turn = direction(qpos[..., entry.qpos + skip : entry.qpos + skip + 4], _IDENTITY)[0]
             if entry.kind == "free":
                 back = conjugate(joint_state.rotation_b[..., j, :])
@@ -130,22 +132,17 @@ def posed(worlds: Batch, qpos: Array, qvel: Array) -> Changes:
             rotation, spin = rotation.at[..., j, :].set(turn), spin.at[..., j, :].set(local)
 
     given = {"position": position, "velocity": velocity, "rotation": rotation, "spin": spin}
-    bodies = place_bodies(worlds, given, topology.imported_joints)
+    given["locked"] = jnp.broadcast_to(locked, position.shape)
+    bodies, stays = place_bodies(worlds, given, topology.imported_joints)
     imported = np.isin(np.arange(count), topology.imported_joints)
     forgotten = worlds._data.forgotten()
+    forgotten["world"]["last_step"] = np.int32(POSED)
 
     def of_imported(new: Array, old: Array) -> Array:
         return jnp.where(imported.reshape(count, *[1] * (old.ndim - len(batch) - 1)), new, old)
 
     forgotten["joint_state"] = {name: of_imported(x, joint_state[name]) for name, x in forgotten["joint_state"].items()}
     kept = {group: {name: worlds._data[group][name] for name in arrays} for group, arrays in forgotten.items()}
-    changed = choose(~_stay(bodies, worlds._data.bodies), forgotten, kept)
+    changed = choose(~stays, forgotten, kept)
     changed["joint_state"] |= {"angles": of_imported(position[..., 3:], joint_state.angles)}
-    return changed | {"bodies": {name: bodies[name] for name in (*_NEAR, "rounding")}}
-
-
-def _stay(new: Any, old: Any) -> Array:
-    """Whether each world's last solution is still a good start."""
-    facing = jnp.sign((new["rotation"] * old["rotation"]).sum(-1, keepdims=True))  # A quaternion's sign is free.
-    gaps = {name: jnp.abs(new[name] - old[name] * (facing if name == "rotation" else 1)) for name in _NEAR}
-    return jnp.stack([(gaps[name] < most).all((-2, -1)) for name, most in _NEAR.items()]).all(0)
+    return changed | {"bodies": changed["bodies"] | {name: bodies[name] for name in _MOTION}}

@@ -4,15 +4,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._schema import STATIC, BodyArrays
+from jointwise._schema import GENERAL, STATIC, UNRESOLVED, BodyArrays
 from jointwise._solver import Layout, kernel_of
-from jointwise.fuse import Table, each, when
+from jointwise.fuse import Table, clear, each, routine, when
 from jointwise.joints import BALL, euler, from_euler, joint_ends, mount, swing_and_twist, unwrap
 from jointwise.spatial import (
     Pose,
     axes_of,
     conjugate,
     cross,
+    dot,
     joined,
     matvec,
     multiply,
@@ -21,6 +22,8 @@ from jointwise.spatial import (
 )
 
 from .batch import Batch, batch_of, run_kernel
+
+_NEAR = 2e-3, 5e-3, 0.05, 0.05  # Of a position, a quaternion, a velocity and a spin: the last solution is a good start.
 
 
 def measure_joints(worlds: Batch) -> dict[str, Array]:
@@ -43,13 +46,16 @@ def measure_axes(worlds: Batch, name: str, slots: tuple[int, ...]) -> Array:
     )
 
 
-def place_bodies(worlds: Batch, given: dict[str, Array], order: tuple[int, ...]) -> BodyArrays:
-    """Move the A of each of these joints, in turn, to its coordinates. Returns the bodies' arrays.
+def place_bodies(worlds: Batch, given: dict[str, Array], order: tuple[int, ...]) -> tuple[BodyArrays, Array]:
+    """Move the A of each of these joints, in turn, to its coordinates.
 
-    `given` has each joint's "position" and "velocity" (6), and a "rotation" and "spin" (in A's copy of the frame)
-    that follow its angles.
+    `given` has each joint's "position" and "velocity" (6), a "rotation" and "spin" (in A's copy of the frame) that
+    follow its angles, and which axes are "locked". Returns the bodies' arrays, and whether they stay about as they
+    were. If so, the locked axes keep the velocities that the general step left them, which no coordinate shows.
     """
-    return run_kernel(worlds, kernel_of(_place, worlds._topology.layout, order), given)[0].bodies
+    stays = jnp.zeros(batch_of(worlds), bool)
+    data, _, stays = run_kernel(worlds, kernel_of(_place, worlds._topology.layout, order), given, stays)
+    return data.bodies, stays
 
 
 def _end(layout: Layout, data: Table, body: Array) -> tuple[Pose, Array, Array]:
@@ -104,14 +110,28 @@ def _reading(layout: Layout, data: Table, j: Array) -> dict[str, tuple[Array, Ar
     }
 
 
-def _place(layout: Layout, order: tuple[int, ...], data: Table, given: Table) -> None:
+def _place(layout: Layout, order: tuple[int, ...], data: Table, given: Table, stays: Table) -> None:
     graph, joint_state, bodies = Table.constant(layout.graph), data.joint_state, data.bodies
+    motion = Table.join(bodies.position, bodies.rotation, bodies.linear_velocity, bodies.angular_velocity)
+    before = Table.empty(layout.bodies, tuple(Table.field(size) for size in (3, 4, 3, 3)))
+    kept, ends = Table.zeros(len(joint_state), Table.field(6)), joint_ends(layout.graph, joint_state)
+
+    def keep(j: Array) -> None:
+        kept[j] = jnp.where(given[j]["locked"], joined(*_reading(layout, data, j)["velocity"]), 0)
+
+    def and_stays(b: Array, so_far: Array) -> Array:
+        new, old = motion[b], list(before[b])
+        old[1] *= jnp.sign(dot(new[1], old[1]))  # A quaternion's sign is free.
+        return (
+            so_far
+            & jnp.stack([(jnp.abs(x - y) < most).all() for x, y, most in zip(new, old, _NEAR, strict=True)]).all()
+        )
 
     def place(j: Array) -> None:
         a, row = graph.body_a[j], given[j]
         b, velocity_b, spin_b = _end(layout, data, graph.body_b[j])
         on_b = mount(b, Pose(joint_state.anchor_b[j], joint_state.rotation_b[j]))
-        (offset, angles), (sliding, velocities) = jnp.split(row["position"], 2), jnp.split(row["velocity"], 2)
+        (offset, angles), (sliding, velocities) = jnp.split(row["position"], 2), jnp.split(row["velocity"] + kept[j], 2)
         frame, spin = from_euler(on_b.rotation, angles, velocities)
         frame = multiply(frame, row["rotation"])
         spin, rotation = (
@@ -132,5 +152,14 @@ def _place(layout: Layout, order: tuple[int, ...], data: Table, given: Table) ->
         a, b = ends[j]
         when((a == graph.body_a[j]) & (b == graph.body_b[j]), lambda: place(j))
 
-    ends = joint_ends(layout.graph, joint_state)
-    each(order, place_unless_rewired)
+    def afresh() -> None:
+        clear(kept)
+        place_all()
+
+    place_all, last = routine(lambda: each(order, place_unless_rewired), "place_all"), data.world.last_step[()]
+    is_on_chords = (last == GENERAL) | (last == UNRESOLVED)
+    each(layout.bodies, lambda b: before.__setitem__(b, motion[b]), parallel=True)
+    when(is_on_chords, lambda: each(order, keep, parallel=True), rare=True)
+    place_all()
+    stays[()] = each(layout.bodies, and_stays, np.True_)
+    when(is_on_chords & ~stays[()], afresh, rare=True)

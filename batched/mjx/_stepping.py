@@ -35,6 +35,7 @@ def forward(m: Model, d: Data) -> Data:
     first = _stepped(d)
     second = _stepped(d._with(worlds=first))
     found = state_of(first).with_role(WARM_START, READING)
+    del found["world"]["last_step"]
     for group in (group for group, arrays in found.items() if "acceleration" in arrays):
         found[group]["acceleration"] = state_of(second)[group].acceleration
     qacc = (second.qvel - first.qvel) / first.dt

@@ -19,8 +19,7 @@ class Loads:
 
     def record(self, j: Array, impulse: Array, arm: Array) -> None:
         """The `impulse` on A, and the anchor's `arm`, refer to A's centre."""
-        rule = self._rules.joints[j]
-        record_load(self._state, rule, j, jnp.where(rule.idle, 0, impulse * (1 / self._links.h)), arm)
+        record_load(self._state, j, jnp.where(self._rules.joints.idle[j], 0, impulse * (1 / self._links.h)), arm)
 
     def record_trees(self) -> None:
         """This uses up the impulses on the bodies, which must be complete."""

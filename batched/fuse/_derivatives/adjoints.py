@@ -150,8 +150,9 @@ class _Rules:
                 )
                 body.run([*captured, i], same, bind_again)
 
-            each(count, save_and_run, limit=count - 1)
-            when(count > 0, lambda: self._taping(body, moving, "trip")(*captured, count - 1))
+            last, trips = (np.int32(0), limit) if loop.reverse else (count - 1, count)
+            each(count, lambda i: when(i != last, partial(save_and_run, i)), limit=trips, reverse=loop.reverse)
+            when(trips > 0, lambda: self._taping(body, moving, "trip")(*captured, last))
             return []
         if not loop.flagged:
             return bind_loop(count, limit, lambda i, c: self.forward(body, [*captured, i, *c], moving), start, loop)
@@ -273,10 +274,10 @@ class _Rules:
                 self.check_tape()
 
             def trip(i: Any, state: Any) -> Any:
-                when(i < header[0] - 1, partial(run_again, i))
+                when(i != (0 if loop.reverse else header[0] - 1), partial(run_again, i))
                 return reverse(i, state)
 
-            state = each(header[0], trip, state, reverse=True)
+            state = each(header[0], trip, state, limit=header[1] if loop.limited else None, reverse=not loop.reverse)
         else:
             limit = values[self._trips[body]] if loop.flagged else header[1]
             back = Loop(limited=loop.limited or loop.flagged, reverse=not loop.reverse)

@@ -32,7 +32,7 @@ def each(
 
     XLA takes `parallel` items all at once: none of them may read what another writes, except through `fetch_add` and
     `exchange`, but several may `add` to one row. With `checkpoint`, a reverse derivative keeps only the tables between
-    trips, and runs each trip again.
+    trips, and runs each trip but the last again. All worlds must share that trip, so a `limit` needs `reverse`.
 
     With `unroll`, the fused backend copies the body for each item, unless there are many, and folds constant tables
     into each copy. It is still traced only once. With "gpu" it does so only there, where the loads of several items
@@ -40,8 +40,8 @@ def each(
     """
     if parallel and carry is not None:
         raise ValueError("A parallel loop cannot have a carry. Let its items `add` to a table instead.")
-    if checkpoint and (carry is not None or limit is not None or reverse):
-        raise ValueError("A loop with `checkpoint` cannot have a carry, a `limit` or `reverse`.")
+    if checkpoint and (carry is not None or (limit is not None) != reverse):
+        raise ValueError("A loop with `checkpoint` takes no carry, and takes `limit` and `reverse` only together.")
     if isinstance(items, range | list | tuple | np.ndarray):
         order, visit = Table.constant(np.asarray(items, np.int32)), body
         items, body = len(order), lambda i, *rest: visit(order[i], *rest)

@@ -170,7 +170,7 @@ class _Scope:
             return state[0] + (-1 if loop.reverse else 1), visit(inner, *state)
 
         end: Any = np.int32(trips)
-        if loop.limited and not self.reversible:
+        if loop.limited and (loop.checkpoint or not self.reversible):
             most = jnp.where(self.narrowed(limit > 0), jnp.minimum(limit, length), 0).max().astype(np.int32)
             end = (most + (width - 1)) // width
 
@@ -182,10 +182,12 @@ class _Scope:
         def control(advance: Callable, state: Any) -> Any:
             if (loop.limited or loop.flagged) and not self.reversible:
                 return lax.while_loop(goes_on, advance, state)
-            turn = (
-                (lambda state: lax.cond(goes_on(state), advance, lambda same: same, state)) if loop.flagged else advance
-            )
-            turn = jax.checkpoint(turn, prevent_cse=False) if loop.checkpoint and self.reversible else turn
+            advance = jax.checkpoint(advance, prevent_cse=False) if loop.checkpoint and self.reversible else advance
+            ends_early = loop.flagged or (loop.limited and loop.checkpoint)
+
+            def turn(state: Any) -> Any:
+                return lax.cond(goes_on(state), advance, lambda same: same, state) if ends_early else advance(state)
+
             return lax.scan(lambda state, _: (turn(state), None), state, length=trips)[0]
 
         return self.thread(body, (end - 1 if loop.reverse else np.int32(0), start), step, control)[1]
