@@ -15,6 +15,7 @@ SPECULATIVE_TENDON_SPEED = 5.0  # and m/s to a path's.
 SPEED_MARGIN = 2.0  # Times a long shape's speed. An impact at one end can swing the other round that fast.
 SKIN = 5e-4  # m. Shapes at rest keep their contact, and its warm start, across so narrow a gap.
 LEAST_BOUNCE_SPEED = 0.01  # m/s. Otherwise bounces never end.
+PRELOAD = 0.25  # Of a hit's impulse. A contact that bore more takes the hit at once, or a heavy load would rattle.
 
 # Warm starts. Where sweeps have not converged, one acts as a spring, and a stack would rock on it for ever.
 RELEASE = 10.0  # m/s². A contact that opens at the speed which this gives in one step gives up half of it,
@@ -23,6 +24,8 @@ LEAST_OPENING = 1e-4  # m/s. Less is only what the sweeps left, and to act on th
 CLOSED_SPEED = 0.5  # m/s. In a stack, a loaded contact whose gap would close at less than this counts as closed.
 CRUSH_DEPTH = 1e-2  # m. A contact that is deeper and still closing cannot be met, and would load up without end,
 CRUSH_SPEED = 1.0  # so at this many m/s it gives up half.
+SHEAR_DECAY = 0.02  # Of the friction of a contact that sticks, in each step,
+STUCK_SPEED = 2e-6  # and less as its slip nears this many m/s, which so bounds any creep.
 
 # Sweeps
 SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has settled,
@@ -39,6 +42,7 @@ TENSION_DAMPING = 0.1  # Of the flutter's momentum in the inertia that geometric
 FLUTTER_MEMORY = 0.7  # Of a change of spin, which still counts as flutter a step later. At 1, steady spins would drain.
 MOST_SURPLUS = 0.02  # Of the kinetic energy of jointed bodies, which the step may add. Resolved motion stays within it,
 LEAST_GUARDED_SPEED = 0.01  # and below this many m/s, what it adds is rounding.
+LOST_SPEED = 1e-5  # m/s that rounding may take from jointed bodies in a step, before it is put back.
 MOST_STIFFENING = 2  # Times a loop's inertia, which the position pass's tension may add. More would pull yet harder.
 JOLT = 0.1  # rad: a change of spin, times the step, at which the Coriolis terms fade. They would add energy.
 MOST_CLOSING_TURN = 0.3  # rad a step. A gap beyond the reach of the linear model closes over several steps,

@@ -51,12 +51,13 @@ class ShapeConverter:
         model = self._model
         for p in () if is_disabled(model, "CONTACT", "CONSTRAINT") else range(model.npair):
             friction = model.pair_friction[p] * (model.pair_dim[p] >= np.array([3, 3, 4, 6, 6]))
-            if friction[0] != friction[1] or friction[3] != friction[4]:
+            if friction[3] != friction[4]:
                 outcome = "the first holds in all"
-                self._omissions.add("friction that differs by direction", [label(model, "pair", p)], outcome)
+                self._omissions.add("rolling friction that differs by direction", [label(model, "pair", p)], outcome)
             if model.pair_gap[p] > 0 and mujoco.mjtTrn.mjTRN_BODY in model.actuator_trntype:
                 self._omissions.add("a pair's gap", [label(model, "pair", p)], "adhesion reaches across its geoms' own")
             own = {"friction": friction[0], "torsional_friction": friction[2], "rolling_friction": friction[3]}
+            own |= {"lateral_friction": friction[1]} if friction[0] != friction[1] else {}
             own["margin"] = max(model.pair_margin[p], 0)
             ends = product(self.made[model.pair_geom1[p]], self.made[model.pair_geom2[p]])
             self.pairs[p] = [

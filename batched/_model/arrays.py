@@ -32,6 +32,7 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
     optional = ["parameters"] * (layout.actuator_kinds != USUAL_KINDS)
     optional += ["activation", "activation_range", "time_constants"] * bool(layout.transmissions.dynamics.any())
     optional += ["color"] * bool(topology.cameras)
+    optional += ["lateral_friction"] * layout.is_anisotropic
     groups: dict[str, Any] = {
         "world": WorldArrays.allocate(**{name: getattr(scene, name) for name in own}),
         "bodies": _from_items("bodies", [body._resolved() for body in scene.bodies]),

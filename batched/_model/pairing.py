@@ -69,7 +69,13 @@ def pair_up(
         np.array([pair.margin for pair in scene.pairs]),
     )
     materials = Materials(
-        fixed("priority").astype(int), fixed("slippery").astype(bool), reach + attraction, attraction, numbers, margins
+        fixed("priority").astype(int),
+        fixed("slippery").astype(bool),
+        reach + attraction,
+        attraction,
+        numbers,
+        margins,
+        fixed("friction_axis").reshape(-1, 3),
     )
     return list_pairs(rules, loose), np.array(joint_bond, int), materials
 

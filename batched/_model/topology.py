@@ -20,6 +20,8 @@ from .pairing import contact_room, pair_up
 from .scene import SceneSpec
 from .scenery import Mount, Scenery, mount_of, scenery_of
 from .sensors import SensorSpec, spec_of
+from .shapes import Shape
+from .surfaces import Heightfield
 from .transmissions import resolve_tendons, resolve_transmissions, solved_tendons
 
 MOST_BODIES, MOST_TENDONS, MOST_SOLVED_TENDONS = 10_000, 4096, 256
@@ -120,8 +122,8 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
     pairs, joint_bond, materials = pair_up(scene, shapes, graph, shape_body, forest.loose & ~np.array(anchored, bool))
     if scene.gradient_smoothing and len(pairs.swept):
         raise ValueError(
-            "`gradient_smoothing` needs a scene in which at most 2,048 pairs of solids could collide. Keep groups of "
-            "shapes apart with `collision_type` and `collision_affinity`."
+            "`gradient_smoothing` needs a scene with too few pairs of solids for a broad phase: 16,384, or 2,048 if "
+            "many are loose. Keep groups of shapes apart with `collision_type` and `collision_affinity`."
         )
     has_solref = any(item.solref.any() for item in (*shapes, *scene.pairs))
     layout = Layout(
@@ -144,11 +146,12 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
         pairs=pairs,
         joint_bond=joint_bond,
         materials=materials,
-        mesh_tables=gather(shape_kind, meshes),
+        mesh_tables=gather(shape_kind, meshes)._replace(bases=np.array([_base(shape) for shape in shapes])),
         max_contacts=contact_room(scene, pairs, forest.loose),
         friction_mix=scene.friction_mix,
         restitution_mix=scene.restitution_mix,
         is_soft=scene.softness > 0 or any(pair.softness > 0 for pair in scene.pairs),
+        is_anisotropic=any(pair.lateral_friction >= 0 for pair in scene.pairs),
         cone=FrictionCone(scene.friction_cone == "pyramidal", scene.impedance_ratio, scene.noslip)
         if has_solref
         else None,
@@ -261,6 +264,12 @@ def _driven(scene: SceneSpec, group: str, bodies: dict[str, int]) -> np.ndarray:
         if not any(shape._is_solid for shape in body.shapes):
             raise ValueError(f"{item} needs a body with a shape that collides, which gives it its size.")
     return numbers
+
+
+def _base(shape: Shape) -> float:
+    """A heightfield whose sides end above its lowest point has no bottom."""
+    base = float(shape.drawn_size[2])
+    return base if isinstance(shape, Heightfield) and shape.heights.min() >= -base else 0.0
 
 
 def _joint_graph(scene: SceneSpec, bodies: dict[str, int]) -> tuple[JointGraph, list[int]]:

@@ -100,7 +100,8 @@ class ShapeArrays(Group):
         "`shapes`.", section="Appearance")
     hidden = declare(FIXED, False, "", "Cameras and pages leave it out, unless they show collision shapes.")
     drawn_size = declare(FIXED, ZERO, "m", "Cameras see a plane within these half extents, or without end along one "
-        "that is 0. The third is how far a heightfield's sides reach below its origin.", NOT_NEGATIVE)
+        "that is 0. The third is how far a heightfield reaches below its origin. At 0, shapes meet its sides at any "
+        "depth.", NOT_NEGATIVE)
 
     collision_type = declare(FIXED, 1, "", "Shapes collide if either's type shares a bit with the other's affinity.",
         BITS, section="Collision filtering")
@@ -108,6 +109,8 @@ class ShapeArrays(Group):
 
     priority = declare(FIXED, 0, "", "The shape with the higher one gives a contact its material, unmixed.", WHOLE,
         section="Material")
+    friction_axis = declare(FIXED, ZERO, "", "In its own axes. Where a pair has a `lateral_friction`, its `friction` "
+        "acts along this. With zeros on both shapes, the direction is MuJoCo's.")
     slippery = declare(FIXED, False, "", "Two slippery shapes have no friction between them.")
     # fmt: on
 
@@ -131,7 +134,9 @@ class PairArrays(Group):
 
     # fmt: off
     friction = declare(PARAMETER, -1.0, "", "In place of the mix of the shapes'. -1 keeps that.", OWN, since=2)
-    rolling_friction = declare(PARAMETER, -1.0, "m", "Likewise.", OWN, since=2)
+    lateral_friction = declare(PARAMETER, -1.0, "", "Across a shape's `friction_axis`. -1 is the same as along it. "
+        "Some pair must have one when the scene is built.", OWN, optional=True, since=3)
+    rolling_friction = declare(PARAMETER, -1.0, "m", "In place of the larger of the shapes'.", OWN, since=2)
     torsional_friction = declare(PARAMETER, -1.0, "m", "Likewise.", OWN, since=2)
     softness = declare(PARAMETER, -1.0, "s", "In place of the world's. -1 keeps that.", OWN, since=2)
     solref = declare(PARAMETER, (0.0, 0.0), "s", "In place of the mix of the shapes'. Zeros keep that.", SOLREF,

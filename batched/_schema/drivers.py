@@ -139,6 +139,9 @@ class CarArrays(Group):
 
     steering_angle = internal(STATE, 0.0, "rad", "Of a wheel midway between the front two.")
     wheel_impulses = internal(WARM_START, (ZERO,) * 4, "N·s", "Along the normal, the way it rolls, and across that.")
+    wheel_loads = internal(READING, (ZERO,) * 4, "N", "On the chassis, in world axes.", since=3)
+    wheel_arms = internal(READING, (ZERO,) * 4, "m", "From its centre of mass to where each acts.", since=3)
+    wheel_grounds = internal(READING, (0,) * 4, "", "The body under each.", since=3)
     on_floor = internal(READING, False, "", "Some wheel bears on the ground.")
     gear = internal(READING, 1, "", "From 1, or -1 for reverse.")
     engine_speed = internal(READING, 0.0, "rad/s", "As the wheels turn it.")

@@ -2,9 +2,12 @@
 
 Each wheel is three rows, solved against the chassis's response before the contacts are: a spring that ends in a hard
 stop, and two of friction that share a circle. Traction control and anti-lock brakes keep every tyre from spinning, so
-the wheels and the engine need no state of their own.
+the wheels and the engine need no state of their own. A car that stands on a movable body is solved again in each sweep,
+against that body's response too.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,7 +16,7 @@ import numpy as np
 from jax import Array
 
 from jointwise._schema import CarArrays
-from jointwise._tuning import FRICTION_USED, MOST_STOP_SPEED, SHIFT, STOP_RECOVERY, STOPPED, WHEEL_SWEEPS
+from jointwise._tuning import FRICTION_USED, MOST_STOP_SPEED, SETTLED_SPEED, SHIFT, STOP_RECOVERY, STOPPED, WHEEL_SWEEPS
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Trees
 from jointwise.spatial import (
@@ -28,7 +31,6 @@ from jointwise.spatial import (
     norm,
     point_velocity,
     ratio,
-    trace,
     vecmat,
     wrench_at,
 )
@@ -47,9 +49,11 @@ class _Wheel(NamedTuple):
 
     touches: Array
     ground: Array
+    arm: Array
     ground_arm: Array
     axes: Array
     wrenches: Array  # (3, 6): on the chassis, for a unit impulse in each row.
+    on_ground: Array  # (3, 6): the same, on the ground.
     velocity: Array  # Of each row at the start of the step.
     spring: Array  # Its impulse if the wheel did not move, and what each unit of speed takes from that.
     least_speed: Array
@@ -71,9 +75,13 @@ class Cars:
         self.body_of, self.corners = Table.constant(layout.cars), Table.constant(WHEELS)
         vector, real = Table.field(3), Table.field()
         flag, index, axes = Table.field(dtype=bool), Table.field(dtype=int), Table.field(3, 3)
+        count, wrenches = len(layout.cars), Table.field(3, 6)
         self.wheels = Table.empty(
-            4, _Wheel(flag, index, vector, axes, Table.field(3, 6), vector, Table.field(2), real, real)
+            (count, 4),
+            _Wheel(flag, index, vector, vector, axes, wrenches, wrenches, vector, Table.field(2), real, real),
         )
+        self._drives = Table.empty(count, _Drive(real, flag, real, real))
+        self._is_active, self._moves_ground = Table.empty(count, flag), Table.zeros(count, flag)
 
     def drive(self) -> None:
         """The trees' twists must be up to date."""
@@ -81,12 +89,65 @@ class Cars:
 
         def if_active(c: Array) -> None:
             b = self.body_of[c]
-            active = self.table.enabled[c] & self.trees.frames.movable[b]
-            self.table.on_floor[c] = False
+            active = self._is_active[c] = self.table.enabled[c] & self.trees.frames.movable[b]
             self.table.wheel_impulses[c] = jnp.where(active, self.table.wheel_impulses[c], 0)
             when(active, lambda: self._drive(c, b, targets))
 
         each(len(self.body_of), if_active)
+
+    def solve(self, number: Array, unsettled: Table) -> None:
+        """One sweep over the wheels of the cars that stand on something movable."""
+        trees = self.trees
+
+        def solve_wheel(c: Array, i: Array) -> None:
+            wheel, old = self.wheels[c, i], self.table.wheel_impulses[c, i]
+            trees.outward_pass()
+            ends, wrenches = (self.body_of[c], wheel.ground), (wheel.wrenches, wheel.on_ground)
+            answers = jnp.concatenate(
+                [matvec(trees.response[b], own) for b, own in zip(ends, wrenches, strict=True)], 1
+            )
+            change = jnp.concatenate([trees.change[b] for b in ends])
+            moved = self._solve_wheel(c, i, jnp.concatenate(wrenches, 1), answers, change) - change
+            unsettled.add((), norm(moved) > SETTLED_SPEED)
+            self._apply(c, i, self.table.wheel_impulses[c, i] - old)
+            trees.inward_pass()
+
+        def solve_car(c: Array) -> None:
+            each(4, lambda i: self._if_touching(c, _in_turn(number, i), solve_wheel))
+
+        each(len(self.body_of), lambda c: when(self._moves_ground[c], lambda: solve_car(c), rare=True))
+
+    def record(self) -> None:
+        table = self.table
+
+        def record_wheel(c: Array, i: Array) -> None:
+            wheel, impulses = self.wheels[c, i], table.wheel_impulses[c, i]
+            table.on_floor.add(c, (impulses[0] > 0) | (table.suspension_lengths[c, i] < _lengths(table[c])[1]))
+            table.wheel_grounds[c, i], table.wheel_arms[c, i] = wheel.ground, wheel.arm
+            table.wheel_loads[c, i] = vecmat(impulses, wheel.axes) / self.h
+
+        def record_car(c: Array) -> None:
+            table.on_floor[c], table.wheel_loads[c] = False, 0
+            when(self._is_active[c], lambda: each(4, lambda i: self._if_touching(c, i, record_wheel)))
+
+        each(len(self.body_of), record_car)
+
+    def _if_touching(self, c: Array, i: Array, body: Callable[[Array, Array], None]) -> None:
+        when(self.wheels.touches[c, i], lambda: body(c, i))
+
+    def _apply(self, c: Array, i: Array, impulses: Array) -> None:
+        wheel = self.wheels[c, i]
+        self.trees.apply_impulse(self.body_of[c], vecmat(impulses, wheel.wrenches))
+        self.trees.apply_impulse(wheel.ground, vecmat(impulses, wheel.on_ground))
+
+    def _solve_wheel(self, c: Array, i: Array, wrenches: Array, answers: Array, change: Array) -> Array:
+        """`answers` are the changes of twist for the `wrenches`. Returns the new `change`."""
+        own, front, impulses = self.table[c], self.corners[i][0] > 0, self.table.wheel_impulses
+        driven = jnp.where(front, own.front_wheel_drive, own.back_wheel_drive)
+        locking = jnp.where(own.hand_brake & ~front, self.h * own.hand_brake_torque / own.wheel_radius, 0)
+        wheel = self.wheels[c, i]._replace(wrenches=wrenches)
+        impulses[c, i], change = _solve_rows(wheel, self._drives[c], driven, locking, answers, impulses[c, i], change)
+        return change
 
     def _drive(self, c: Array, b: Array, targets: Targets) -> None:
         table, trees, wheels, h = self.table, self.trees, self.wheels, self.h
@@ -96,51 +157,37 @@ class Cars:
         forward, _, up = axes_of(frame.pose.rotation)
 
         def add_speed(i: Array, sums: Array) -> Array:
-            ground = point_velocity(trees.frames.twist[wheels.ground[i]], wheels.ground_arm[i])
-            return sums + jnp.where(wheels.touches[i], jnp.stack([dot(ground, forward), 1]), 0)
+            ground = point_velocity(trees.frames.twist[wheels.ground[c, i]], wheels.ground_arm[c, i])
+            return sums + jnp.where(wheels.touches[c, i], jnp.stack([dot(ground, forward), 1]), 0)
 
         ground_speed, touching = each(4, add_speed, jnp.zeros(2, h.dtype))
         speed = dot(frame.twist[:3], forward) - ratio(ground_speed, touching)
-        drive, table.gear[c], table.engine_speed[c] = _drivetrain(own, speed, self.data.bodies.mass[b], h)
+        self._drives[c], table.gear[c], table.engine_speed[c] = _drivetrain(own, speed, self.data.bodies.mass[b], h)
         tilt_axis, tilt_speed = _tilt_row(up, forward, own.max_tilt, h)
 
         def warm(i: Array, change: Array) -> Array:
-            return change + matvec(response, vecmat(table.wheel_impulses[c, i], wheels.wrenches[i]))
+            return change + matvec(response, vecmat(table.wheel_impulses[c, i], wheels.wrenches[c, i]))
 
         def solve_wheel(i: Array, change: Array) -> Array:
-            front = self.corners[i][0] > 0
-            driven = jnp.where(front, own.front_wheel_drive, own.back_wheel_drive)
-            locking = jnp.where(own.hand_brake & ~front, h * own.hand_brake_torque / own.wheel_radius, 0)
-
-            def solve(change: Array) -> Array:
-                old = table.wheel_impulses[c, i]
-                table.wheel_impulses[c, i], change = _solve_wheel(
-                    wheels[i], drive, driven, locking, response, old, change
-                )
-                return change
-
-            return when(wheels.touches[i], solve, change)
+            wrenches = wheels.wrenches[c, i]
+            solve = partial(self._solve_wheel, c, i, wrenches, matvec(response, wrenches))
+            return when(wheels.touches[c, i], solve, change)
 
         def sweep(number: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
-            # Alternating the order keeps one side from taking more of the load.
-            change = each(4, lambda i, change: solve_wheel(jnp.where(number % 2 == 0, i, 3 - i), change), so_far[0])
+            change = each(4, lambda i, change: solve_wheel(_in_turn(number, i), change), so_far[0])
             answer = matvec(response, tilt_axis)
             righting = jnp.maximum(
                 so_far[1] + ratio(tilt_speed - dot(tilt_axis, frame.twist + change), dot(tilt_axis, answer)), 0
             )
             return change + answer * (righting - so_far[1]), righting
 
-        def apply(i: Array) -> None:
-            wheel, impulses = wheels[i], table.wheel_impulses[c, i]
-            trees.apply_impulse(b, vecmat(impulses, wheel.wrenches))
-            table.on_floor.add(c, (impulses[0] > 0) | (table.suspension_lengths[c, i] < _lengths(own)[1]))
-            # The rows took the ground as immovable. A light body gets only as much as the chassis would feel.
-            share = jnp.minimum(ratio(trace(response), trace(trees.response[wheel.ground])), 1)
-            trees.apply_impulse(wheel.ground, wrench_at(-share * vecmat(impulses, wheel.axes), wheel.ground_arm))
+        def apply(c: Array, i: Array) -> None:
+            self._apply(c, i, table.wheel_impulses[c, i])
+            self._moves_ground.add(c, trees.frames.movable[wheels.ground[c, i]])
 
         start = each(4, warm, trees.change[b]), jnp.zeros_like(h)
         trees.apply_impulse(b, tilt_axis * each(WHEEL_SWEEPS, sweep, start)[1])
-        each(4, lambda i: when(wheels.touches[i], lambda: apply(i)))
+        each(4, lambda i: self._if_touching(c, i, apply))
 
     def _probe(self, c: Array, b: Array, i: Array, targets: Targets) -> None:
         own, frame, h, corner = self.table[c], self.trees.frames[b], self.h, self.corners[i]
@@ -164,12 +211,14 @@ class Cars:
         weight = mass * norm(self.data.world.gravity[()]) * self.data.bodies.gravity_scale[b]
         preload = h * (weight + mass * rate * rate * ((shortest + longest) / 2 - length))
         spring = jnp.stack([preload, h * mass * rate * (h * rate + 2 * own.suspension_damping)])
-        self.wheels[i] = _Wheel(
+        self.wheels[c, i] = _Wheel(
             touches=touches,
             ground=ground,
+            arm=arm,
             ground_arm=ground_arm,
             axes=rows,
             wrenches=wrenches,
+            on_ground=-wrench_at(rows, jnp.stack([ground_arm] * 3)),
             velocity=velocity,
             spring=jnp.where(length < longest, spring, 0),
             least_speed=_least_speed((length - shortest) * upright, h),
@@ -177,6 +226,11 @@ class Cars:
         )
         self.table.suspension_lengths[c, i] = jnp.where(touches, jnp.clip(length, shortest, longest), longest)
         self.table.wheel_impulses[c, i] = jnp.where(touches, self.table.wheel_impulses[c, i], 0)
+
+
+def _in_turn(sweep: Array, i: Array) -> Array:
+    """Alternating the order keeps one side from taking more of the load."""
+    return jnp.where(sweep % 2 == 0, i, 3 - i)
 
 
 def _lengths(own: CarArrays) -> Array:
@@ -247,11 +301,10 @@ def _tilt_row(up: Array, forward: Array, most: Array, h: Array) -> tuple[Array, 
 
 
 @jax.jit
-def _solve_wheel(
-    wheel: _Wheel, drive: _Drive, driven: Array, locking: Array, response: Array, old: Array, change: Array
+def _solve_rows(
+    wheel: _Wheel, drive: _Drive, driven: Array, locking: Array, answers: Array, old: Array, change: Array
 ) -> tuple[Array, Array]:
-    """The wheel's new impulses, and the chassis's change of twist with them."""
-    answers = matvec(response, wheel.wrenches)
+    """The wheel's new impulses, and the change of twist with them."""
     inverse_mass = dot(answers, wheel.wrenches)
     unloaded = wheel.velocity[0] + dot(wheel.wrenches[0], change) - inverse_mass[0] * old[0]
     sprung = (wheel.spring[0] - wheel.spring[1] * unloaded) / (1 + wheel.spring[1] * inverse_mass[0])

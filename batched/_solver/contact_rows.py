@@ -1,4 +1,4 @@
-"""One contact's rows: along its normal, and a round friction cone across it (Catto, 2005).
+"""One contact's rows: along its normal, and a friction cone across it (Catto, 2005).
 
     n · v >= least speed        normal impulse >= 0        |friction impulse| <= friction * normal impulse
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jointwise._tuning import (
     CLOSED_SPEED,
@@ -18,14 +18,18 @@ from jointwise._tuning import (
     LEAST_OPENING,
     RELEASE,
     SETTLED_SPEED,
+    SHEAR_DECAY,
     STACK_RELEASE,
+    STUCK_SPEED,
 )
 from jointwise.fuse import Table
 from jointwise.joints import VELOCITY_PASS
-from jointwise.spatial import dot, matvec, norm, point_velocity, ratio, symmetric, trace
+from jointwise.spatial import direction, dot, matvec, norm, point_velocity, ratio, symmetric, trace
 
 from .contacts import Contact
 from .layout import Layout
+
+_ELLIPSE_STEPS = 5  # They reach rounding at any ratio of its axes.
 
 
 class ContactRow(NamedTuple):
@@ -36,6 +40,7 @@ class ContactRow(NamedTuple):
     dilation: Array | None
     compliance: Array | None
     friction: Array
+    ellipse: Array | None
     normal_mass: Array
     tangent_mass: Array
     coupling: Array  # The velocity that a unit impulse along the normal gives.
@@ -45,6 +50,15 @@ class ContactRow(NamedTuple):
     @property
     def impulse(self) -> Array:
         return self.normal * self.normal_impulse + self.friction_impulse
+
+    def within_cone(self, friction_impulse: Array, normal_impulse: Array) -> Array:
+        """The nearest friction impulse that the normal one allows."""
+        most = self.friction * normal_impulse
+        return (
+            within_circle(friction_impulse, most)
+            if self.ellipse is None
+            else _within_ellipse(friction_impulse, most, self.ellipse)
+        )
 
     @property
     def bounces(self) -> Array:
@@ -63,7 +77,8 @@ class ContactRow(NamedTuple):
 def row_fields(layout: Layout) -> ContactRow:
     vector, real = Table.field(3), Table.field()
     dilation, two = real if layout.is_soft or layout.cone else None, Table.field(2)
-    return ContactRow(vector, vector, two, real, dilation, layout.cone and two, real, real, real, vector, real, vector)
+    law = two, real, dilation, layout.cone and two, real, Table.field(4) if layout.is_anisotropic else None
+    return ContactRow(vector, vector, *law, real, real, vector, real, vector)
 
 
 @jax.jit
@@ -102,7 +117,10 @@ def make_row(
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
     least_speed = contact.least_speeds[VELOCITY_PASS]
     closed = in_stack & (normal_impulse > 0) & (least_speed > -CLOSED_SPEED)
-    return ContactRow(
+    # Shear that other contacts cancel moves nothing, so no sweep would ever remove it. What is needed comes back.
+    slip = contact.velocity - normal * dot(normal, contact.velocity)
+    kept = 1 - SHEAR_DECAY * lax.stop_gradient(jnp.maximum(1 - norm(slip) / STUCK_SPEED, 0))
+    row = ContactRow(
         normal=normal,
         velocity=contact.velocity,
         least_speeds=jnp.stack([jnp.where(closed, jnp.maximum(least_speed, 0), least_speed), contact.least_speeds[1]]),
@@ -110,12 +128,14 @@ def make_row(
         dilation=contact.dilation,
         compliance=contact.compliance,
         friction=contact.friction,
+        ellipse=contact.ellipse,
         normal_mass=normal_mass,
         tangent_mass=tangent_mass,
         coupling=coupling,
         normal_impulse=normal_impulse,
-        friction_impulse=within_circle(impulse - normal * dot(impulse, normal), contact.friction * normal_impulse),
+        friction_impulse=(impulse - normal * dot(impulse, normal)) * kept,
     )
+    return row._replace(friction_impulse=row.within_cone(row.friction_impulse, normal_impulse))
 
 
 @jax.jit
@@ -130,9 +150,12 @@ def solve_normal(row: ContactRow, velocity: Array, phase: Array) -> Array:
     if row.dilation is not None:
         # The slip that dilates it is what friction leaves, and friction grows with the impulse. Solved in turn, the two
         # would chase each other for ever.
-        sticking = norm(row.friction_impulse - row.tangent_mass * (velocity - row.normal * opening))
-        gain = row.dilation * ratio(row.normal_mass, row.tangent_mass)
-        impulse = jnp.maximum(impulse, (impulse + gain * sticking) / (1 + gain * row.friction))
+        trial = row.friction_impulse - row.tangent_mass * (velocity - row.normal * opening)
+        sticking, share = (
+            (norm(trial), 1.0) if row.ellipse is None else _along_slip(row, trial, jnp.maximum(impulse, 0))
+        )
+        gain = share * row.dilation * ratio(row.normal_mass, row.tangent_mass)
+        impulse = jnp.maximum(impulse, (impulse + gain * sticking) / (1 + gain * share * row.friction))
     return jnp.maximum(impulse, 0)
 
 
@@ -150,7 +173,7 @@ def solve_friction(row: ContactRow, velocity: Array, normal_impulse: Array, phas
     # The normal impulse comes in last, so that the rest need not wait for it.
     impulse = across(row.friction_impulse - row.tangent_mass * (velocity - free_slip))
     more = normal_impulse - row.normal_impulse
-    impulse = within_circle(impulse - across(row.coupling) * (row.tangent_mass * more), row.friction * normal_impulse)
+    impulse = row.within_cone(impulse - across(row.coupling) * (row.tangent_mass * more), normal_impulse)
     return impulse, impulse + (row.normal * more - row.friction_impulse)
 
 
@@ -158,3 +181,28 @@ def solve_friction(row: ContactRow, velocity: Array, normal_impulse: Array, phas
 def within_circle(impulse: Array, most: Array) -> Array:
     size = norm(impulse)
     return impulse * jnp.where(size > most, ratio(most, size), most > 0)
+
+
+def _along_slip(row: ContactRow, trial: Array, normal_impulse: Array) -> tuple[Array, Array]:
+    """Along the slip that an ellipse leaves of a `trial` impulse: that impulse, and friction's share of its most."""
+    assert row.ellipse is not None
+    slip = direction(trial - row.within_cone(trial, normal_impulse), 0 * trial)[0]
+    return dot(trial, slip), norm(slip - row.ellipse[:3] * (dot(slip, row.ellipse[:3]) * (1 - row.ellipse[3])))
+
+
+@jax.jit
+def _within_ellipse(impulse: Array, most: Array, ellipse: Array) -> Array:
+    """Its nearest point, so that sliding dissipates the most. Each part x shrinks to x a² / (a² + t), for its radius a.
+
+    Newton's method finds t, from below, as in a trust region (Moré and Sorensen, 1983).
+    """
+    narrow = ellipse[:3] * dot(impulse, ellipse[:3])
+    parts, unit = jnp.stack([impulse - narrow, narrow]), ratio(1, jnp.maximum(norm(impulse), most))
+    radii = jnp.maximum(jnp.stack([most, most * ellipse[3]]) * unit, 1e-7)
+    squares, products = radii * radii, radii * norm(parts * unit)
+    t = jnp.maximum((products - squares).max(), 0)
+    for _ in range(_ELLIPSE_STEPS):
+        shares = jnp.square(products / (squares + t))
+        size = jnp.maximum(shares.sum(), 0.25)
+        t = jnp.maximum(t + (jnp.sqrt(size) - 1) * ratio(size, (shares / (squares + t)).sum() + 1e-6), 0)
+    return jnp.where(most > 0, (parts * (squares / (squares + t))[:, None]).sum(0), 0)

@@ -16,6 +16,7 @@ from jointwise._checks import Error
 from jointwise._tuning import CONTACT_SLOP, LEAST_BOUNCE_SPEED, SKIN, SPECULATIVE_SPEED, SPECULATIVE_STEPS, SPEED_MARGIN
 from jointwise.collision import (
     CAPSULE,
+    MESH,
     PLANE,
     ROUND,
     SPHERE,
@@ -35,6 +36,7 @@ from jointwise.spatial import axes_of, cross, dot, multiply, norm, point_velocit
 
 from .bodies import PlacedBodies
 from .flags import flag
+from .impacts import Impacts
 from .layout import Layout
 from .materials import PairMaterial, cone_compliance, pair_filter
 
@@ -57,6 +59,7 @@ class Contact(NamedTuple):
         Array | None
     )  # If soft: how fast it opens for each unit of sliding speed, as MuJoCo's convex friction does.
     compliance: Array | None  # If it has a `solref`: the speed that a unit impulse gives way by, along and across.
+    ellipse: Array | None  # If friction differs by direction: that of the least, and its share of `friction`.
 
 
 class ContactFinder:
@@ -72,7 +75,9 @@ class ContactFinder:
         self._body_of, self._materials = Table.constant(layout.shape_body), Table.constant(layout.materials)
         index, vector, two, real = Table.field(dtype=int), Table.field(3), Table.field(2), Table.field()
         dilation, ends = real if layout.is_soft or layout.cone else None, [index, index, index, Table.field(dtype=bool)]
-        row = Contact._make([*ends, *[vector] * 4, real, real, two, two, real, dilation, layout.cone and two])
+        ellipse = Table.field(4) if layout.is_anisotropic else None
+        row = Contact._make([*ends, *[vector] * 4, real, real, two, two, real, dilation, layout.cone and two, ellipse])
+        self._impacts: Any = Impacts(bodies) if self.speculates else None
         self.buffer = ContactBuffer(layout.max_contacts, row, layout.max_contacts < pairs.most_points)
 
     def find_contacts(self) -> None:
@@ -80,6 +85,10 @@ class ContactFinder:
         self._search(*self._place_shapes())
         flag(self._data.world, self.buffer.overflow[()], Error.CONTACT_OVERFLOW)
         routine(partial(self.buffer.inherit, self._data.contacts))(self._data.world.contacts[()])
+        if self._impacts:
+            self._impacts.pass_on(
+                self.buffer, lambda key: self._material(Pair._make((*shapes_of(key), *[None] * 3))).restitution()
+            )
 
     def attraction(self, a: Array, b: Array) -> Any:
         """The gap within which adhesion acts between two shapes."""
@@ -94,7 +103,10 @@ class ContactFinder:
 
     def _search_for(self, placed: Table, report: Callable) -> None:
         layout, pairs, bodies = self._layout, self._pairs, self._bodies
-        search = Search(pairs, layout.mesh_tables, placed, pair_filter(layout, bodies, self._joints), self.speculates)
+        sunk = self._sunk_in_meshes() if MESH in layout.shape_kind else None
+        search = Search(
+            pairs, layout.mesh_tables, placed, pair_filter(layout, bodies, self._joints), self.speculates, sunk
+        )
         search.among_listed(report)
         if len(pairs.swept):
             broad_phase = SweepAndPrune(pairs, placed, bodies.frames.movable.__getitem__, layout.max_contacts)
@@ -147,6 +159,30 @@ class ContactFinder:
         each(slots, lambda slot: when(stored.gap[slot] < 0, partial(note, slot)), limit=count)
         return sunk
 
+    def _sunk_in_meshes(self) -> Table:
+        """A mesh has no inside, so only the last step's contacts tell on which side a sunken shape belongs."""
+        stored, frames, kind = self._data.contacts, self._bodies.frames, Table.constant(self._layout.shape_kind)
+        moves = Table.zeros(len(kind), Table.field(3))
+
+        def note(slot: Array) -> None:
+            (first, second), normal = shapes_of(stored.pair[slot]), stored.normal[slot]
+            velocity = point_velocity(frames.twist[self._body_of[first]], stored.arm[slot])
+            velocity -= frames.twist[self._body_of[second]][:3]
+            depth = -(stored.gap[slot] + self._bodies.h * jnp.minimum(dot(normal, velocity), 0))
+            is_deepest = (kind[second] == MESH) & stored.loaded[slot] & (depth > norm(moves[first]))
+            when(is_deepest, lambda: moves.__setitem__(first, lax.stop_gradient(normal * depth)))
+
+        each(self._layout.max_contacts, note, limit=self._data.world.contacts[()])
+        return moves
+
+    def _material(self, pair: Pair) -> PairMaterial:
+        return PairMaterial(self._layout, self._materials, self._data, pair)
+
+    def _friction(self, material: PairMaterial, normal: Array, placed: Table) -> tuple[Array, Array | None]:
+        """As a `Contact` has it, with its `ellipse`."""
+        friction = material.friction()
+        return material.friction_ellipse(friction, normal, placed) if self._layout.is_anisotropic else (friction, None)
+
     def _overrules_solrefs(self) -> Array:
         """Whether some contact of a shape that has a `solref` may not follow it."""
         data, found = self._data, np.bool_(len(self._layout.characters))
@@ -194,7 +230,7 @@ class ContactFinder:
         frames, gait, h = self._bodies.frames, self._bodies.gait, self._bodies.h
         first, second, normal, gap = pair.shape_a, pair.shape_b, point.normal, point.gap
         a, b, center = self._body_of[first], self._body_of[second], placed.center[first]
-        material = PairMaterial(self._layout, self._materials, self._data, pair)
+        material = self._material(pair)
         arm_a, arm_b, velocity = self._motion(placed, arms, pair, _near(placed, pair, point), point.shift)
         approach = -dot(normal, velocity)
         gain = -dot(normal, point_velocity(self._change(a), arm_a) - point_velocity(self._change(b), arm_b))
@@ -209,7 +245,7 @@ class ContactFinder:
         stride += self.attraction(first, second)
 
         def insert() -> None:
-            slop = jnp.minimum(CONTACT_SLOP, 0.02 * placed.radius[first])
+            slop = jnp.minimum(jnp.minimum(CONTACT_SLOP, 0.02 * placed.radius[first]), _least_size(placed, pair) / 2)
             restitution = jnp.where(walking, 0, material.restitution())
             rigid, slip, yielding = least_speeds(gap, position_noise(center), slop, h), velocity, None
             speeds, (hits, delay) = jnp.stack(rigid), _impact(gap, approach, gain, h)
@@ -219,19 +255,23 @@ class ContactFinder:
                 # Friction stops a slip at the same pace, however short the part of the step in which they overlap.
                 kept = jnp.where(softness > 0, decay(h / jnp.maximum(softness, 1e-4 * h)) ** 2, 0)
                 speeds, slip = jnp.stack(soft), velocity - (velocity + normal * approach) * kept
-            speeds = when(
-                restitution > 0, lambda own: _bounce(own, hits, gap, approach, gain, delay, restitution, h), speeds
-            )
+
+            def bounce(speeds: Array) -> Array:
+                when(hits, lambda: self._impacts.note(a, b, normal * approach))
+                return _bounce(speeds, hits, gap, approach, gain, delay, restitution, h)
+
+            speeds = when(restitution > 0, bounce, speeds)
             # With one end left inside, the other could take the middle of a thin, fast shape through.
             speeds = jnp.where((swing > 0) & (gap < -slop), jnp.maximum(speeds, jnp.stack([-1e9, -gap / h])), speeds)
-            friction = jnp.where(walking, 0, material.friction())
+            friction, ellipse = self._friction(material, normal, placed)
+            friction = jnp.where(walking, 0, friction)
             # Friction will act on each body's surface, and not halfway across the gap that is still open.
             back = normal * jnp.where(hits & (friction > 0), jnp.maximum(gap, 0) / 2, 0)
             slip += cross(frames.twist[a][3:] + frames.twist[b][3:], back)
             dilation = None if yielding is None else friction * yielding
             ends = key_of(first, second), a, b, gap < travel, arm_a + back, arm_b - back
             spin_friction = jnp.where(walking, 0, material.spin_friction())
-            contact = Contact(*ends, normal, slip, gap, friction, speeds, spin_friction, delay, dilation, None)
+            contact = Contact(*ends, normal, slip, gap, friction, speeds, spin_friction, delay, dilation, None, ellipse)
             self.buffer.insert(soften(contact) if self._layout.cone else contact)
 
         def soften(rigid: Contact) -> Contact:
@@ -280,7 +320,7 @@ class OverlapFinder(ContactFinder):
         overlaps = ContactBuffer(buffer.capacity, row, buffer.can_overflow)
 
         def note(pair: Pair, point: Point) -> None:
-            gap = point.gap - PairMaterial(self._layout, self._materials, self._data, pair).margin()
+            gap = point.gap - self._material(pair).margin()
             found = _Overlap(
                 jnp.stack(pair[:2]), row.explicit and pair.explicit, _near(placed, pair, point), point.normal, gap
             )
@@ -292,9 +332,10 @@ class OverlapFinder(ContactFinder):
                 Pair(first, second, None, explicit, None),
                 (self._body_of[shape] for shape in (first, second)),
             )
-            material = PairMaterial(self._layout, self._materials, self._data, pair)
+            material = self._material(pair)
             arm_a, arm_b, velocity = self._motion(placed, arms, pair, position, 0.0)
-            law = material.friction(), None, material.spin_friction(), None, None, None
+            friction, ellipse = self._friction(material, normal, placed)
+            law = friction, None, material.spin_friction(), None, None, None, ellipse
             contact = Contact._make([key_of(first, second), a, b, True, arm_a, arm_b, normal, velocity, gap, *law])
             buffer.contacts[slot] = self._soft(placed, pair, material, contact)
 

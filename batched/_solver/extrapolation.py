@@ -15,7 +15,7 @@ from jax import Array
 from jointwise.fuse import Table, when
 from jointwise.spatial import dot, ratio
 
-from .contact_rows import ContactRow, within_circle
+from .contact_rows import ContactRow
 
 # It calls `visit(slot, row)` for each contact, and gives the row the impulses that this returns, if any.
 EachRow = Callable[[Callable[[Array, ContactRow], tuple[Array, Array] | None]], None]
@@ -45,7 +45,7 @@ class Extrapolation:
                 step = share * self._direction[slot]
                 normal = jnp.maximum(row.normal_impulse + dot(step, row.normal), 0)
                 friction = row.friction_impulse + step - row.normal * dot(step, row.normal)
-                friction = within_circle(friction, row.friction * normal)
+                friction = row.within_cone(friction, normal)
                 after = row.normal * normal + friction
                 self._direction[slot], self._before[slot] = after - self._before[slot], after
                 return normal, friction

@@ -24,6 +24,7 @@ class Materials(NamedTuple):
     attraction: np.ndarray  # How far beyond each shape its body's adhesion acts.
     explicit: np.ndarray  # For each explicit pair, in the order of their keys: its number in the scene.
     margins: np.ndarray  # By that number: its own margin, or -1 for the shapes'.
+    friction_axis: np.ndarray
 
 
 class FrictionCone(NamedTuple):
@@ -60,6 +61,7 @@ class Layout:
     friction_mix: str
     restitution_mix: str
     is_soft: bool
+    is_anisotropic: bool  # Some pair has a `lateral_friction`.
     cone: FrictionCone | None  # In a scene where some contacts have a `solref`.
     records_acceleration: bool  # Of the bodies.
     drag_axes: np.ndarray | None  # Each body's principal axes, in a scene that has a fluid.

@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from jointwise._schema import STATIC
-from jointwise.collision import Pair, effective_filter, filters_meet
+from jointwise.collision import CAPSULE, PLANE, Pair, effective_filter, filters_meet
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Joints
-from jointwise.spatial import ratio
+from jointwise.spatial import cross, direction, dot, norm, ratio, vecmat
 
 from .bodies import PlacedBodies
 from .layout import FrictionCone, Layout, Materials
@@ -42,6 +42,24 @@ class PairMaterial:
         a, b = sides = self._sides()
         slips = (a.slippery | (a.priority < b.priority)) & (b.slippery | (a.priority > b.priority))
         return self._own_or("friction", jnp.where(slips, 0, _mixed(sides, "friction", self._layout.friction_mix)))
+
+    def friction_ellipse(self, friction: Array, normal: Array, placed: Table) -> tuple[Array, Array]:
+        """The greater of the two frictions, and the direction of the lesser, followed by its share of the greater.
+
+        Where neither shape has an axis, the first direction is MuJoCo's: along a capsule that lies on a plane, and
+        otherwise the nearest to the world's Y or, if the normal is near that, to its Z.
+        """
+        lateral, shapes = self._own_or("lateral_friction", friction), self._pair[:2]
+        kinds, (_, y, z) = Table.constant(self._layout.shape_kind), np.eye(3, dtype=normal.dtype)
+        lies = (kinds[shapes[0]] == CAPSULE) & (kinds[shapes[1]] == PLANE)
+        along, given = jnp.where(jnp.abs(normal[1]) < 0.5, y, z), self._materials.friction_axis
+        along = direction(along - normal * dot(normal, along), y)[0]
+        owned = [vecmat(given[shape], placed.axes[shape]) for shape in shapes[::-1]]
+        for axis in (jnp.where(lies, placed.axes[shapes[0]][2], 0), *owned):
+            tangent, length = direction(axis - normal * dot(normal, axis), along)
+            along = jnp.where(length > 1e-3 * norm(axis), tangent, along)
+        greater, lesser = jnp.maximum(friction, lateral), jnp.minimum(friction, lateral)
+        return greater, jnp.append(jnp.where(friction < lateral, along, cross(normal, along)), ratio(lesser, greater))
 
     def spin_friction(self) -> Array:
         """Rolling, and then torsional."""

@@ -92,19 +92,21 @@ def update_velocity_terms(bodies: Bodies, joints: Joints | None, trees: Trees, f
         joints.each_active(lambda j: when(~fast_spin.is_exact(*joints.ends[j]), lambda: update_joint(j)))
 
 
-def find_joint_loads(bodies: Bodies, trees: Trees, contacts: ContactSolver | None, loops: Loops | None) -> None:
+def find_tree_loads(bodies: Bodies, trees: Trees, contacts: ContactSolver | None) -> None:
+    if contacts:
+        contacts.add_applied(1)
+    trees.add_loads(bodies.momentum)
+
+
+def find_loop_loads(trees: Trees, contacts: ContactSolver | None, loops: Loops) -> None:
     def count_from_here() -> None:
         """From now on, `applied` has only what the position pass adds."""
         clear(trees.applied)
         if contacts:
             contacts.add_applied(-1)
 
-    if contacts:
-        contacts.add_applied(1)
-    trees.add_loads(bodies.momentum)
-    if loops:
-        loops.if_any(loops.add_loads)
-        loops.if_any(count_from_here)
+    loops.if_any(loops.add_loads)
+    loops.if_any(count_from_here)
 
 
 def add_position_bias(bodies: Bodies, joints: Joints, trees: Trees) -> None:

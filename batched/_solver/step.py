@@ -95,8 +95,11 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
     with_velocities = in_turn(
         partial(bodies.store_velocities, trees.change),
         contacts and partial(contacts.store, data.contacts, data.world.contacts),
-        (joints or loops) and partial(passes.find_joint_loads, bodies, trees, contacts, loops),
+        (joints or loops) and partial(passes.find_tree_loads, bodies, trees, contacts),
+        passivity and passivity.note_imbalance,
+        loops and partial(passes.find_loop_loads, trees, contacts, loops),
         passivity and passivity.add_joints_work,
+        cars and cars.record,
         tendons and tendons.record,
         actuators and actuators.record,
         actuators and actuators.advance,
@@ -119,7 +122,7 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
         Stage(jnp.maximum(iterations // 2, 1), extra=1, phase=POSITION_PASS),
     ]
     before()
-    Solver(trees, contacts, loops, most_sweeps).run(iterations, stages)
+    Solver(trees, contacts, loops, cars, most_sweeps).run(iterations, stages)
     after()
 
 

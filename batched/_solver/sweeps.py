@@ -13,6 +13,7 @@ from jointwise.fuse import Table, each, repeat, routine, when
 from jointwise.joints import VELOCITY_PASS, Loops, Trees
 from jointwise.spatial import row_of
 
+from .cars import Cars
 from .contact_solver import ContactSolver
 from .depth_first import Sweep
 from .layout import Layout
@@ -42,8 +43,10 @@ class Stage(NamedTuple):
 
 
 class Solver:
-    def __init__(self, trees: Trees, contacts: ContactSolver | None, loops: Loops | None, most: Array) -> None:
-        self._trees, self._contacts, self._loops, self._most = trees, contacts, loops, most
+    def __init__(
+        self, trees: Trees, contacts: ContactSolver | None, loops: Loops | None, cars: Cars | None, most: Array
+    ) -> None:
+        self._trees, self._contacts, self._loops, self._cars, self._most = trees, contacts, loops, cars, most
         self._unsettled = Table.zeros((), Table.field(dtype=bool))
 
     def run(self, iterations: Array, stages: Sequence[Stage]) -> None:
@@ -72,6 +75,8 @@ class Solver:
         self._unsettled[()] = False
         if joints:
             joints.limits_unsettled[()] = False
+        if self._cars:
+            when((number > 0) & (phase == VELOCITY_PASS), partial(self._cars.solve, number, self._unsettled))
         Sweep(trees, self._contacts, self._unsettled, number, phase).run()
         if self._contacts:
             self._contacts.solve_spin_friction(phase, self._unsettled)
@@ -83,6 +88,6 @@ class Solver:
             when(number == 0, contacts.extrapolation.forget)
             when(is_due & self._unsettled[()], routine(contacts.extrapolate), rare=True)
         if loops:
-            loops.if_any(partial(loops.solve, phase, self._unsettled))
+            loops.if_any(routine(partial(loops.solve, phase, self._unsettled), "solve_loops"))
         yielding = (number < usual * MOST_EXTRA_FOR_LIMITS) & joints.limits_unsettled[()] if joints else False
         return (number < usual) | yielding | ((number < longest) & self._unsettled[()])

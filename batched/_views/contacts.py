@@ -118,30 +118,39 @@ class Contacts:
 @jax.jit
 def _wrenches(worlds: Batch, sources: Array | None) -> Array:
     topology, mass = worlds._topology, worlds._data.bodies.mass
-    sums = {"impulse": jnp.zeros((*mass.shape, 6), mass.dtype)} | ({} if sources is None else {"counts": sources})
-    if topology.layout.max_contacts:
-        sums = run_kernel(worlds, _summing(topology.layout, sources is None), sums)[1]
-    return sums["impulse"] * (topology.substeps / topology.dt)
+    sums = {"wrench": jnp.zeros((*mass.shape, 6), mass.dtype)} | ({} if sources is None else {"counts": sources})
+    if topology.layout.max_contacts or len(topology.layout.cars):
+        kernel = _summing(topology.layout, sources is None)
+        sums = run_kernel(worlds, kernel, sums, settings=(topology.substeps / topology.dt,))[1]
+    return sums["wrench"]
 
 
 @lru_cache(maxsize=32)
 def _summing(layout: Layout, from_all: bool) -> Kernel:
-    return Kernel(partial(_sum_impulses, layout, from_all))
+    return Kernel(partial(_sum_wrenches, layout, from_all))
 
 
-def _sum_impulses(layout: Layout, from_all: bool, data: Table, sums: Table) -> None:
+def _sum_wrenches(layout: Layout, from_all: bool, data: Table, sums: Table, rate: Array) -> None:
     body_of = Table.constant(layout.shape_body)
     centers, bodies, stored = Table.empty(layout.bodies, Table.field(3)), data.bodies, data.contacts
 
     def place(b: Array) -> None:
         centers[b] = bodies.position[b] + rotate(bodies.rotation[b], bodies.center_of_mass[b])
 
-    def add(slot: Array) -> None:
-        (a, b), impulse = (body_of[shape] for shape in shapes_of(stored.pair[slot])), stored.impulse[slot]
-        point = jnp.where(bodies.type[a] == DYNAMIC, centers[a], bodies.position[a]) + stored.arm[slot]
+    def add(a: Array, b: Array, arm: Array, force: Array, torque: Array) -> None:
+        point = jnp.where(bodies.type[a] == DYNAMIC, centers[a], bodies.position[a]) + arm
         for own, other, sign in ((a, b, 1), (b, a, -1)):
-            wrench = sign * (wrench_at(impulse, point - centers[own]) + jnp.pad(stored.angular_impulse[slot], (3, 0)))
-            sums.impulse.add(own, wrench if from_all else jnp.where(sums.counts[other], wrench, 0))
+            wrench = sign * (wrench_at(force, point - centers[own]) + jnp.pad(torque, (3, 0)))
+            sums.wrench.add(own, wrench if from_all else jnp.where(sums.counts[other], wrench, 0))
+
+    def add_contact(slot: Array) -> None:
+        a, b = (body_of[shape] for shape in shapes_of(stored.pair[slot]))
+        add(a, b, stored.arm[slot], rate * stored.impulse[slot], rate * stored.angular_impulse[slot])
+
+    def add_wheel(c: Array, i: Array) -> None:
+        ground, arm, force = Table.join(data.cars.wheel_grounds, data.cars.wheel_arms, data.cars.wheel_loads)[c, i]
+        add(Table.constant(layout.cars)[c], ground, arm, force, jnp.zeros_like(force))
 
     each(layout.bodies, place, parallel=True)
-    each(layout.max_contacts, add, limit=data.world.contacts[()], parallel=True)
+    each(layout.max_contacts, add_contact, limit=data.world.contacts[()], parallel=True)
+    each(len(layout.cars), lambda c: each(4, partial(add_wheel, c)))

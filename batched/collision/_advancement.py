@@ -25,7 +25,7 @@ from ._geometry import NEVER, PlacedShape, Point, Report
 from ._pairs import MOST_POINTS
 
 _MOST_PROBES = 6
-_DEPTH, _DEPTH_SHARE = 1e-3, 0.04  # m, and of A's radius. It is twice the overlap that resting contacts may keep.
+DEPTH, _DEPTH_SHARE = 1e-3, 0.04  # m, and of A's radius. It is twice the overlap that resting contacts may keep.
 _FIT = 5e-4  # Of A's radius. The finders themselves are no finer than this.
 _GRAZING = 2e-3  # rad. A motion at a smaller angle to a plane slides along it.
 _LEAST_TRAVEL = 2e-6  # m in a step.
@@ -54,7 +54,7 @@ class Advancement:
         """Call `report(point)` for each. Over an `edged` B, A is followed far enough to cross a seam."""
         travel = a.motion[:3] - point_velocity(b.motion, a.center - b.center)
         length, margin = norm(travel), a.margin + b.margin
-        depth = jnp.minimum(_DEPTH, _DEPTH_SHARE * a.radius)
+        depth = jnp.minimum(DEPTH, _DEPTH_SHARE * a.radius)
         latest = 1 + jnp.where(edged & (length > 10 * _LEAST_TRAVEL), ratio(jnp.sqrt(4 * a.radius * depth), length), 0)
 
         def probe(number: Array, state: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:

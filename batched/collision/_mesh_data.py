@@ -90,6 +90,7 @@ class MeshTables(NamedTuple):
     points: np.ndarray
     triangles: np.ndarray  # (triangles, 6): the corners, and across each edge the far corner of its neighbour.
     nodes: np.ndarray  # (nodes, 2, 3): the bounds of a complete binary tree, whose root is node 1.
+    bases: np.ndarray  # For each shape: how far a heightfield reaches below its origin, or 0 for without end.
 
 
 def hull_of(points: np.ndarray, most: int = 8) -> MeshData:
@@ -144,7 +145,8 @@ def gather(kinds: np.ndarray, meshes: Sequence[MeshData | None], always: bool = 
             known[key] = add(kind, mesh)
         places.append(known[key])
     columns = map(np.array, zip(*places, strict=True)) if places else [np.zeros(0, int)] * len(Place._fields)
-    return MeshTables(Place(*columns), **{name: np.concatenate(rows) for name, rows in parts.items()})
+    tables = {name: np.concatenate(rows) for name, rows in parts.items()}
+    return MeshTables(Place(*columns), **tables, bases=np.zeros(len(kinds)))
 
 
 def _primitive_tables(kind: int) -> dict[str, np.ndarray]:

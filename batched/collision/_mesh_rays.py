@@ -10,7 +10,8 @@ from jointwise.spatial import cross, direction, dot, ratio
 
 from ._convex import ShapeAssets
 from ._geometry import NEVER
-from ._terrain import Grid, Tree
+from ._grid import Grid
+from ._terrain import Tree
 
 _SEAM = 1e-5  # Of a triangle. Each reaches this far over its edges, so that no ray slips between two.
 Entry = tuple[Array, Array, Array]  # The distance, the normal, and whether it starts inside.

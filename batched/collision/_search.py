@@ -11,12 +11,13 @@ from jax import Array
 from jointwise.fuse import Table, routine, when
 from jointwise.spatial import dot, matmul, matvec, vecmat
 
-from ._advancement import Advancement
+from ._advancement import DEPTH, Advancement
 from ._boxes import box_on_box, box_on_plane
 from ._clusters import Clusters
 from ._convex import Convex, ShapeAssets
 from ._cylinders import cylinder_on_plane, cylinder_on_solid
 from ._geometry import PlacedShape, Point, Report, Solid, gap_of_bounds, half_extents
+from ._grid import Grid
 from ._hulls import convex_on_hull, hull_on_plane
 from ._manifold import Manifolds
 from ._mesh_data import MeshTables
@@ -42,7 +43,7 @@ from ._rounded import (
     rounded_on_rounded,
 )
 from ._sweep import SweepAndPrune
-from ._terrain import Grid, Tree, convex_on_triangle
+from ._terrain import Tree, convex_on_triangle
 
 Ranks = tuple[int, int]
 _FINDERS = {
@@ -63,7 +64,8 @@ _FINDERS_WITH_REACH: dict[Ranks, Callable] = {
 class Search:
     """Its methods call `report(pair, point)` for each `Point` within reach.
 
-    One that `advances` follows each pair along its motion, as speculative contacts need.
+    One that `advances` follows each pair along its motion, as speculative contacts need. `sunk_in_meshes` has the move
+    that takes each shape back out of the mesh that it last lay in.
     """
 
     def __init__(
@@ -73,7 +75,9 @@ class Search:
         shapes: Table[PlacedShape],
         allowed: Callable[[Pair], Array],
         advances: bool,
+        sunk_in_meshes: Table | None,
     ) -> None:
+        self._sunk_in_meshes = sunk_in_meshes
         self.pairs, self._shapes, self._allowed, self._advances = pairs, shapes, allowed, advances
         self._listed, self._assets = Table.constant(pairs.listed), ShapeAssets(pairs.filter.kind, meshes)
 
@@ -130,7 +134,9 @@ class Search:
                 _FINDERS_WITH_REACH[group](*solids, within_reach, reach)
             else:
                 size = jnp.minimum(a.radius, b.radius) if group[1] == HULL_RANK else a.radius
-                manifolds.collect(pair.points, size, reach, partial(self._by_mesh_data, group[1], pair, *solids, reach))
+                manifolds.collect(
+                    pair.points, size, reach, partial(self._by_mesh_data, group[1], pair, *solids, shift, reach)
+                )
                 manifolds.report(within_reach)
 
         def narrow() -> None:
@@ -153,7 +159,9 @@ class Search:
         manifolds, advancement = scratch
         when(self._allowed(pair) & bounds_meet(), narrow)
 
-    def _by_mesh_data(self, rank: int, pair: Pair, a: Solid, b: Solid, reach: Array, report: Report) -> None:
+    def _by_mesh_data(
+        self, rank: int, pair: Pair, a: Solid, b: Solid, shift: Array, reach: Array, report: Report
+    ) -> None:
         assets = self._assets
         if rank == PLANE_RANK:
             hull_on_plane(Convex(assets, pair.shape_a, a), b, report, reach)
@@ -167,10 +175,14 @@ class Search:
             def turned_back(wanted: Array | bool, position: Array, normal: Array, gap: Array) -> None:
                 report(wanted, vecmat(position, b.axes), vecmat(normal, b.axes), gap)
 
-            def visit(corners: Array, far: Callable[[], Array]) -> None:
-                convex_on_triangle(
-                    convex, corners - center, lambda: far() - center, rank != MESH_RANK, turned_back, reach
-                )
+            def side(normal: Array) -> Array:
+                """A thin shape's middle may be past a triangle, where it has sunk in or is being moved on."""
+                assert self._sunk_in_meshes is not None
+                sunk, moved = (dot(x, vecmat(normal, b.axes)) for x in (self._sunk_in_meshes[pair.shape_a], shift))
+                return sunk - jnp.clip(moved, -2 * DEPTH, 2 * DEPTH)
+
+            def visit(corners: Array, far: Callable[[], Array], outward: Array | None) -> None:
+                convex_on_triangle(convex, corners - center, lambda: far() - center, outward, side, turned_back, reach)
 
             terrain = (Tree if rank == MESH_RANK else Grid)(assets, pair.shape_b, b.size)
             terrain.each_near(center - extents, center + extents, visit)

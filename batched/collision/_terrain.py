@@ -16,24 +16,33 @@ from jointwise.fuse import each, repeat, when
 from jointwise.spatial import cross, direction, dot, matvec, ratio, row_of
 
 from ._convex import Convex, ShapeAssets, Triangle
-from ._geometry import HEIGHTFIELD, MESH, Report
+from ._geometry import MESH, Report
 from ._hulls import report_touching
 from ._mesh_data import MOST_IN_LEAF
 from ._separation import Axis, along, margin_of, separation, wider
 
 _LEVEL = 1e-3  # rad
-# A cell's first triangle, and its neighbours' far corners, as (column, row). The second is their mirror image.
-_PATCH = np.array([[0, 0], [1, 0], [1, 1], [0, -1], [2, 1], [0, 1]], np.int32)
-Visit = Callable[[Array, Callable[[], Array]], None]  # Takes the corners, and a function that gives the far ones.
+# It takes the corners, a function that gives the far ones, and the way out of the solid behind, or None for a mesh.
+Visit = Callable[[Array, Callable[[], Array], Array | None], None]
 
 
 def convex_on_triangle(
-    a: Convex, corners: Array, far: Callable[[], Array], solid: Any, report: Report, reach: Array
+    a: Convex,
+    corners: Array,
+    far: Callable[[], Array],
+    outward: Array | None,
+    side: Callable,
+    report: Report,
+    reach: Array,
 ) -> None:
-    """All that is below a `solid` triangle is inside. Any other pushes either way."""
-    b, reach = Triangle(corners), reach + a.radius
-    side = jnp.where(solid, b.normal[2], dot(a.middle - corners[0], b.normal))
-    up = b.normal * jnp.where(side < 0, -1, 1)
+    """All that is behind a triangle with an `outward` is inside. Any other pushes either way.
+
+    `side(normal)` says how much further along its normal the shape counts as being, for the choice of the way.
+    """
+    b, reach, solid = Triangle(corners), reach + a.radius, outward is not None
+    outward = b.normal if outward is None else outward.astype(reach.dtype)
+    facing = dot(b.normal, outward) if solid else dot(a.middle - corners[0], b.normal) + side(b.normal)
+    up = b.normal * jnp.where(facing < 0, -1, 1)
     lowest = a.farthest(-up)
     flat = Axis(dot(lowest - corners[0], up), up)
 
@@ -53,7 +62,7 @@ def convex_on_triangle(
 
     def near() -> None:
         sides = cross(b.edges, a.middle - corners)
-        buried = solid & (dot(a.middle - corners[0], up) < 0) & (sides[:, 2] * b.normal[2] >= 0).all()
+        buried = solid & (dot(a.middle - corners[0], up) < 0) & (matvec(sides, outward) * facing >= 0).all()
         over = (matvec(sides, b.normal) >= 0).all()
         found = when(
             ~buried & a.is_point & ~over, lambda _: _from_edges(a.middle, corners, up), (flat, lowest - up * flat.gap)
@@ -86,55 +95,6 @@ def _is_ridge(corners: Array, far: Array, up: Array, normal: Array, margin: Arra
     checked = jnp.where(both.any(), both, top | jnp.roll(top, -1))
     falls = (matvec(wings, up) < -_LEVEL) | (dot(wings, wings) == 0)
     return (checked & falls).any() & ~(checked & (matvec(wings, normal) > _LEVEL)).any()
-
-
-class Grid:
-    """A heightfield. Its columns go along X and its rows along Y."""
-
-    def __init__(self, assets: ShapeAssets, shape: Array, size: Array) -> None:
-        self._heights, place, self._size = assets.table.heights, assets.table.places[shape], size
-        self._first, self.last = place.first, place.counts[::-1] - 1
-        self.most, self.cell = assets.most(HEIGHTFIELD)[::-1], 2 * size[:2] / self.last.astype(size.dtype)
-
-    def cell_at(self, point: Array) -> Array:
-        place = jnp.floor((point[:2] + self._size[:2]) / self.cell)
-        return jnp.clip(place, 0, (self.last - 1).astype(place.dtype)).astype(np.int32)
-
-    def points(self, places: Array) -> Array:
-        """At some (column, row) pairs."""
-        heights = jnp.stack([self._heights[self._first + row * (self.last[0] + 1) + column] for column, row in places])
-        level = places.astype(self.cell.dtype) * self.cell - self._size[:2]
-        return jnp.concatenate([level, heights[:, None] * self._size[2]], 1)
-
-    def triangles(self, cell: Array) -> Array:
-        """Each anticlockwise from above."""
-        a, b, c, d = self.points(cell + np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.int32))
-        return jnp.stack([jnp.stack([a, b, c]), jnp.stack([a, c, d])])
-
-    def each_near(self, lower: Array, upper: Array, visit: Visit) -> None:
-        """The triangles in a box, or above it."""
-        first = self.cell_at(lower)
-        within = ((upper[:2] > -self._size[:2]) & (lower[:2] < self._size[:2])).all() & (lower[2] < self._size[2])
-        counts = jnp.where(within, self.cell_at(upper) - first + 1, 0)
-
-        def in_cell(cell: Array) -> None:
-            both = self.triangles(cell)
-
-            def one(i: Array) -> None:
-                def far() -> Array:
-                    places = cell + jnp.where(i == 0, _PATCH[3:], _PATCH[3:, ::-1])
-                    inside = ((places >= 0) & (places <= self.last)).all(1)
-                    return jnp.where(inside[:, None], self.points(places), corners)
-
-                corners = jnp.where(i == 0, both[0], jnp.stack([both[1, 0], both[1, 2], both[1, 1]]))
-                when(corners[:, 2].max() > lower[2], lambda: visit(corners, far))
-
-            each(2, one)
-
-        def in_row(y: Array) -> None:
-            each(self.most[0], lambda x: in_cell(first + jnp.stack([x, y])), limit=counts[0])
-
-        each(self.most[1], in_row, limit=counts[1])
 
 
 class Tree:
@@ -178,7 +138,7 @@ class Tree:
             corners = self.points(triangle)
             when(
                 meets(corners.min(0), corners.max(0)),
-                lambda: visit(corners, lambda: self.points(triangle, slice(3, 6))),
+                lambda: visit(corners, lambda: self.points(triangle, slice(3, 6)), None),
             )
             return nothing
 

@@ -131,6 +131,8 @@ def _shapes(writer: _Writer) -> None:
     ):
         for name, column, least in zip(("", "torsional_", "rolling_"), columns, (3, 4, 6), strict=True):
             writer.put(group, name + "friction", places.only(dimensions >= least), friction[:, column])
+        if "lateral_friction" in writer.conversion.start.get(group, ()):
+            writer.put(group, "lateral_friction", places.only(dimensions >= 3), friction[:, 1])
     if "geom_size" in fields:
         plain = (model.geom_type >= mujoco.mjtGeom.mjGEOM_SPHERE) & (model.geom_type <= mujoco.mjtGeom.mjGEOM_BOX)
         writer.shift("shapes", "size", solids.only(plain), writer.change("geom_size"))

@@ -1,0 +1,50 @@
+"""Pass a bounce on from body to body, as in Newton's cradle.
+
+Solved together, a row of touching balls would take a hit as one lump. So a bouncy contact that a hit drives shut, and
+that bore little before, gives way in the velocity pass. It is a hit of its own in the next step, and the blow travels
+one contact a step. The position pass still holds it, so nothing overlaps meanwhile.
+"""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array
+
+from jointwise._tuning import LEAST_BOUNCE_SPEED, PRELOAD
+from jointwise.collision import ContactBuffer
+from jointwise.fuse import Table, routine, when
+from jointwise.joints import UNBOUNDED, VELOCITY_PASS
+from jointwise.spatial import dot, ratio
+
+from .bodies import PlacedBodies
+
+
+class Impacts:
+    def __init__(self, bodies: PlacedBodies) -> None:
+        self._bodies = bodies
+        self._blows = Table.zeros(bodies.count + 1, Table.field(3))  # The velocities at which each is hit.
+        self._happen = Table.zeros((), Table.field(dtype=bool))
+
+    def note(self, a: Array, b: Array, velocity: Array) -> None:
+        """A bounce, in which B comes at A with this velocity."""
+        for body, own in ((a, velocity), (b, -velocity)):
+            self._blows.add(body, jnp.where(self._bodies.frames.movable[body], own, 0))
+        self._happen[()] = True
+
+    def pass_on(self, buffer: ContactBuffer, restitution: Callable[[Array], Array]) -> None:
+        """The buffer must have its warm starts. `restitution` takes a pair's key."""
+        bodies, contacts = self._bodies, buffer.contacts
+
+        def give_way(slot: Array) -> None:
+            contact = contacts[slot]
+            a, b, speeds = contact.body_a, contact.body_b, contact.least_speeds
+            driven = dot(self._blows[b] - self._blows[a], contact.normal)
+            weight = sum(jnp.where(bodies.frames.movable[end], ratio(1, bodies.table.mass[end]), 0) for end in (a, b))
+            is_slack = dot(buffer.impulse[slot], contact.normal) * weight < PRELOAD * (driven - LEAST_BOUNCE_SPEED)
+
+            def release() -> None:
+                contacts.least_speeds[slot, VELOCITY_PASS], buffer.impulse[slot] = -UNBOUNDED, 0
+
+            when(is_slack & (driven > 0) & (speeds[VELOCITY_PASS] <= 0) & (restitution(contact.pair) > 0), release)
+
+        when(self._happen[()], routine(lambda: buffer.each(give_way), "pass_on"), rare=True)
