@@ -25,7 +25,7 @@ CLOSED_SPEED = 0.5  # m/s. In a stack, a loaded contact whose gap would close at
 CRUSH_DEPTH = 1e-2  # m. A contact that is deeper and still closing cannot be met, and would load up without end,
 CRUSH_SPEED = 1.0  # so at this many m/s it gives up half.
 SHEAR_DECAY = 0.02  # Of the friction of a contact that sticks, in each step,
-STUCK_SPEED = 2e-6  # and less as its slip nears this many m/s, which so bounds any creep.
+STUCK_SPEED = 2e-7  # and less as its slip nears this many m/s, which so bounds any creep.
 
 # Sweeps
 SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has settled,
@@ -78,6 +78,7 @@ WIDEST_GAP = 2e-4  # m. A world takes the general step while a joint is further 
 WIDEST_ANGLE = 2e-3  # or by this many rad.
 LOOP_ALLOWANCE = 5  # Times those for a loop, whose gap is closed only a step later.
 MOST_TENSION = 0.25  # h² K / D, of geometric stiffness. A long chain's zigzag has 4 times that, and is unstable from 4.
+BALANCED = 1e-3  # Of its inertia and of its size, by which a rotor may be uneven, and still spin at any speed.
 SHORTEST_FREE_CHAIN = 3  # Joints that swing freely in a row. In joint space such a chain gains energy where it cracks.
 ANGLE_ROUNDING = 16  # Units in the last place, within which the last step's angle holds. Otherwise it would creep.
 

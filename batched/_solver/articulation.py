@@ -117,6 +117,12 @@ class Articulation(NamedTuple):
         return len(self.links.parent)
 
     @property
+    def hinged_leaves(self) -> np.ndarray:
+        """For each member, whether it has only a hinge, and carries no other. It may be a rotor."""
+        members = self.members
+        return (members.turning == HINGE) & (members.free.sum(1) == 1) & ~np.isin(members.body, members.parent)
+
+    @property
     def whole_support(self) -> int:
         return (1 << len(self.branches.start)) - 1
 

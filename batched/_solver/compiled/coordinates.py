@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise._tuning import ANGLE_ROUNDING, LOOP_ALLOWANCE, WIDEST_ANGLE, WIDEST_GAP
+from jointwise._tuning import ANGLE_ROUNDING, BALANCED, FAST, LOOP_ALLOWANCE, WIDEST_ANGLE, WIDEST_GAP
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Rules, euler, misalignment, mount, position_noise, twist_angle, unwrap, weld_axes
 from jointwise.spatial import (
@@ -21,10 +21,14 @@ from jointwise.spatial import (
     cross,
     differential,
     dot,
+    invert_symmetric,
     joined,
     matvec,
     multiply,
+    outer,
     point_velocity,
+    ratio,
+    trace,
     vecmat,
 )
 
@@ -60,6 +64,7 @@ class Coordinates:
         self.center = Table.empty(layout.bodies + 1, vector)
         self.loops = Table.empty(len(tree.loops), LoopGeometry(Table.field(2, 3), Table.field(6, 3), Table.field(6)))
         self.turn_square = Table.zeros(len(tree.trees.support), real)  # Of each tree's fastest body, in one step.
+        self.turn_share = Table.empty(tree.ground + 1, real)  # For the link of each hinged leaf: how its turn counts.
         # Of a joint that slides: A's offset in B's frame, and B's `rounding`. Of a ball: A's rotation there.
         self.offset, self.parent_rounding = Table.empty(count, vector), Table.empty(count, vector)
         self.relative = Table.empty(count, Table.field(4))
@@ -76,9 +81,13 @@ class Coordinates:
         self.center[self.bodies.count] = -origin
         each(immovable, lambda b: self.center.__setitem__(b, positions[b] - origin), parallel=True)
 
+        is_leaf = Table.constant(tree.hinged_leaves)
+
         def measure_member(m: Array, fits: Array) -> Array:
             (is_closed, spin), t = self._measure_member(m, origin, note), self.owners.tree[self.members.body[m]]
-            self.turn_square[t] = jnp.maximum(self.turn_square[t], self.h * self.h * dot(spin, spin))
+            square = self.h * self.h * dot(spin, spin)
+            square = when(is_leaf[m], lambda own: own * self._weigh_rotor(m, own) ** 2, square)
+            self.turn_square[t] = jnp.maximum(self.turn_square[t], square)
             return fits & is_closed
 
         fits = for_all(len(holds), lambda j: self._data.joint_state.attached[j] == holds[j])
@@ -165,6 +174,24 @@ class Coordinates:
         self.center[member.body] = point - arm
         note(member, frame, a.twist - frame.twist)
         return _is_closed(gap, found[0], a, 1), a.twist[3:]
+
+    def _weigh_rotor(self, m: Array, turn_square: Array) -> Array:
+        """Nothing depends on a balanced rotor's angle. Its spin counts only by how fast it makes its parent nutate."""
+        member, bodies = self.members[m], self._data.bodies
+
+        def weigh(whole: Array) -> Array:
+            frame, body, parent = self.joint_frames(member)[0], bodies[member.body], bodies.inertia[member.parent]
+            axis, total = axes_of(frame.rotation)[0], trace(body.inertia)
+            along, arm = dot(axis, matvec(body.inertia, axis)), cross(axis, body.center_of_mass - frame.position)
+            across = (total - along) / 2
+            uneven = body.inertia - across * np.eye(3, dtype=axis.dtype) - (along - across) * outer(axis, axis)
+            is_balanced = jnp.abs(uneven).max() + body.mass * dot(arm, arm) / BALANCED < BALANCED * total
+            share = jnp.minimum(ratio(along, across + ratio(1, trace(invert_symmetric(parent)))), 1)
+            return jnp.where(is_balanced, jnp.where(self.owners.dynamic[member.parent], share, 0), whole)
+
+        share = when(turn_square > FAST**2, weigh, jnp.ones_like(turn_square))
+        share = self.turn_share[member.links[3]] = lax.stop_gradient(share)
+        return share
 
     def _angles(self, measured: Array, j: Array, k: int) -> tuple[Array, Array]:
         """An angle and its phase. The last step's holds while the poses agree with it, or rounding would creep."""

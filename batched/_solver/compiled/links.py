@@ -156,8 +156,10 @@ class Links:
         """With the changes as solved so far. A joint between two bodies may turn twice as fast as either."""
 
         def fastest(k: Array, most: Array) -> Array:
-            return jnp.maximum(most, jnp.abs(self.dofs.velocity[k] + self.dofs.change[k]) * shares[k])
+            speed = jnp.abs(self.dofs.velocity[k] + self.dofs.change[k]) * shares[k]
+            return jnp.maximum(most, when(is_leaf[k], lambda own: own * self.coordinates.turn_share[k], speed))
 
+        is_leaf = Table.constant(np.isin(np.arange(self.count), self.tree.members.links[self.tree.hinged_leaves, 3]))
         turning, shares = (
             np.flatnonzero(self.tree.links.axis >= 3),
             Table.constant(1 / self.tree.trees.fastest[self.tree.links.tree]),
