@@ -85,7 +85,7 @@ ANGLE_ROUNDING = 16  # Units in the last place, within which the last step's ang
 # Its velocity terms. A tolerance is the last correction's size, as a share of the tree's whole change of velocity.
 TOLERANCE = 0.1  # With more left, the step gives up.
 PASSIVE_TOLERANCE = 1e-3  # With no actuator, nothing hides a drift of energy,
-FAST_PASSIVE_TOLERANCE = 1e-5  # and the drift grows with the spin.
+FAST_PASSIVE_TOLERANCE = 1e-5  # and the drift grows with the spin. A rotor's servo does not hide it either.
 MOST_CORRECTIONS = 4  # They bound the cost,
 MOST_FAST_CORRECTIONS = 16  # and a fast, passive tree needs this many.
 

@@ -218,6 +218,20 @@ class Loops:
         self._each_row(finish)
         self._passes.inward()
 
+    def add_applied(self) -> None:
+        """Add to the trees' `applied` what their joints' rows gave since `add_loads`. The sweeps leave that out."""
+
+        def add(i: Array) -> None:
+            row = self._rows[i]
+
+            def on_bodies() -> None:
+                for body, wrench in zip(self.joints.ends[row.joint], (row.on_a, row.on_b), strict=True):
+                    self.trees.applied.add(body, wrench * (row.impulse - row.counted))
+
+            when(bool(self.joints) and (row.axis != _OF_TENDON) & ~row.in_tree, on_bodies)
+
+        self._each_row(add)
+
     def add_loads(self) -> None:
         """A tree has counted the impulses on its own degrees of freedom already."""
         joints = self.joints
@@ -303,20 +317,22 @@ class Loops:
         joints.iterated[j, k] = False
 
     def _apply_row(self, i: Array, impulse: Array) -> None:
-        def on_axis(amount: Array, j: Array, k: Array, in_tree: Array, wrenches: Callable) -> None:
+        def on_axis(apply: Callable, amount: Array, j: Array, k: Array, in_tree: Array, wrenches: Callable) -> None:
             def on_bodies() -> None:
                 for body, wrench in zip(self.joints.ends[j], wrenches(), strict=True):
-                    self.trees.apply_impulse(body, wrench * amount)
+                    apply(body, wrench * amount)
 
             when(in_tree, lambda: self.trees.apply_to_dof(j, k, amount))
             when(~in_tree, on_bodies)
 
         def of_tendon(tendons: Tendons) -> None:
-            tendons.each_term(row.joint, lambda j, k, s: on_axis(s * impulse, *self._axis_of_term(j, k)))
+            tendons.each_term(
+                row.joint, lambda j, k, s: on_axis(self.trees.apply_impulse, s * impulse, *self._axis_of_term(j, k))
+            )
             tendons.each_wrench(row.joint, lambda body, wrench: self.trees.apply_impulse(body, wrench * impulse))
 
         row = self._rows[i]
-        self._by_kind(row, lambda: on_axis(impulse, *self._axis_of_row(i)), of_tendon)
+        self._by_kind(row, lambda: on_axis(self.trees.bias_impulse.add, impulse, *self._axis_of_row(i)), of_tendon)
 
     def _axis_of_row(self, i: Array) -> tuple[Array, Array, Array, Callable]:
         """A joint, its axis, whether a tree has that, and a way to get its wrenches if not."""

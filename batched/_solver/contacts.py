@@ -168,7 +168,9 @@ class ContactFinder:
             (first, second), normal = shapes_of(stored.pair[slot]), stored.normal[slot]
             velocity = point_velocity(frames.twist[self._body_of[first]], stored.arm[slot])
             velocity -= frames.twist[self._body_of[second]][:3]
-            depth = -(stored.gap[slot] + self._bodies.h * jnp.minimum(dot(normal, velocity), 0))
+            # Generous, since a soft contact's speed at the end of a step is less than that at which it sank.
+            gap, travel = stored.gap[slot], self._bodies.h * jnp.abs(dot(normal, velocity))
+            depth = 3 * travel - gap - jnp.minimum(gap, 0)
             is_deepest = (kind[second] == MESH) & stored.loaded[slot] & (depth > norm(moves[first]))
             when(is_deepest, lambda: moves.__setitem__(first, lax.stop_gradient(normal * depth)))
 

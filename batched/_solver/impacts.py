@@ -42,9 +42,12 @@ class Impacts:
             weight = sum(jnp.where(bodies.frames.movable[end], ratio(1, bodies.table.mass[end]), 0) for end in (a, b))
             is_slack = dot(buffer.impulse[slot], contact.normal) * weight < PRELOAD * (driven - LEAST_BOUNCE_SPEED)
 
-            def release() -> None:
-                contacts.least_speeds[slot, VELOCITY_PASS], buffer.impulse[slot] = -UNBOUNDED, 0
-
-            when(is_slack & (driven > 0) & (speeds[VELOCITY_PASS] <= 0) & (restitution(contact.pair) > 0), release)
+            yields, is_bouncy = is_slack & (driven > 0) & (speeds[VELOCITY_PASS] <= 0), restitution(contact.pair) > 0
+            contacts.least_speeds[slot, VELOCITY_PASS] = jnp.where(
+                yields & is_bouncy, -UNBOUNDED, speeds[VELOCITY_PASS]
+            )
+            # With its warm start, one that has just bounced would count as closed. To stop it dead would add energy.
+            has_bounced = dot(contact.velocity, contact.normal) > LEAST_BOUNCE_SPEED
+            buffer.impulse[slot] = jnp.where(is_bouncy & (yields | has_bounced), 0, buffer.impulse[slot])
 
         when(self._happen[()], routine(lambda: buffer.each(give_way), "pass_on"), rare=True)

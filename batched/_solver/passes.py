@@ -15,6 +15,7 @@ from .contact_rows import within_circle
 from .contact_solver import ContactSolver
 from .fast_spin import FastSpin
 from .flags import flag
+from .passivity import Passivity
 
 
 def measure_joints(bodies: Bodies, joints: Joints, trees: Trees) -> None:
@@ -92,21 +93,25 @@ def update_velocity_terms(bodies: Bodies, joints: Joints | None, trees: Trees, f
         joints.each_active(lambda j: when(~fast_spin.is_exact(*joints.ends[j]), lambda: update_joint(j)))
 
 
-def find_tree_loads(bodies: Bodies, trees: Trees, contacts: ContactSolver | None) -> None:
-    if contacts:
-        contacts.add_applied(1)
-    trees.add_loads(bodies.momentum)
-
-
-def find_loop_loads(trees: Trees, contacts: ContactSolver | None, loops: Loops) -> None:
+def find_joint_loads(
+    bodies: Bodies, trees: Trees, contacts: ContactSolver | None, loops: Loops | None, passivity: Passivity | None
+) -> None:
     def count_from_here() -> None:
         """From now on, `applied` has only what the position pass adds."""
         clear(trees.applied)
         if contacts:
             contacts.add_applied(-1)
 
-    loops.if_any(loops.add_loads)
-    loops.if_any(count_from_here)
+    if contacts:
+        contacts.add_applied(1)
+    if passivity:
+        passivity.note_imbalance()
+    if loops:
+        loops.if_any(loops.add_applied)
+    trees.add_loads(bodies.momentum)
+    if loops:
+        loops.if_any(loops.add_loads)
+        loops.if_any(count_from_here)
 
 
 def add_position_bias(bodies: Bodies, joints: Joints, trees: Trees) -> None:
@@ -131,6 +136,7 @@ def find_position_forces(
         clear(joints.load)
         if contacts:
             contacts.add_applied(1)
+        loops.add_applied()
         trees.add_loads(lambda b, change: bodies.momentum(b, change - bodies.velocity_change[b]))
         loops.add_loads()
         joints.each_active(record)

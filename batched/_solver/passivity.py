@@ -6,7 +6,7 @@ sums it as its *surplus*. Where that passes a small share of the island's kineti
 the island as a whole is scaled down to make up for it. That keeps both momenta, and every joint's constraint. If it is
 not enough, the step has added angular momentum too, and the island's turning is slowed.
 
-A long arm on a light body swamps float32, and its tree's solve then loses momentum. The island gets that back, too.
+A long arm on a light body, or the forces in a jammed loop, swamp float32. The island gets back the momentum so lost.
 """
 
 from collections.abc import Callable
@@ -53,15 +53,15 @@ class Passivity:
         self._sums = Table.empty(rows, _Sums(real, real, real, Table.field(3)))
         self._imbalance = Table.empty(
             rows, Table.field(3)
-        )  # The impulse that a tree got, less the momentum that it gained.
+        )  # The impulse that a body got, less the momentum that it gained.
 
     def note_imbalance(self) -> None:
-        """Just after the trees have found their loads."""
+        """The trees' `applied` must have every impulse but the joints', which cancel within an island."""
         trees = self._trees
 
         def note(b: Array) -> None:
             gained = self._bodies.momentum(b, trees.change[b])
-            self._imbalance[b] = jnp.where(trees.jointed[b], 0, (trees.applied[b] - gained)[:3])
+            self._imbalance[b] = (trees.applied[b] - gained)[:3]
 
         each(self._members, note, parallel=True)
 

@@ -95,9 +95,7 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
     with_velocities = in_turn(
         partial(bodies.store_velocities, trees.change),
         contacts and partial(contacts.store, data.contacts, data.world.contacts),
-        (joints or loops) and partial(passes.find_tree_loads, bodies, trees, contacts),
-        passivity and passivity.note_imbalance,
-        loops and partial(passes.find_loop_loads, trees, contacts, loops),
+        (joints or loops) and partial(passes.find_joint_loads, bodies, trees, contacts, loops, passivity),
         passivity and passivity.add_joints_work,
         cars and cars.record,
         tendons and tendons.record,

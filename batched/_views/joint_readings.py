@@ -62,7 +62,10 @@ class JointReadings(Selection[W]):
 
     @property
     def peak_force(self) -> Array:
-        """The greatest length of `force` in any physics step since the joint was armed, or the model was posed."""
+        """The greatest length of `force` since the joint was armed, or the model was posed.
+
+        A rigid hit that falls across two physics steps counts as if it fell in one.
+        """
         return self._of_joint(self._peak()[..., 0])
 
     @property
@@ -72,14 +75,15 @@ class JointReadings(Selection[W]):
 
     @property
     def break_margin(self) -> Array:
-        """The part of its strength that its peak load has left: 1 with no load, and below 0 once it has broken.
+        """The part of its strength that its peak load has left: 1 with no load, and at most 0 once it has broken.
 
         It has a derivative by the load and by the thresholds, so it tells an optimiser how near a break is.
         """
         topology, (force, torque) = self._worlds._topology, jnp.unstack(self._by_joint(self._peak()), axis=-1)
         loads = {"force": force, "torque": torque, "impulse": force * (topology.dt / topology.substeps)}
         used = [load / jnp.clip(self._stored("break_" + name), 1e-12, 1e18) for name, load in loads.items()]
-        return self._read(1 - jnp.stack(used).max(0))
+        margin = 1 - jnp.stack(used).max(0)  # A hit on a limit may break it by an impulse that no peak shows.
+        return self._read(jnp.where(self._by_joint(self._of_solver("broken")), jnp.minimum(margin, 0), margin))
 
     @property
     def is_attached(self) -> Array:

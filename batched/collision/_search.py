@@ -171,21 +171,25 @@ class Search:
             center, axes = matvec(b.axes, -b.center), matmul(a.axes, b.axes.T)
             convex = Convex(assets, pair.shape_a, a._replace(axes=axes))
             extents = half_extents(assets.kind[pair.shape_a], axes, a.size) + reach
+            sunk = (
+                self._sunk_in_meshes[pair.shape_a]
+                if self._sunk_in_meshes is not None and rank == MESH_RANK
+                else 0 * shift
+            )
+            sunk, moved = matvec(b.axes, sunk), matvec(b.axes, shift)
 
             def turned_back(wanted: Array | bool, position: Array, normal: Array, gap: Array) -> None:
                 report(wanted, vecmat(position, b.axes), vecmat(normal, b.axes), gap)
 
             def side(normal: Array) -> Array:
                 """A thin shape's middle may be past a triangle, where it has sunk in or is being moved on."""
-                assert self._sunk_in_meshes is not None
-                sunk, moved = (dot(x, vecmat(normal, b.axes)) for x in (self._sunk_in_meshes[pair.shape_a], shift))
-                return sunk - jnp.clip(moved, -2 * DEPTH, 2 * DEPTH)
+                return dot(sunk, normal) - jnp.clip(dot(moved, normal), -2 * DEPTH, 2 * DEPTH)
 
             def visit(corners: Array, far: Callable[[], Array], outward: Array | None) -> None:
                 convex_on_triangle(convex, corners - center, lambda: far() - center, outward, side, turned_back, reach)
 
             terrain = (Tree if rank == MESH_RANK else Grid)(assets, pair.shape_b, b.size)
-            terrain.each_near(center - extents, center + extents, visit)
+            terrain.each_near(center - extents + jnp.minimum(sunk, 0), center + extents + jnp.maximum(sunk, 0), visit)
 
 
 def _group(first: int, second: int) -> Ranks:

@@ -62,10 +62,12 @@ def convex_on_triangle(
 
     def near() -> None:
         sides = cross(b.edges, a.middle - corners)
-        buried = solid & (dot(a.middle - corners[0], up) < 0) & (matvec(sides, outward) * facing >= 0).all()
-        over = (matvec(sides, b.normal) >= 0).all()
+        behind, over = dot(a.middle - corners[0], up) < 0, (matvec(sides, b.normal) >= 0).all()
+        buried = behind & (matvec(sides, outward) * dot(b.normal, outward) >= 0).all()
         found = when(
-            ~buried & a.is_point & ~over, lambda _: _from_edges(a.middle, corners, up), (flat, lowest - up * flat.gap)
+            ~buried & a.is_point & (behind | ~over),
+            lambda _: _from_edges(a.middle, corners, up),
+            (flat, lowest - up * flat.gap),
         )
         axis, witness = when(~buried & ~a.is_point, by_search, found)
         when(axis.gap < reach, lambda: touching(axis, witness))

@@ -135,3 +135,30 @@ def test_its_wheels_push_back_on_what_it_drives_on():
     assert speed(end).min() > 2
     np.testing.assert_allclose((end.bodies.mass[..., None] * end.bodies.linear_velocity).sum(1)[:, :2], 0, atol=1)
     np.testing.assert_allclose(rotation_of(end.bodies["car"].rotation).as_rotvec()[:, 2], np.radians(30), atol=0.01)
+
+
+@pytest.mark.parametrize("is_sprung", [True, False], ids=["weighbridge", "board"])
+def test_its_whole_weight_reaches_what_it_stands_on(is_sprung):
+    scene, decks = jw.Scene(), np.array([5.0, 50, 200, 2000])
+    scene.add_body("deck", jw.Box((3, 1.5, 0.1)), position=(0, 0, -0.1))
+    scene.add_car(scene.add_body("car", jw.Box((2, 0.9, 0.4)), position=(0, 0, 0.8), mass=1500), wheel_radius=0.33)
+    if is_sprung:
+        scene.add_joint("spring", "slider", "deck", axis=(0, 0, 1), stiffness=2e5, damping=2e4)
+    else:
+        scene.add_body("ground", jw.Plane(), type="static", position=(0, 0, -0.2))
+    end = run(scene.build(4).bodies["deck"].set(mass=decks), 10)
+    below = -2e5 * end.joints["spring"].position if is_sprung else -end.bodies["ground"].contact_force[:, 2]
+    np.testing.assert_allclose(below, (1500 + decks) * G, rtol=2e-3)
+    np.testing.assert_allclose(end.bodies["car"].contact_force, [(0, 0, 1500 * G)] * 4, atol=30)
+    np.testing.assert_allclose(end.bodies["deck"].contact_force_from("car")[:, 2], -1500 * G, rtol=2e-3)
+    np.testing.assert_allclose(end.cars["car"].suspension_lengths, 1.25 * 0.33, atol=2e-3)
+
+
+def test_it_drives_a_raft_backwards_with_its_own_momentum():
+    scene, rafts = jw.Scene(friction_mix="min"), np.array([100.0, 500, 1500, 5000])
+    scene.add_body("water", jw.Plane(friction=0), type="static", position=(0, 0, -0.2))
+    scene.add_body("raft", jw.Box((60, 1.5, 0.1)), position=(0, 0, -0.1))
+    scene.add_car(scene.add_body("car", jw.Box((2, 0.9, 0.4)), position=(0, 0, 0.8), mass=1500), wheel_radius=0.33)
+    end = run(told(run(scene.build(4).bodies["raft"].set(mass=rafts), 2), accelerator=0.3), 1)
+    assert speed(end).min() > 0.3
+    np.testing.assert_allclose(end.bodies["raft"].linear_velocity[:, 0] * rafts, -1500 * speed(end), rtol=0.01)

@@ -103,7 +103,8 @@ def random_function(seed):
                 case 12:
                     repeat(4, lambda i: block([*known, i], depth - 1) or condition([*known, i]))
                 case 13:
-                    each(count, lambda i: block([*known, i], depth - 1), checkpoint=True)
+                    options = pick([{}, {"limit": data.n[0], "reverse": True}])
+                    each(count, lambda i: block([*known, i], depth - 1), checkpoint=True, **options)
                 case 14:
                     with_result = routine(lambda x: (carried(known, depth - 1)(x), condition(known)))
                     first, wanted = with_result(value(known))

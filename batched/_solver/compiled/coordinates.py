@@ -64,6 +64,7 @@ class Coordinates:
         self.center = Table.empty(layout.bodies + 1, vector)
         self.loops = Table.empty(len(tree.loops), LoopGeometry(Table.field(2, 3), Table.field(6, 3), Table.field(6)))
         self.turn_square = Table.zeros(len(tree.trees.support), real)  # Of each tree's fastest body, in one step.
+        self.has_rotor = Table.zeros(len(tree.trees.support), Table.field(dtype=bool))  # One that spins fast.
         self.turn_share = Table.empty(tree.ground + 1, real)  # For the link of each hinged leaf: how its turn counts.
         # Of a joint that slides: A's offset in B's frame, and B's `rounding`. Of a ball: A's rotation there.
         self.offset, self.parent_rounding = Table.empty(count, vector), Table.empty(count, vector)
@@ -185,7 +186,9 @@ class Coordinates:
             along, arm = dot(axis, matvec(body.inertia, axis)), cross(axis, body.center_of_mass - frame.position)
             across = (total - along) / 2
             uneven = body.inertia - across * np.eye(3, dtype=axis.dtype) - (along - across) * outer(axis, axis)
-            is_balanced = jnp.abs(uneven).max() + body.mass * dot(arm, arm) / BALANCED < BALANCED * total
+            is_centered = body.mass * dot(arm, arm) < BALANCED**2 * total
+            is_balanced = is_centered & (jnp.abs(uneven).max() < BALANCED * total)
+            self.has_rotor.add(self.owners.tree[member.body], is_centered)
             share = jnp.minimum(ratio(along, across + ratio(1, trace(invert_symmetric(parent)))), 1)
             return jnp.where(is_balanced, jnp.where(self.owners.dynamic[member.parent], share, 0), whole)
 

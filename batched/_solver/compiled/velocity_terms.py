@@ -42,10 +42,11 @@ def settle(
             return (1 + jnp.where(number == 0, turn_squares[t], 0)) / 2
 
         def judge(t: Array, left: Array) -> Array:
-            own, is_fast = trees[t], turn_squares[t] > FAST**2
+            own = trees[t]
+            is_fast = (own.passive & (turn_squares[t] > FAST**2)) | links.coordinates.has_rotor[t]
             change, total = (rows.speeds(rows, 0, own.support)[0] for rows in (added, z))
-            tolerance = jnp.where(own.passive, jnp.where(is_fast, FAST_PASSIVE_TOLERANCE, PASSIVE_TOLERANCE), TOLERANCE)
-            most = jnp.where(own.passive & is_fast, MOST_FAST_CORRECTIONS, MOST_CORRECTIONS)
+            tolerance = jnp.where(is_fast, FAST_PASSIVE_TOLERANCE, jnp.where(own.passive, PASSIVE_TOLERANCE, TOLERANCE))
+            most = jnp.where(is_fast, MOST_FAST_CORRECTIONS, MOST_CORRECTIONS)
             unsettled[t], again = (~(change <= bar**2 * total) for bar in (TOLERANCE, tolerance))
             return left | jnp.where(again & (number + 1 < most), own.support, 0)
 
@@ -57,7 +58,7 @@ def settle(
         when(left != 0, find_changes, rare=True)
         return left, left != 0
 
-    most = MOST_FAST_CORRECTIONS if tree.trees.passive.any() else MOST_CORRECTIONS
+    most = MOST_FAST_CORRECTIONS if tree.trees.passive.any() or tree.hinged_leaves.any() else MOST_CORRECTIONS
     repeat(most, correct, np.int32(tree.whole_support))
     return each(len(trees), lambda t, settled: settled & ~unsettled[t], np.True_, unroll=True)
 

@@ -151,7 +151,8 @@ class _Rules:
                 body.run([*captured, i], same, bind_again)
 
             last, trips = (np.int32(0), limit) if loop.reverse else (count - 1, count)
-            each(count, lambda i: when(i != last, partial(save_and_run, i)), limit=trips, reverse=loop.reverse)
+            earlier = Loop(limited=True, reverse=loop.reverse)
+            bind_loop(count, trips, lambda i: when(i != last, partial(save_and_run, i)), None, earlier)
             when(trips > 0, lambda: self._taping(body, moving, "trip")(*captured, last))
             return []
         if not loop.flagged:
@@ -277,7 +278,7 @@ class _Rules:
                 when(i != (0 if loop.reverse else header[0] - 1), partial(run_again, i))
                 return reverse(i, state)
 
-            state = each(header[0], trip, state, limit=header[1] if loop.limited else None, reverse=not loop.reverse)
+            state = bind_loop(*header, trip, state, Loop(limited=loop.limited, reverse=not loop.reverse))
         else:
             limit = values[self._trips[body]] if loop.flagged else header[1]
             back = Loop(limited=loop.limited or loop.flagged, reverse=not loop.reverse)

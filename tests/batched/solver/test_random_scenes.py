@@ -5,9 +5,11 @@ import pytest
 from random_scenes import abuse, random_scene, varied
 
 
-@pytest.mark.parametrize(("seed", "kinds"), [(2, ("sphere", "capsule", "box"))])
-def test_no_operation_gives_nan_or_energy_or_momentum_from_nowhere(seed, kinds):
-    found = abuse(varied(random_scene(seed, kinds).build(192), seed), jax.random.key(seed), 24)
-    assert not found["diverged"].any()
-    assert found["energy"].max() < 0.05
-    assert found["momentum"].max() < 1e-3
+@pytest.mark.parametrize("seed", range(3))  # Each has another step.
+def test_no_operation_gives_nan_or_energy_or_momentum_from_nowhere(seed):
+    worlds = random_scene(seed, ("sphere", "capsule", "box")).build(48)
+    for run in range(3 * seed, 3 * seed + 3):
+        found = abuse(varied(worlds, run), jax.random.key(run), 24)
+        assert not found["diverged"].any()
+        assert found["energy"].max() < 0.05
+        assert found["momentum"].max() < 1e-3

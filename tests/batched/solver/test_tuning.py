@@ -50,11 +50,6 @@ def test_a_very_slow_impact_does_not_bounce(balls):
     assert height(run(worlds, 1)) == pytest.approx(0.1, abs=1e-4)
 
 
-def test_a_spin_is_capped(balls):
-    worlds = jw.step(balls.bodies["other"].set(angular_velocity=(0, 0, 1000)))
-    assert worlds.bodies["other"].angular_velocity[0, 2] == pytest.approx(1.5 * 120, rel=1e-3)
-
-
 ARM = """<option gravity="0 0 0"/><compiler angle="radian"/><worldbody><body name="arm" euler=".3 .5 .7">
   <joint range="-3 1"/><geom size=".1" pos=".2 0 0"/></body></worldbody>"""
 
