@@ -210,7 +210,10 @@ class Joints:
 
         calm = (STRAIN * MOST_CLOSING_TURN) ** 2 * (dot(arm_a, arm_a) + dot(arm_b, arm_b) + 1e-4)
         wide = (dot(gaps[0], gaps[0]) > calm) | (dot(gaps[1], gaps[1]) > MOST_CLOSING_TURN**2)
-        self.target.add(j, jnp.where(self.is_soft(j), 0, when(wide, shortened, joined(*gaps)) * (-1 / self.h)))
+        when(
+            jnp.logical_not(self.is_soft(j)),
+            lambda: self.target.add(j, when(wide, shortened, joined(*gaps)) * (-1 / self.h)),
+        )
 
     def gap(self, j: Array, poses: Table[Pose]) -> tuple[Array, Array]:
         """How far A is off its locked axes, along and about the world's, with the bodies at `poses`."""

@@ -228,7 +228,10 @@ def _fluid(layout: Layout, data: Table, h: Array) -> Fluid | None:
 def _inspect(layout: Layout, data: Table, rules: Rules, findings: Table) -> None:
     """Whether the world is as it was built, and whether every step's loads count, and not only the last one's."""
     watches_loads = "peak" in data.joint_state or ~for_all(len(rules.joints), lambda j: ~can_break(rules.joints[j]))
-    findings[()] = bool(layout.articulation) and is_as_built(layout, layout.articulation, data, rules), watches_loads
+    findings[()] = (
+        is_as_built(layout, layout.articulation, data, rules) if layout.articulation else False,
+        watches_loads,
+    )
 
 
 def _judge_loads(data: Table, rules: Rules, h: Array) -> None:

@@ -65,7 +65,7 @@ def _cap(data: Table, most: Array) -> None:
         data.bodies.linear_velocity.add(b, cross(lost, rotate(body.rotation, body.center_of_mass)))
 
     each(len(data.bodies), lambda b: when(norm(_spin(data.bodies, b)) > most, partial(cap, b)), parallel=True)
-    flag(data.world, np.True_, Error.TOO_FAST)
+    flag(data.world, jnp.bool(True), Error.TOO_FAST)
 
 
 def _scale_impulses(data: Table, factor: Array) -> None:

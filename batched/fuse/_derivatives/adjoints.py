@@ -278,7 +278,7 @@ class _Rules:
                 when(i != (0 if loop.reverse else header[0] - 1), partial(run_again, i))
                 return reverse(i, state)
 
-            state = bind_loop(*header, trip, state, Loop(limited=loop.limited, reverse=not loop.reverse))
+            state = bind_loop(header[0], header[1], trip, state, Loop(limited=loop.limited, reverse=not loop.reverse))
         else:
             limit = values[self._trips[body]] if loop.flagged else header[1]
             back = Loop(limited=loop.limited or loop.flagged, reverse=not loop.reverse)
