@@ -40,7 +40,7 @@ MASS_SPLIT = 0.6  # Of a tree's touched bodies, among which its mass is split. A
 # Joints in the general step
 TENSION_DAMPING = 0.1  # Of the flutter's momentum in the inertia that geometric stiffness adds, in each step.
 FLUTTER_MEMORY = 0.7  # Of a change of spin, which still counts as flutter a step later. At 1, steady spins would drain.
-MOST_SURPLUS = 0.02  # Of the kinetic energy of jointed bodies, which the step may add. Resolved motion stays within it,
+MOST_SURPLUS = 0.02  # Of the kinetic energy of an island, which the step may add. Resolved motion stays within it,
 LEAST_GUARDED_SPEED = 0.01  # and below this many m/s, what it adds is rounding.
 LOST_SPEED = 1e-5  # m/s that rounding may take from jointed bodies in a step, before it is put back.
 MOST_STIFFENING = 2  # Times a loop's inertia, which the position pass's tension may add. More would pull yet harder.
@@ -79,6 +79,8 @@ WIDEST_ANGLE = 2e-3  # or by this many rad.
 LOOP_ALLOWANCE = 5  # Times those for a loop, whose gap is closed only a step later.
 MOST_TENSION = 0.25  # h² K / D, of geometric stiffness. A long chain's zigzag has 4 times that, and is unstable from 4.
 BALANCED = 1e-3  # Of its inertia and of its size, by which a rotor may be uneven, and still spin at any speed.
+MOST_EXCHANGE = 0.03  # Of a passive tree's kinetic energy, which its velocity terms may move in a step.
+CALM = 0.01  # rad a step, below which such a tree comes back. Each change of step would cost it some energy.
 SHORTEST_FREE_CHAIN = 3  # Joints that swing freely in a row. In joint space such a chain gains energy where it cracks.
 ANGLE_ROUNDING = 16  # Units in the last place, within which the last step's angle holds. Otherwise it would creep.
 

@@ -39,6 +39,8 @@ ABLATIONS = {
     "FLUTTER_MEMORY": (1, "batched/solver/test_rotors.py::test_weights_on_a_coasting_hub"),
     "BALANCED": (1e-30, "batched/solver/test_rotors.py::test_a_tumbling_drone"),
     "MOST_SURPLUS": (1e9, "batched/solver/test_passivity.py::test_a_light_hub"),
+    "MOST_EXCHANGE": (1e9, "batched/solver/test_passivity.py::test_and_drains_none"),
+    "CALM": (1e9, "batched/solver/test_passivity.py::test_and_drains_none"),
     "LOST_SPEED": (1e9, "batched/solver/test_passivity.py::test_a_long_arm"),
     "PRELOAD": (0, "batched/solver/test_impacts.py::test_as_many_balls_leave"),
     "SHEAR_DECAY": (0, "batched/solver/test_friction.py::test_a_plate_at_rest"),

@@ -1,35 +1,51 @@
-"""python stress.py MINUTES [FIRST_SEED]: generated scenes under random operations, and what went wrong, as JSON."""
+"""Abuse generated scenes with random operations, and say what went wrong, as JSON. Exits with 1 if anything did."""
 
-import itertools
+import argparse
 import json
+import math
 import sys
-import time
 from pathlib import Path
 
 import jax
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from random_scenes import STEPS, abuse, random_scene, varied
+from random_scenes import MOST_GAIN, STEPS, abuse, random_scene, varied
 
-WORLDS, OPERATIONS, RUNS_OF_A_SCENE = 1536, 24, 16
+MOST_WORLDS, OPERATIONS = 1536, 24
 
 
-def stress(minutes: float, first_seed: int = 0) -> dict:
-    found = {"scenes": 0, "steps": 0, "diverged": [], "energy": 0.0, "momentum": 0.0, "speed": 0.0}
-    end = time.monotonic() + 60 * minutes
-    for seed in itertools.count(first_seed):
-        worlds, found["scenes"] = random_scene(seed).build(WORLDS), found["scenes"] + 1
-        for run in range(seed * RUNS_OF_A_SCENE, (seed + 1) * RUNS_OF_A_SCENE):
+def stress(seeds: range, steps: float) -> dict:
+    """A world that goes wrong is listed as its scene, its run and its number."""
+    found = {"scenes": 0, "steps": 0, "diverged": [], "gained": [], "energy": 0.0, "momentum": 0.0, "speed": 0.0}
+    wanted = steps / (len(seeds) * OPERATIONS * STEPS)
+    runs = math.ceil(wanted / MOST_WORLDS)
+    count = math.ceil(wanted / runs)
+    for seed in seeds:
+        worlds, found["scenes"] = random_scene(seed).build(count), found["scenes"] + 1
+        for run in range(seed * runs, (seed + 1) * runs):
             seen = jax.device_get(abuse(varied(worlds, run), jax.random.key(run), OPERATIONS))
-            found["steps"] += WORLDS * OPERATIONS * STEPS
-            found["diverged"] += [(seed, run, int(world)) for world in seen["diverged"].nonzero()[0]]
+            found["steps"] += count * OPERATIONS * STEPS
+            for name, wrong in (("diverged", seen["diverged"]), ("gained", seen["energy"] >= MOST_GAIN)):
+                found[name] += [(seed, run, int(world)) for world in wrong.nonzero()[0]]
             for name in ("energy", "momentum", "speed"):
-                found[name] = max(found[name], float(seen[name][~seen["diverged"]].max()))
+                found[name] = float(seen[name][~seen["diverged"]].max(initial=found[name]))
             print(found, file=sys.stderr, flush=True)
-            if time.monotonic() > end:
-                return found
-    raise AssertionError
+        jax.clear_caches()
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=float, default=1e8, help="of all worlds together")
+    parser.add_argument("--scenes", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    if arguments.scenes < 1 or not 1 <= arguments.steps < math.inf or arguments.first_seed < 0:
+        parser.error("--steps and --scenes must be at least 1, and --first-seed at least 0")
+    found = stress(range(arguments.first_seed, arguments.first_seed + arguments.scenes), arguments.steps)
+    print(json.dumps(found))
+    sys.exit(bool(found["diverged"] or found["gained"]))
 
 
 if __name__ == "__main__":
-    print(json.dumps(stress(float(sys.argv[1]), *map(int, sys.argv[2:]))))
+    main()

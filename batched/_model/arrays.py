@@ -55,7 +55,7 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
     if layout.records_acceleration:
         groups["bodies"] |= {"acceleration": np.zeros((layout.bodies, 6))}
     if len(layout.graph.lead):
-        groups["bodies"] |= {"flutter": np.zeros((layout.bodies, 3)), "surplus": np.zeros(layout.bodies)}
+        groups["bodies"] |= {"flutter": np.zeros((layout.bodies, 3))}
     bodies = groups["bodies"]
     bodies.linear_velocity[bodies.type == STATIC] = bodies.angular_velocity[bodies.type == STATIC] = 0
     for body, character in zip(layout.characters, scene.characters, strict=True):

@@ -56,8 +56,8 @@ class BodyArrays(Group):
     rounding = internal(STATE, ZERO, "m", "What `position` could not hold of its moves, as in Kahan's summation.")
     flutter = internal(WARM_START, ZERO, "rad/s", "The recent changes of its spin, which a taut joint damps.",
         optional=True, since=3, seldom="read")
-    surplus = internal(WARM_START, 0.0, "J", "The energy that the general step has added to the bodies joined to it.",
-        optional=True, since=3, seldom="read")
+    surplus = internal(WARM_START, 0.0, "J", "Its share of the energy that the steps have added to its island.",
+        since=3, seldom="read")
     last_position = internal(STATE, ZERO, "m", "Where the last step left a body that may drag others.", optional=True,
         since=3)
     last_rotation = internal(STATE, IDENTITY, "", "Likewise.", optional=True, since=3)

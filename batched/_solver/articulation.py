@@ -123,6 +123,20 @@ class Articulation(NamedTuple):
         return (members.turning == HINGE) & (members.free.sum(1) == 1) & ~np.isin(members.body, members.parent)
 
     @property
+    def swinging_trees(self) -> np.ndarray:
+        """For each tree, whether it is passive and has a mass matrix that changes, unlike one link or a loose body."""
+        is_loose = np.isin(np.arange(len(self.trees.support)), self.owners.tree[self.members.body[self.loose]])
+        return self.trees.passive & (np.bincount(self.links.tree) > 1) & ~is_loose
+
+    @property
+    def watched_members(self) -> np.ndarray:
+        """Those whose energy the step checks. A loose body can gain some only from rigid contacts."""
+        trees, is_loose = self.owners.tree[self.members.body], np.isin(np.arange(len(self.members.body)), self.loose)
+        return np.flatnonzero(
+            self.swinging_trees[trees] | (is_loose & self.trees.passive[trees] & (not self.soft_contacts))
+        )
+
+    @property
     def whole_support(self) -> int:
         return (1 << len(self.branches.start)) - 1
 

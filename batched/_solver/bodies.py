@@ -101,6 +101,9 @@ class PlacedBodies:
         self.table.position[b], self.table.rounding[b] = pose.position, rounding
         self.table.rotation[b] = jnp.where(frame.movable | (frame.twist[3:] != 0).any(), pose.rotation, unturned)
 
+    def inverse_mass(self, b: Array) -> Array:
+        return jnp.where(self.frames.movable[b], ratio(1, self.table.mass[b]), 0)
+
     def is_moving(self, b: Array) -> Array:
         return self.enabled[b] & (self.table.type[b] != STATIC)
 

@@ -77,7 +77,7 @@ class ContactFinder:
         dilation, ends = real if layout.is_soft or layout.cone else None, [index, index, index, Table.field(dtype=bool)]
         ellipse = Table.field(4) if layout.is_anisotropic else None
         row = Contact._make([*ends, *[vector] * 4, real, real, two, two, real, dilation, layout.cone and two, ellipse])
-        self._impacts: Any = Impacts(bodies) if self.speculates else None
+        self.impacts: Any = Impacts(bodies) if self.speculates else None
         self.buffer = ContactBuffer(layout.max_contacts, row, layout.max_contacts < pairs.most_points)
 
     def find_contacts(self) -> None:
@@ -85,8 +85,8 @@ class ContactFinder:
         self._search(*self._place_shapes())
         flag(self._data.world, self.buffer.overflow[()], Error.CONTACT_OVERFLOW)
         routine(partial(self.buffer.inherit, self._data.contacts))(self._data.world.contacts[()])
-        if self._impacts:
-            self._impacts.pass_on(
+        if self.impacts:
+            self.impacts.pass_on(
                 self.buffer, lambda key: self._material(Pair._make((*shapes_of(key), *[None] * 3))).restitution()
             )
 
@@ -259,7 +259,7 @@ class ContactFinder:
                 speeds, slip = jnp.stack(soft), velocity - (velocity + normal * approach) * kept
 
             def bounce(speeds: Array) -> Array:
-                when(hits, lambda: self._impacts.note(a, b, normal * approach))
+                when(hits, lambda: self.impacts.note(a, b, normal * approach))
                 return _bounce(speeds, hits, gap, approach, gain, delay, restitution, h)
 
             speeds = when(restitution > 0, bounce, speeds)

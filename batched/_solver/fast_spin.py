@@ -63,7 +63,7 @@ class FastSpin:
 
         def mark(b: Array) -> None:
             spins = ~trees.jointed[b] | joints.rules.spins[trees.joint[b]] if joints else True
-            when(spins & ~self._in_flight(b), lambda: self._exact.add(self._root[b], True))
+            when(spins & ~self.in_flight(b), lambda: self._exact.add(self._root[b], True))
 
         self._bodies.each_movable(lambda b: when(self._turn_square(b) > FAST**2, lambda: mark(b)))
         each(np.unique(trees.forest.root[:-1]), lambda root: wanted.add((), self._exact[root]), parallel=True)
@@ -83,7 +83,7 @@ class FastSpin:
         def if_flying(b: Array) -> None:
             square = self._turn_square(b)
             fast = bodies.frames.movable[b] & (square > FAST_IN_FLIGHT**2) & (square < MOST_TURN**2)
-            when(fast, lambda: when(self._in_flight(b), lambda: fly_one(b)))
+            when(fast, lambda: when(self.in_flight(b), lambda: fly_one(b)))
 
         each(self._loose, if_flying, parallel=True)
 
@@ -100,7 +100,7 @@ class FastSpin:
         off_center = is_off_center(bodies.table.mass[b], bodies.inertia[b], arm)
         return bodies.frames.movable[b] & trees.jointed[b] & joints.rules.spins[j] & off_center
 
-    def _in_flight(self, b: Array) -> Array:
+    def in_flight(self, b: Array) -> Array:
         constrained = self._trees.jointed[b] | ~Table.constant(self._trees.forest.loose)[b]
         constrained |= self._loops.touched[b] if self._loops else False
         constrained |= self._contacts.touches(b) if self._contacts else False

@@ -14,7 +14,7 @@ from jointwise._tuning import LEAST_BOUNCE_SPEED, PRELOAD
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, routine, when
 from jointwise.joints import UNBOUNDED, VELOCITY_PASS
-from jointwise.spatial import dot, ratio
+from jointwise.spatial import dot
 
 from .bodies import PlacedBodies
 
@@ -23,13 +23,13 @@ class Impacts:
     def __init__(self, bodies: PlacedBodies) -> None:
         self._bodies = bodies
         self._blows = Table.zeros(bodies.count + 1, Table.field(3))  # The velocities at which each is hit.
-        self._happen = Table.zeros((), Table.field(dtype=bool))
+        self.happen = Table.zeros((), Table.field(dtype=bool))
 
     def note(self, a: Array, b: Array, velocity: Array) -> None:
         """A bounce, in which B comes at A with this velocity."""
         for body, own in ((a, velocity), (b, -velocity)):
             self._blows.add(body, jnp.where(self._bodies.frames.movable[body], own, 0))
-        self._happen[()] = True
+        self.happen[()] = True
 
     def pass_on(self, buffer: ContactBuffer, restitution: Callable[[Array], Array]) -> None:
         """The buffer must have its warm starts. `restitution` takes a pair's key."""
@@ -39,7 +39,7 @@ class Impacts:
             contact = contacts[slot]
             a, b, speeds = contact.body_a, contact.body_b, contact.least_speeds
             driven = dot(self._blows[b] - self._blows[a], contact.normal)
-            weight = sum(jnp.where(bodies.frames.movable[end], ratio(1, bodies.table.mass[end]), 0) for end in (a, b))
+            weight = bodies.inverse_mass(a) + bodies.inverse_mass(b)
             is_slack = dot(buffer.impulse[slot], contact.normal) * weight < PRELOAD * (driven - LEAST_BOUNCE_SPEED)
 
             yields, is_bouncy = is_slack & (driven > 0) & (speeds[VELOCITY_PASS] <= 0), restitution(contact.pair) > 0
@@ -50,4 +50,4 @@ class Impacts:
             has_bounced = dot(contact.velocity, contact.normal) > LEAST_BOUNCE_SPEED
             buffer.impulse[slot] = jnp.where(is_bouncy & (yields | has_bounced), 0, buffer.impulse[slot])
 
-        when(self._happen[()], routine(lambda: buffer.each(give_way), "pass_on"), rare=True)
+        when(self.happen[()], routine(lambda: buffer.each(give_way), "pass_on"), rare=True)

@@ -75,12 +75,6 @@ class Layout:
         return bool((separate & self._of_solids).any()) or len(np.unique(root[swept])) > 1
 
     @cached_property
-    def jointed_bodies(self) -> np.ndarray:
-        """All that can ever have a joint."""
-        numbers, graph = np.arange(self.bodies), self.graph
-        return numbers if graph.rewirable.any() else np.intersect1d(numbers, [graph.body_a, graph.body_b])
-
-    @cached_property
     def solids_meet(self) -> bool:
         """Whether any contact can have two movable bodies."""
         return bool(self._of_solids.any() or len(self.pairs.swept))

@@ -1,11 +1,13 @@
 """The passes that make up a physics step. step.py has their order."""
 
+from functools import partial
+
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jointwise._checks import Error
 from jointwise._schema import GENERAL, POSED
-from jointwise._tuning import MOST_CLOSING_TURN, MOST_STIFFENING
+from jointwise._tuning import FAST_IN_FLIGHT, MOST_CLOSING_TURN, MOST_STIFFENING
 from jointwise.fuse import Table, clear, each, when
 from jointwise.joints import Joints, Loops, Trees
 from jointwise.spatial import dot, norm, ratio
@@ -13,9 +15,10 @@ from jointwise.spatial import dot, norm, ratio
 from .bodies import Bodies
 from .contact_rows import within_circle
 from .contact_solver import ContactSolver
+from .contacts import ContactFinder
 from .fast_spin import FastSpin
 from .flags import flag
-from .passivity import Passivity
+from .passivity import Passivity, kinetic_energy
 
 
 def measure_joints(bodies: Bodies, joints: Joints, trees: Trees) -> None:
@@ -62,7 +65,7 @@ def factor_loops(bodies: Bodies, trees: Trees, loops: Loops, world: Table) -> No
     when(trees.cleared[()], apply_forces_again, rare=True)
 
 
-def start_on_chords(bodies: Bodies, trees: Trees, world: Table) -> None:
+def start_on_chords(bodies: Bodies, trees: Trees, world: Table, passivity: Passivity) -> None:
     """`set_state` gives twists along the joints' arcs, and this step leaves them along chords.
 
     The difference is not in `qvel`, so it is added here. Without it, each write would take some of the momentum.
@@ -71,7 +74,13 @@ def start_on_chords(bodies: Bodies, trees: Trees, world: Table) -> None:
     def add() -> None:
         twists = Table.zeros(bodies.count + 1, Table.field(6))
         trees.find_chord_twists(twists)
-        trees.each_jointed(lambda b: trees.apply_impulse(b, bodies.momentum(b, twists[b])))
+
+        def add_to(b: Array) -> None:
+            impulse = bodies.momentum(b, twists[b])
+            trees.apply_impulse(b, impulse)
+            passivity.work.add(b, dot(impulse, bodies.frames.twist[b]))
+
+        trees.each_jointed(add_to)
 
     when(world.last_step[()] == POSED, add, rare=True)
     world.last_step[()] = GENERAL
@@ -94,8 +103,12 @@ def update_velocity_terms(bodies: Bodies, joints: Joints | None, trees: Trees, f
 
 
 def find_joint_loads(
-    bodies: Bodies, trees: Trees, contacts: ContactSolver | None, loops: Loops | None, passivity: Passivity | None
+    bodies: Bodies, trees: Trees, contacts: ContactSolver | None, loops: Loops | None, passivity: Passivity
 ) -> None:
+    def note_imbalance(b: Array) -> None:
+        """`applied` lacks the joints' impulses, which cancel within an island."""
+        passivity.imbalance[b] = (trees.applied[b] - bodies.momentum(b, trees.change[b]))[:3]
+
     def count_from_here() -> None:
         """From now on, `applied` has only what the position pass adds."""
         clear(trees.applied)
@@ -104,14 +117,51 @@ def find_joint_loads(
 
     if contacts:
         contacts.add_applied(1)
-    if passivity:
-        passivity.note_imbalance()
+    bodies.each_movable(note_imbalance)
     if loops:
         loops.if_any(loops.add_applied)
     trees.add_loads(bodies.momentum)
     if loops:
         loops.if_any(loops.add_loads)
         loops.if_any(count_from_here)
+
+
+def note_joints_work(bodies: Bodies, joints: Joints, trees: Trees, passivity: Passivity) -> None:
+    """With the loads of the velocity pass."""
+
+    def add(j: Array) -> None:
+        a, b = joints.ends[j]
+        passivity.work.add(jnp.where(bodies.frames.movable[a], a, b), joints.constraint_work(j, bodies.velocity_change))
+
+    def if_looped(j: Array) -> None:
+        when(joints.active[j] & ~joints.in_tree[j], lambda: passivity.join(*joints.ends[j]), rare=True)
+
+    joints.each_active(add)
+    trees.downwards(lambda b: passivity.hang(b, trees.parent[b]))
+    each(joints.count, if_looped)
+
+
+def note_bodies_work(bodies: Bodies, fast_spin: FastSpin, passivity: Passivity) -> None:
+    """The position pass turns a body by another spin than it keeps. That counts for a loose one too, if it is fast."""
+
+    def note(b: Array) -> None:
+        twist, change = bodies.frames.twist[b], bodies.velocity_change[b]
+        energy = kinetic_energy(bodies.table.mass[b], bodies.inertia[b], twist + change)
+        when(~passivity.is_in_island(b), lambda: passivity.note_loose(b, bodies.inertia[b], change, energy))
+        passivity.enter(b)
+        passivity.note(b, dot(bodies.inertial_impulse(b), (twist + change / 2)[3:]) - energy)
+
+    def if_wanted(b: Array) -> None:
+        is_fast = bodies.h * norm((bodies.frames.twist[b] + bodies.velocity_change[b])[3:]) > FAST_IN_FLIGHT
+        when((passivity.is_in_island(b) | is_fast) & ~fast_spin.in_flight(b), lambda: note(b))
+
+    bodies.each_movable(if_wanted)
+
+
+def note_contacts_work(bodies: Bodies, finder: ContactFinder, data: Table, passivity: Passivity) -> None:
+    change, gravity = bodies.velocity_change.__getitem__, data.world.gravity[()]
+    note = partial(passivity.add_contacts, finder.buffer, data.contacts.impulse, change, gravity)
+    when(finder.impacts.happen[()] | passivity.doubts_contacts[()], note, rare=True)
 
 
 def add_position_bias(bodies: Bodies, joints: Joints, trees: Trees) -> None:

@@ -1,10 +1,10 @@
-"""Take back the energy that the general step itself gives to jointed bodies (Hannaford and Ryu, 2002).
+"""Take back the energy that a step itself gives to bodies (Hannaford and Ryu, 2002).
 
-Locked axes, rigid limits, the gyroscopic term and the inertia of geometric stiffness should do no work. In a step that
-resolves the motion, what they do is small and cancels over time. Each *island*, a set of bodies that joints connect,
-sums it as its *surplus*. Where that passes a small share of the island's kinetic energy, the bodies' motion relative to
-the island as a whole is scaled down to make up for it. That keeps both momenta, and every joint's constraint. If it is
-not enough, the step has added angular momentum too, and the island's turning is slowed.
+Locked axes, rigid limits, bounces, the velocity terms and the inertia of geometric stiffness should do no work. In a
+step that resolves the motion, what they do is small and cancels over time. Each *island*, a set of bodies that joints
+or a bounce connect, sums it as its *surplus*. Where that passes a small share of the island's kinetic energy, the
+bodies' motion relative to the island as a whole is scaled down to make up for it. That keeps both momenta, and every
+joint's constraint. If it is not enough, the step has added angular momentum too, and the island's turning is slowed.
 
 A long arm on a light body, or the forces in a jammed loop, swamp float32. The island gets back the momentum so lost.
 """
@@ -16,14 +16,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jointwise._schema import STATIC
 from jointwise._tuning import LEAST_GUARDED_SPEED, LOST_SPEED, MOST_SURPLUS
-from jointwise.fuse import Table, each, routine, when
-from jointwise.joints import Trees
+from jointwise.collision import ContactBuffer
+from jointwise.fuse import Table, each, repeat, routine, when
+from jointwise.joints import VELOCITY_PASS
 from jointwise.spatial import (
+    Frame,
     conjugate,
+    cross,
     dot,
     invert_symmetric,
+    joined,
     matvec,
+    norm,
+    point_velocity,
     ratio,
     rotate,
     shift_inertia,
@@ -31,7 +38,7 @@ from jointwise.spatial import (
     shift_wrench,
 )
 
-from .bodies import Bodies, spatial_inertia
+from .bodies import PlacedBodies, spatial_inertia, world_frame
 
 
 class _Sums(NamedTuple):
@@ -42,149 +49,207 @@ class _Sums(NamedTuple):
 
 
 class Passivity:
-    """An island goes by the number of one of its bodies. `members` are all that can ever have a joint."""
+    """The step connects the islands and notes their work, and calls `enforce` once it has stored the bodies' motion.
 
-    def __init__(self, members: np.ndarray, bodies: Bodies, trees: Trees) -> None:
-        assert trees.joints
-        self._bodies, self._trees, self._joints = bodies, trees, trees.joints
-        rows, index, real = bodies.count + 1, Table.field(dtype=int), Table.field()
-        self._members = members
-        self._island, self._anchor = Table.empty(rows, index), Table.empty(rows, index)  # -1 if it floats.
-        self._sums = Table.empty(rows, _Sums(real, real, real, Table.field(3)))
-        self._imbalance = Table.empty(
-            rows, Table.field(3)
-        )  # The impulse that a body got, less the momentum that it gained.
+    An island goes by the number of one of its bodies. The row after the last body is the world.
+    """
 
-    def note_imbalance(self) -> None:
-        """The trees' `applied` must have every impulse but the joints', which cancel within an island."""
-        trees = self._trees
+    def __init__(self, members: np.ndarray, bodies: PlacedBodies) -> None:
+        rows, index, real, flag = bodies.count + 1, Table.field(dtype=int), Table.field(), Table.field(dtype=bool)
+        self._members, self._bodies, self._movable = members, bodies, bodies.frames.movable
+        self._island, self._anchor = Table.empty(rows, index), Table.empty(rows, index)  # Each is -1 if there is none.
+        self._has_unions, self._is_noted = Table.zeros((), flag), Table.zeros(rows, flag)
+        self.doubts_contacts = Table.zeros((), flag)
+        self._energy = Table.empty(rows, real)
+        self.work = Table.zeros(rows, real)
+        self.imbalance = Table.zeros(rows, Table.field(3))  # The impulse that a body got, less the momentum it gained.
+        self.join = routine(self._join)
+        each(members, lambda b: Table.join(self._island, self._anchor).__setitem__(b, (-1, -1)), parallel=True)
 
-        def note(b: Array) -> None:
-            gained = self._bodies.momentum(b, trees.change[b])
-            self._imbalance[b] = (trees.applied[b] - gained)[:3]
+    def enter(self, b: Array) -> None:
+        self._island[b] = jnp.where(self._island[b] < 0, b, self._island[b])
 
-        each(self._members, note, parallel=True)
+    def hang(self, b: Array, parent: Array) -> None:
+        """A joint of a tree. Parents come first, and all trees before any `join`."""
+        is_carried = self._movable[parent]
+        when(is_carried, lambda: self.enter(parent))
+        self._island[b], self._anchor[b] = (
+            jnp.where(is_carried, self._island[parent], b),
+            jnp.where(is_carried, -1, parent),
+        )
 
-    def add_joints_work(self) -> None:
-        """With the loads of the velocity pass."""
-        joints, movable = self._joints, self._bodies.frames.movable
+    def note(self, b: Array, work: Array) -> None:
+        """Unless the body is in no island. `work` lacks its kinetic energy once it has turned, which is added later."""
+        self._is_noted[b] = True
+        self.work.add(b, work)
 
-        def add(j: Array) -> None:
-            a, b = joints.ends[j]
-            work = joints.constraint_work(j, self._bodies.velocity_change)
-            self._bodies.table.surplus.add(jnp.where(movable[a], a, b), work)
+    def note_loose(self, b: Array, inertia: Array, change: Array, energy: Array) -> None:
+        """Contacts that spin a loose body up are worth a look. The `energy` is that with its `change` of twist."""
+        spin = self._bodies.frames.twist[b][3:]
+        gained = dot(spin + change[3:] / 2, matvec(inertia, change[3:]))
+        least = self._bodies.table.mass[b] * LEAST_GUARDED_SPEED**2
+        self.doubts_contacts.add((), gained > MOST_SURPLUS * energy + least)
 
-        joints.each_active(add)
+    def is_in_island(self, b: Array) -> Array:
+        return self._movable[b] & (self._island[b] >= 0)
+
+    def add_contacts(
+        self, buffer: ContactBuffer, impulses: Table, change: Callable[[Array], Array], gravity: Array
+    ) -> None:
+        """Newton's law of a bounce can add energy where there is friction (Kane, 1984), and so can a jam that ends."""
+
+        def add(slot: Array) -> None:
+            contact, impulse = buffer.contacts[slot], impulses[slot]
+            (a, b), normal, before = (contact.body_a, contact.body_b), contact.normal, contact.velocity
+            change_a, change_b = (jnp.where(self._movable[end], change(end), 0) for end in (a, b))
+            after = before + point_velocity(change_a, contact.arm_a) - point_velocity(change_b, contact.arm_b)
+            # A bounce is also given what the fall within the step has gained, but not times the impulse of a jam.
+            rebound, weight = (
+                jnp.maximum(contact.least_speeds[VELOCITY_PASS], 0),
+                self._bodies.inverse_mass(a) + self._bodies.inverse_mass(b),
+            )
+            gained = jnp.clip(rebound + dot(normal, before), 0, 2 * self._bodies.h * norm(gravity))
+            work = dot(impulse, before + after) - gained * jnp.minimum(dot(impulse, normal), ratio(2 * rebound, weight))
+            is_rigid = True if contact.dilation is None else (contact.dilation == 0) | (contact.delay > 0)
+            is_rigid &= True if contact.compliance is None else contact.compliance[0] == 0
+            self.work.add(jnp.where(self._movable[a], a, b), jnp.where(is_rigid, work / 2, 0))
+            self.join(a, b)
+
+        def if_loaded(slot: Array) -> None:
+            when(dot(impulses[slot], impulses[slot]) > 0, lambda: add(slot))
+
+        each(buffer.capacity, if_loaded, limit=buffer.count[()])
 
     def enforce(self) -> None:
-        """The poses ahead must be those that the bodies will take."""
-        bodies, sums, stored = self._bodies, self._sums, self._bodies.table.surplus
-        excess = Table.empty(len(sums), Table.field())
-        wanted, unbalanced = (Table.zeros((), Table.field(dtype=bool)) for _ in range(2))
+        table, flag, vector, real = self._bodies.table, Table.field(dtype=bool), Table.field(3), Table.field()
+        sums, wanted, unbalanced = (
+            Table.zeros(len(self.work), _Sums(real, real, real, vector)),
+            *(Table.zeros((), flag) for _ in range(2)),
+        )
 
         def add(b: Array) -> None:
-            twist, change, mass = bodies.frames.twist[b], bodies.velocity_change[b], bodies.table.mass[b]
-            velocity, spin = jnp.split(twist + change, 2)
-            local = rotate(conjugate(bodies.ahead.rotation[b]), spin)
-            turning = dot(local, matvec(bodies.table.inertia[b], local)) / 2
-            work = dot(bodies.inertial_impulse(b), spin - change[3:] / 2)
-            work += turning - dot(spin, matvec(bodies.inertia[b], spin)) / 2  # The position pass turns it, too.
-            energy = turning + mass * dot(velocity, velocity) / 2
-            sums.add(self._island[b], _Sums(stored[b] + work, energy, mass, lax.stop_gradient(self._imbalance[b])))
+            body = table[b]
+            velocity = body.linear_velocity + cross(body.angular_velocity, rotate(body.rotation, body.center_of_mass))
+            spin = rotate(conjugate(body.rotation), body.angular_velocity)
+            energy = self._energy[b] = kinetic_energy(body.mass, body.inertia, joined(velocity, spin))
+            surplus = body.surplus + self.work[b] + jnp.where(self._is_noted[b], energy, 0)
+            sums.add(self._island[b], _Sums(surplus, energy, body.mass, lax.stop_gradient(self.imbalance[b])))
 
-        def judge(i: Array) -> None:
-            own = sums[i]
-            allowed = MOST_SURPLUS * own.energy + own.mass * LEAST_GUARDED_SPEED**2
-            stored[i], excess[i] = jnp.clip(own.surplus, -allowed / 2, allowed), jnp.maximum(own.surplus - allowed, 0)
-            wanted.add((), (own.surplus > allowed) & (own.energy > own.mass * LEAST_GUARDED_SPEED**2))
-            unbalanced.add((), is_unbalanced(i))
+        def lost_velocity(i: Array) -> Array:
+            velocity = sums.imbalance[i] * ratio(1, sums.mass[i])
+            return jnp.where((self._anchor[i] < 0) & (dot(velocity, velocity) > LOST_SPEED**2), velocity, 0)
 
-        def is_unbalanced(i: Array) -> Array:
-            return (self._anchor[i] < 0) & (
-                dot(sums.imbalance[i], sums.imbalance[i]) > (LOST_SPEED * sums.mass[i]) ** 2
-            )
+        def judge(b: Array) -> None:
+            """What stays is shared out, since the island may part."""
+            own = sums[self._island[b]]
+            share = self._energy[b] / jnp.maximum(own.energy, _least_energy(own))
+            table.surplus[b] = share * jnp.clip(own.surplus, -_allowed(own), _allowed(own))
+            wanted.add((), _excess(own) > 0)
+            unbalanced.add((), (lost_velocity(self._island[b]) != 0).any())
 
         def rebalance(b: Array) -> None:
-            i = self._island[b]
-            lost = jnp.where(is_unbalanced(i), sums.imbalance[i] / sums.mass[i], 0)
-            bodies.velocity_change.add(b, jnp.pad(lost, (0, 3)))
+            table.linear_velocity.add(b, lost_velocity(self._island[b]))
 
-        self._find_islands()
+        when(self._has_unions[()], self._flatten, rare=True)
         self._each_member(add)
-        each(self._members, judge, parallel=True)
+        self._each_member(judge)
         when(unbalanced[()], lambda: self._each_member(rebalance), rare=True)
-        when(wanted[()], routine(lambda: self._remove(excess), "remove_surplus"), rare=True)
+        when(wanted[()], routine(lambda: self._remove(sums), "remove_surplus"), rare=True)
 
     def _each_member(self, body: Callable[[Array], None]) -> None:
-        """Each movable body that has a joint."""
-        each(self._members, lambda b: when(self._island[b] >= 0, lambda: body(b)), parallel=True)
+        each(self._members, lambda b: when(self.is_in_island(b), lambda: body(b)), parallel=True)
 
-    def _find_islands(self) -> None:
-        joints, island, anchor, movable = self._joints, self._island, self._anchor, self._bodies.frames.movable
+    def _find(self, b: Array) -> Array:
+        def climb(_: Array, own: Array) -> tuple[Array, Array]:
+            return self._island[own], self._island[own] != own
 
-        def start(b: Array) -> None:
-            island[b], anchor[b], self._sums[b] = -1, -1, _Sums._make([0] * 4)
+        return repeat(len(self._members), climb, b)
 
-        def connect(a: Array, b: Array) -> None:
-            """A is movable."""
-            first, second = (jnp.where(island[end] < 0, end, island[end]) for end in (a, b))
-            kept = jnp.where(movable[b], second, first)
+    def _join(self, a: Array, b: Array) -> None:
+        """Any other connection, of which at least one end is movable."""
+        own, other = jnp.where(self._movable[a], a, b), jnp.where(self._movable[a], b, a)
+        is_free = self._movable[other]
+        ends = own, jnp.where(is_free, other, own)
+        for end in ends:
+            self.enter(end)
+        first, second = map(self._find, ends)
+        kept, anchor = jnp.minimum(first, second), jnp.maximum(self._anchor[first], self._anchor[second])
+        self._island[jnp.maximum(first, second)], self._anchor[kept] = kept, jnp.where(is_free, anchor, other)
+        self._has_unions.add((), first != second)
 
-            def merge() -> None:
-                each(self._members, lambda c: island.__setitem__(c, jnp.where(island[c] == first, kept, island[c])))
+    def _flatten(self) -> None:
+        each(self._members, lambda b: when(self.is_in_island(b), lambda: self._island.__setitem__(b, self._find(b))))
 
-            when((island[a] >= 0) & (first != kept), merge, rare=True)
-            anchor[kept] = jnp.where(movable[b], jnp.maximum(anchor[first], anchor[kept]), b)
-            island[a], island[b] = kept, jnp.where(movable[b], kept, -1)
+    def _frame(self, b: Array) -> Frame:
+        """At the end of the step."""
+        body, is_world = self._bodies.table[b], b == self._bodies.count
+        frame = self._bodies.frame_of(b, self._movable[b], body.enabled & (body.type != STATIC))
+        return when(is_world, lambda _: world_frame(self._bodies.h), frame)
 
-        def connect_loop(j: Array) -> None:
-            a, b = joints.ends[j]
-            connect(jnp.where(movable[a], a, b), jnp.where(movable[a], b, a))
+    def _remove(self, sums: Table) -> None:
+        """An island's motion has two parts that are slowed in turn: its bodies' own, and its turning."""
+        bodies, rows, six, frame = self._bodies, len(sums), Table.field(6), routine(self._frame)
+        inertias = Table.empty(rows, Table.field(6, 6, symmetric=True))
+        wholes, energies = (
+            Table.zeros(rows, (Table.field(6, 6, symmetric=True), six)),
+            Table.zeros(rows, Table.field(2)),
+        )
+        rigid, drift, own = Table.empty(rows, six), Table.empty(rows, six), Table.empty(rows, (six, Table.field(3)))
 
-        join = routine(connect)
-        each(len(island), start, parallel=True)
-        self._trees.downwards(lambda b: join(b, self._trees.parent[b]))
-        each(joints.count, lambda j: when(joints.active[j] & ~joints.in_tree[j], lambda: connect_loop(j), rare=True))
-
-    def _remove(self, excess: Table) -> None:
-        bodies, frames, rows, six = self._bodies, self._bodies.frames, len(excess), Table.field(6)
-        wholes = Table.zeros(rows, (Table.field(6, 6, symmetric=True), six))
-        rigid, turning, relative = (Table.empty(rows, six) for _ in range(3))
-        energy = Table.zeros((rows, 2), Table.field())  # Of the relative motion, and of the turning.
-
-        def arm(b: Array, i: Array) -> Array:
-            return (frames.pose.position[b] - frames.pose.position[i]) + (frames.center[b] - frames.center[i])
-
-        def motion(b: Array) -> tuple[Any, Array, Array]:
-            inertia = spatial_inertia(bodies.table.mass[b], bodies.inertia[b])
-            return self._island[b], inertia, frames.twist[b] + bodies.velocity_change[b]
+        def arm(frame: Frame, origin: Frame) -> Array:
+            return (frame.pose.position - origin.pose.position) + (frame.center - origin.center)
 
         def add(b: Array) -> None:
-            i, inertia, twist = motion(b)
-            wholes.add(i, (shift_inertia(inertia, arm(b, i)), shift_wrench(matvec(inertia, twist), arm(b, i))))
+            i, here = self._island[b], frame(b)
+            inertia = inertias[b] = spatial_inertia(bodies.table.mass[b], bodies.inertia_at(b, here.pose.rotation))
+            twist, offset = own[b] = here.twist, arm(here, frame(i))
+            wholes.add(i, (shift_inertia(inertia, offset), shift_wrench(matvec(inertia, twist), offset)))
 
         def move_as_one(i: Array) -> None:
-            """With the energy that its turning has."""
-            (inertia, momentum), anchor, mass = wholes[i], self._anchor[i], self._sums.mass[i]
-            free, drift = matvec(invert_symmetric(inertia), momentum), jnp.pad(momentum[:3] / mass, (0, 3))
-            carried = shift_twist(frames.twist[anchor], arm(i, anchor))
-            rigid[i], turning[i] = jnp.where(anchor >= 0, carried, free), jnp.where(anchor >= 0, 0, free - drift)
-            energy[i, 1] = dot(turning[i], matvec(inertia, turning[i])) / 2
+            (inertia, momentum), floats, anchor = wholes[i], self._anchor[i] < 0, frame(jnp.maximum(self._anchor[i], 0))
+            free, drift[i] = matvec(invert_symmetric(inertia), momentum), jnp.pad(momentum[:3] / sums.mass[i], (0, 3))
+            rigid[i] = jnp.where(floats, free, shift_twist(anchor.twist, arm(frame(i), anchor)))
+
+        def parts(b: Array) -> Array:
+            i, (twist, offset) = self._island[b], own[b]
+            whole, floats = shift_twist(rigid[i], offset), self._anchor[i] < 0
+            return jnp.stack([twist - whole, jnp.where(floats, whole - drift[i], 0)])
 
         def measure(b: Array) -> None:
-            i, inertia, twist = motion(b)
-            own = relative[b] = twist - shift_twist(rigid[i], arm(b, i))
-            energy.add((i, 0), dot(own, matvec(inertia, own)) / 2)
+            energies.add(self._island[b], dot(parts(b), matvec(inertias[b], parts(b))) / 2)
 
         def slow(b: Array) -> None:
             i = self._island[b]
-            left = 1 - ratio(jnp.maximum(excess[i] - jnp.stack([0, energy[i, 0]]), 0), energy[i])
+            earlier = jnp.stack([0, energies[i, 0]])
+            left = 1 - jnp.maximum(_excess(sums[i]) - earlier, 0) / jnp.maximum(energies[i], _least_energy(sums[i]))
             shares = 1 - jnp.where(left > 0, jnp.sqrt(jnp.where(left > 0, left, 1)), 0)
-            lost = shares[0] * relative[b] + shares[1] * shift_twist(turning[i], arm(b, i))
-            moves = (excess[i] > 0) & (energy[i].sum() > self._sums.mass[i] * LEAST_GUARDED_SPEED**2)
-            bodies.velocity_change.add(b, jnp.where(moves, -lost, 0))
+            lost = (shares[:, None] * parts(b)).sum(0)
+            bodies.table.linear_velocity.add(b, -point_velocity(lost, -frame(b).center))
+            bodies.table.angular_velocity.add(b, -lost[3:])
 
-        self._each_member(add)
-        self._each_member(lambda b: when(self._island[b] == b, lambda: move_as_one(b)))
-        self._each_member(measure)
-        self._each_member(slow)
+        def each_in_excess(body: Callable[[Array], None]) -> None:
+            each(
+                self._members,
+                lambda b: when(self.is_in_island(b) & (_excess(sums[self._island[b]]) > 0), lambda: body(b)),
+            )
+
+        each_in_excess(add)
+        each_in_excess(lambda b: when(self._island[b] == b, lambda: move_as_one(b)))
+        each_in_excess(measure)
+        each_in_excess(slow)
+
+
+def kinetic_energy(mass: Array, inertia: Array, twist: Array) -> Array:
+    return (mass * dot(twist[:3], twist[:3]) + dot(twist[3:], matvec(inertia, twist[3:]))) / 2
+
+
+def _least_energy(island: Any) -> Array:
+    return island.mass * LEAST_GUARDED_SPEED**2
+
+
+def _allowed(island: _Sums) -> Array:
+    return MOST_SURPLUS * island.energy + _least_energy(island)
+
+
+def _excess(island: _Sums) -> Array:
+    return jnp.where(island.energy > _least_energy(island), jnp.maximum(island.surplus - _allowed(island), 0), 0)

@@ -70,7 +70,7 @@ class _Parts(NamedTuple):
 def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sweeps: Array) -> None:
     bodies, trees, joints, tendons, actuators, loops, contacts, finder, characters, footing, cars = parts
     fast_spin = FastSpin(bodies, trees, loops, contacts)
-    passivity = Passivity(layout.jointed_bodies, bodies, trees) if joints else None
+    passivity = Passivity(np.arange(layout.bodies), bodies)
     before = in_turn(
         characters and characters.drive,
         bodies.place,
@@ -80,7 +80,7 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
         partial(passes.apply_forces, bodies, trees, data.world.gravity),
         trees.factor,
         loops and partial(passes.factor_loops, bodies, trees, loops, data.world),
-        joints and partial(passes.start_on_chords, bodies, trees, data.world),
+        joints and partial(passes.start_on_chords, bodies, trees, data.world, passivity),
         tendons and partial(tendons.apply_explicit, trees),
         actuators and actuators.apply_to_bodies,
     )
@@ -96,7 +96,9 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
         partial(bodies.store_velocities, trees.change),
         contacts and partial(contacts.store, data.contacts, data.world.contacts),
         (joints or loops) and partial(passes.find_joint_loads, bodies, trees, contacts, loops, passivity),
-        passivity and passivity.add_joints_work,
+        joints and partial(passes.note_joints_work, bodies, joints, trees, passivity),
+        partial(passes.note_bodies_work, bodies, fast_spin, passivity),
+        finder and partial(passes.note_contacts_work, bodies, finder, data, passivity),
         cars and cars.record,
         tendons and tendons.record,
         actuators and actuators.record,
@@ -109,8 +111,8 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
         contacts and layout.can_stack and partial(passes.drop_rounding, bodies, contacts),
         fast_spin.fly,
         partial(passes.look_ahead, bodies, joints, trees),
-        passivity and passivity.enforce,
         bodies.integrate,
+        passivity.enforce,
         characters and characters.finish,
     )
     stages = [
@@ -172,7 +174,7 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
             """The compiled step finds loads only when they are read, so what it left must not count as tension."""
             tension = Table.join(data.joint_state.force, data.joint_state.position_force)
             when(last == COMPILED, partial(clear, tension))
-            when(last == COMPILED, partial(clear, Table.join(data.bodies.flutter, data.bodies.surplus)))
+            when(last == COMPILED, partial(clear, data.bodies.flutter))
             general_step()
 
         done, last = when(fits, routine(compiled_step), np.False_, rare=True), data.world.last_step[()]

@@ -12,6 +12,7 @@ from jointwise import testing
 BODIES, STEPS = 5, 25  # The steps between two operations.
 NAMES = [f"body{i}" for i in range(BODIES)]
 MOST_SPEED = 1e3  # m/s. Nothing is given more than a few.
+MOST_GAIN = 0.05  # Of its energy, for a world that floats.
 
 
 def solid(kind, random, **properties):

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise._tuning import ANGLE_ROUNDING, BALANCED, FAST, LOOP_ALLOWANCE, WIDEST_ANGLE, WIDEST_GAP
+from jointwise._schema import UNRESOLVED
+from jointwise._tuning import ANGLE_ROUNDING, BALANCED, CALM, FAST, LOOP_ALLOWANCE, WIDEST_ANGLE, WIDEST_GAP
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Rules, euler, misalignment, mount, position_noise, twist_angle, unwrap, weld_axes
 from jointwise.spatial import (
@@ -96,6 +97,8 @@ class Coordinates:
         if len(tree.loops):
             fits &= for_all(len(tree.loops), self._measure_loop)
         fastest = Table.constant(tree.trees.fastest)
+        is_calm = for_all(np.flatnonzero(tree.swinging_trees), lambda t: self.turn_square[t] < CALM**2)
+        fits &= is_calm | (self._data.world.last_step[()] != UNRESOLVED)
         return fits & for_all(len(self.turn_square), lambda t: self.turn_square[t] < fastest[t] ** 2)
 
     def is_idle(self, j: Array) -> Array:

@@ -20,6 +20,7 @@ from ..sweeps import Stage, in_turn
 from .bounded import JointBounds, TendonBounds
 from .contacts import Contacts
 from .coordinates import Coordinates
+from .energy import Energy
 from .equalities import Equalities
 from .integration import integrate
 from .links import Impulses, Links
@@ -69,6 +70,8 @@ class CompiledStep:
             self._finder = finder(layout, tree.pairs, data, coordinates.bodies, None, links.change_of)
             self._contacts = Contacts(layout, self._finder.buffer, links, self._equalities, self._z)
             self._extrapolation = Extrapolation(layout.max_contacts)
+        self._watched, self._may_bounce = tree.watched_members, bool(self._finder and self._finder.speculates)
+        self._energy = Energy(layout, data, rules, links) if len(self._watched) or self._may_bounce else None
         self._resolved = Table.empty((), Table.field(dtype=bool))
         self._find_changes = routine(self._outward)
         self._adheres = bool((layout.transmissions.sticks >= 0).any())
@@ -111,6 +114,7 @@ class CompiledStep:
             and partial(self._contacts.drop_rounding, self._velocity),
             self._bounds.store,
             self._contacts and partial(self._contacts.store, self._data.contacts, self._data.world.contacts),
+            self._energy and self._note_work,
             tendons and self._finish_tendons,
             actuators and actuators.advance,
             partial(self._find_loads_if, wants_loads),
@@ -196,7 +200,24 @@ class CompiledStep:
     def _update_velocity_terms(self) -> None:
         settled = settle(self._links, self._z, self._spare, self._add_to_z, partial(self._find_changes, VELOCITY_PASS))
         too_much = self._links.would_flutter() | self._links.turns_too_fast() | self._bounds.must_turn_rigid()
-        self._resolved[()] = settled & ~too_much
+        self._resolved[()] = (
+            settled & ~too_much & (self._energy.is_resolved() if self._energy and len(self._watched) else True)
+        )
+
+    def _note_work(self) -> None:
+        """Of a driven tree, only the contacts count."""
+        assert self._energy
+        energy, others = self._energy, np.setdiff1d(np.arange(len(self._tree.members.body)), self._watched)
+        energy.connect(self._watched)
+        energy.note(self._contacts.touched[()] if self._contacts else 0)
+        if (finder := self._finder) and self._may_bounce:
+
+            def note_contacts() -> None:
+                energy.connect(others)
+                impulses, gravity = self._data.contacts.impulse, self._data.world.gravity[()]
+                energy.passivity.add_contacts(finder.buffer, impulses, self._links.change_of, gravity)
+
+            when(finder.impacts.happen[()] | energy.passivity.doubts_contacts[()], note_contacts, rare=True)
 
     def _integrate(self) -> None:
         if len(self._tree.loose):
@@ -205,6 +226,9 @@ class CompiledStep:
         integrate(
             self._coordinates, self._data.joint_state.angles, velocity, lambda k: self._h * self._solved_velocity(k)
         )
+        if self._energy:
+            wanted = bool(len(self._watched)) or (self._finder is not None and self._finder.impacts.happen[()])
+            when(wanted, routine(self._energy.passivity.enforce), rare=True)
 
     def _solved_velocity(self, k: Array) -> Array:
         return self._links.dofs.velocity[k] + self._links.dofs.change[k]

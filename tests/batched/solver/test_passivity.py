@@ -1,5 +1,6 @@
 """A passive mechanism gains no energy, even where the step cannot resolve it."""
 
+import mujoco
 import numpy as np
 import pytest
 from rigs import length, watch
@@ -36,3 +37,50 @@ def test_a_long_arm_on_it_loses_no_momentum(mechanism):
     start = far.joints["left"].refresh_frames()
     momenta = watch(start, 0.1, testing.momentum)[1]
     assert (length(momenta - testing.momentum(start)) / np.sqrt(200 * testing.energy(start))).max() < 1e-3
+
+
+@pytest.fixture(scope="module")
+def imported():
+    """A tree that takes the compiled step where it can, with masses from 10 g to 100 kg."""
+
+    def body(place, joint, below=""):
+        return f'<body pos="{place}">{joint}<geom type="box" pos=".1 .05 0" size=".1 .03 .06"/>{below}</body>'
+
+    hinge, ball = '<joint axis="1 2 3" range="-50 50"/>', '<joint type="ball"/>'
+    slide = '<joint type="slide" axis="0 1 1" range="-.1 .1"/>'
+    limbs = body(".2 0 .1", hinge, body("0 .2 0", ball)) + body("-.2 .1 0", ball, body("0 0 .2", slide))
+    text = f"""<mujoco><option gravity="0 0 0"/><default><geom contype="0"/></default>
+      <worldbody>{body("0 0 0", "<freejoint/>", limbs)}</worldbody></mujoco>"""
+    return jw.Scene.from_mujoco(mujoco.MjModel.from_xml_string(text), soft_contacts=False).build(COUNT)
+
+
+def test_the_compiled_step_gives_a_passive_tree_none_either(imported):
+    random = np.random.default_rng(0)
+    worlds = imported.bodies.set(mass=10 ** random.uniform(-2, 2, (COUNT, 5)))
+    worlds = worlds.set_state(qvel=random.normal(size=(COUNT, 14)) * np.linspace(0.1, 10, COUNT)[:, None])
+    energies, fast = watch(worlds, 4, lambda worlds: (testing.energy(worlds), worlds.on_fast_path), every=4)[1]
+    assert fast.mean() > 0.5
+    assert (energies / np.minimum.accumulate(energies)).max() < 1.05
+
+
+def test_and_drains_none_where_it_tumbles_fast(imported):
+    worlds = imported.joints.set(enable_limits=False).joints[-1].set(stiffness=1e3)
+    worlds = worlds.set_state(qvel=15 * np.random.default_rng(0).normal(size=(COUNT, 14)) * (np.arange(14) >= 3))
+    energies = watch(worlds, 4, testing.energy, every=100)[1]
+    assert np.median(energies[-5:] / energies[0]) > 0.9
+
+
+@pytest.mark.parametrize(("restitution", "friction"), [(1, 0), (0.8, 1.2), (0, 1.2)])
+def test_things_that_bounce_and_jam_in_a_corner_gain_none(restitution, friction):
+    scene, random, half = jw.Scene(dt=0.002, gravity=(0, 0, 0)), np.random.default_rng(0), 0.5**0.5
+    for normal in np.concatenate([np.eye(3), -np.eye(3)]):
+        turn = (
+            (half, -half * normal[1], half * normal[0], 0) if normal[2] == 0 else (normal[2] > 0, normal[2] < 0, 0, 0)
+        )
+        scene.add_body(str(normal), jw.Plane(), type="static", position=-0.35 * normal, rotation=np.float32(turn))
+    scene.add_body("rod", jw.Capsule(0.02, 0.2))
+    worlds = scene.build(COUNT).shapes.set(restitution=restitution, friction=friction)
+    motion = random.normal(size=(2, COUNT, 3))
+    worlds = worlds.bodies["rod"].set(linear_velocity=4 * motion[0], angular_velocity=40 * motion[1])
+    energies = watch(worlds, 3, testing.energy)[1]
+    assert ((energies - np.minimum.accumulate(energies)) / energies[0]).max() < 0.05

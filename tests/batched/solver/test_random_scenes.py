@@ -2,7 +2,7 @@
 
 import jax
 import pytest
-from random_scenes import abuse, random_scene, varied
+from random_scenes import MOST_GAIN, abuse, random_scene, varied
 
 
 @pytest.mark.parametrize("seed", range(3))  # Each has another step.
@@ -11,5 +11,5 @@ def test_no_operation_gives_nan_or_energy_or_momentum_from_nowhere(seed):
     for run in range(3 * seed, 3 * seed + 3):
         found = abuse(varied(worlds, run), jax.random.key(run), 24)
         assert not found["diverged"].any()
-        assert found["energy"].max() < 0.05
+        assert found["energy"].max() < MOST_GAIN
         assert found["momentum"].max() < 1e-3
