@@ -474,4 +474,5 @@ def _euler_coriolis(turns: Array, duals: Array, turning: Array) -> Array:
 @jax.jit
 def _fade(change_a: Array, change_b: Array, h: Array) -> Array:
     """Where a whip cracks, the Coriolis terms would add energy, while leaving them out only loses some."""
-    return 1 / (1 + jnp.maximum(dot(change_a[3:], change_a[3:]), dot(change_b[3:], change_b[3:])) * (h / JOLT) ** 2)
+    jolt = jnp.maximum(dot(change_a[3:], change_a[3:]), dot(change_b[3:], change_b[3:])) * (h / JOLT) ** 2
+    return 1 / (1 + jolt * jolt)
