@@ -93,7 +93,7 @@ def make_row(
     contact: Contact, response: Array, scale: Array, impulse: Array, in_stack: Array | bool, h: Array
 ) -> ContactRow:
     """`response` is the point's velocity per impulse. A direction in which it cannot move gets no impulse."""
-    normal, total = contact.normal, trace(response)
+    normal, total, is_between_trees = contact.normal, trace(response), in_stack
     response = symmetric(response)
     least = 1e-5 * (total + scale)
     coupling = matvec(response, normal)
@@ -117,9 +117,12 @@ def make_row(
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
     least_speed = contact.least_speeds[VELOCITY_PASS]
     closed = in_stack & (normal_impulse > 0) & (least_speed > -CLOSED_SPEED)
-    # Shear that other contacts cancel moves nothing, so no sweep would ever remove it. What is needed comes back.
+    # Shear that other contacts cancel moves nothing, so no sweep would ever remove it. What is needed comes back,
+    # but between two trees too slowly: a grip would creep.
     slip = contact.velocity - normal * dot(normal, contact.velocity)
-    kept = 1 - SHEAR_DECAY * lax.stop_gradient(jnp.maximum(1 - norm(slip) / STUCK_SPEED, 0))
+    kept = 1 - lax.stop_gradient(
+        jnp.where(is_between_trees, 0, SHEAR_DECAY * jnp.maximum(1 - norm(slip) / STUCK_SPEED, 0))
+    )
     row = ContactRow(
         normal=normal,
         velocity=contact.velocity,
