@@ -10,7 +10,7 @@ from jax import Array
 from jointwise._checks import Error
 from jointwise.fuse import Table, each, routine
 
-_UNCHECKED = ("color", "flutter", "surplus", "last_impulses")  # Most steps never read these.
+_UNCHECKED = ("color", "flutter", "last_impulses")  # Most steps never read these. Those that do check them.
 
 
 def flag(world: Table, happened: Array, error: Error) -> None:

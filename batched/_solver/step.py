@@ -152,6 +152,8 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
             judge(h)
 
     def general_step() -> None:
+        if "flutter" in data.bodies:
+            flag_non_finite(data, ("bodies",), only=("flutter",))
         in_substeps(layout, data, h, substep)
 
     def judge(h: Array) -> None:
@@ -239,6 +241,7 @@ def _inspect(layout: Layout, data: Table, rules: Rules, findings: Table) -> None
 def _judge_loads(data: Table, rules: Rules, h: Array) -> None:
     """A contact that was pushed on across an open gap has the rest of its hit to come."""
     stored = data.contacts
+    flag_non_finite(data, ("joint_state",), only=("last_impulses",))
 
     def or_unfinished(slot: Array, so_far: Array) -> Array:
         return so_far | (stored.loaded[slot] & (stored.gap[slot] > h * LEAST_BOUNCE_SPEED))

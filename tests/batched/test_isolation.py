@@ -57,8 +57,9 @@ def test_a_nan_control_flags_its_world_alone(together):
 def test_a_nan_in_any_array_flags_its_world_alone(together):
     """World i gets a NaN in the ith array of floats."""
     leaves, structure = jax.tree.flatten(together)
-    # No step reads cameras, lights or colours.
-    read = [not re.search("cameras|lights|color", str(path)) for path, _ in jax.tree.leaves_with_path(together)]
+    # No step reads cameras, lights or colours. The next test has the two that only some steps read.
+    unread = "cameras|lights|color|flutter|last_impulses"
+    read = [not re.search(unread, str(path)) for path, _ in jax.tree.leaves_with_path(together)]
     floats = [i for i, leaf in enumerate(leaves) if leaf.dtype.kind == "f" and read[i]]
     clean = jw.step(together, 5)
     for batch in (floats[:40], floats[40:]):
@@ -71,3 +72,15 @@ def test_a_nan_in_any_array_flags_its_world_alone(together):
     with pytest.raises(jw.SimulationError, match="DIVERGED in world 0"):
         jw.check(end)
     assert fingerprint(end.reset(clean, where=end.diverged)) == fingerprint(clean)
+
+
+@pytest.mark.parametrize("name", ["flutter", "last_impulses"])
+def test_a_nan_in_a_warm_start_flags_a_world_that_reads_it_and_harms_no_other(together, name):
+    """World 0 is on the general step and has joints that can break. World 1 has neither."""
+    first = np.arange(50) == 0
+    worlds = together.joints.set(break_force=np.where(first[:, None], np.full(20, 1e9), np.inf))
+    worlds = worlds.joints[1].set(enabled=~first)
+    poisoned = jax.tree.map_with_path(lambda path, x: x.at[:2].set(np.nan) if name in str(path) else x, jw.step(worlds))
+    end = jw.step(poisoned, 5)
+    np.testing.assert_array_equal(end.diverged, first)
+    np.testing.assert_array_equal(end.qvel[1:], jw.step(jw.step(worlds), 5).qvel[1:])
