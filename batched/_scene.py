@@ -37,22 +37,26 @@ class Scene(SceneSpec):
         package_dirs: Sequence[str | os.PathLike] = (),
         decompose: bool = False,
         soft_contacts: bool | None = None,
+        ignore: Sequence[str] = (),
     ) -> Self:
         """Load an MJCF or URDF file through MuJoCo's compiler, or a JSON file that holds what `to_dict` gives.
 
         `floating` frees a root that the file fixes to the world. `package_dirs` are searched for `package://` paths.
         The other options are those of `from_mujoco`.
         """
-        return load_file(cls(), path, Options(floating, package_dirs, decompose, soft_contacts))
+        return load_file(cls(), path, Options(floating, package_dirs, decompose, soft_contacts, ignore))
 
     @classmethod
-    def from_mujoco(cls, model: Any, *, decompose: bool = False, soft_contacts: bool | None = None) -> Self:
+    def from_mujoco(
+        cls, model: Any, *, decompose: bool = False, soft_contacts: bool | None = None, ignore: Sequence[str] = ()
+    ) -> Self:
         """Convert a compiled `mujoco.MjModel`.
 
         With `decompose`, a concave mesh collides as its convex parts, and not as one hull. With `soft_contacts`,
         contacts and limits follow `solref` and `solimp`. That is the default, except for a URDF.
+        A feature that is not supported raises `ModelError`, which gives its name. `ignore` lists those to go without.
         """
-        load_mujoco(scene := cls(), model, Options(decompose=decompose, soft_contacts=soft_contacts))
+        load_mujoco(scene := cls(), model, Options(decompose=decompose, soft_contacts=soft_contacts, ignore=ignore))
         return scene
 
     @classmethod

@@ -3,7 +3,7 @@
 These are the engine's parts, written for use inside a `jointwise.fuse.Kernel`. Programs use `jointwise` itself.
 """
 
-from ._activation import DYNAMICS
+from ._activation import DYNAMICS, activation_rate
 from ._actuator_kinds import ACTUATOR_KINDS, USUAL_KINDS
 from ._actuators import Actuators
 from ._bounds import (
@@ -30,6 +30,7 @@ from ._coordinates import (
     twist_angle,
     unwrap,
 )
+from ._delays import INTERPOLATIONS, delay_controls
 from ._dofs import (
     Limits,
     dof_fields,
@@ -39,6 +40,18 @@ from ._dofs import (
     nears_gimbal_lock,
     soft_limits,
     start_dof,
+)
+from ._force_ranges import ForceRanges, RangedDofs
+from ._frames import (
+    BALL_IN_OWN_AXES,
+    FREE_COORDINATES,
+    FREE_IN_OWN_AXES,
+    FREE_IN_WORLD_AXES,
+    IN_OTHER_AXES,
+    IN_OWN_AXES,
+    NO_FRAMES,
+    SLIDER_CRANK,
+    WHOLE_ANGLE,
 )
 from ._graph import Forest, JointGraph, span
 from ._impedance import inverse_weights, soft_joint, soft_law, weld_axes
@@ -59,18 +72,8 @@ from ._rules import (
     Rules,
     derive_rules,
 )
-from ._tendons import DEGREE, Tendons, Terms, beyond_slack, locks
-from ._transmissions import (
-    BALL_IN_OWN_AXES,
-    FREE_IN_OWN_AXES,
-    FREE_IN_WORLD_AXES,
-    IN_OTHER_AXES,
-    IN_OWN_AXES,
-    NO_FRAMES,
-    SLIDER_CRANK,
-    Transmissions,
-    measure_frames,
-)
+from ._tendons import DEGREE, Tendons, Terms, beyond_slack, locks, nonlinear_force
+from ._transmissions import Transmissions
 from ._trees import Trees
 
 __all__ = [
@@ -80,9 +83,11 @@ __all__ = [
     "DEGREE",
     "DYNAMICS",
     "FREE",
+    "FREE_COORDINATES",
     "FREE_IN_OWN_AXES",
     "FREE_IN_WORLD_AXES",
     "HINGE",
+    "INTERPOLATIONS",
     "IN_OTHER_AXES",
     "IN_OWN_AXES",
     "JOINT_TYPES",
@@ -97,7 +102,9 @@ __all__ = [
     "UNBOUNDED",
     "USUAL_KINDS",
     "VELOCITY_PASS",
+    "WHOLE_ANGLE",
     "Actuators",
+    "ForceRanges",
     "Forest",
     "JointGraph",
     "Joints",
@@ -105,16 +112,19 @@ __all__ = [
     "Loops",
     "Mount",
     "Paths",
+    "RangedDofs",
     "Rules",
     "Segments",
     "Tendons",
     "Terms",
     "Transmissions",
     "Trees",
+    "activation_rate",
     "beyond_slack",
     "bounded_velocity",
     "can_break",
     "decay",
+    "delay_controls",
     "derive_rules",
     "dof_fields",
     "drive_of",
@@ -131,10 +141,10 @@ __all__ = [
     "local_frame",
     "locks",
     "may_reach",
-    "measure_frames",
     "misalignment",
     "mount",
     "nears_gimbal_lock",
+    "nonlinear_force",
     "position_noise",
     "record_load",
     "soft_joint",

@@ -1,4 +1,4 @@
-"""Apply the actuators' forces. On joints and tendons they are implicit, so any gain is stable."""
+"""Apply the actuators' forces. They are implicit, so any gain is stable."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,12 +11,13 @@ from jax import Array
 from jointwise.fuse import Table, clear, each, when
 from jointwise.spatial import ratio, wrench_at
 
-from ._activation import NO_DYNAMICS, next_activation
+from ._activation import INTEGRATOR, NO_DYNAMICS, next_activation
 from ._actuator_kinds import ACTUATOR_KINDS, FORCE_LAWS
 from ._dofs import JointDofs, Mechanism
+from ._force_ranges import ForceRanges, chord_share
 from ._servos import Output
 from ._tendons import Tendons
-from ._transmissions import NO_FRAMES, Transmissions, measure_frames
+from ._transmissions import Transmissions
 
 
 class Actuators:
@@ -30,49 +31,43 @@ class Actuators:
         trees: Mechanism,
         joints: JointDofs | None,
         tendons: Tendons | None,
+        ranges: ForceRanges | None,
         h: Array,
         fixed_kinds: np.ndarray | None = None,
     ) -> None:
         self._all, self._kinds, self._data, self._h = transmissions, kinds, data, h
-        self._trees, self._joints, self._tendons = trees, joints, tendons
+        self._trees, self._joints, self._tendons, self._ranges = trees, joints, tendons, ranges
         self._own, self.table = Table.constant(transmissions), data.actuators
         self._unroll = fixed_kinds is not None
         self._kind = self.table.kind if fixed_kinds is None else Table.constant(fixed_kinds)
         self._gains = Table.empty(len(transmissions.joint), (Table.field(), Table.field()))
 
     def apply(self) -> None:
-        """Those on joints and tendons."""
-        h = self._h
+        """All but those that adhere."""
+        h, tendons, on_tendons = self._h, self._tendons, self._all.tendon[self._all.tendon >= 0]
+        pulls = Table.zeros(len(tendons.dofs) if tendons else 1, Table.field())
 
         def apply_one(i: Array, dofs: Table, place: Any) -> None:
             dof, sign, gear = dofs[place], self._own.sign[i], self.table.gear[i]
-            force, stiffness, damping = self._output(
-                i, sign * dof.position + self._own.reference[i], sign * dof.velocity
+            is_tendon = tendons is not None and dofs is tendons.dofs
+            output = self._law(i, sign * dof.position + self._own.reference[i], sign * dof.velocity)
+            force, stiffness, damping = self._clamped(
+                i, output, shares[place] if is_tendon and shares is not None else 1.0
             )
             spring, damper = self._gains[i] = h * h * gear * gear * stiffness, h * gear * gear * damping
             added = h * gear * sign * force, spring + damper, spring
+            if self._ranges and not is_tendon:
+                self._ranges.add(self._own.joint[i], self._own.axis[i], added)
+                return
             Table.join(dofs.impulse, dofs.diagonal, dofs.spring).add(place, added)
+            if self._ranges:
+                pulls.add(place, added[0])
 
+        shares = self._tendon_shares()
         clear(self.table.force)
         self._each_implicit(apply_one)
-
-    def apply_to_bodies(self) -> None:
-        """Those between frames. The trees must have been factored."""
-        between = self._all.frames != NO_FRAMES
-        has_sites, has_joints = (self._all.sites >= 0).any(), (self._all.frame_joint >= 0).any()
-
-        def apply_one(i: Array) -> None:
-            own = self._own[i]
-            length, velocity, wrenches = measure_frames(own, self._data, self._trees.frames, has_sites, has_joints)
-            impulse = self._h * self.table.gear[i] * self._output(i, length, velocity).force
-            for body, wrench in zip(own.bodies, wrenches, strict=True):
-                self._trees.apply_impulse(body, wrench * impulse)
-
-        def holds(i: Array) -> Any:
-            j = self._own.frame_joint[i]
-            return (j < 0) | self._data.joint_state.attached[j] if has_joints else True
-
-        each(np.flatnonzero(between), lambda i: when(holds(i), lambda: apply_one(i)))
+        if self._ranges:
+            self._ranges.enforce(tendons, np.unique(on_tendons), pulls)
 
     def adhere(self, buffer: Any, reach: Callable[[Array], Array]) -> None:
         """Each shares its force among the contacts of its body that touch, or that are within their shapes' `reach`."""
@@ -90,7 +85,7 @@ class Actuators:
                 self._trees.apply_impulse(contact.body_b, wrench_at(impulse * contact.normal, contact.arm_b))
 
             count = each(buffer.capacity, lambda slot, so_far: so_far + counts(slot), zero, limit=buffer.count[()])
-            impulse = ratio(self._h * self._output(i, zero, zero).force, count)
+            impulse = ratio(self._h * self._clamped(i, self._law(i, zero, zero)).force, count)
             each(buffer.capacity, lambda slot: when(counts(slot), lambda: pull(slot)), limit=buffer.count[()])
 
         each(np.flatnonzero(self._all.sticks >= 0), adhere_one)
@@ -110,23 +105,58 @@ class Actuators:
         """The activations."""
 
         def advance_one(i: Array) -> None:
-            self.table.activation[i] = self._next_activation(i)
+            activation = self._next_activation(i)
+            if self._tendons and self._all.period.any():
+                length = self.table.gear[i] * self._tendons.dofs.position[self._own.tendon[i]]
+                activation = self._nearest(i, activation, length)
+            self.table.activation[i] = activation
 
         each(np.flatnonzero(self._all.dynamics != NO_DYNAMICS), advance_one, parallel=True)
 
-    def _next_activation(self, i: Array) -> Array:
-        actuator = self.table[i]
-        return next_activation(
-            self._own.dynamics[i], actuator, jnp.clip(actuator.control, *actuator.control_range), self._h
-        )
+    def _tendon_shares(self) -> Table | None:
+        """For each tendon, the part of its actuators' forces that its `actuator_force_range` lets through."""
+        tendons = self._tendons
+        if not tendons or tendons.table is None or "actuator_force_range" not in tendons.table:
+            return None
+        shares = Table.zeros(len(tendons.dofs), Table.field())
 
-    def _output(self, i: Array, position: Array, velocity: Array) -> Output:
-        """Clamped. The position and the velocity are from before `gear`."""
+        def add(i: Array) -> None:
+            t = self._own.tendon[i]
+            shares.add(t, self._law(i, tendons.dofs.position[t], tendons.dofs.velocity[t]).force)
+
+        def divide(t: Array) -> None:
+            total, (least, most) = shares[t], tendons.table.actuator_force_range[t]
+            given = jnp.where(t < len(tendons.table), jnp.clip(total, least, most), total)
+            shares[t] = jnp.where(given == total, 1, ratio(given * total, total * total))
+
+        each(np.flatnonzero(self._all.tendon >= 0), add, parallel=True)
+        each(len(shares), divide, parallel=True)
+        return shares
+
+    def _control(self, i: Array) -> Array:
         actuator = self.table[i]
-        drive = jnp.clip(actuator.control, *actuator.control_range)
+        return jnp.clip(actuator.get("delayed_control", actuator.control), *actuator.control_range)
+
+    def _next_activation(self, i: Array) -> Array:
+        return next_activation(self._own.dynamics[i], self.table[i], self._control(i), self._h)
+
+    def _nearest(self, i: Array, target: Array, length: Array) -> Array:
+        """A position servo that turns one frame against another goes the short way round."""
+        actuator, own = self.table[i], self._own[i]
+        is_plain = (
+            (actuator.kind == ACTUATOR_KINDS.index("position")) & (actuator.gain == 1) & (own.dynamics <= INTEGRATOR)
+        )
+        period = jnp.where(is_plain, own.period * jnp.abs(actuator.gear), 0)
+        return target - period * jnp.round(ratio(target - length, period))
+
+    def _law(self, i: Array, position: Array, velocity: Array) -> Output:
+        """The position and the velocity are from before `gear`."""
+        actuator, drive = self.table[i], self._control(i)
         if self._all.dynamics.any():
             drive = jnp.where(self._own.dynamics[i] == NO_DYNAMICS, drive, actuator.activation)
             drive = when(self._all.early.any() and self._own.early[i], lambda _: self._next_activation(i), drive)
+        if self._all.period.any():
+            drive = self._nearest(i, drive, actuator.gear * position)
 
         def by(name: str, *_: Any) -> Array:
             return jnp.array(
@@ -136,11 +166,12 @@ class Actuators:
         output = by(self._kinds[0])
         for name in self._kinds[1:]:
             output = when(self._kind[i] == ACTUATOR_KINDS.index(name), partial(by, name), output)
-        wanted, stiffness, damping = output
-        force = self.table.force[i] = jnp.clip(wanted, *actuator.force_range)
-        # A saturated servo keeps the gains of the chord to its set point: stable, and gone once it is far away.
-        share = jnp.where(force == wanted, 1, ratio(jnp.abs(force), jnp.abs(wanted)))
-        return Output(force, share * stiffness, share * damping)
+        return Output(*output)
+
+    def _clamped(self, i: Array, output: Output, scale: Array | float = 1.0) -> Output:
+        force = self.table.force[i] = jnp.clip(scale * output.force, *self.table.force_range[i])
+        share = chord_share(output.force, force)
+        return Output(force, share * output.stiffness, share * output.damping)
 
     def _each_implicit(self, body: Callable[[Array, Table, Any], None]) -> None:
         """`body` gets an actuator, and the table and the index of what it drives."""

@@ -87,12 +87,15 @@ def turned(rotation: Array, axis: int, angle: Array) -> Array:
 
 @jax.jit
 def from_euler(rotation: Array, angles: Array, velocities: Array) -> tuple[Array, Array]:
-    """The inverse of `euler`: from the rotation of B's copy of the frame, that of A's, and A's spin relative to B."""
+    """The inverse of `euler`: from the rotation of B's copy of the frame, that of A's, and A's spin relative to B.
+
+    As in MuJoCo, each whole turn changes the quaternion's sign.
+    """
     spin = jnp.zeros_like(velocities)
     for axis in range(3):
         spin += axes_of(rotation)[axis] * velocities[axis]
         rotation = turned(rotation, axis, angles[axis])
-    return rotation, spin
+    return jnp.where(jnp.round(angles / math.tau).sum() % 2 == 0, rotation, -rotation), spin
 
 
 @jax.jit

@@ -281,7 +281,7 @@ class Loops:
         explicit = jnp.where(soft, dof.explicit_impulse, 0)
         impulse = jnp.where(bounded, self.tendons.bound_impulse[t], explicit)
         exact, compliance = ~bounded & (~soft | (dof.diagonal > 0)), jnp.where(soft, ratio(1, dof.diagonal), 0)
-        kind = False, bounded, bounded & (self.tendons.table.friction_loss[t] == 0), exact
+        kind = False, bounded, bounded & self.tendons.is_frictionless(t), exact
         self._rows[i] = _Row(t, _OF_TENDON, 0, 0, *kind, compliance, explicit, impulse, 0, 0, 0, 0)  # type: ignore[arg-type]
 
     def _set_row(self, i: Array, j: Array, k: Array, bounded: Array) -> None:

@@ -1,4 +1,4 @@
-"""The paths of spatial tendons: from site to site, and around spheres and cylinders."""
+"""The paths of spatial tendons: from site to site, around spheres and cylinders, or between two frames."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,11 +12,12 @@ from jax import Array
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import Frame, axes_of, direction, dot, matvec, multiply, rotate, vecmat, wrench_at
 
+from ._frames import NO_FRAMES, measure_frames
 from ._wrapping import Wrap, wrap
 
 
 class Segments(NamedTuple):
-    """One entry for each stretch between two sites. A tendon's follow each other."""
+    """One entry for each stretch between two sites or two frames. A tendon's follow each other."""
 
     sites: np.ndarray  # (segments, 2)
     shape: np.ndarray  # That it wraps around, or -1.
@@ -24,6 +25,9 @@ class Segments(NamedTuple):
     side: np.ndarray  # The site that says which way round, or -1.
     bodies: np.ndarray  # (segments, 4): those of the two sites, of the shape and of the side site.
     weight: np.ndarray  # One over its pulley's divisor.
+    way: np.ndarray  # Between frames: one of the ways in `_frames.py`,
+    joint: np.ndarray  # the joint whose frames they are, or -1 if they are sites,
+    wrench: np.ndarray  # and (segments, 6). A slider-crank has its rod's length first.
 
 
 class Paths:
@@ -31,17 +35,22 @@ class Paths:
 
     def __init__(self, segments: Segments, terms: Any, data: Table, frames: Table[Frame]) -> None:
         self._segments, self._any_wrap = Table.constant(segments), bool((segments.shape >= 0).any())
+        self._all = segments
         self._first, self._counts = Table.constant(terms.first_segment), Table.constant(terms.segments)
         self._most, self._data, self._frames = int(terms.segments.max()), data, frames
         self._wrenches = Table.empty((len(segments.shape), 2 + self._any_wrap), Table.field(6))
 
     def measure(self, t: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        """Add to a length and a velocity, and keep a flag only if all the path's bodies are enabled."""
+        """Add to a length and a velocity, and keep a flag only if all the path's bodies are enabled, and its joint attached."""
 
         def add_segment(i: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            a, b, _, _ = self._segments.bodies[self._first[t] + i]
-            enabled = self._data.bodies.enabled[a] & self._data.bodies.enabled[b]
-            return sums[0] + self._measure_segment(self._first[t] + i), sums[1], sums[2] & enabled
+            s, every, enabled = self._first[t] + i, self._all, self._data.bodies.enabled
+            (a, b, _, _), way, j = Table.join(self._segments.bodies, self._segments.way, self._segments.joint)[s]
+            holds = enabled[a] & ((b == len(enabled)) | enabled[b])
+            holds &= (j < 0) | self._data.joint_state.attached[j] if (every.joint >= 0).any() else True
+            length = when(not every.way.all() and way == NO_FRAMES, lambda _: self._measure_segment(s), 0 * sums[0])
+            length = when(every.way.any() and way != NO_FRAMES, lambda _: self._measure_frames(s), length)
+            return sums[0] + length, sums[1], sums[2] & holds
 
         length, velocity, enabled = each(self._most, add_segment, sums, limit=self._counts[t])
         return (
@@ -67,6 +76,12 @@ class Paths:
             return by_turns(carry, 2, self._any_wrap and self._segments.shape[s] >= 0)
 
         return each(self._most, visit, carry, limit=self._counts[t])
+
+    def _measure_frames(self, s: Array) -> Array:
+        length, (self._wrenches[s, 0], self._wrenches[s, 1]) = measure_frames(
+            self._all, self._segments[s], self._data, self._frames
+        )
+        return length
 
     def _measure_segment(self, s: Array) -> Array:
         segment, frames = self._segments[s], self._frames

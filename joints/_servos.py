@@ -14,7 +14,7 @@ class Output(NamedTuple):
 
     force: Array
     stiffness: Array | float = 0.0  # How fast the force falls with the length, and with the velocity. What is given
-    damping: Array | float = 0.0  # here is solved implicitly on joints and tendons, so any amount is stable.
+    damping: Array | float = 0.0  # here is solved implicitly where it is above 0, so any amount is stable.
 
 
 def plain_force(actuator: Any, drive: Array, length: Array, velocity: Array) -> Output:
@@ -23,12 +23,14 @@ def plain_force(actuator: Any, drive: Array, length: Array, velocity: Array) -> 
 
 def position_servo(actuator: Any, drive: Array, length: Array, velocity: Array) -> Output:
     kp, kd = actuator.kp, actuator.kd
-    return Output(actuator.gain * (drive * kp) + actuator.bias - kp * length - kd * velocity, kp, kd)
+    return Output(
+        actuator.gain * (drive * kp) + actuator.bias - kp * length - kd * velocity, *jnp.maximum(jnp.stack([kp, kd]), 0)
+    )
 
 
 def velocity_servo(actuator: Any, drive: Array, length: Array, velocity: Array) -> Output:
     kd = actuator.kd
-    return Output(actuator.gain * (drive * kd) + actuator.bias - kd * velocity, damping=kd)
+    return Output(actuator.gain * (drive * kd) + actuator.bias - kd * velocity, damping=jnp.maximum(kd, 0))
 
 
 def affine(actuator: Any, drive: Array, length: Array, velocity: Array) -> Output:

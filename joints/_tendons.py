@@ -27,7 +27,7 @@ _NOISE = 1e-6
 
 
 class Terms(NamedTuple):
-    """A row for each tendon, padded to the longest."""
+    """A row for each tendon, padded to the longest. After the scene's come those of actuators between frames."""
 
     used: np.ndarray
     joint: np.ndarray
@@ -46,6 +46,16 @@ def beyond_slack(stretch: Array, slack: Array) -> Array:
     return stretch - jnp.clip(stretch, -slack, slack)
 
 
+def nonlinear_force(tendon: Any, stretch: Array, velocity: Array) -> tuple[Array, Array, Array]:
+    """What its polynomials add to its tension, and how fast that grows with its length and with its velocity."""
+    (k1, k2, k3), (b1, b2, b3) = (
+        jnp.unstack(tendon[name + "_polynomial"], axis=-1) for name in ("stiffness", "damping")
+    )
+    x, speed = stretch, jnp.abs(velocity)
+    tension = x * (k1 + x * (k2 + x * k3)) + velocity * (b1 + speed * (b2 + speed * b3))
+    return tension, k1 + x * (2 * k2 + x * 3 * k3), b1 + speed * (2 * b2 + speed * 3 * b3)
+
+
 def locks(tendon: Any) -> tuple[Any, Any]:
     """Whether its length is locked rigidly, and whether softly. `tendon` is one row of `TendonArrays`, or all."""
     is_locked = tendon.enable_limits & (tendon.limits[..., 0] == tendon.limits[..., 1])
@@ -54,9 +64,9 @@ def locks(tendon: Any) -> tuple[Any, Any]:
 
 
 class Tendons:
-    """`table` is that of `TendonArrays`."""
+    """`table` is that of `TendonArrays`, or None if only actuators have any."""
 
-    def __init__(self, terms: Terms, table: Table, joints: JointDofs | None, paths: Paths | None, h: Array) -> None:
+    def __init__(self, terms: Terms, table: Any, joints: JointDofs | None, paths: Paths | None, h: Array) -> None:
         self.terms, self.table, self.joints, self.paths, self.h = Table.constant(terms), table, joints, paths, h
         (count, self._most), real, flag = terms.joint.shape, Table.field(), Table.field(dtype=bool)
         self.active, self.locked, self.bounded, self._in_trees = (Table.empty(count, flag) for _ in range(4))
@@ -64,7 +74,8 @@ class Tendons:
         self.load, self.bound_impulse = Table.zeros(count, real), Table.empty(count, real)
         self._slopes = Table.empty((count, max(self._most, 1)), real)
         self._speeds = Table.empty((count, 2), Table.field(2))  # Least and most, in each of the two passes.
-        self._compliance = Table.empty(count, real) if "limit_solref" in table else None
+        self._compliance = Table.empty(count, real) if table is not None and "limit_solref" in table else None
+        self._listed = 0 if table is None else len(table)
 
     def each_active(self, body: Callable[[Array], None]) -> None:
         each(len(self.active), lambda t: when(self.active[t], lambda: body(t)), parallel=True)
@@ -120,13 +131,31 @@ class Tendons:
             length, velocity, self.active[t] = self.paths.measure(t, sums) if self.paths else sums
             stretch = length - own.equilibrium
             taut = jnp.abs(stretch) >= own.slack
-            stretch = beyond_slack(stretch, own.slack)
-            spring = jnp.where(taut, h * h * own.stiffness, 0)
-            impulse = -h * (own.stiffness * stretch + own.damping * velocity)
-            self.dofs[t] = Dof(length, velocity, impulse, own.armature + h * own.damping + spring, spring, 1, 0)  # type: ignore[arg-type]
+            stretch, stiffness, damping = beyond_slack(stretch, own.slack), own.stiffness, own.damping
+            tension = stiffness * stretch + damping * velocity
+            if "stiffness_polynomial" in own:
+                more, *slopes = nonlinear_force(own, stretch, velocity)
+                tension, (stiffness, damping) = (
+                    tension + more,
+                    jnp.maximum(jnp.stack([stiffness, damping]) + jnp.stack(slopes), 0),
+                )
+            spring = jnp.where(taut, h * h * stiffness, 0)
+            self.dofs[t] = Dof(length, velocity, -h * tension, own.armature + h * damping + spring, spring, 1, 0)  # type: ignore[arg-type]
             self._measure_limits(t, length, velocity)
 
-        each(len(self.active), measure_one, parallel=True)
+        def measure_transmission(t: Array) -> None:
+            assert self.paths
+            length, velocity, self.active[t] = self.paths.measure(t, (zero, zero, jnp.bool(True)))
+            self.dofs[t] = Dof(length, velocity, 0, 0, 0, 1, 0)  # type: ignore[arg-type]
+            self._in_trees[t], self.locked[t], self.bounded[t], self.bound_impulse[t] = True, False, False, 0
+            self._speeds[t] = 0
+
+        zero = jnp.zeros_like(h)
+        each(self._listed, measure_one, parallel=True)
+        each(np.arange(self._listed, len(self.active)), measure_transmission, parallel=True)
+
+    def is_frictionless(self, t: Array) -> Any:
+        return not self._listed or self.table.friction_loss[t] == 0
 
     def excess_velocity(self, t: Array, phase: Array | int) -> Array:
         """Of a locked tendon at the start of the step, over the velocity that returns it to its length."""
@@ -135,6 +164,8 @@ class Tendons:
 
     def bounded_impulse(self, t: Array, change: Array, response: Array, phase: Array) -> Array:
         """Solve its limits and friction, and return the added impulse."""
+        if not self._listed:
+            return jnp.zeros_like(change)
         old, start, own = self.bound_impulse[t], self.dofs.velocity[t], self.table[t]
 
         def drive() -> Drive:
@@ -151,8 +182,9 @@ class Tendons:
         def record_one(t: Array) -> None:
             self.table.force[t], self.table.impulse[t] = self.load[t] / self.h, self.bound_impulse[t]
 
-        clear(Table.join(self.table.force, self.table.impulse))
-        self.each_active(record_one)
+        if self._listed:
+            clear(Table.join(self.table.force, self.table.impulse))
+            each(self._listed, lambda t: when(self.active[t], lambda: record_one(t)), parallel=True)
 
     def _measure_limits(self, t: Array, length: Array, velocity: Array) -> None:
         own, h = self.table[t], self.h

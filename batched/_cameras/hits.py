@@ -12,14 +12,14 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.sharding import Mesh
 
-from jointwise._model import Scenery
+from jointwise._model import Lens, Scenery
 from jointwise._views import state_of
 from jointwise._worlds import Worlds
 from jointwise.collision import Solid, on_resized
 from jointwise.fuse import on_each_device
 from jointwise.spatial import axes_of, dot, matmul, matvec, multiply, rotate, vecmat
 
-from .raster import rasterize, worlds_at_once
+from .raster import axis_pixel, pitch_of, rasterize, worlds_at_once
 
 _GRAZING = 1e-3  # The least cosine between a ray and a normal that a derivative divides by.
 
@@ -32,6 +32,7 @@ class Shot(NamedTuple):
     width: int
     height: int
     backend: str
+    lens: Lens
     mesh: Mesh | None
 
 
@@ -53,12 +54,14 @@ def with_normals(worlds: Worlds, camera: int, shot: Shot) -> dict[str, Array]:
     return _hits(shot, True, _view(worlds, camera))
 
 
-def headings(shot: Shot, axes: Array, fovy: Array) -> Array:
-    """(worlds, height, width, 3): each pixel's ray in world axes, as long as one metre of depth."""
-    pitch = (2 * jnp.tan(fovy / 2) / shot.height)[..., None, None, None]
-    xs, ys = (np.arange(n, dtype=axes.dtype) - (n - 1) / 2 for n in (shot.width, shot.height))
+def rays(shot: Shot, axes: Array, fovy: Array) -> tuple[Array, Array]:
+    """(worlds, height, width, 3) in world axes: each pixel's start from the eye, and its way to one metre of depth."""
+    down, across = jnp.unstack(pitch_of(shot.lens, fovy, shot.height)[..., None, None, None, :], axis=-1)
+    row, column = axis_pixel(shot.lens, shot.width, shot.height).tolist()
+    xs, ys = np.arange(shot.width, dtype=axes.dtype) - column, np.arange(shot.height, dtype=axes.dtype) - row
     right, up, back = (axis[..., None, None, :] for axis in jnp.unstack(axes, axis=-2))
-    return pitch * (xs[:, None] * right - ys[:, None, None] * up) - back
+    aside = across * xs[:, None] * right - down * ys[:, None, None] * up
+    return (aside, 0 * aside - back) if shot.lens.orthographic_height else (jnp.zeros_like(aside), aside - back)
 
 
 def by_pixel(values: Array, shape: Array) -> Array:
@@ -102,8 +105,8 @@ def _derivative(shot: Shot, normals: bool, primals: tuple[_View], tangents: tupl
     shape, normal, hit = found["shape"], found["normal"], found["shape"] >= 0
 
     def depth(view: _View) -> Array:
-        heading, solids = headings(shot, view.axes, view.fovy), _placed(shot, view)[0]
-        center, size = by_pixel(solids.center, shape), by_pixel(solids.size, shape)
+        (start, heading), solids = rays(shot, view.axes, view.fovy), _placed(shot, view)[0]
+        center, size = by_pixel(solids.center, shape) - start, by_pixel(solids.size, shape)
         axes = by_pixel(solids.axes.reshape(*solids.size.shape[:-1], 9), shape).reshape(*shape.shape, 3, 3)
         local = lax.stop_gradient(matvec(axes, heading * jnp.where(hit, found["depth"], 0)[..., None] - center))
         point = center + vecmat(on_resized(jnp.asarray(shot.scenery.kind)[shape], local, size), axes)
@@ -123,7 +126,7 @@ def _drawing(shot: Shot, normals: bool) -> Callable[[_View], dict[str, Array]]:
         solids, seen = _placed(shot, view)
         axes = matmul(solids.axes, view.axes[:, None].mT)
         in_camera = Solid(matvec(view.axes[:, None], solids.center), axes, solids.size)
-        found = rasterize(*shot[:5], in_camera, seen, view.fovy, normals)
+        found = rasterize(*shot[:6], in_camera, seen, view.fovy, normals)
         return found | {"normal": vecmat(found["normal"], view.axes[:, None, None])} if normals else found
 
     @custom_vmap

@@ -87,7 +87,8 @@ def capture(worlds: Worlds, camera: Any, width: int, height: int, *, collision: 
             f"Images of {width} x {height} in {worlds.num_worlds:,} worlds need {needed / 1e9:,.0f} GB, and this "
             f"machine has {physical_memory() / 1e9:.0f} GB. Ask for smaller ones, or use fewer worlds."
         )
-    shot = Shot(topology_of(worlds).scenery, bool(collision), width, height, worlds.backend, mesh_of(worlds))
+    scenery, lens = topology_of(worlds).scenery, topology_of(worlds).camera_mounts[number].lens
+    shot = Shot(scenery, bool(collision), width, height, worlds.backend, lens, mesh_of(worlds))
     return Image({}, lambda name: _draw(worlds, number, shot, "depth" if name == "shape" else name))
 
 

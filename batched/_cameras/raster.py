@@ -14,23 +14,18 @@ import numpy as np
 from jax import Array
 
 from jointwise._devices import default_device
-from jointwise._model import Scenery, require_room
+from jointwise._model import Lens, Scenery, assets_of
 from jointwise._solver import kernel_of
 from jointwise.collision import (
     CAPSULE,
     HEIGHTFIELD,
-    HULL,
-    MESH,
     NEVER,
     PLANE,
     ROUND,
     SPHERE,
-    MeshData,
-    ShapeAssets,
     Solid,
     enter_side,
     entries,
-    gather,
 )
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import matvec, vecmat
@@ -38,7 +33,6 @@ from jointwise.spatial import matvec, vecmat
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)), np.float32)
 _NEAR = 1e-4  # m. A shape that has a corner nearer than this may cover the whole image.
 _MOST_BLOCKS = 16_384  # Which bounds a lane's scratch.
-_MOST_PLANES = 64  # A hull that has more faces is drawn as a mesh, whose tree is faster.
 
 
 def _block(width: int, height: int) -> int:
@@ -52,12 +46,24 @@ def worlds_at_once(width: int, height: int) -> int:
     return max(min(lanes // _block(width, height) ** 2, pixels // (width * height)), 1)
 
 
+def pitch_of(lens: Lens, fovy: Array, height: int) -> Array:
+    """From one pixel's ray to the next, down and across: at a depth of one, or at any if the rays are parallel."""
+    whole = jnp.full_like(fovy, lens.orthographic_height) if lens.orthographic_height else 2 * jnp.tan(fovy / 2)
+    return whole[..., None] / height * np.array([1, lens.pixel_aspect], fovy.dtype)
+
+
+def axis_pixel(lens: Lens, width: int, height: int) -> np.ndarray:
+    """The row and the column that lie on the camera's axis."""
+    return (np.array([height, width]) - 1) / 2 + height * np.array(lens.principal_point[::-1])
+
+
 def rasterize(
     scenery: Scenery,
     collision: bool,
     width: int,
     height: int,
     backend: str,
+    lens: Lens,
     solids: Solid,
     seen: Array,
     fovy: Array,
@@ -65,19 +71,19 @@ def rasterize(
 ) -> dict[str, Array]:
     """The solids are in the camera's axes, and so are the normals."""
     count, side, dtype = len(fovy), _block(width, height), fovy.dtype
-    rows, columns, pitch = -(-height // side), -(-width // side), 2 * jnp.tan(fovy / 2) / height
+    rows, columns, pitch = -(-height // side), -(-width // side), pitch_of(lens, fovy, height)
     pixels = {"depth": jnp.full((), NEVER, dtype), "shape": jnp.int32(-1)}
     pixels |= {"normal": jnp.zeros(3, dtype)} if normals else {}
     pixels = jax.tree.map(lambda x: jnp.broadcast_to(x, (count, side, side, rows, columns, *x.shape)), pixels)
     if scenery.shown(collision).any():
-        first, last = (pixel // side for pixel in _covered(scenery, solids, pitch, width, height))
+        first, last = (pixel // side for pixel in _covered(scenery, lens, solids, pitch, width, height))
         shapes = {"origin": -matvec(solids.axes, solids.center), "axes": solids.axes, "size": solids.size}
         shapes |= {"first": first, "blocks": jnp.where(seen[..., None], jnp.maximum(last - first + 1, 0), 0)}
         shapes = jax.tree.map(lambda x: jnp.broadcast_to(x[:, None, None], (count, side, side, *x.shape[1:])), shapes)
-        places = np.indices((side, side), dtype).transpose(1, 2, 0) - (np.array([height, width], dtype) - 1) / 2
-        lane = {"start": pitch[:, None, None, None] * places}
-        lane["stride"] = jnp.broadcast_to(side * pitch[:, None, None], (count, side, side))
-        pixels = kernel_of(_draw, scenery, collision, rows, columns)(
+        places = np.indices((side, side), dtype).transpose(1, 2, 0) - axis_pixel(lens, width, height).astype(dtype)
+        lane = {"start": pitch[:, None, None] * places}
+        lane["stride"] = jnp.broadcast_to(side * pitch[:, None, None], (count, side, side, 2))
+        pixels = kernel_of(_draw, scenery, collision, lens.orthographic_height > 0, rows, columns)(
             shapes, lane, pixels, batch_ndim=3, backend=backend
         )[2]
 
@@ -89,7 +95,7 @@ def rasterize(
     return found | {"depth": jnp.where(found["depth"] < NEVER, found["depth"], np.inf)}
 
 
-def _covered(scenery: Scenery, solids: Solid, pitch: Array, width: int, height: int) -> tuple[Array, Array]:
+def _covered(scenery: Scenery, lens: Lens, solids: Solid, pitch: Array, width: int, height: int) -> tuple[Array, Array]:
     """The first and the last row and column of the pixels that the box around each shape may cover."""
     kind, size = scenery.kind[:, None], solids.size
     rounded = size[..., np.array([0, 0, 1])] + size[..., :1] * (np.isin(kind, (SPHERE, CAPSULE)) & (np.arange(3) == 2))
@@ -97,47 +103,42 @@ def _covered(scenery: Scenery, solids: Solid, pitch: Array, width: int, height: 
     half = jnp.maximum(half, (scenery.drawn_size * (0, 0, 1) * (kind == HEIGHTFIELD)).astype(size.dtype))
     corners = solids.center[..., None, :] + vecmat(_CORNERS * half[..., None, :], solids.axes[..., None, :, :])
     depth, sides = -corners[..., 2:], np.array([height, width], size.dtype)
-    places = (
-        corners[..., 1::-1] * np.array([-1, 1], size.dtype) / jnp.maximum(depth, _NEAR) / pitch[:, None, None, None]
+    is_parallel, places = (
+        lens.orthographic_height > 0,
+        corners[..., 1::-1] * np.array([-1, 1], size.dtype) / pitch[:, None, None],
     )
-    places = jnp.clip(places + (sides - 1) / 2, -1, sides)
+    places = places if is_parallel else places / jnp.maximum(depth, _NEAR)
+    places = jnp.clip(places + axis_pixel(lens, width, height).astype(size.dtype), -1, sides)
     everywhere, behind = (kind == PLANE) | (depth.min(-2) < _NEAR), (kind != PLANE) & ~(depth.max(-2) > 0)
     first = jnp.where(everywhere, 0, jnp.maximum(jnp.ceil(places.min(-2) - 0.01), 0))
     last = jnp.where(everywhere, sides - 1, jnp.minimum(jnp.floor(places.max(-2) + 0.01), sides - 1))
     return first.astype(np.int32), jnp.where(behind | ~(last >= first), -1, last).astype(np.int32)
 
 
-def assets_of(scenery: Scenery, collision: bool, shown: np.ndarray) -> ShapeAssets:
-    """The mesh data to cast rays at. Shapes that are not `shown` have none."""
-    as_mesh: dict[MeshData, MeshData] = {}
-
-    def drawn(mesh: MeshData | None) -> MeshData | None:
-        if mesh is None or mesh.kind != HULL or len(mesh.faces) <= _MOST_PLANES:
-            return mesh
-        return as_mesh.setdefault(mesh, MeshData(MESH, mesh.points, mesh.faces))
-
-    meshes = [drawn(mesh) if wanted else None for mesh, wanted in zip(scenery.drawn(collision)[0], shown, strict=True)]
-    kinds = np.array([mesh.kind if mesh else kind for mesh, kind in zip(meshes, scenery.kind, strict=True)])
-    require_room(meshes)
-    return ShapeAssets(kinds := np.where(shown, kinds, SPHERE), gather(kinds, meshes))
-
-
 def _draw(
-    scenery: Scenery, collision: bool, rows: int, columns: int, shapes: Table, lane: Table, pixels: Table
+    scenery: Scenery,
+    collision: bool,
+    is_parallel: bool,
+    rows: int,
+    columns: int,
+    shapes: Table,
+    lane: Table,
+    pixels: Table,
 ) -> None:
     assets, drawn_size = assets_of(scenery, collision, scenery.shown(collision)), Table.constant(scenery.drawn_size)
 
     def draw_pixel(kind: int, enter: Callable, s: Array, row: Array, column: Array) -> None:
         shape = shapes[s]
         down, across = lane.start[()] + lane.stride[()] * jnp.stack([row, column]).astype(shape["size"].dtype)
-        heading = matvec(shape["axes"], jnp.stack([across, -down, -jnp.ones_like(down)]))
-        depth, normal, inside = enter(s, shape["origin"], heading, shape["size"])
+        aside, ahead = matvec(shape["axes"][:, :2], jnp.stack([across, -down])), -shape["axes"][:, 2]
+        origin, heading = (shape["origin"] + aside, ahead) if is_parallel else (shape["origin"], ahead + aside)
+        depth, normal, inside = enter(s, origin, heading, shape["size"])
         depth = jnp.where(inside, NEVER, depth)
         if kind == PLANE:
-            beyond = (drawn_size[s] > 0) & (jnp.abs(shape["origin"] + heading * depth) > drawn_size[s])
+            beyond = (drawn_size[s] > 0) & (jnp.abs(origin + heading * depth) > drawn_size[s])
             depth = jnp.where(beyond[:2].any(), NEVER, depth)
         elif kind == HEIGHTFIELD:
-            wall, outward = enter_side(assets, s, shape["origin"], heading, shape["size"], drawn_size[s][2])
+            wall, outward = enter_side(assets, s, origin, heading, shape["size"], drawn_size[s][2])
             depth, normal = jnp.minimum(wall, depth), jnp.where(wall < depth, outward, normal)
 
         def keep() -> None:

@@ -7,7 +7,7 @@ from jointwise._views import topology_of
 from jointwise._worlds import Worlds
 from jointwise.spatial import axes_of, direction, dot
 
-from .hits import Shot, by_pixel, headings
+from .hits import Shot, by_pixel, rays
 
 
 def shaded(worlds: Worlds, number: int, shot: Shot, depth: Array, shape: Array, normal: Array) -> Array:
@@ -25,7 +25,8 @@ def shaded(worlds: Worlds, number: int, shot: Shot, depth: Array, shape: Array, 
         if mount.directional:
             light += lit(lamp.color, -everywhere(lamp.world_direction))
         else:
-            reached = headings(shot, axes, camera.fovy) * jnp.where(hit, depth[..., None], 0)
+            start, heading = rays(shot, axes, camera.fovy)
+            reached = start + heading * jnp.where(hit, depth[..., None], 0)
             light += lit(
                 lamp.color, direction(everywhere(lamp.world_position - camera.world_position) - reached, normal)[0]
             )

@@ -5,7 +5,7 @@ import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from jointwise._viewer import Camera
 PORT = 8642
 
 
-def of_model(path: Path, soft_contacts: bool | None = None) -> Demo:
-    scene = Scene.from_file(path, soft_contacts=soft_contacts)
+def of_model(path: Path, **options: Any) -> Demo:
+    scene = Scene.from_file(path, **options)
     demo = Demo(path.name, "", lambda: scene, seconds=1, observe=lambda _: {})
     floating = [scene.joints[name].body_a for kind, name in extras_of(scene).coordinates or () if kind == "free"]
     grounds = [shape for body in scene.bodies if body.type != "dynamic" for shape in body.shapes if not shape.visual]

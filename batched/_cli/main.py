@@ -71,6 +71,9 @@ def _parser() -> argparse.ArgumentParser:
     add_stepping(command, _RUN_WORLDS, _RUN_SECONDS)
     command.add_argument("--seed", type=seed, default=0, help="of the random controls (default: 0)")
     command.add_argument("--rigid", action="store_true", help="ignore the softness of the file's contacts and limits")
+    command.add_argument(
+        "--ignore", nargs="+", default=(), metavar="FEATURE", help="go without these unsupported features"
+    )
     add_html(command, "the first 16 worlds")
     add_live(command)
 
@@ -105,14 +108,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(arguments: Any) -> Report:
-    soft = False if arguments.rigid else None
+    options = {"soft_contacts": False if arguments.rigid else None, "ignore": arguments.ignore}
     if arguments.live:
-        _live(arguments, lambda: live.of_model(run.find_model(arguments.model), soft))
+        _live(arguments, lambda: live.of_model(run.find_model(arguments.model), **options))
     if arguments.port is not None:
         raise ValueError("Only a live model has a port. Add --live, or leave out --port.")
     count, seconds = arguments.worlds or _RUN_WORLDS, arguments.seconds or _RUN_SECONDS
     html = replay.writable(arguments.html)
-    return run.run(arguments.model, count, seconds, arguments.backend, arguments.seed, html, soft), run.as_text
+    return run.run(arguments.model, count, seconds, arguments.backend, arguments.seed, html, **options), run.as_text
 
 
 def _demo(arguments: Any) -> Report:

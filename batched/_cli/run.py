@@ -89,10 +89,10 @@ def run(
     backend: str,
     seed: int,
     html: Path | None,
-    soft_contacts: bool | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
     path = find_model(model)
-    scene = Scene.from_file(path, soft_contacts=soft_contacts)
+    scene = Scene.from_file(path, **options)
     steps = count_steps(seconds, scene.dt)
     worlds = scene.build(count, backend)
     print(f"{path.name}: {len(scene.bodies)} bodies, {count:,} worlds; compiling", file=sys.stderr, flush=True)

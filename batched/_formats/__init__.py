@@ -1,4 +1,4 @@
-"""Model files. Only the modules here import `mujoco`, and only when a file is loaded."""
+"""Model files. `mujoco` is imported only when a file is loaded."""
 
 from .archives import read_archive, write_archive
 from .description import json_ready, read_scene, write_scene

@@ -1,14 +1,19 @@
 """Files of named arrays with a JSON header: a NumPy .npz, with no pickle, that is written whole or not at all."""
 
+import contextlib
 import json
 import os
+import platform
+import stat
 import uuid
 import zipfile
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from jointwise._devices import physical_memory
 
@@ -25,14 +30,22 @@ _DAMAGE = (
 
 
 def write_archive(path: Path, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """`header` has a `format` and a `version`. An interruption leaves an earlier file as it was."""
+    """`header` has a `format` and a `version`. An interruption leaves an earlier file as it was, and a save its mode."""
     text, target = json.dumps(header).encode(), path.resolve()
-    unfinished = target.with_name(f".{uuid.uuid4().hex}.unfinished")
+    host = zlib.crc32(platform.node().encode())
+    unfinished = target.with_name(f".{host}.{os.getpid()}.{uuid.uuid4().hex}.unfinished")
+    for left in target.parent.glob(f".{host}.*.unfinished"):  # By a process that was killed as it saved.
+        with contextlib.suppress(OSError, ValueError, OverflowError):
+            if not psutil.pid_exists(int(left.name.split(".")[2])):
+                left.unlink()
     try:
-        with unfinished.open("wb") as file:
+        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+        with open(unfinished, "wb", opener=partial(os.open, mode=0o666 if mode is None else 0o600)) as file:
             np.savez(file, allow_pickle=False, header=np.frombuffer(text, np.uint8), **arrays)
             file.flush()
             os.fsync(file.fileno())
+        if mode is not None:
+            unfinished.chmod(mode)
         unfinished.replace(target)
     except OSError as error:
         raise type(error)(error.errno, error.strerror, str(path)) from None

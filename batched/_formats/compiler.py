@@ -17,6 +17,8 @@ from .options import Options
 from .unsupported import Omissions
 from .xml_files import Document, parse_xml, read_bytes
 
+_MOST_NESTING = 64
+
 
 def compile_model(path: Path, raw: bytes, options: Options) -> tuple[Any, dict[str, list[Shape]] | None]:
     """The model and, if it was a URDF, its visuals."""
@@ -28,23 +30,17 @@ def compile_model(path: Path, raw: bytes, options: Options) -> tuple[Any, dict[s
 
     try:
         is_urdf = (document := parse_xml(raw)).root.tag == "robot"
+        _refuse_cycles(path.absolute().parent, [path.resolve()], document)
         spec, visuals = urdf.prepare(path, document, options, parse, omissions) if is_urdf else (parse(document), None)
         for body in spec.worldbody.bodies if options.floating else ():
             if not body.joints and not body.mocap:
                 body.add_freejoint()
-        try:
-            model = _compile(spec) if is_urdf else _compile_without_broken_visuals(spec, omissions)
-        except ValueError as error:
-            if not (is_urdf and "A + B >= C" in str(error)):
-                raise
-            omissions.add("an inertia that no solid has", (), "such a link gets the mean of its three moments")
-            spec.compiler.balanceinertia = True
-            model = _compile(spec)
+        model = _compile(spec) if is_urdf else _compile_without_broken_visuals(spec, omissions)
     except (ValueError, mujoco.FatalError) as error:
         cause = " ".join(str(error).split()).removeprefix("Error: ")
         cause = cause if cause.endswith(".") else f"Correct what MuJoCo's compiler reports: {cause}"
         raise ModelError(f"{path} is not a valid model. {cause}") from None
-    omissions.warn()
+    omissions.report()
     return model, visuals
 
 
@@ -98,6 +94,31 @@ def _drop_textures(spec: Any, cause: str) -> bool:
     for texture in spec.textures:
         spec.delete(texture)
     return True
+
+
+def _refuse_cycles(folder: Path, chain: list[Path], document: Document) -> None:
+    """MuJoCo would follow a model that is its own asset until its stack overflowed. `folder` is the nearest model's."""
+    for element in (
+        *document.root.iter("include"),
+        *document.root.iterfind(".//asset/model"),
+        *document.root.iterfind("model"),
+    ):
+        if not (
+            file := next(
+                filter(Path.is_file, (own / element.get("file", "") for own in (folder, chain[-1].parent))), None
+            )
+        ):
+            continue
+        if file.resolve() in chain or len(chain) > _MOST_NESTING:
+            way = " > ".join(one.name for one in (*chain[:8], file))
+            raise ValueError(
+                f"It includes itself, or nests over {_MOST_NESTING} files deep: {way}. Remove one of those links."
+            )
+        try:
+            nested = parse_xml(read_bytes(file))
+        except ValueError:  # It may be a binary model. If not, that is reported where it is used.
+            continue
+        _refuse_cycles(folder if element.tag == "include" else file.parent, [*chain, file.resolve()], nested)
 
 
 def _with_includes(name: str, raw: bytes, document: Document) -> dict[str, bytes]:

@@ -59,7 +59,7 @@ VERSION = 1
 _FORMAT = "jointwise scene"
 _SETTINGS = ("dt", "gravity", "substeps", "iterations", "max_contacts", "friction_mix", "restitution_mix")
 # These are written only where they are not the default.
-_RARE = ("softness", *FLUID, "friction_cone", "impedance_ratio", "noslip", "gradient_smoothing")
+_RARE = ("softness", *FLUID, "friction_cone", "impedance_ratio", "noslip", "solmix", "gradient_smoothing")
 _SHAPES: dict[str, tuple[type[Shape], tuple[str, ...]]] = {
     "plane": (Plane, ()),
     "sphere": (Sphere, ("radius",)),

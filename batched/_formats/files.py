@@ -35,6 +35,8 @@ def load_file(scene: Filled, path: str | os.PathLike, options: Options) -> Fille
         raise ModelError(f"{path} is a saved scene, and `decompose` and `soft_contacts` are for MJCF and URDF.")
     if options.floating:
         raise ModelError(f"{path} is a saved scene, and `floating` is for MJCF and URDF. Disable the root's joint.")
+    if options.ignore:
+        raise ModelError(f"{path} is a saved scene, and `ignore` is for MJCF and URDF.")
     try:
         return read_scene(json.loads(raw, object_pairs_hook=_without_repeats), scene)
     except json.JSONDecodeError as error:

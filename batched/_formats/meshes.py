@@ -71,8 +71,10 @@ def _read(file: Path, take: Callable[[Any], list[Any]], materials: bool) -> list
         raise ValueError(f"The mesh {file} is over {_MOST_BYTES >> 20} MB. Simplify it.")
     kind, resolver = file.suffix[1:].lower(), trimesh.resolvers.FilePathResolver(str(file))
     raw = file.read_bytes().removeprefix(codecs.BOM_UTF8)
+    # An OBJ file's own vertices tell its parts apart, also where those touch.
+    options: Any = {"process": False, "maintain_order": True} if kind == "obj" and not materials else {}
     try:
-        scene = trimesh.load_scene(io.BytesIO(raw), kind, resolver, skip_materials=not materials)
+        scene = trimesh.load_scene(io.BytesIO(raw), kind, resolver, skip_materials=not materials, **options)
         return take(scene.convert_units("meters") if scene.units else scene)
     except Exception as error:  # Each of its readers fails in its own way.
         raise ValueError(f"The mesh {file} cannot be read ({error}). Save it as STL, OBJ, PLY or COLLADA.") from None

@@ -1,5 +1,6 @@
 """Convert a compiled MuJoCo model into a scene, posed at its reference configuration."""
 
+from collections.abc import Mapping, Sequence
 from itertools import chain, combinations, product
 from typing import Any
 
@@ -7,6 +8,7 @@ import mujoco
 import numpy as np
 
 from jointwise._checks import ModelError
+from jointwise._mjmodel import RULES, Fields, Rule, is_disabled
 from jointwise._model import (
     Heightfield,
     Keyframe,
@@ -17,13 +19,12 @@ from jointwise._model import (
     extras_of,
     give_mass,
     let_softness_win,
-    to_matrix,
 )
 from jointwise._schema import SITE_SHAPES
 
-from . import mjcf_actuators, mjcf_cameras, mjcf_couplings, mjcf_joints, mjcf_sensors, mjcf_shapes, mjcf_softness
+from . import mjcf_actuators, mjcf_cameras, mjcf_couplings, mjcf_joints, mjcf_sensors, mjcf_shapes
 from .options import Options
-from .unsupported import Names, Omissions, is_disabled, label, survey, word
+from .unsupported import Names, Omissions, label, survey, word
 
 Visuals = dict[str, list[Shape]]  # By body.
 # Static bodies. They would collide only if made dynamic, and pairs of more are too many to list.
@@ -36,30 +37,25 @@ def convert(model: Any, scene: SceneSpec, source: str, options: Options, visuals
         raise TypeError(
             f"`from_mujoco` needs a mujoco.MjModel, not {type(model).__name__}. For a path, use `from_file`."
         )
-    omissions = Omissions(source)
+    omissions = Omissions(source, options.ignore)
     try:
         names = _fill(scene, model, options, visuals, omissions)
     except ValueError as error:
         raise ModelError(f"{source} cannot be simulated. {error}") from None
-    omissions.warn()
+    omissions.report()
     return names
 
 
 def _fill(scene: SceneSpec, model: Any, options: Options, visuals: Visuals | None, omissions: Omissions) -> Names:
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    scene.dt = model.opt.timestep
     scene.friction_mix = word(mujoco.mjtFricMix, model.opt.fricmix)
-    scene.gravity = (0, 0, 0) if is_disabled(model, "GRAVITY") else model.opt.gravity
-    if _has_passive_forces(model):
-        scene.fluid_density, scene.fluid_viscosity = max(model.opt.density, 0), max(model.opt.viscosity, 0)
-        scene.wind = model.opt.wind
     add_coordinates(scene)
     counts = {kind: getattr(model, "n" + kind) for kind in ("body", "geom", "site", "tendon", "sensor", "key", "light")}
     counts |= {"joint": model.njnt, "camera": model.ncam, "actuator": model.nactuator}
     names = {kind: _unique_names(model, kind, count) for kind, count in counts.items()}
     bodies, geoms, joints = names["body"], names["geom"], names["joint"]
-    converter = mjcf_shapes.ShapeConverter(model, geoms, options.decompose, omissions)
+    converter = mjcf_shapes.ShapeConverter(model, geoms, options, omissions)
     for b in range(0 if model.body_geomnum[0] or 0 in model.site_bodyid or model.nbody == 1 else 1, model.nbody):
         own = range(model.body_geomadr[b], model.body_geomadr[b] + model.body_geomnum[b])
         shapes = [shape for g in own for shape in converter.shapes(g)]
@@ -67,31 +63,62 @@ def _fill(scene: SceneSpec, model: Any, options: Options, visuals: Visuals | Non
             shapes = [shape.set(hidden=True) for shape in shapes] + shown
         _add_body(model, data, scene, b, bodies[b], shapes, omissions)
     for b in range(1, model.nbody):
-        mjcf_joints.add_joints(model, data, scene, b, bodies, joints, omissions)
+        mjcf_joints.add_joints(model, data, scene, b, bodies, joints, "joints" not in options.room)
     _filter_collisions(model, scene, bodies, is_urdf=visuals is not None)
     converter.add_pairs(scene)
     for s, name in enumerate(names["site"]):
         shape = word(mujoco.mjtGeom, model.site_type[s])
         zone = {"shape": shape, "size": model.site_size[s]} if shape in SITE_SHAPES else {}
-        scene.add_site(name, bodies[model.site_bodyid[s]], model.site_pos[s], model.site_quat[s], **zone)
-    mjcf_couplings.add_tendons(model, scene, names, omissions)
-    names["equality"] = mjcf_couplings.add_equalities(model, data, scene, bodies, joints, omissions)
-    if visuals is None if options.soft_contacts is None else options.soft_contacts:  # A URDF has no softness to follow.
-        mjcf_softness.soften_constraints(model, scene, names)
-        mjcf_softness.soften(model, scene, converter, omissions)
-        if options.soft_contacts is None:
-            let_softness_win(scene)
-    mjcf_actuators.add_actuators(model, scene, names, omissions)
+        scene.add_site(name, bodies[model.site_bodyid[s]], **zone)
+    mjcf_couplings.add_tendons(model, scene, names, options.room, omissions)
+    names["equality"] = mjcf_couplings.add_equalities(model, data, scene, names, omissions)
+    names |= mjcf_joints.add_joint_tendons(model, scene, names)
+    working = mjcf_actuators.add_actuators(model, scene, names, omissions)
     mjcf_sensors.add_sensors(model, scene, names, omissions)
     for k, name in enumerate(names["key"]):
         extras_of(scene).keyframes[name] = _keyframe(model, k, scene, bodies, joints)
-    mjcf_cameras.add_cameras(model, scene, names, omissions)
+    mjcf_cameras.add_cameras(model, scene, names)
     survey(model, omissions)
-    return names | {"pair": [converter.pairs[p][0].name if converter.pairs.get(p) else "" for p in range(model.npair)]}
+
+    names["pair"] = [converter.pairs[p][0].name if converter.pairs.get(p) else "" for p in range(model.npair)]
+    names["tendon"] = [name * (name in scene.tendons and name not in names["equality"]) for name in names["tendon"]]
+    names |= {"control": names["actuator"], "actuator": working} | _rubbing(model, names, "friction" in options.room)
+    is_soft = visuals is None if options.soft_contacts is None else options.soft_contacts  # A URDF has none to follow.
+    parts = {"geom": converter.made, "pair": {p: [one.name for one in own] for p, own in converter.pairs.items()}}
+    for rule in RULES:
+        if is_soft or not rule.soft:
+            _apply(rule, model, scene, parts.get(rule.kind) or dict(enumerate(zip(names.get(rule.kind, ())))))
+    if is_soft:
+        scene.friction_cone, scene.impedance_ratio = word(mujoco.mjtCone, model.opt.cone), model.opt.impratio
+        scene.noslip, scene.solmix = bool(model.opt.noslip_iterations), word(mujoco.mjtSolMix, model.opt.solmix)
+    if is_soft and options.soft_contacts is None:
+        let_softness_win(scene)
+    if "fluid" in options.room and not scene.fluid_density:
+        scene.fluid_viscosity = scene.fluid_viscosity or 1e-30
+    return names
 
 
-def _has_passive_forces(model: Any) -> bool:
-    return not (is_disabled(model, "SPRING") and is_disabled(model, "DAMPER"))
+def _rubbing(model: Any, names: Names, always: bool) -> dict[str, list[str]]:
+    """Those whose dry friction is soft. MuJoCo's no-slip pass takes the softness out of it."""
+    losses = {"joint": model.dof_frictionloss, "dof": model.dof_frictionloss, "tendon": model.tendon_frictionloss}
+    creeps = {kind: (always or own.any()) and not model.opt.noslip_iterations for kind, own in losses.items()}
+    return {"rubbing_" + kind: [name * bool(is_soft) for name in names[kind]] for kind, is_soft in creeps.items()}
+
+
+def _apply(rule: Rule, model: Any, scene: SceneSpec, items: Mapping[int, Sequence[str]]) -> None:
+    """`items` has the scene's names for each object, which may have become several."""
+    if not rule.kind:
+        for name, value in rule.convert(Fields(model)).items() if rule.which(model) else ():
+            setattr(scene, "dt" if name == "timestep" else name, value)
+        return
+    group = getattr(scene, rule.group)
+    if not (found := [(i, group[name]) for i, own in items.items() for name in own if name in group]):
+        return
+    values, applies = rule.convert(Fields(model)), np.asarray(rule.which(model))
+    for i, item in found:
+        if applies[i] if applies.ndim else applies:
+            own = {name: value[i] for name, value in values.items()}
+            give_mass(item, **own) if own.keys() & {"mass", "inertia", "center_of_mass"} else item.set(**own)
 
 
 def _unique_names(model: Any, kind: str, count: int) -> list[str]:
@@ -112,18 +139,8 @@ def _add_body(
     kind = "kinematic" if model.body_mocapid[b] >= 0 else "dynamic" if moves else "static"
     if kind == "dynamic" and any(isinstance(shape, Plane | Heightfield) and not shape.visual for shape in shapes):
         kind = "kinematic"
-        omissions.add("planes or height fields on bodies that move", [name], "those bodies are kinematic")
-    body = scene.add_body(
-        name,
-        *shapes,
-        type=kind,
-        position=data.xpos[b],
-        rotation=data.xquat[b],
-        gravity_scale=1 - model.body_gravcomp[b] * _has_passive_forces(model),
-    )
-    turn = to_matrix(model.body_iquat[b])
-    inertia = turn * model.body_inertia[b] @ turn.T
-    give_mass(body, mass=model.body_mass[b], inertia=inertia, center_of_mass=model.body_ipos[b])
+        omissions.refuse("moving_plane", [name])
+    scene.add_body(name, *shapes, type=kind, position=data.xpos[b], rotation=data.xquat[b])
 
 
 def _keyframe(model: Any, k: int, scene: SceneSpec, bodies: list[str], joints: list[str]) -> Keyframe:

@@ -5,12 +5,13 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from jointwise._mjmodel import tracks
 from jointwise._model import SceneSpec, to_quaternion
 
-from .unsupported import Names, Omissions, word
+from .unsupported import Names, word
 
 
-def add_cameras(model: Any, scene: SceneSpec, names: Names, omissions: Omissions) -> None:
+def add_cameras(model: Any, scene: SceneSpec, names: Names) -> None:
     def body(b: int) -> str | None:
         return names["body"][b] if b > 0 else None
 
@@ -18,26 +19,24 @@ def add_cameras(model: Any, scene: SceneSpec, names: Names, omissions: Omissions
     ambient = headlight.ambient * headlight.active + model.light_ambient[lights].sum(0)
     for c, name in enumerate(names["camera"]):
         mode, own, target = word(mujoco.mjtCamLight, model.cam_mode[c]), model.cam_bodyid[c], model.cam_targetbodyid[c]
-        position, rotation, fovy = model.cam_pos[c], model.cam_quat[c], np.radians(model.cam_fovy[c])
-        if model.cam_projection[c] or model.cam_intrinsic[c, 2:].any() or not 0 < fovy < np.pi:
-            omissions.add("cameras that are orthographic or off centre", [name], "they are centred pinholes")
-            fovy = None if model.cam_projection[c] or not 0 < fovy < np.pi else fovy
-        if mode.startswith("track") and own:
-            position = (model.cam_poscom0 if mode == "trackcom" else model.cam_pos0)[c]
-            rotation = to_quaternion(model.cam_mat0[c].reshape(3, 3))
-        elif mode.startswith("track") or target <= 0:  # The world never moves.
-            mode, rotation = "fixed", rotation if own else to_quaternion(model.cam_mat0[c].reshape(3, 3))
-        camera = scene.add_camera(name, body(own), position, rotation, fovy, mode=mode)
+        if not tracks(model, "cam")[c] and (mode.startswith("track") or target <= 0):  # The world never moves.
+            mode = "fixed"
+        is_in_world = mode.startswith("track") or not own
+        rotation = to_quaternion(model.cam_mat0[c].reshape(3, 3)) if is_in_world else model.cam_quat[c]
+        camera = scene.add_camera(name, body(own), rotation=rotation, mode=mode, **_lens(model, c))
         camera.set(target=body(target) if mode.startswith("target") else None)
         camera.set(ambient=np.maximum(ambient, 0), headlight=np.maximum(headlight.diffuse * headlight.active, 0))
     for i in lights if model.ncam else ():
-        tracks = word(mujoco.mjtCamLight, model.light_mode[i]).startswith("track") and model.light_bodyid[i] > 0
-        scene.add_light(
-            names["light"][int(i)],
-            body(model.light_bodyid[i]),
-            position=(model.light_pos0 if tracks else model.light_pos)[i],
-            direction=(model.light_dir0 if tracks else model.light_dir)[i],
-            color=np.maximum(model.light_diffuse[i], 0),
-            directional=word(mujoco.mjtLightType, model.light_type[i]) == "directional",
-            tracks=tracks,
-        )
+        is_directional = word(mujoco.mjtLightType, model.light_type[i]) == "directional"
+        name = names["light"][int(i)]
+        scene.add_light(name, body(model.light_bodyid[i]), directional=is_directional, tracks=tracks(model, "light")[i])
+
+
+def _lens(model: Any, c: int) -> dict[str, Any]:
+    if model.cam_projection[c]:
+        return {"orthographic_height": model.cam_fovy[c]}
+    if not model.cam_sensorsize[c].all():
+        return {}
+    (width, height), own = model.cam_resolution[c], model.cam_intrinsic[c].reshape(2, 2) / model.cam_sensorsize[c]
+    (across, down), center = own * (width, height)
+    return {"pixel_aspect": down / across, "principal_point": 0.0 - center / height}

@@ -1,11 +1,12 @@
 """Convert MuJoCo's tendons and equality constraints."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from jointwise._mjmodel import Fields, equality_bodies, equality_frames, is_disabled
 from jointwise._model import (
     SceneSpec,
     compose,
@@ -14,33 +15,31 @@ from jointwise._model import (
     unused_name,
 )
 
-from .unsupported import Names, Omissions, is_disabled, label, word
+from .unsupported import Names, Omissions, label, word
+
+_FORCES = ("stiffness", "stiffnesspoly", "damping", "dampingpoly", "frictionloss", "armature")
 
 
-def add_tendons(model: Any, scene: SceneSpec, names: Names, omissions: Omissions) -> None:
+def add_tendons(model: Any, scene: SceneSpec, names: Names, room: Collection[str], omissions: Omissions) -> None:
     """One that exerts no force and that no sensor reads is left out, and so costs nothing."""
     pulled = model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON, 0]
     sensed = model.sensor_objid[model.sensor_objtype == mujoco.mjtObj.mjOBJ_TENDON]
     for t, name in enumerate(names["tendon"]):
-        forces = {
-            "stiffness": 0 if is_disabled(model, "SPRING") else max(model.tendon_stiffness[t], 0),
-            "damping": 0 if is_disabled(model, "DAMPER") else max(model.tendon_damping[t], 0),
-            "friction_loss": 0 if is_disabled(model, "CONSTRAINT", "FRICTIONLOSS") else model.tendon_frictionloss[t],
-            "armature": model.tendon_armature[t],
-            "enable_limits": bool(model.tendon_limited[t]) and not is_disabled(model, "CONSTRAINT", "LIMIT"),
-        }
-        terms = _terms(model, t, names["joint"])
-        if not (any(forces.values()) or t in pulled or t in sensed):
+        is_limited, terms = (
+            bool(model.tendon_limited[t]) and not is_disabled(model, "CONSTRAINT", "LIMIT"),
+            _terms(model, t, names["joint"]),
+        )
+        is_used = (
+            is_limited or t in pulled or t in sensed or any(getattr(model, "tendon_" + one)[t].any() for one in _FORCES)
+        )
+        if not (is_used or "tendons" in room):
             continue
-        if not terms and not (path := _path(model, t, names)):
-            omissions.add("tendons on spools", [name])
+        if terms:
+            scene.add_tendon(name, terms, offset=model.tendon_length0[t], enable_limits=is_limited)
+        elif path := _path(model, t, names):
+            scene.add_tendon(name, path=path, enable_limits=is_limited)
         else:
-            (lower, upper), (short, long) = model.tendon_range[t], model.tendon_lengthspring[t]
-            margin = min(model.tendon_margin[t], (upper - lower) / 2)
-            limits = (lower + margin, max(upper - margin, lower + margin)) if model.tendon_limited[t] else None
-            spring = {"equilibrium": (short + long) / 2, "slack": (long - short) / 2}
-            way = {"joints": terms, "offset": model.tendon_length0[t]} if terms else {"path": path}
-            scene.add_tendon(name, **way, limits=limits, **spring, **forces)
+            omissions.refuse("spool", [name])
 
 
 def _path(model: Any, t: int, names: Names) -> list[Any]:
@@ -66,44 +65,46 @@ def _terms(model: Any, t: int, joints: Sequence[str]) -> dict[str, float]:
     return terms
 
 
-def add_equalities(
-    model: Any, data: Any, scene: SceneSpec, bodies: Sequence[str], joints: Sequence[str], omissions: Omissions
-) -> list[str]:
+def add_equalities(model: Any, data: Any, scene: SceneSpec, names: Names, omissions: Omissions) -> list[str]:
     """`connect` and `weld` become joints, and `joint` and `tendon` tendons of fixed length. Gives their names."""
-    names = [""] * model.neq
+    made = [""] * model.neq
     for e in () if is_disabled(model, "CONSTRAINT", "EQUALITY") else range(model.neq):
-        kind, name = mujoco.mjtEq(model.eq_type[e]).name.removeprefix("mjEQ_").lower(), label(model, "equality", e)
+        kind, name = word(mujoco.mjtEq, model.eq_type[e]), label(model, "equality", e)
         if kind in ("connect", "weld"):
-            _add_joint(model, data, scene, e, name := unused_name(scene.joints, name), bodies, kind)
-            names[e] = name * (name in scene.joints)
-        elif kind in ("joint", "tendon") and (terms := _coupling(model, e, joints, kind)):
-            tendon = scene.add_tendon(unused_name(scene.tendons, name), terms, limits=(model.eq_data[e, 0],) * 2)
-            names[e] = tendon.set(enabled=bool(model.eq_active0[e])).name
-        elif model.eq_active0[e]:
-            omissions.add(f"{'spatial or nonlinear ' * (kind == 'tendon')}{kind} equality constraints", [name])
-    return names
+            _add_joint(model, data, scene, e, name := unused_name(scene.joints, name), names["body"], kind)
+            made[e] = name * (name in scene.joints)
+        elif kind in ("joint", "tendon") and (way := _coupling(model, e, names, kind)):
+            name = unused_name(scene.tendons, name, names["tendon"])
+            made[e] = scene.add_tendon(name, **way, enable_limits=True, enabled=bool(model.eq_active0[e])).name
+        else:
+            omissions.refuse("equality" if kind == "tendon" else "flex", [name])
+    return made
 
 
-def _coupling(model: Any, e: int, joints: Sequence[str], kind: str) -> dict[str, Any]:
-    """The terms of first - polynomial(second), both counted from where they are at `qpos0`."""
-    first, second, powers = model.eq_obj1id[e], model.eq_obj2id[e], model.eq_data[e, 1:5]
+def _coupling(model: Any, e: int, names: Names, kind: str) -> dict[str, Any]:
+    """What makes the length first - polynomial(second), both counted from where they are at `qpos0`."""
+    (first, second), powers, joints = (model.eq_obj1id[e], model.eq_obj2id[e]), model.eq_data[e, 1:5], names["joint"]
+    has_second = second >= 0 and powers.any()
     if kind == "joint":
-        other = {joints[second]: -np.trim_zeros(powers, "b")} if second >= 0 and powers.any() else {}
-        return {joints[first]: 1} | other
-    terms, others = _terms(model, first, joints), _terms(model, second, joints) if second >= 0 else {}
-    if not terms or (second >= 0 and (powers[1:].any() or not others)):
+        return {"joints": {joints[first]: 1} | ({joints[second]: -np.trim_zeros(powers, "b")} if has_second else {})}
+    ends = [(first, 1.0), (second, -powers[0])][: 1 + has_second]
+    terms, paths = [_terms(model, t, joints) for t, _ in ends], [_path(model, t, names) for t, _ in ends]
+    if (has_second and powers[1:].any()) or not (all(terms) or all(paths)):
         return {}
-    return terms | {joint: terms.get(joint, 0) - powers[0] * weight for joint, weight in others.items()}
+    if all(terms):
+        weighted = list(zip(terms, (weight for _, weight in ends), strict=True))
+        return {
+            "joints": {one: sum(own.get(one, 0) * weight for own, weight in weighted) for one in terms[0] | terms[-1]}
+        }
+    path: list[Any] = []
+    for own, (_, weight) in zip(paths, ends, strict=True):
+        for step in own if isinstance(own[0], dict) else [{"pulley": 1}, *own]:
+            path.append({"pulley": step["pulley"] / weight} if isinstance(step, dict) and "pulley" in step else step)
+    return {"path": path, "offset": -sum(model.tendon_length0[t] * weight for t, weight in ends)}
 
 
 def _add_joint(model: Any, data: Any, scene: SceneSpec, e: int, name: str, bodies: Sequence[str], kind: str) -> None:
-    ends, numbers = [model.eq_obj1id[e], model.eq_obj2id[e]], model.eq_data[e]
-    if model.eq_objtype[e] == mujoco.mjtObj.mjOBJ_SITE:
-        anchors, turns, ends = model.site_pos[ends], model.site_quat[ends], model.site_bodyid[ends].tolist()
-    elif kind == "connect":
-        anchors, turns = numbers[:6].reshape(2, 3), np.eye(4)[[0, 0]]
-    else:
-        anchors, turns = numbers[:6].reshape(2, 3)[::-1], np.stack([numbers[6:10], np.eye(4)[0]])
+    ends, (anchors, turns) = equality_bodies(model)[e].tolist(), (own[e] for own in equality_frames(Fields(model)))
     frames = [
         (data.xpos[b] + to_matrix(data.xquat[b]) @ anchor, compose(data.xquat[b], turn))
         for b, anchor, turn in zip(ends, anchors, turns, strict=True)
@@ -112,7 +113,7 @@ def _add_joint(model: Any, data: Any, scene: SceneSpec, e: int, name: str, bodie
         ends, frames = ends[::-1], frames[::-1]
     if ends[0] == ends[1]:
         return
-    turns_freely = kind == "connect" or not numbers[10]
+    turns_freely = kind == "connect" or not model.eq_data[e, 10]
     a, b = (bodies[end] if end else None for end in ends)
     joint = scene.add_joint(name, "ball" if turns_freely else "fixed", a, b, frames[0][0], frame_rotation=frames[0][1])
     joint.set(enabled=bool(model.eq_active0[e]), enable_collision=True)

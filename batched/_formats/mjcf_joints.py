@@ -10,6 +10,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from jointwise._mjmodel import Fields, is_disabled, needs_tendon
 from jointwise._model import (
     Coordinate,
     Joint,
@@ -23,7 +24,7 @@ from jointwise._model import (
     unused_name,
 )
 
-from .unsupported import Omissions, is_disabled
+from .unsupported import Names
 
 _KINDS = {int(getattr(mujoco.mjtJoint, "mjJNT_" + kind.upper())): kind for kind in ("free", "ball", "slide", "hinge")}
 _TURNS = {0: [], 1: [3], 2: [3, 5], 3: [3, 4, 5]}  # Two hinges take X and Z, so that the singular Y stays locked.
@@ -32,7 +33,7 @@ _ALIGNED = 1e-6
 
 
 def add_joints(
-    model: Any, data: Any, scene: SceneSpec, b: int, bodies: Sequence[str], names: Sequence[str], omissions: Omissions
+    model: Any, data: Any, scene: SceneSpec, b: int, bodies: Sequence[str], names: Sequence[str], may_share: bool
 ) -> None:
     parent = bodies[model.body_parentid[b]] if model.body_parentid[b] else None
     remaining = np.flatnonzero(model.jnt_bodyid == b).tolist()
@@ -40,18 +41,39 @@ def add_joints(
         weld = scene.add_joint(unused_name(scene.joints, f"{bodies[b]}_weld", names), "fixed", bodies[b], parent)
         set_origin(weld, imported=True)
     while remaining:
-        count = next(n for n in range(len(remaining), 0, -1) if n == 1 or _compound(model, data, remaining[:n]))
+        count = next(
+            n for n in range(len(remaining), 0, -1) if n == 1 or (may_share and _compound(model, data, remaining[:n]))
+        )
         group, remaining = remaining[:count], remaining[count:]
         child = bodies[b]
         if remaining:
             child = unused_name(scene.bodies, f"{bodies[b]}/{names[group[-1]]}", bodies)
             carrier = scene.add_body(child, position=data.xanchor[group[-1]], rotation=data.xquat[b])
             give_mass(carrier, mass=0, inertia=np.zeros((3, 3)))
-        joints = [_add_joint(model, data, scene, j, names[j], (child, parent), omissions) for j in group]
+        joints = [_add_joint(model, data, scene, j, names[j], (child, parent)) for j in group]
         if count > 1 and (fit := _compound(model, data, group)):
             for joint, share in zip(joints, fit[1], strict=True):
                 set_origin(joint.set(anchor=data.xanchor[group[-1]], frame_rotation=to_quaternion(fit[0])), share=share)
         parent = child
+
+
+def add_joint_tendons(model: Any, scene: SceneSpec, names: Names) -> dict[str, list[str]]:
+    """Those of the kinds "dof" and "cone", which `_mjmodel/joints.py` explains."""
+
+    def add(j: int, coordinate: str | None) -> str:
+        joint = names["joint"][j]
+        name = unused_name(scene.tendons, f"{joint}/{coordinate or 'spring'}")
+        way: Any = {"path": [{"joint": joint, "coordinate": coordinate}]} if coordinate else {"joints": {joint: 1}}
+        return scene.add_tendon(name, **way, enable_limits=coordinate == "angle").name
+
+    turns, needed = ("turn_x", "turn_y", "turn_z"), needs_tendon(Fields(model))
+    parts: dict[str, Any] = {"free": ("x", "y", "z", *turns), "ball": turns, "hinge": [None], "slide": [None]}
+    dofs = [(j, part) for j in range(model.njnt) for part in parts[_KINDS[model.jnt_type[j]]]]
+    cones = [_KINDS[model.jnt_type[j]] == "ball" and _is_limited(model, j) for j in range(model.njnt)]
+    return {
+        "dof": [add(*dof) if has_one else "" for dof, has_one in zip(dofs, needed, strict=True)],
+        "cone": [add(j, "angle") if has_one else "" for j, has_one in enumerate(cones)],
+    }
 
 
 def _compound(model: Any, data: Any, group: Sequence[int]) -> tuple[np.ndarray, list[Share]] | None:
@@ -81,39 +103,19 @@ def _is_limited(model: Any, j: int) -> bool:
     return bool(model.jnt_limited[j]) and not is_disabled(model, "CONSTRAINT", "LIMIT")
 
 
-def _add_joint(
-    model: Any, data: Any, scene: SceneSpec, j: int, name: str, ends: tuple[str, str | None], omissions: Omissions
-) -> Joint:
-    kind, dof, address = _KINDS[model.jnt_type[j]], model.jnt_dofadr[j], model.jnt_qposadr[j]
-    stiffness = 0 if is_disabled(model, "SPRING") else model.jnt_stiffness[j]
-    damping = 0 if is_disabled(model, "DAMPER") else model.dof_damping[dof]
-    friction = 0 if is_disabled(model, "CONSTRAINT", "FRICTIONLOSS") else model.dof_frictionloss[dof]
-    if stiffness < 0 or damping < 0:
-        omissions.add("negative joint stiffness or damping", [name])
-    stiffness, damping, armature = max(stiffness, 0), max(damping, 0), model.dof_armature[dof]
-    joint = scene.add_joint(name, "fixed", *ends, anchor=data.xanchor[j], enable_limits=_is_limited(model, j))
+def _add_joint(model: Any, data: Any, scene: SceneSpec, j: int, name: str, ends: tuple[str, str | None]) -> Joint:
+    kind, joint = _KINDS[model.jnt_type[j]], scene.add_joint(name, "fixed", *ends, anchor=data.xanchor[j])
     if kind in ("hinge", "slide"):
-        reference = float(model.qpos0[address])
-        set_origin(joint, reference=reference)
-        joint.set(type="hinge" if kind == "hinge" else "slider", axis=data.xaxis[j], friction_loss=friction)
+        set_origin(joint, reference=float(model.qpos0[model.jnt_qposadr[j]]))
         joint.set(
-            stiffness=stiffness, equilibrium=model.qpos_spring[address] - reference, damping=damping, armature=armature
+            type="hinge" if kind == "hinge" else "slider", axis=data.xaxis[j], enable_limits=_is_limited(model, j)
         )
-        if model.jnt_limited[j]:
-            lower, upper = model.jnt_range[j] - reference
-            margin = min(model.jnt_margin[j], (upper - lower) / 2)
-            joint.set(limits=(lower + margin, max(upper - margin, lower + margin)))
+        joint.set(actuator_gravcomp=bool(model.jnt_actgravcomp[j]) and not is_disabled(model, "ACTUATION"))
     else:
-        joint.set(frame_rotation=data.xquat[model.jnt_bodyid[j]], free_damping=damping, free_armature=armature)
-        if kind == "free":
-            joint.set(type="6dof", linear_motion="free", angular_motion="free")
-        else:
-            angle = min(model.jnt_range[j, 1], np.pi) if model.jnt_limited[j] else None
-            joint.set(type="ball", swing_limit_y=angle, swing_limit_z=angle, twist_limit=angle)
-            if joint.enable_limits:
-                omissions.add("ball joint limits", [name], "they are rigid, and bound swing and twist separately")
-        if stiffness or friction:
-            omissions.add(f"stiffness or frictionloss on {kind} joints", [name])
+        own = (
+            {"type": "6dof", "linear_motion": "free", "angular_motion": "free"} if kind == "free" else {"type": "ball"}
+        )
+        joint.set(frame_rotation=data.xquat[model.jnt_bodyid[j]], **own)
     set_origin(joint, imported=True)
     add_coordinates(scene, Coordinate(kind, name))
     return joint

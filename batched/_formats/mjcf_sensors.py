@@ -1,4 +1,4 @@
-"""Convert MuJoCo's sensors. One that cannot be converted reads zeros, so that the others keep their places."""
+"""Convert MuJoCo's sensors. One that is ignored reads zeros, so that the others keep their places."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from jointwise._mjmodel import is_disabled
 from jointwise._model import (
     SceneSpec,
     Sensor,
@@ -14,7 +15,7 @@ from jointwise._model import (
 from jointwise._schema import SITE_SHAPES
 from jointwise._sensors import CONTACT_DATA, RAY_DATA, REDUCTIONS, SENSOR_KINDS
 
-from .unsupported import Names, Omissions, is_disabled, word
+from .unsupported import Names, Omissions, word
 
 _RENAMED = {"jointactfrc": "jointactuatorfrc", "tendonactfrc": "tendonactuatorfrc"}
 _RENAMED |= {"geomdist": "distance", "geomnormal": "normal", "geomfromto": "fromto"}
@@ -31,12 +32,12 @@ def add_sensors(model: Any, scene: SceneSpec, names: Names, omissions: Omissions
         try:
             options = _Converter(model, scene, names, s).options(kind)
         except _Unsupported as error:
-            omissions.add(str(error), [name], "they read zero")
+            omissions.refuse("sensor", [f"{name}, among {error}"])
             kind, options = "user", {"dim": model.sensor_dim[s]}
-        if is_disabled(model, "SENSOR"):
+        if kind.startswith("jointlimit") and "tendon" in options:
+            kind = kind.replace("joint", "tendon")
+        if is_disabled(model, "SENSOR") or options.get("tendon") == "":
             kind, options = "user", {"dim": model.sensor_dim[s]}
-        if kind == "rangefinder" and any(shape.visual and shape.color[3] for shape in scene.shapes):
-            omissions.add("rangefinders among meshes that do not collide", [name], "they see through those")
         add_item(scene.sensors, Sensor(name, kind, cutoff, options))
 
 
@@ -48,7 +49,9 @@ class _Converter:
 
     def options(self, kind: str) -> dict[str, Any]:
         model, (type, number) = self._model, self._own
-        if kind in ("user", "plugin", "tactile") or kind not in SENSOR_KINDS:
+        if kind == "user":  # With no callback, MuJoCo's read zeros too.
+            return {"dim": model.sensor_dim[self._s]}
+        if kind in ("plugin", "tactile") or kind not in SENSOR_KINDS:
             raise _Unsupported(f"{kind} sensors")
         if kind.startswith("frame"):
             return self._frame("obj", *self._own) | (self._frame("ref", *self._other) if self._other[1] >= 0 else {})
@@ -62,7 +65,7 @@ class _Converter:
         if kind == "contact":
             return self._contact()
         if kind.startswith("jointlimit") and word(mujoco.mjtJoint, model.jnt_type[number]) == "ball":
-            raise _Unsupported("sensors of a ball joint's limit")
+            return {"tendon": self._names["cone"][number]}
         own = {type: self._names[type][number]} if type in ("site", "joint", "tendon", "actuator") else {}
         if type in ("tendon", "actuator") and own[type] not in getattr(self._scene, type + "s"):
             raise _Unsupported(f"sensors of {type}s that are left out")

@@ -8,6 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from jointwise._mjmodel import is_disabled
 from jointwise._model import (
     Box,
     Capsule,
@@ -26,14 +27,17 @@ from jointwise._model import (
 )
 
 from .meshes import TOLERANCE, decomposed
-from .unsupported import Omissions, is_disabled, label, word
+from .options import Options
+from .unsupported import Omissions, label, word
 
 
 class ShapeConverter:
     """`made` has each geom's shapes, and `pairs` each explicit pair's. A mesh that is cut up gives several."""
 
-    def __init__(self, model: Any, names: Sequence[str], decompose: bool, omissions: Omissions) -> None:
-        self._model, self._names, self._decompose, self._omissions = model, names, decompose, omissions
+    def __init__(self, model: Any, names: Sequence[str], options: Options, omissions: Omissions) -> None:
+        self._model, self._names, self._decompose, self._omissions = model, names, options.decompose, omissions
+        self._has_rays = "rays" in options.room or mujoco.mjtSensor.mjSENS_RANGEFINDER in model.sensor_type
+        self._is_solid = collides(model) | (model.geom_fluid[:, 0] > 0)
         self._hulls: dict[int, list[ConvexHull]] = {}
         self._meshes: dict[int, Mesh | None] = {}
         self.made: dict[int, list[str]] = {}
@@ -50,18 +54,15 @@ class ShapeConverter:
     def add_pairs(self, scene: SceneSpec) -> None:
         model = self._model
         for p in () if is_disabled(model, "CONTACT", "CONSTRAINT") else range(model.npair):
-            friction = model.pair_friction[p] * (model.pair_dim[p] >= np.array([3, 3, 4, 6, 6]))
-            if friction[3] != friction[4]:
-                outcome = "the first holds in all"
-                self._omissions.add("rolling friction that differs by direction", [label(model, "pair", p)], outcome)
+            if model.pair_dim[p] == 6 and model.pair_friction[p, 3] != model.pair_friction[p, 4]:
+                self._omissions.refuse("rolling_friction", [label(model, "pair", p)])
             if model.pair_gap[p] > 0 and mujoco.mjtTrn.mjTRN_BODY in model.actuator_trntype:
-                self._omissions.add("a pair's gap", [label(model, "pair", p)], "adhesion reaches across its geoms' own")
-            own = {"friction": friction[0], "torsional_friction": friction[2], "rolling_friction": friction[3]}
-            own |= {"lateral_friction": friction[1]} if friction[0] != friction[1] else {}
-            own["margin"] = max(model.pair_margin[p], 0)
+                self._omissions.refuse("pair_gap", [label(model, "pair", p)])
             ends = product(self.made[model.pair_geom1[p]], self.made[model.pair_geom2[p]])
             self.pairs[p] = [
-                scene.include_collision(a, b, name=None if i else model.pair(p).name or None, **own)
+                scene.include_collision(
+                    a, b, name=None if i else model.pair(p).name or None, margin=max(model.pair_margin[p], 0)
+                )
                 for i, (a, b) in enumerate(ends)
             ]
 
@@ -85,15 +86,15 @@ class ShapeConverter:
                 return [Heightfield(heights, field.size[:2], name=name, drawn_size=(0, 0, field.size[3]))]
             case "ellipsoid":
                 return [Ellipsoid(size, name=name)]
-        if not collides(model)[g]:
+        if not self._is_solid[g]:
             return [copy.deepcopy(drawn).set(visual=True)] if (drawn := self._drawn(model.geom_dataid[g])) else []
         if kind == "sdf" and not self._decompose:
-            self._omissions.add("sdf geoms", [name], "each collides as its convex hull. Try `decompose=True`")
+            self._omissions.refuse("sdf", [name])
         if (mesh := model.geom_dataid[g]) not in self._hulls:
             self._hulls[mesh] = _parts(model, mesh) if self._decompose else [_hull(model, mesh)]
         hulls = [copy.deepcopy(hull) for hull in self._hulls[mesh]]
         is_concave = len(hulls) == 1 and len(hulls[0].vertices) < model.mesh_vertnum[mesh]
-        if is_concave and not _is_hidden(model, g) and (drawn := self._drawn(mesh)):
+        if is_concave and (self._has_rays or not _is_hidden(model, g)) and (drawn := self._drawn(mesh)):
             give_surface(hulls[0], drawn)
         return [*hulls]
 
@@ -116,18 +117,12 @@ def collides(model: Any) -> np.ndarray:
 
 def _properties(model: Any, g: int) -> dict[str, Any]:
     touches, material = not is_disabled(model, "CONTACT", "CONSTRAINT"), model.geom_matid[g]
-    has_own_color = material < 0 or (model.geom_rgba[g, :3] != 0.5).any()
     return {
-        "position": model.geom_pos[g],
-        "rotation": model.geom_quat[g],
-        "friction": model.geom_friction[g, 0],
-        "torsional_friction": model.geom_friction[g, 1] * (model.geom_condim[g] >= 4),
-        "rolling_friction": model.geom_friction[g, 2] * (model.geom_condim[g] >= 6),
         "adhesion_range": max(model.geom_gap[g], 0),
-        "margin": max(model.geom_margin[g], 0),
-        "color": np.clip(model.geom_rgba[g] if has_own_color else model.mat_rgba[material], 0, 1),
-        "collision_type": model.geom_contype[g] * touches & 0x7FFFFFFF,
-        "collision_affinity": model.geom_conaffinity[g] * touches & 0x7FFFFFFF,
+        "fluid": np.maximum(model.geom_fluid[g], 0) * (model.geom_fluid[g, 0] > 0),
+        "collision_type": int(model.geom_contype[g]) * touches % 2**32,
+        "collision_affinity": int(model.geom_conaffinity[g]) * touches % 2**32,
+        "sensed": "if opaque" if material < 0 else "always" if model.mat_rgba[material, 3] else "never",
         "hidden": _is_hidden(model, g),
         "priority": model.geom_priority[g],
         "slippery": model.geom_condim[g] == 1,

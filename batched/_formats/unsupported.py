@@ -1,4 +1,4 @@
-"""Name everything in a compiled model that changes its physics and that the importer leaves out."""
+"""Refuse, by name, whatever in a model changes its physics and cannot be converted."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -6,50 +6,70 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from jointwise._checks import warn_unsupported
+from jointwise._checks import ModelError, suggestion, warn_unsupported
+from jointwise._mjmodel import is_disabled
 
-# Fields that act wherever they are not zero.
-_FIELDS = {
-    "jnt_stiffnesspoly": "polynomial joint stiffness",
-    "dof_dampingpoly": "polynomial joint damping",
-    "actuator_dampingpoly": "polynomial actuator damping",
-    "tendon_stiffnesspoly": "polynomial tendon stiffness",
-    "tendon_dampingpoly": "polynomial tendon damping",
-    "jnt_springyield": "joint spring yield",
-    "actuator_delay": "actuator delay",
-    "tendon_springyield": "tendon spring yield",
-    "wrap_capstan": "capstan friction on tendons",
-    "sensor_delay": "sensor delay",
-    "sensor_interval": "sensor intervals",
-    "geom_adhesion": "geom adhesion",
-    "pair_adhesion": "pair adhesion",
-    "geom_surfacevel": "geom surface velocity",
+FEATURES = {  # By the name that `ignore=` takes: what it is, and what then happens.
+    "flex": ("flexes", "they are left out"),
+    "plugin": ("plugins", "they are left out"),
+    "sdf": ("signed distance fields", "each collides as its convex hull, or its parts with `decompose=True`"),
+    "actuator": ("actuators of a kind that jointwise lacks", "they do nothing"),
+    "sensor": ("sensors of a kind that jointwise lacks", "they read zeros"),
+    "sensor_delay": ("sensors with a delay or an interval", "they read the present"),
+    "spool": ("tendons on spools", "they are left out"),
+    "capstan": ("capstan friction", "tendons slide freely"),
+    "springyield": ("springs that yield", "they stay elastic"),
+    "polynomial": ("polynomial springs on ball or free joints", "they are linear"),
+    "equality": ("tendon equalities that are nonlinear or tie a fixed tendon to a spatial one", "they are left out"),
+    "adhesion": ("adhesive geoms or pairs", "they do not stick"),
+    "pair_gap": ("a pair's gap, with an adhesion actuator", "adhesion reaches across the geoms' own gaps"),
+    "rolling_friction": ("rolling friction that differs by direction", "the first holds in all"),
+    "surface_spin": ("a surface that turns, with torsional friction", "only sliding friction follows it"),
+    "moving_plane": ("planes or height fields on bodies that move", "those bodies are kinematic"),
+    "override": ("the contact override flag", "each geom keeps its own settings"),
+    "sleep": ("bodies that start asleep", "they start awake"),
+    "ipc": ("the ipc flag", "contacts are as without it"),
 }
 Names = Mapping[str, Sequence[str]]  # Of a model's objects, by MuJoCo's word for them and then by number.
 
 
 class Omissions:
-    """One warning for each feature, naming where it is used and what happens instead."""
+    """What is unsupported is refused, unless it is to be ignored. What was mended in a file gets one warning."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
-        self._found: dict[tuple[str, str], list[str]] = {}
+    def __init__(self, source: str, ignore: Sequence[str] = ()) -> None:
+        self._source, self._ignore = source, [ignore] if isinstance(ignore, str) else list(ignore)
+        for name in self._ignore:
+            if name not in FEATURES:
+                raise ValueError(f"`ignore` cannot have {name!r}. {suggestion(name, FEATURES)}")
+        self._refused: dict[str, list[str]] = {}
+        self._mended: dict[tuple[str, str], list[str]] = {}
         self._broken: dict[str, None] = {}
 
-    def add(self, feature: str, names: Iterable[str] = (), outcome: str = "ignored") -> None:
-        self._found.setdefault((feature, outcome), []).extend(names)
+    def refuse(self, feature: str, names: Iterable[str] = ()) -> None:
+        self._refused.setdefault(feature, []).extend(names)
+
+    def add(self, fault: str, names: Iterable[str] = (), outcome: str = "ignored") -> None:
+        self._mended.setdefault((fault, outcome), []).extend(names)
 
     def add_broken_visual(self, cause: str) -> None:
         self._broken[cause] = None
 
-    def warn(self) -> None:
+    def report(self) -> None:
+        if refused := [feature for feature in self._refused if feature not in self._ignore]:
+            uses = "; ".join(FEATURES[one][0] + _some(self._refused[one]) for one in refused)
+            raise ModelError(
+                f"{self._source} uses what jointwise does not support: {uses}. To load it anyway, give "
+                f"`ignore={[*self._ignore, *refused]}`. Then {'; '.join(FEATURES[one][1] for one in refused)}."
+            )
         if causes := list(self._broken):
             others = f" {len(causes) - 1} more cannot be shown either." * (len(causes) > 1)
             warn_unsupported(f"{self._source} has a visual that cannot be shown, and is left out. {causes[0]}{others}")
-        for (feature, outcome), names in self._found.items():
-            where = f" ({', '.join(names[:4])}{', ...' * (len(names) > 4)})" if names else ""
-            message = f"{self._source} uses {feature}{where}, which jointwise does not support: {outcome}."
-            warn_unsupported(message)
+        for (fault, outcome), names in self._mended.items():
+            warn_unsupported(f"{self._source} uses {fault}{_some(names)}, which jointwise does not support: {outcome}.")
+
+
+def _some(names: list[str]) -> str:
+    return f" ({', '.join(names[:4])}{', ...' * (len(names) > 4)})" if names else ""
 
 
 def label(model: Any, kind: str, number: int) -> str:
@@ -62,54 +82,33 @@ def word(kinds: Any, value: int) -> str:
     return kinds(value).name.partition("_")[2].lower()
 
 
-def is_disabled(model: Any, *flags: str) -> bool:
-    return any(model.opt.disableflags & int(getattr(mujoco.mjtDisableBit, "mjDSBL_" + flag)) for flag in flags)
-
-
 def is_enabled(model: Any, flag: str) -> bool:
     return bool(model.opt.enableflags & int(getattr(mujoco.mjtEnableBit, "mjENBL_" + flag)))
 
 
 def survey(model: Any, omissions: Omissions) -> None:
     """The features that no part of the conversion looks at."""
-
-    def note(feature: str, kind: str, used: Any, outcome: str = "ignored") -> None:
+    has_contacts = not is_disabled(model, "CONTACT", "CONSTRAINT")
+    has_torsion = (model.geom_condim > 3).any() or (model.pair_dim > 3).any()
+    is_asleep = model.tree_sleep_policy == mujoco.mjtSleepPolicy.mjSLEEP_INIT
+    for feature, kind, used in (
+        ("springyield", "joint", model.jnt_springyield),
+        ("springyield", "tendon", model.tendon_springyield),
+        ("polynomial", "joint", model.jnt_stiffnesspoly.any(1) & (model.jnt_type < mujoco.mjtJoint.mjJNT_SLIDE.value)),
+        ("sensor_delay", "sensor", model.sensor_delay + model.sensor_interval[:, 0]),
+        ("adhesion", "geom", model.geom_adhesion * has_contacts),
+        ("adhesion", "pair", model.pair_adhesion * has_contacts),
+        ("surface_spin", "geom", model.geom_surfacevel[:, 3:].any(1) * has_torsion),
+    ):
         if numbers := np.flatnonzero(used).tolist():
-            omissions.add(feature, (label(model, kind, i) for i in numbers), outcome)
-
-    for field, feature in _FIELDS.items():
-        if np.any(getattr(model, field)):
-            omissions.add(feature)
-    if model.opt.density or model.opt.viscosity:
-        note("the ellipsoid model of fluid drag", "geom", model.geom_fluid[:, 0], "their bodies drag as boxes do")
-    if model.nflex:
-        omissions.add("flex (deformable) bodies")
-    if model.nplugin:
-        omissions.add("plugins")
-    if is_enabled(model, "OVERRIDE"):
-        omissions.add("the contact override flag")
-    if is_enabled(model, "SLEEP") and (model.tree_sleep_policy == mujoco.mjtSleepPolicy.mjSLEEP_INIT).any():
-        omissions.add("bodies that start asleep", (), "they start awake")
-    if is_enabled(model, "IPC"):
-        omissions.add("the ipc flag")
-
-    bounded = model.jnt_actfrclimited.astype(bool)
-    lifted = bounded & model.jnt_actgravcomp.astype(bool) & bool(model.body_gravcomp.any())
-    note("actuatorgravcomp with actuatorfrcrange", "joint", lifted, "the range does not bound the compensation")
-    note(
-        "actuatorfrcrange with actuators on tendons or sites",
-        "joint",
-        bounded & _pulled(model),
-        "it does not bound those",
-    )
-
-
-def _pulled(model: Any) -> np.ndarray:
-    """For each joint, whether an actuator that is not on a joint moves it."""
-    data, pulled = mujoco.MjData(model), np.zeros(model.njnt, bool)
-    indirect = np.flatnonzero(model.actuator_trntype > mujoco.mjtTrn.mjTRN_JOINTINPARENT.value)
-    if len(indirect) and model.jnt_actfrclimited.any():
-        mujoco.mj_fwdPosition(model, data)
-        for u in indirect:
-            pulled[model.dof_jntid[data.moment_colind[data.moment_rowadr[u] :][: data.moment_rownnz[u]]]] = True
-    return pulled
+            omissions.refuse(feature, (label(model, kind, i) for i in numbers))
+    for feature, is_used in {
+        "capstan": model.wrap_capstan.any(),
+        "flex": model.nflex,
+        "plugin": model.nplugin,
+        "override": is_enabled(model, "OVERRIDE"),
+        "sleep": is_enabled(model, "SLEEP") and is_asleep.any(),
+        "ipc": is_enabled(model, "IPC"),
+    }.items():
+        if is_used:
+            omissions.refuse(feature)

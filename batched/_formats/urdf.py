@@ -23,6 +23,7 @@ from .urdf_visuals import read_visuals
 from .xml_files import Document
 
 _LEAST_MASS, _POINT_INERTIA = 1e-12, 1e-6  # kg, and m²: a ball of 1.6 mm.
+_ROUNDED = 1e-3  # A flat plate's moments, typed with few digits, can be out by this much.
 _MOMENTS = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz")
 
 
@@ -116,15 +117,21 @@ def _give_masses(robot: ElementTree.Element, floating: bool, omissions: Omission
             else:
                 ElementTree.SubElement(ElementTree.SubElement(link, "inertial"), "mass", value="0")
         for inertial in link.iterfind("inertial"):
-            _give_inertia(inertial, name)
+            _give_inertia(inertial, name, omissions)
 
 
-def _give_inertia(inertial: ElementTree.Element, link: str) -> None:
-    """A mass that has none is a point."""
+def _give_inertia(inertial: ElementTree.Element, link: str, omissions: Omissions) -> None:
+    """A mass that has none is a point. No solid's greatest principal moment exceeds the sum of the other two."""
     mass, inertia = number(inertial.find("mass"), "value", 0, link), inertial.find("inertia")
     inertia = ElementTree.SubElement(inertial, "inertia") if inertia is None else inertia
     moments = [number(inertia, name, 0, link) for name in _MOMENTS]
     moments = moments if any(moments) else [mass * _POINT_INERTIA] * 3 + [0] * 3
+    least, middle, most = principal = np.linalg.eigvalsh(np.array(moments)[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]])
+    if (excess := most - middle - least) > _ROUNDED * most:
+        omissions.add("an inertia that no solid has", [link], "such a link gets the mean size of its three moments")
+        moments = [float(np.abs(principal).mean())] * 3 + [0.0] * 3
+    elif most > 0 and (lack := float(max(excess + 1e-9 * most, _LEAST_MASS / 10 - least))) > 0:
+        moments = [moment + lack for moment in moments[:3]] + moments[3:]
     inertia.attrib |= dict(zip(_MOMENTS, map(repr, moments), strict=True))
 
 

@@ -1,19 +1,25 @@
 """What follows from the worlds' state, in plain JAX. Sensors, `mjx`, `dynamics` and `testing` all read it here."""
 
+from .actuation import actuator_forces, actuator_moment, joint_actuator_force
 from .dofs import dofs_of, moved
 from .energy import elastic_energy, gravitational_energy, kinetic_energy
-from .forces import actuator_forces, external_wrench, joint_actuator_force, passive_force
-from .joint_space import bias_force, loop_equations, mass_matrix, point_jacobian
+from .forces import applied_force, constraint_force, external_wrench, fluid_force, passive_force
+from .joint_space import bias_force, gravity_compensation, loop_equations, mass_matrix, point_jacobian, tendon_jacobian
 from .masses import Masses, masses_of
 
 __all__ = [
     "Masses",
     "actuator_forces",
+    "actuator_moment",
+    "applied_force",
     "bias_force",
+    "constraint_force",
     "dofs_of",
     "elastic_energy",
     "external_wrench",
+    "fluid_force",
     "gravitational_energy",
+    "gravity_compensation",
     "joint_actuator_force",
     "kinetic_energy",
     "loop_equations",
@@ -22,4 +28,5 @@ __all__ = [
     "moved",
     "passive_force",
     "point_jacobian",
+    "tendon_jacobian",
 ]

@@ -38,7 +38,10 @@ def elastic_energy(worlds: Batch) -> Array:
         )
         twice += _of_attached(joints, joints.stiffness * (joints.position - joints.equilibrium) ** 2, several.sum(-1))
     if len(tendons := Tendons(worlds)):
-        twice += jnp.where(tendons_act(worlds), tendons.stiffness * tendon_stretch(worlds) ** 2, 0).sum(-1)
+        x, (k1, k2, k3) = tendon_stretch(worlds), jnp.unstack(tendons.stiffness_polynomial, axis=-1)
+        twice += jnp.where(tendons_act(worlds), (tendons.stiffness + k1 + x * (k2 / 1.5 + x * k3 / 2)) * x * x, 0).sum(
+            -1
+        )
     return twice / 2
 
 

@@ -1,4 +1,4 @@
-"""The forces of actuators, springs, tendons and contacts: on the bodies, and on the coordinates of `qvel`."""
+"""The forces of springs, fluids, constraints and the user: on the bodies, and on the coordinates of `qvel`."""
 
 import jax
 import jax.numpy as jnp
@@ -6,75 +6,93 @@ import numpy as np
 from jax import Array
 
 from jointwise._views import (
-    Actuators,
     Batch,
     Bodies,
     Joints,
     Tendons,
     entries,
-    posed,
-    qpos_of,
+    fluid_wrenches,
     qvel_of,
-    replaced,
-    sizes,
     state_of,
-    tendon_slopes,
+    step_time,
     tendon_stretch,
     tendon_wrenches,
     tendons_act,
     topology_of,
 )
-from jointwise.spatial import joined, matvec
+from jointwise.joints import locks, nonlinear_force
+from jointwise.spatial import joined, shift_wrench
 
+from .actuation import tendon_efforts
 from .dofs import dofs_of
-from .joint_space import tendon_jacobian
+from .joint_space import gravity_compensation, pull_of_tendons
 
 
-def external_wrench(worlds: Batch) -> tuple[Array, Array]:
-    """On each body, from contacts, spatial tendons and the user: the force, and the torque about its centre of mass."""
-    bodies, tendons = Bodies(worlds), Tendons(worlds)
-    force, torque = tendon_wrenches(worlds, tendons.force) if len(tendons) else (0, 0)
-    return bodies.contact_force + bodies.force + force, bodies.contact_torque + bodies.torque + torque
-
-
-@jax.jit
-def actuator_forces(worlds: Batch) -> Array:
-    """MuJoCo's `qfrc_actuator`: what the actuators gave each coordinate of `qvel` in the last physics step."""
-    topology, own = topology_of(worlds), state_of(worlds).actuators
-    if (topology.layout.transmissions.joint >= 0).all():
-        drives = np.zeros((sizes(topology)[1], len(topology.actuators)), bool)
-        for entry, (_, joint) in zip(entries(topology), topology.coordinates or (), strict=True):
-            drives[entry.qvel] = np.array(topology.actuator_joint) == joint
-        return jnp.where(drives, (own.force * own.gear)[..., None, :], 0).sum(-1)
-
-    def velocities(qvel: Array) -> Array:
-        return Actuators(replaced(worlds, posed(worlds, qpos_of(worlds), qvel))).velocity
-
-    return jax.vjp(velocities, qvel_of(worlds))[1](own.force)[0]  # By the principle of virtual work.
-
-
-def joint_actuator_force(worlds: Batch, joint: int) -> Array:
-    """A hinge's or a slider's part of that. One with no coordinate has that of its own and its tendons' actuators."""
-    topology, own = topology_of(worlds), state_of(worlds).actuators
-    if joint in (imported := [number for _, number in topology.coordinates or ()]):
-        return actuator_forces(worlds)[..., entries(topology)[imported.index(joint)].qvel]
-    tendon, slopes = topology.layout.transmissions.tendon, jnp.asarray(np.equal(topology.actuator_joint, joint))
-    if (tendon >= 0).any():
-        slopes = jnp.where(tendon >= 0, tendon_slopes(worlds, joint)[..., tendon], slopes)
-    return (slopes * own.force * own.gear).sum(-1)
+def external_wrench(worlds: Batch) -> Array:
+    """On each body, about its centre of mass: from contacts, loops, spatial tendons and the user."""
+    bodies, tendons, layout = Bodies(worlds), Tendons(worlds), topology_of(worlds).layout
+    wrenches = _of_contacts_and_loops(worlds) + joined(bodies.force, bodies.torque)
+    if not len(tendons) or not len(layout.segments.shape):
+        return wrenches
+    is_in_joint = np.append(layout.segments.joint, -1)[layout.terms.first_segment[: len(tendons)]] >= 0
+    return wrenches + joined(*tendon_wrenches(worlds, jnp.where(is_in_joint, 0, tendons.force)))
 
 
 @jax.jit
 def passive_force(worlds: Batch) -> Array:
-    """MuJoCo's `qfrc_passive`, with no fluid: springs, dampers and `gravity_scale`."""
-    dofs, joints, bodies = dofs_of(worlds), Joints(worlds), Bodies(worlds)
+    """MuJoCo's `qfrc_passive`: springs, dampers, the fluid, and what of `gravity_scale` is not the actuators'."""
+    dofs, joints = dofs_of(worlds), Joints(worlds)
     force = dofs.of_joints(joints.stiffness * (joints.equilibrium - joints.position), 0 * joints.stiffness)
     force -= dofs.of_joints(joints.damping, joints.free_damping) * qvel_of(worlds)
-    force = jnp.where(joints.is_attached[..., dofs.joint], force, 0)
-    support = (bodies.mass * (bodies.gravity_scale - 1))[..., None] * state_of(worlds).world.gravity[..., None, :]
-    wrenches = joined(support, 0 * support)
-    if len(tendons := Tendons(worlds)):
-        pull = -(tendons.stiffness * tendon_stretch(worlds) + tendons.damping * tendons.velocity) * tendons_act(worlds)
-        force += matvec(tendon_jacobian(worlds, dofs), pull)
-        wrenches += joined(*tendon_wrenches(worlds, pull))
-    return force + dofs.generalized(wrenches, bodies.com_position)
+    force = jnp.where(joints.is_attached[..., dofs.joint], force, 0) + fluid_force(worlds)
+    force += jnp.where(np.array(topology_of(worlds).joint_gravcomp)[dofs.joint], 0, gravity_compensation(worlds))
+    return force - pull_of_tendons(worlds, dofs, _tension(worlds)) if len(Tendons(worlds)) else force
+
+
+@jax.jit
+def fluid_force(worlds: Batch) -> Array:
+    return dofs_of(worlds).generalized(fluid_wrenches(worlds), Bodies(worlds).com_position)
+
+
+@jax.jit
+def applied_force(worlds: Batch) -> Array:
+    """Of the bodies' `force` and `torque`."""
+    bodies = Bodies(worlds)
+    return dofs_of(worlds).generalized(joined(bodies.force, bodies.torque), bodies.com_position)
+
+
+@jax.jit
+def constraint_force(worlds: Batch) -> Array:
+    """MuJoCo's `qfrc_constraint`: contacts, limits, dry friction and equalities, in the last physics step."""
+    dofs, state, h = dofs_of(worlds), state_of(worlds), step_time(worlds, 1)
+    own = entries(topology_of(worlds))
+    of_dof = np.searchsorted([entry.qvel for entry in own], np.arange(len(dofs.joint)), "right") - 1
+    j, axis, sign = np.array([(entry.solver_joint, entry.slot % 6, entry.sign) for entry in own])[of_dof].T
+    force = state.joint_state.impulse[..., j, axis] / h * (sign * dofs.single).astype(dofs.motion.dtype)
+    force += dofs.generalized(_of_contacts_and_loops(worlds), Bodies(worlds).com_position)
+    if "tendons" not in state:
+        return force
+    of_lock = state.tendons.force + _tension(worlds) - tendon_efforts(worlds)[..., : len(Tendons(worlds))]
+    pulls = jnp.where(jnp.logical_or(*locks(state.tendons)), of_lock, state.tendons.impulse / h)
+    return force + pull_of_tendons(worlds, dofs, pulls)
+
+
+def _tension(worlds: Batch) -> Array:
+    """Of each tendon's spring and damper."""
+    own, stretch, velocity = state_of(worlds).tendons, tendon_stretch(worlds), Tendons(worlds).velocity
+    more = nonlinear_force(own, stretch, velocity)[0] if "stiffness_polynomial" in own else 0
+    return (own.stiffness * stretch + own.damping * velocity + more) * tendons_act(worlds)
+
+
+def _of_contacts_and_loops(worlds: Batch) -> Array:
+    bodies, layout, state = Bodies(worlds), topology_of(worlds).layout, state_of(worlds).joint_state
+    wrenches = joined(bodies.contact_force, bodies.contact_torque)
+    if not len(others := np.setdiff1d(np.arange(len(layout.graph.lead)), layout.forest.joint)):
+        return wrenches
+    joints, numbers = Joints(worlds)[layout.graph.lead[others].tolist()], np.arange(layout.bodies)[:, None]
+    on_a, on_b = (ends[..., None, others] == numbers for ends in (state.body_a, state.body_b))
+    arms = joints.anchor[..., None, :, :] - bodies.com_position[..., None, :]
+    loads = shift_wrench(
+        jnp.broadcast_to(joined(joints.force, joints.torque)[..., None, :, :], (*arms.shape[:-1], 6)), arms
+    )
+    return wrenches + ((on_a.astype(loads.dtype) - on_b)[..., None] * loads).sum(-2)

@@ -10,12 +10,14 @@ from jax import Array
 from jointwise._schema import KINEMATIC
 from jointwise._views import (
     Batch,
+    Bodies,
     Joints,
     Tendons,
     free_axes,
     qvel_of,
     state_of,
     tendon_slopes,
+    tendon_wrenches,
     tendons_act,
     topology_of,
 )
@@ -32,10 +34,22 @@ def point_jacobian(dofs: Dofs, body: Any, point: Array) -> Array:
     return jnp.where(moves[..., None], shift_twist(dofs.motion, point[..., None, :] - dofs.origin), 0)
 
 
+def pull_of_tendons(worlds: Batch, dofs: Dofs, forces: Array) -> Array:
+    """What `forces` on the first rows of `Terms` give each coordinate."""
+    layout, pull = topology_of(worlds).layout, jnp.zeros_like(dofs.motion[..., 0])
+    if layout.terms.used.any():
+        slopes = tendon_slopes(worlds, dofs.joint)[..., : forces.shape[-1]]
+        pull += jnp.where(dofs.single, matvec(slopes, forces), 0)
+    if len(layout.segments.shape):
+        pull += dofs.generalized(joined(*tendon_wrenches(worlds, forces)), Bodies(worlds).com_position)
+    return pull
+
+
 def tendon_jacobian(worlds: Batch, dofs: Dofs) -> Array:
-    """(worlds, nv, tendons), of the fixed ones."""
-    slopes = [tendon_slopes(worlds, int(j)) * single for j, single in zip(dofs.joint, dofs.single, strict=True)]
-    return jnp.stack(slopes, -2)
+    """(worlds, nv, tendons)"""
+    zeros = jnp.zeros_like(state_of(worlds).tendons.offset)
+    units = jnp.eye(zeros.shape[-1], dtype=zeros.dtype)
+    return jax.vmap(lambda unit: pull_of_tendons(worlds, dofs, zeros + unit), out_axes=-1)(units)
 
 
 @jax.jit
@@ -67,6 +81,14 @@ def bias_force(worlds: Batch) -> Array:
     return dofs.generalized(joined(*masses._replace(spin=spin).wrench(linear, change[..., 3:])), masses.center)
 
 
+@jax.jit
+def gravity_compensation(worlds: Batch) -> Array:
+    """What `gravity_scale` adds to gravity's force."""
+    bodies = Bodies(worlds)
+    support = (bodies.mass * (bodies.gravity_scale - 1))[..., None] * state_of(worlds).world.gravity[..., None, :]
+    return dofs_of(worlds).generalized(joined(support, 0 * support), bodies.com_position)
+
+
 def loop_equations(worlds: Batch) -> tuple[Array, Array] | None:
     """The gaps of the joints outside the tree and of locked couplings, and their Jacobian, (worlds, rows, nv).
 
@@ -89,7 +111,12 @@ def loop_equations(worlds: Batch) -> tuple[Array, Array] | None:
     if len(topology.layout.terms.tied):
         tendons = Tendons(worlds)
         lower, upper = jnp.unstack(tendons.limits, axis=-1)
-        locked = tendons_act(worlds) & tendons.enable_limits & (lower == upper) & (topology.layout.terms.used > 0)
+        locked = (
+            tendons_act(worlds)
+            & tendons.enable_limits
+            & (lower == upper)
+            & (topology.layout.terms.used[: len(tendons)] > 0)
+        )
         equations.append((locked, tendons.length - lower, tendon_jacobian(worlds, dofs).mT))
     if not equations:
         return None

@@ -10,7 +10,7 @@ from .items import Item, UnknownNameError, name_of, unknown, unused_name
 from .parts import COORDINATE_SIZES, FRAME, LAYER_PARTS, Body, Coordinate, Joint, Share
 from .rotations import compose, frame_along, to_matrix, to_quaternion
 from .scene import SceneSpec
-from .scenery import Mount, Scenery
+from .scenery import Lens, Mount, Scenery, assets_of
 from .sections import KINDS, describe
 from .sensors import Sensor, SensorSpec, spec_of
 from .shapes import SIZE, SIZE_PARTS, Box, Capsule, Cylinder, Ellipsoid, Plane, Shape, Sphere, sized
@@ -29,7 +29,7 @@ from .stored import (
     surface_of,
 )
 from .surfaces import MOST_POINTS, ConvexHull, Heightfield, Mesh
-from .topology import Topology, require_room, resolve
+from .topology import Topology, resolve
 from .variables import VARIABLE_KINDS, as_kind, as_property
 
 __all__ = [
@@ -59,6 +59,7 @@ __all__ = [
     "Item",
     "Joint",
     "Keyframe",
+    "Lens",
     "Light",
     "Mesh",
     "Mount",
@@ -80,6 +81,7 @@ __all__ = [
     "all_items",
     "as_kind",
     "as_property",
+    "assets_of",
     "bodies_of",
     "compose",
     "copy_into",
@@ -95,7 +97,6 @@ __all__ = [
     "name_shape",
     "named_items",
     "origin_of",
-    "require_room",
     "resolve",
     "set_origin",
     "sized",

@@ -19,20 +19,28 @@ from jointwise._schema import (
 )
 from jointwise.joints import USUAL_KINDS
 
+from .items import default_values
 from .rotations import compose, to_matrix
 from .scene import SceneSpec
 from .topology import Topology
 
 _SOFT = ["solref", "solimp", "inverse_weight", "torque_scale"]
+_RARE = {  # Each set of properties has its arrays only if the scene uses one of them.
+    "joints": [("actuator_force_range",)],
+    "tendons": [("actuator_force_range",), ("stiffness_polynomial", "damping_polynomial")],
+    "pairs": [("friction_solref",)],
+}
 
 
 def initial_state(scene: SceneSpec, topology: Topology) -> State:
     layout = topology.layout
-    own = "gravity", *["softness"] * layout.is_soft, *FLUID * (layout.drag_axes is not None)
+    own = "gravity", *["softness"] * layout.is_soft, *FLUID * (layout.drag is not None)
     optional = ["parameters"] * (layout.actuator_kinds != USUAL_KINDS)
     optional += ["activation", "activation_range", "time_constants"] * bool(layout.transmissions.dynamics.any())
     optional += ["color"] * bool(topology.cameras)
     optional += ["lateral_friction"] * layout.is_anisotropic
+    optional += ["delay"] * bool(samples := layout.transmissions.samples.max(initial=0))
+    optional += ["surface_velocity"] * any(shape.surface_velocity.any() for shape in scene.shapes)
     groups: dict[str, Any] = {
         "world": WorldArrays.allocate(**{name: getattr(scene, name) for name in own}),
         "bodies": _from_items("bodies", [body._resolved() for body in scene.bodies]),
@@ -46,7 +54,10 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
         if len(items) or group in ("shapes", "joints", "actuators"):
             values = [item._values for item in items]
             soft = _soft_properties(values) if group in ("joints", "tendons") else _SOFT * (layout.cone is not None)
-            groups[group] = _from_items(group, values, [*optional, *soft])
+            groups[group] = _from_items(group, values, [*optional, *soft, *_used(group, values)])
+    if samples:
+        count = len(scene.actuators)
+        groups["actuators"] |= {"history": np.zeros((count, samples)), "delayed_control": np.zeros(count)}
     if count := len(topology.controllers):
         parameters = np.zeros((count, room_for(max(topology.controller_points))))
         groups["controllers"] = ControllerArrays.allocate(count, parameters=parameters, commanded=np.zeros((count, 2)))
@@ -65,6 +76,17 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
         last = {"position": bodies.position, "rotation": bodies.rotation, "jump": np.zeros((layout.bodies, 2, 3))}
         groups["bodies"] |= {"last_" + name: array.copy() for name, array in last.items()}
     return State(**groups, joint_state=_joint_state(scene, topology, bodies))
+
+
+def _used(group: str, items: list[dict[str, np.ndarray]]) -> list[str]:
+    """Those of the rare properties that some item does not have at its default."""
+    defaults = default_values(group)
+    return [
+        name
+        for names in _RARE.get(group, ())
+        if any((item[one] != defaults[one]).any() for item in items for one in names)
+        for name in names
+    ]
 
 
 def _soft_properties(items: list[dict[str, np.ndarray]]) -> list[str]:

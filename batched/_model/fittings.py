@@ -7,14 +7,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jointwise._checks import POSITIVE, Property
+from jointwise._checks import Property, Rule, suggestion
 from jointwise.joints import DEGREE
 
 from .items import Item, name_of
 
-_ON_PATH = {"site": "sites", "side": "sites", "shape": "shapes"}
-_DIVISOR = Property("pulley", 1.0, "", "", POSITIVE)
+_ON_PATH = {"site": "sites", "side": "sites", "shape": "shapes", "joint": "joints"}
+_DIVISOR = Property("pulley", 1.0, "", "", Rule("finite and not zero", lambda x: (abs(x) < np.inf) & (x != 0)))
 _COEFFICIENT = Property("joints", 0.0, "", "")
+COORDINATES = ("x", "y", "z", "turn_x", "turn_y", "turn_z", "angle")
 
 
 class Site(Item):
@@ -106,15 +107,24 @@ class Tendon(Item):
                 return name_of(one, "sites")
             if one.keys() == {"pulley"}:
                 return {"pulley": _DIVISOR.checked(str(self), one["pulley"]).item()}
+            if one.keys() == {"joint", "coordinate"}:
+                if one["coordinate"] not in COORDINATES:
+                    raise ValueError(
+                        f"{self} has no coordinate {one['coordinate']!r}. {suggestion(one['coordinate'], COORDINATES)}"
+                    )
+                return {"joint": name_of(one["joint"], "joints"), "coordinate": one["coordinate"]}
             if one.keys() - {"side"} != {"shape"}:
                 raise ValueError(
-                    f"{self}: a dict in a `path` has a `pulley`, or a `shape` and perhaps a `side`: {one}."
+                    f"{self}: a dict in a `path` has a `pulley`, a `shape` and perhaps a `side`, or a `joint` and a "
+                    f"`coordinate`: {one}."
                 )
             return {key: name_of(name, _ON_PATH[key]) for key, name in one.items() if name is not None}
 
         path = list(map(step, given)) if isinstance(given, list | tuple) else []
-        letters = "".join("s" if isinstance(one, str) else "p" if "pulley" in one else "w" for one in path)
-        if not re.fullmatch("p?s(w?s)+(ps(w?s)+)*", letters):
+        letters = "".join(
+            "s" if isinstance(one, str) else "p" if "pulley" in one else "j" if "joint" in one else "w" for one in path
+        )
+        if not re.fullmatch("j|p?s(w?s)+(ps(w?s)+)*", letters):
             raise ValueError(
                 f"{self}: a `path` is a list in which each branch has two sites or more, a pulley comes before a "
                 f"branch, and a shape lies between two sites. This is not: {given!r}."

@@ -61,9 +61,9 @@ def pair_up(
         explicit[either_way(*ends)] = number
         reach[ends] = np.maximum(reach[ends], pair.margin / 2)
     bond_keys, explicit_keys = np.array(sorted(bonds), int), np.array(sorted(explicit), int)
-    bits = np.stack([fixed("collision_type"), fixed("collision_affinity")], -1).astype(int)
+    bits = np.stack([fixed("collision_type"), fixed("collision_affinity")], -1).astype(np.uint32).view(np.int32)
     rules = Filter(kind, body, bits, bond_keys, np.array([bonds[key] for key in bond_keys], int), explicit_keys)
-    attraction = fixed("adhesion_range") * any("body" in one.transmission for one in scene.actuators)
+    attraction = fixed("adhesion_range")
     numbers, margins = (
         np.array([explicit[key] for key in explicit_keys], int),
         np.array([pair.margin for pair in scene.pairs]),

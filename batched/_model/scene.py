@@ -26,7 +26,7 @@ _NUMBERS = {
     "noslip": Property("noslip", False, "", ""),
     "gradient_smoothing": Property("gradient_smoothing", 0.0, "m", "", NOT_NEGATIVE),
 }
-_CHOICES = {"friction_mix": MIXES, "restitution_mix": MIXES, "friction_cone": CONES}
+_CHOICES = {"friction_mix": MIXES, "restitution_mix": MIXES, "friction_cone": CONES, "solmix": ("average", "series")}
 _MOST = {"substeps": 10_000, "iterations": 10_000, "max_contacts": 100_000}
 
 
@@ -47,6 +47,7 @@ class SceneSpec:
     friction_cone: str
     impedance_ratio: float
     noslip: bool
+    solmix: str
     gradient_smoothing: float
 
     def __init__(
@@ -66,6 +67,7 @@ class SceneSpec:
         friction_cone: str = "elliptic",
         impedance_ratio: float = 1,
         noslip: bool = False,
+        solmix: str = "average",
         gradient_smoothing: float = 0,
     ) -> None:
         self._is_soft_by_default = False  # It has a file's `solref`s, and nobody asked for them.
@@ -73,7 +75,7 @@ class SceneSpec:
         self.max_contacts, self.friction_mix, self.restitution_mix = max_contacts, friction_mix, restitution_mix
         self.fluid_density, self.fluid_viscosity, self.wind = fluid_density, fluid_viscosity, wind
         self.softness, self.friction_cone, self.impedance_ratio = softness, friction_cone, impedance_ratio
-        self.noslip, self.gradient_smoothing = noslip, gradient_smoothing
+        self.noslip, self.solmix, self.gradient_smoothing = noslip, solmix, gradient_smoothing
         self._variables: dict[str, np.ndarray] = {}
         self._bodies: Items[Body] = Items("bodies")
         self._shapes: Items[Shape] = ShapeItems("shapes")
@@ -261,6 +263,9 @@ class SceneSpec:
 
         A spatial tendon has a `path` instead: a list of sites. Between two may stand `{"shape": ..., "side": ...}`,
         a sphere or cylinder to wrap around. `{"pulley": divisor}` starts a branch whose length is divided by that.
+
+        With the path `[{"joint": ..., "coordinate": ...}]`, the length is a coordinate of a ball or a 6dof joint: "x",
+        "y" or "z" along the world's axes, "turn_x", "turn_y" or "turn_z" of its rotation vector, or its whole "angle".
         """
         self._tendons._require_unused(name)
         return self._tendons._add(Tendon(name).set(joints=joints or {}, **properties))

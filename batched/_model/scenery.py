@@ -1,6 +1,7 @@
 """What cameras and pages draw of a scene: every shape, those that are only for show too, and the lights."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,12 +9,23 @@ from typing import NamedTuple
 import numpy as np
 
 from jointwise._schema import CAMERA_MODES
-from jointwise.collision import MeshData
+from jointwise.collision import HULL, MESH, SPHERE, MeshData, ShapeAssets, gather
 from jointwise.joints import Forest
 
 from .cameras import Light, MountedCamera
 from .items import number_of
 from .scene import SceneSpec
+
+MOST_GEOMETRY_BYTES = 256 << 20
+_MOST_PLANES = 64  # A hull that has more faces is drawn as a mesh, whose tree is faster.
+
+
+class Lens(NamedTuple):
+    """The fixed properties of a camera that shape its rays."""
+
+    pixel_aspect: float = 1.0
+    principal_point: tuple[float, ...] = (0.0, 0.0)
+    orthographic_height: float = 0.0
 
 
 class Mount(NamedTuple):
@@ -23,6 +35,7 @@ class Mount(NamedTuple):
     mode: int  # Among `CAMERA_MODES`.
     focus: tuple[int, ...] = ()  # The body that it tracks or turns towards, and for a centre of mass those below it.
     directional: bool = False
+    lens: Lens = Lens()
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +96,43 @@ def mount_of(item: MountedCamera | Light, bodies: dict[str, int], forest: Forest
     body = -1 if item.body is None else number_of(item.body, bodies, "bodies", item)
     if isinstance(item, Light):
         return Mount(body, CAMERA_MODES.index("track" if item.tracks else "fixed"), (body,), item.directional)
+    lens = Lens(item.pixel_aspect, tuple(item.principal_point.tolist()), item.orthographic_height)
+    mount, key = (
+        Mount(body, CAMERA_MODES.index(item.mode), lens=lens),
+        "target" if item.mode.startswith("target") else "body",
+    )
     if item.mode == "fixed":
-        return Mount(body, CAMERA_MODES.index(item.mode))
-    key = "target" if item.mode.startswith("target") else "body"
-    if (name := getattr(item, key)) is None:
+        return mount
+    if (name := getattr(item, key)) is None and item.mode == "trackcom":
+        return mount._replace(focus=tuple(range(len(bodies))))
+    if name is None:
         raise ValueError(f"{item} has the mode {item.mode!r}, so it needs a `{key}`.")
     focus = [number_of(name, bodies, "bodies", item)]
     if item.mode.endswith("com"):
         place = int(np.flatnonzero(forest.order == focus[0])[0])
         focus = forest.order[place : forest.subtree_ends[place]].tolist()
-    return Mount(body, CAMERA_MODES.index(item.mode), tuple(focus))
+    return mount._replace(focus=tuple(focus))
+
+
+def assets_of(scenery: Scenery, collision: bool, shown: np.ndarray) -> ShapeAssets:
+    """The mesh data to cast rays at. Shapes that are not `shown` have none."""
+    as_mesh: dict[MeshData, MeshData] = {}
+
+    def drawn(mesh: MeshData | None) -> MeshData | None:
+        if mesh is None or mesh.kind != HULL or len(mesh.faces) <= _MOST_PLANES:
+            return mesh
+        return as_mesh.setdefault(mesh, MeshData(MESH, mesh.points, mesh.faces))
+
+    meshes = [drawn(mesh) if wanted else None for mesh, wanted in zip(scenery.drawn(collision)[0], shown, strict=True)]
+    kinds = np.array([mesh.kind if mesh else kind for mesh, kind in zip(meshes, scenery.kind, strict=True)])
+    require_room(meshes)
+    return ShapeAssets(kinds := np.where(shown, kinds, SPHERE), gather(kinds, meshes))
+
+
+def require_room(meshes: Iterable[MeshData | None]) -> None:
+    """They become constants of a kernel, in which each distinct one is stored once."""
+    if (total := sum(mesh.stored_bytes for mesh in set(meshes) if mesh)) > MOST_GEOMETRY_BYTES:
+        raise ValueError(
+            f"The scene's hulls, meshes and heightfields would take {total >> 20:,} MB, and at most "
+            f"{MOST_GEOMETRY_BYTES >> 20} MB can be stored. Simplify them, or let worlds share parts of one terrain."
+        )

@@ -1,7 +1,7 @@
 """Resolve a scene's names into the static structure that all its worlds share."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -10,22 +10,21 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jointwise._schema import DRIVERS, PROPERTIES
-from jointwise._solver import FrictionCone, Layout
-from jointwise.collision import MOST_SHAPES, MeshData, gather
+from jointwise._solver import Drag, FrictionCone, Layout
+from jointwise.collision import MOST_SHAPES, gather
 from jointwise.joints import ACTUATOR_KINDS, USUAL_KINDS, Forest, JointGraph, Segments, Terms, span
 
 from .fittings import Keyframe
 from .items import number_of
 from .pairing import contact_room, pair_up
 from .scene import SceneSpec
-from .scenery import Mount, Scenery, mount_of, scenery_of
+from .scenery import Mount, Scenery, mount_of, require_room, scenery_of
 from .sensors import SensorSpec, spec_of
 from .shapes import Shape
 from .surfaces import Heightfield
-from .transmissions import resolve_tendons, resolve_transmissions, solved_tendons
+from .transmissions import ranged_dofs, resolve_tendons, resolve_transmissions, solved_tendons
 
 MOST_BODIES, MOST_TENDONS, MOST_SOLVED_TENDONS = 10_000, 4096, 256
-MOST_GEOMETRY_BYTES = 256 << 20
 _FEWEST_ISLANDS = 3  # With fewer, telling them apart costs more than it saves.
 
 
@@ -60,6 +59,7 @@ class Topology:
     joint_axis: tuple[int, ...]  # In its compound, or -1.
     joint_sign: tuple[int, ...]
     joint_reference: tuple[float, ...]
+    joint_gravcomp: tuple[bool, ...]
     coordinates: tuple[tuple[str, int], ...] | None  # An imported model's joints, as (kind, joint), in `qpos` order.
     imported_joints: tuple[int, ...]  # Its joints in the solver, welds too, parents first.
     shape_constants: tuple[tuple[str, tuple], ...]
@@ -132,6 +132,7 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
         forest=forest,
         has_islands=_islands(graph, forest, anchored, terms, segments) >= _FEWEST_ISLANDS,
         transmissions=transmissions,
+        ranged_dofs=ranged_dofs(scene, numbers, solver_joint, graph, forest),
         actuator_kinds=tuple(kind for kind in ACTUATOR_KINDS if kind in kinds),
         terms=terms,
         segments=segments,
@@ -152,11 +153,13 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
         restitution_mix=scene.restitution_mix,
         is_soft=scene.softness > 0 or any(pair.softness > 0 for pair in scene.pairs),
         is_anisotropic=any(pair.lateral_friction >= 0 for pair in scene.pairs),
-        cone=FrictionCone(scene.friction_cone == "pyramidal", scene.impedance_ratio, scene.noslip)
+        cone=FrictionCone(
+            scene.friction_cone == "pyramidal", scene.impedance_ratio, scene.noslip, scene.solmix == "series"
+        )
         if has_solref
         else None,
         records_acceleration=records_acceleration,
-        drag_axes=_principal_axes(scene) if scene.fluid_density or scene.fluid_viscosity else None,
+        drag=_drag(scene, shapes, shape_body) if scene.fluid_density or scene.fluid_viscosity else None,
     )
     return Topology(
         layout=layout,
@@ -185,6 +188,7 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
         solver_joint=tuple(solver_joint),
         joint_axis=tuple(joint._share.axis if joint._share else -1 for joint in listed),
         joint_sign=tuple(joint._share.sign if joint._share else 1 for joint in listed),
+        joint_gravcomp=tuple(joint.actuator_gravcomp for joint in listed),
         joint_reference=tuple(joint._reference for joint in listed),
         coordinates=None
         if scene._coordinates is None
@@ -193,7 +197,7 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
             dict.fromkeys(number for joint, number in zip(listed, solver_joint, strict=True) if joint._imported)
         ),
         shape_constants=tuple(
-            (name, tuple(np.ravel([getattr(shape, name) for shape in scene.shapes]).tolist()))
+            (name, tuple(np.ravel([shape._values[name] for shape in scene.shapes]).tolist()))
             for name in _SHAPE_CONSTANTS
         ),
         dt=scene.dt,
@@ -206,15 +210,6 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
 
 
 _SHAPE_CONSTANTS = ("color", *(name for name, row in PROPERTIES["shapes"].items() if row.role == "fixed"))
-
-
-def require_room(meshes: Iterable[MeshData | None]) -> None:
-    """They become constants of a kernel, in which each distinct one is stored once."""
-    if (total := sum(mesh.stored_bytes for mesh in set(meshes) if mesh)) > MOST_GEOMETRY_BYTES:
-        raise ValueError(
-            f"The scene's hulls, meshes and heightfields would take {total >> 20:,} MB, and at most "
-            f"{MOST_GEOMETRY_BYTES >> 20} MB can be stored. Simplify them, or let worlds share parts of one terrain."
-        )
 
 
 def _holders(scene: SceneSpec, graph: JointGraph) -> np.ndarray:
@@ -242,14 +237,19 @@ def _islands(graph: JointGraph, forest: Forest, anchored: list[bool], terms: Ter
     return len({sets[body] for group in groups[: len(tied)] for body in group}) + int(graph.rewirable.sum())
 
 
-def _principal_axes(scene: SceneSpec) -> np.ndarray:
-    """A body's own axes, where they will do: about an axis of symmetry any pair would, but drag tells them apart."""
+def _drag(scene: SceneSpec, shapes: list[Shape], shape_body: np.ndarray) -> Drag:
+    """A box has its body's own axes, where they will do: about an axis of symmetry any would, but drag differs."""
 
     def axes(inertia: np.ndarray) -> np.ndarray:
         is_diagonal = np.abs(np.tril(inertia, -1)).max() <= 1e-6 * np.trace(inertia)
         return np.eye(3) if is_diagonal else np.linalg.eigh(inertia).eigenvectors.T
 
-    return np.array([axes(body.inertia) for body in scene.bodies]).reshape(-1, 3, 3)
+    if shown := [shape for shape in scene.shapes if shape.visual and shape.fluid[0]]:
+        raise ValueError(f"{shown[0]} is visual, so it meets no fluid. Give it visual=False and collision bits of 0.")
+    own = sorted((s for s, shape in enumerate(shapes) if shape.fluid[0]), key=shape_body.__getitem__)
+    counts = np.bincount(shape_body[own], minlength=len(scene.bodies))
+    boxes = np.array([axes(body.inertia) for body in scene.bodies]).reshape(-1, 3, 3)
+    return Drag(boxes, counts.cumsum() - counts, counts, np.array(own, int), np.array([shapes[s].fluid for s in own]))
 
 
 def _driven(scene: SceneSpec, group: str, bodies: dict[str, int]) -> np.ndarray:

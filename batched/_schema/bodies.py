@@ -92,13 +92,19 @@ class ShapeArrays(Group):
         "it is most, and the midpoint and the power of the curve between.", NOT_NEGATIVE, optional=True, since=2)
     inverse_weight = declare(PARAMETER, -1.0, "1/kg", "With a `solref`: the more, the further a force sinks it. -1 is "
         "one over its body's mass.", OWN, optional=True, since=2)
-    adhesion_range = declare(FIXED, 0.0, "m", "An adhesion actuator pulls across a gap this wide.", NOT_NEGATIVE)
+    surface_velocity = declare(PARAMETER, (0.0,) * 6, "m/s, rad/s", "A twist in its own axes. Friction drags others "
+        "along as if its surface moved so, as a conveyor belt's does.", optional=True, since=3)
+    adhesion_range = declare(FIXED, 0.0, "m", "An adhesion actuator pulls across a gap as wide as both shapes' together.",
+        NOT_NEGATIVE)
+    fluid = declare(FIXED, (0.0,) * 12, "", "MuJoCo's `geom_fluid`. If the first number is above 0, its body meets a "
+        "fluid as such shapes' ellipsoids, and not as a box.", NOT_NEGATIVE)
     density = declare(FIXED, 1000.0, "kg/m³", "Gives the body its default mass.", NOT_NEGATIVE)
     color = declare(PARAMETER, (0.7, 0.7, 0.7, 1.0), "", "Red, green, blue and, optionally, opacity. It can differ by "
         "world in a scene that has a camera.", FRACTION, optional=True, since=2)
     visual = declare(FIXED, False, "", "It is only for show. It has no mass, never collides, and comes last in "
         "`shapes`.", section="Appearance")
     hidden = declare(FIXED, False, "", "Cameras and pages leave it out, unless they show collision shapes.")
+    sensed = declare(FIXED, "if opaque", "", "Whether rangefinders see it.", choices=("if opaque", "always", "never"))
     drawn_size = declare(FIXED, ZERO, "m", "Cameras see a plane within these half extents, or without end along one "
         "that is 0. The third is how far a heightfield reaches below its origin. At 0, shapes meet its sides at any "
         "depth.", NOT_NEGATIVE)
@@ -143,5 +149,7 @@ class PairArrays(Group):
         optional=True, since=2)
     solimp = declare(PARAMETER, SOLIMP, "", "It counts if the pair has a `solref`.", NOT_NEGATIVE, optional=True,
         since=2)
+    friction_solref = declare(PARAMETER, (0.0, 0.0), "s", "With an elliptic cone: in place of `solref` across the "
+        "normal. Zeros keep that.", SOLREF, optional=True, since=3)
     margin = declare(FIXED, -1.0, "m", "In place of the sum of the shapes'. -1 keeps that.", OWN)
     # fmt: on

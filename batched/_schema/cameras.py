@@ -2,7 +2,7 @@
 
 from math import pi
 
-from jointwise._checks import DIRECTION, FRACTION, NOT_NEGATIVE, UNIT, Rule
+from jointwise._checks import DIRECTION, FRACTION, NOT_NEGATIVE, POSITIVE, UNIT, Rule
 
 from .field import FIXED, IDENTITY, PARAMETER, ZERO, Group, declare
 
@@ -11,7 +11,7 @@ _FIELD_OF_VIEW = Rule("an angle in radians, above 0 and below π", lambda x: (x 
 
 
 class CameraArrays(Group):
-    """Pinhole cameras. Each looks along its -Z, with Y up."""
+    """Each looks along its -Z, with Y up."""
 
     # fmt: off
     position = declare(PARAMETER, ZERO, "m", "In its body's axes. If it tracks, it is the offset in world axes.",
@@ -20,6 +20,11 @@ class CameraArrays(Group):
         since=2)
     fovy = declare(PARAMETER, pi / 4, "rad", "The angle from the top of the image to the bottom.", _FIELD_OF_VIEW,
         label="Field of view", since=2)
+    pixel_aspect = declare(FIXED, 1.0, "", "The focal length down the image, over that across it.", POSITIVE)
+    principal_point = declare(FIXED, (0.0, 0.0), "", "Where its axis meets the image, from the middle: to the right and "
+        "down, in heights of the image.")
+    orthographic_height = declare(FIXED, 0.0, "m", "Above 0, its rays are parallel, and the image is this high.",
+        NOT_NEGATIVE)
     mode = declare(FIXED, "fixed", "", "As in MuJoCo: it rides on its body, tracks that without turning, or turns "
         "towards its `target`. With `com`, it takes the centre of mass of that body's subtree.", choices=CAMERA_MODES)
 

@@ -3,7 +3,7 @@
 from math import inf, pi
 
 from jointwise._checks import EULER_LIMITS, HALF_ANGLE, LIMITS, NOT_NEGATIVE, POSITIVE, RANGE, THRESHOLD
-from jointwise.joints import ACTUATOR_KINDS, DYNAMICS, JOINT_TYPES, MOTIONS
+from jointwise.joints import ACTUATOR_KINDS, DYNAMICS, INTERPOLATIONS, JOINT_TYPES, MOTIONS
 
 from .bodies import OWN, SOLIMP, SOLREF
 from .field import FIXED, IDENTITY, ONES, PARAMETER, READING, STATE, WARM_START, ZERO, Group, declare, internal
@@ -56,6 +56,9 @@ class JointArrays(Group):
 
     motor_speed = declare(PARAMETER, 0.0, "rad/s, m/s", "Hinge and slider. At 0 the motor is a brake.", section="Motor")
     max_motor_force = declare(PARAMETER, 0.0, "N·m, N", "Hinge and slider. At 0 there is no motor.", THRESHOLD)
+    actuator_force_range = declare(PARAMETER, _NO_RANGE, "N·m, N", "Hinge and slider: bounds the sum of all that "
+        "actuators give it. Some joint must have one when the scene is built.", RANGE, optional=True, since=3)
+    actuator_gravcomp = declare(FIXED, False, "", "That sum includes what `gravity_scale` takes off its load.")
 
     stiffness = declare(PARAMETER, 0.0, "N·m/rad, N/m", "Hinge and slider.", NOT_NEGATIVE,
         section="Spring and friction")
@@ -152,6 +155,12 @@ class TendonArrays(Group):
     armature = declare(PARAMETER, 0.0, "kg·m², kg", "Inertia along the length alone.", NOT_NEGATIVE)
     friction_loss = declare(PARAMETER, 0.0, "N·m, N", "Dry friction.", NOT_NEGATIVE)
     friction_solref, friction_solimp, friction_inverse_weight = _SOFT_FRICTION
+    stiffness_polynomial = declare(PARAMETER, ZERO, "", "Adds to `stiffness`: a constant, which may be negative, and "
+        "multiples of the stretch and of its square.", optional=True, since=3)
+    damping_polynomial = declare(PARAMETER, ZERO, "", "Likewise for `damping`, with the speed.", optional=True, since=3)
+
+    actuator_force_range = declare(PARAMETER, _NO_RANGE, "N·m, N", "Its actuators' forces are scaled so that their sum "
+        "lies in it.", RANGE, optional=True, since=3, section="Actuators")
 
     impulse = internal(WARM_START, 0.0, "N·s, N·m·s", "Of its limits and its friction.")
     force = internal(READING, 0.0, "N, N·m", "Towards a greater length.")
@@ -187,5 +196,13 @@ class ActuatorArrays(Group):
         NOT_NEGATIVE, optional=True, since=2)
     early_activation = declare(FIXED, False, "", "The force takes the activation at the end of the step.")
 
+    delay = declare(PARAMETER, 0.0, "s", "It acts on the control of this long ago.", NOT_NEGATIVE, optional=True,
+        since=3, section="Delay")
+    max_delay = declare(FIXED, 0.0, "s", "It keeps its controls for this long, or for its `delay` in the scene if that "
+        "is longer. No later `delay` reaches further back.", NOT_NEGATIVE)
+    interpolation = declare(FIXED, "hold", "", "Between the controls of two steps.", choices=INTERPOLATIONS)
+
+    history = internal(STATE, (0.0,), "", "The controls of earlier steps, newest first.", optional=True, since=3)
+    delayed_control = internal(READING, 0.0, "", "What it last acted on.", optional=True, since=3)
     force = internal(READING, 0.0, "N, N·m", "Before `gear`.")
     # fmt: on

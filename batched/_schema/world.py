@@ -22,6 +22,8 @@ class WorldArrays(Group):
     fluid_viscosity = declare(PARAMETER, 0.0, "Pa·s", "Gives drag that grows with speed.", NOT_NEGATIVE, optional=True)
     wind = declare(PARAMETER, ZERO, "m/s", "The fluid's velocity.", optional=True)
 
+    timestep = internal(PARAMETER, 0.0, "s", "In place of the scene's `dt`, where MJX's model may differ by world.",
+        optional=True, since=3)
     steps = internal(STATE, 0, "", "Since the start.")
     errors = internal(STATE, 0, "", "Bits of `Error`.")
     contacts = internal(WARM_START, 0, "", "How many slots of the contact buffer are in use.")

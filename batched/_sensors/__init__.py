@@ -1,8 +1,9 @@
 """The sensors of MJCF. Each is worked out from a world's state when it is read, so one that nobody reads is free."""
 
 from .contacts import CONTACT_DATA, REDUCTIONS
-from .distances import RAY_DATA, cast_at
+from .distances import RAY_DATA
 from .kinds import SENSOR_KINDS
+from .rays import cast_at, sensed_shapes
 from .view import Sensors, check_sensor, needs_acceleration, sensor_data
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "cast_at",
     "check_sensor",
     "needs_acceleration",
+    "sensed_shapes",
     "sensor_data",
 ]

@@ -9,13 +9,14 @@ import numpy as np
 from jax import Array
 
 from jointwise._solver import Layout, Targets, kernel_of
-from jointwise._views import Batch, run_kernel, topology_of
-from jointwise.collision import HEIGHTFIELD, MESH, NEVER, ShapeAssets, nearest_points
+from jointwise._views import run_kernel
+from jointwise.collision import HEIGHTFIELD, MESH, ShapeAssets, nearest_points
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import direction, rotate
 
 from .contacts import chosen_data
 from .kind import Kind
+from .rays import cast_at, sensed_shapes
 from .readings import IDENTITY, ZERO, Readings
 
 RAY_DATA = ("dist", "dir", "origin", "point", "normal", "depth")
@@ -23,7 +24,7 @@ RAY_DATA = ("dist", "dir", "origin", "point", "normal", "depth")
 
 def _rangefinder(
     readings: Readings,
-    site: str | None = None,
+    site: Any = None,
     data: Any = "dist",
     refname: str | None = None,
     refpos: Any = ZERO,
@@ -31,25 +32,23 @@ def _rangefinder(
     focal: Any = None,
     resolution: Any = None,
 ) -> Array:
-    """Along a site's Z, or through each pixel of a camera. It passes through visual shapes, and its own body."""
-    ways: Any
+    """Along a site's Z, or through each pixel of a camera. It passes through its own body."""
     if site is not None:
-        frame, ways = readings.frame("site", site), np.array([[0.0, 0, 1]])
+        sites, ways = readings.sites[list(site)], readings.constant([[0.0, 0, 1]] * len(site))
+        origin, heading = sites.position, rotate(sites.rotation, ways)
+        own = readings.topology.layout.site_body[[readings.sites.index(name) for name in site]]
     elif focal is None or resolution is None:
         raise TypeError("it needs a `site`, or else a camera's `focal` lengths and `resolution`")
     else:
         x, y = np.meshgrid(*((np.arange(n) + 0.5 - n / 2) / f for n, f in zip(resolution, focal, strict=True)))
-        frame, ways = (
+        frame, pixels = (
             readings.frame("xbody", refname, refpos, refquat),
             np.stack([x, -y, -1 + 0 * x], -1).reshape(-1, 3),
         )
-    ways = readings.constant(ways / np.linalg.norm(ways, axis=1, keepdims=True))
-    heading = rotate(frame.rotation[..., None, :], ways)
-    origin = jnp.broadcast_to(frame.position[..., None, :], heading.shape)
-    layout, scenery = readings.topology.layout, readings.topology.scenery
-    opacity = np.reshape(dict(readings.topology.shape_constants)["color"], (-1, 4))[:, 3]
-    seen = tuple(np.flatnonzero(((opacity > 0) & (scenery.body != frame.body))[: len(layout.shape_body)]).tolist())
-    rays = cast_at(readings.worlds, seen, origin, heading)
+        ways = readings.constant(pixels / np.linalg.norm(pixels, axis=1, keepdims=True))
+        heading, own = rotate(frame.rotation[..., None, :], ways), np.array([-1 if frame.body is None else frame.body])
+        origin = jnp.broadcast_to(frame.position[..., None, :], heading.shape)
+    rays = cast_at(readings.worlds, sensed_shapes(readings.worlds), origin, heading, own)
     distance = rays["dist"][..., None]
     found = {"dir": heading, "point": origin + heading * distance, "normal": rays["normal"]}
     found = {name: jnp.where(distance < 0, 0, value) for name, value in found.items()}
@@ -59,25 +58,6 @@ def _rangefinder(
         "depth": jnp.where(distance < 0, -1, distance * jnp.abs(ways[..., 2:])),
     }
     return jnp.concatenate([found[name] for name in chosen_data(data, RAY_DATA)], -1).reshape(*origin.shape[:-2], -1)
-
-
-def cast_at(worlds: Batch, seen: tuple[int, ...], origin: Array, heading: Array) -> dict[str, Array]:
-    """Rays of unit length at these shapes, whether they collide or not. A miss has -1 as its "dist" and "shape"."""
-    miss = jnp.full_like(heading[..., 0], -1)
-    rays = {"origin": origin, "dir": heading, "dist": miss, "normal": 0 * heading, "shape": miss.astype(np.int32)}
-    return run_kernel(worlds, kernel_of(_cast, topology_of(worlds).layout, seen), rays)[1] if seen else rays
-
-
-def _cast(layout: Layout, seen: tuple[int, ...], data: Table, rays: Table) -> None:
-    targets = Targets(layout, data, np.array(seen))
-
-    def cast(i: Array) -> None:
-        far = jnp.full_like(rays.dist[i], NEVER)
-        hit = targets.cast(rays.origin[i], rays.dir[i], far, lambda s: data.bodies.enabled[targets.body_of[s]])
-        rays.dist[i], rays.normal[i] = jnp.where(hit.shape < 0, -1, hit.distance), hit.normal
-        rays.shape[i] = hit.shape
-
-    each(len(rays), cast, parallel=True)
 
 
 def _nearest(
@@ -127,6 +107,6 @@ def _measure(layout: Layout, pairs: tuple[tuple[int, int], ...], data: Table, fo
 
 
 KINDS = {
-    "rangefinder": Kind(_rangefinder),
+    "rangefinder": Kind(_rangefinder, listed="site"),
     **{part: Kind(partial(_nearest, part), cutoff="option") for part in ("distance", "normal", "fromto")},
 }

@@ -98,6 +98,6 @@ KINDS = {
     "frameangacc": Kind(_relative(_angular_acceleration), needs_acceleration=True),
     "insidesite": Kind(_inside),
     "camprojection": Kind(_projection),
-    "clock": Kind(lambda readings: readings.state.world.steps[..., None] * readings.topology.dt),
+    "clock": Kind(lambda readings: readings.state.world.steps * (readings.h * readings.topology.substeps)),
     "user": Kind(lambda readings, dim: readings.constant(np.zeros(dim))),  # It only keeps a place in `sensordata`.
 }

@@ -16,8 +16,9 @@ from .readings import Readings
 _AT_LIMIT = 1e-3  # m or rad. A rigid limit bears its load with no overlap, so one that is this near may be pressed.
 
 
-def _joint_position(readings: Readings, joint: str) -> Array:
-    return readings.joints[joint].position + readings.topology.joint_reference[readings.joints.index(joint)]
+def _joint_position(readings: Readings, joint: list[str]) -> Array:
+    references = [readings.topology.joint_reference[readings.joints.index(name)] for name in joint]
+    return readings.joints[joint].position + readings.constant(references)
 
 
 def _ball(readings: Readings, joint: str) -> tuple[Array, Array]:
@@ -64,15 +65,15 @@ def _tendon_limit(part: str, readings: Readings, tendon: str) -> Array:
 
 
 KINDS = {
-    "jointpos": Kind(_joint_position),
-    "jointvel": Kind(lambda readings, joint: readings.joints[joint].velocity),
+    "jointpos": Kind(_joint_position, listed="joint"),
+    "jointvel": Kind(lambda readings, joint: readings.joints[joint].velocity, listed="joint"),
     "ballquat": Kind(lambda readings, joint: _ball(readings, joint)[0], cutoff=""),
     "ballangvel": Kind(lambda readings, joint: _ball(readings, joint)[1]),
-    "tendonpos": Kind(lambda readings, tendon: readings.tendons[tendon].length),
-    "tendonvel": Kind(lambda readings, tendon: readings.tendons[tendon].velocity),
-    "actuatorpos": Kind(lambda readings, actuator: readings.actuators[actuator].length),
-    "actuatorvel": Kind(lambda readings, actuator: readings.actuators[actuator].velocity),
-    "actuatorfrc": Kind(lambda readings, actuator: readings.actuators[actuator].force),
+    "tendonpos": Kind(lambda readings, tendon: readings.tendons[tendon].length, listed="tendon"),
+    "tendonvel": Kind(lambda readings, tendon: readings.tendons[tendon].velocity, listed="tendon"),
+    "actuatorpos": Kind(lambda readings, actuator: readings.actuators[actuator].length, listed="actuator"),
+    "actuatorvel": Kind(lambda readings, actuator: readings.actuators[actuator].velocity, listed="actuator"),
+    "actuatorfrc": Kind(lambda readings, actuator: readings.actuators[actuator].force, listed="actuator"),
     "jointactuatorfrc": Kind(
         lambda readings, joint: joint_actuator_force(readings.worlds, readings.joints.index(joint))
     ),

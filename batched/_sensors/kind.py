@@ -12,3 +12,4 @@ class Kind(NamedTuple):
     read: Callable[..., Array]
     cutoff: str = "real"  # It clamps a "real" value both ways, and a "positive" one above. An "option" goes to `read`.
     needs_acceleration: bool = False  # Of the bodies, which a step records only if some sensor needs it.
+    listed: str = ""  # This option comes as a list, so that sensors which differ in no other are traced once.

@@ -8,7 +8,19 @@ import numpy as np
 from jax import Array
 
 from jointwise._checks import suggestion
-from jointwise._views import Actuators, Batch, Bodies, Contacts, Joints, Shapes, Sites, Tendons, state_of, topology_of
+from jointwise._views import (
+    Actuators,
+    Batch,
+    Bodies,
+    Contacts,
+    Joints,
+    Shapes,
+    Sites,
+    Tendons,
+    state_of,
+    step_time,
+    topology_of,
+)
 from jointwise.collision import NEVER
 from jointwise.spatial import axes_of, conjugate, cross, dot, matvec, multiply, ratio, rotate
 
@@ -38,7 +50,7 @@ class Readings:
         self.bodies, self.shapes, self.sites = Bodies(worlds), Shapes(worlds), Sites(worlds)
         self.joints, self.tendons, self.actuators = Joints(worlds), Tendons(worlds), Actuators(worlds)
         self.contacts, self.gravity = Contacts(worlds), self.state.world.gravity
-        self.h = self.topology.dt / self.topology.substeps
+        self.h = step_time(worlds)
 
     def constant(self, values: Any) -> Array:
         values = jnp.asarray(values, self.gravity.dtype)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jointwise._mechanics import (
@@ -42,23 +41,12 @@ def _load(part: slice, readings: Readings, site: str, members: Sequence[str] | N
     """What the subtree's change of momentum needs, besides gravity, contacts, applied forces, tendons and loops."""
     frame, state = readings.frame("site", site), readings.state
     assert frame.body is not None
-    root, graph = readings.topology.bodies[frame.body], readings.topology.layout.graph
+    root = readings.topology.bodies[frame.body]
     own, inside = _masses(readings, root, members), readings.subtree(root, members)
     linear, angular = jnp.split(state.bodies.acceleration, 2, -1)
     needed = joined(*own.wrench(linear - readings.gravity[..., None, :], angular))
-    wrenches = shift_wrench(
-        needed - joined(*external_wrench(readings.worlds)), own.center - frame.position[..., None, :]
-    )
-    wrench = jnp.where(inside[:, None], wrenches, 0).sum(-2)
-    if len(others := np.setdiff1d(np.arange(len(graph.lead)), readings.topology.layout.forest.joint)):
-        joints, within = (
-            readings.joints[graph.lead[others].tolist()],
-            jnp.asarray(np.append(inside, False), wrench.dtype),
-        )
-        signs = within[state.joint_state.body_a[..., others]] - within[state.joint_state.body_b[..., others]]
-        loads = shift_wrench(joined(joints.force, joints.torque), joints.anchor - frame.position[..., None, :])
-        wrench -= (signs[..., None] * loads).sum(-2)
-    return frame.inward(wrench[..., part])
+    wrenches = shift_wrench(needed - external_wrench(readings.worlds), own.center - frame.position[..., None, :])
+    return frame.inward(jnp.where(inside[:, None], wrenches, 0).sum(-2)[..., part])
 
 
 def _potential_energy(readings: Readings) -> Array:

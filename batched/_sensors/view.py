@@ -63,16 +63,32 @@ def sensor_data(worlds: Batch) -> Array:
 
 @jax.jit(static_argnums=1)
 def _values(worlds: Batch, sensors: tuple[SensorSpec, ...]) -> Array:
-    readings = Readings(worlds)
-    return jnp.concatenate([readings.constant(np.zeros(0)), *(_value(readings, sensor) for sensor in sensors)], -1)
+    readings, alike = Readings(worlds), dict[Any, list[SensorSpec]]()
+    for sensor in sensors:
+        others = dict(sensor.options)
+        is_listed = others.pop(SENSOR_KINDS[sensor.kind].listed, None) is not None
+        alike.setdefault((sensor.kind, sensor.cutoff, *others.items()) if is_listed else sensor, []).append(sensor)
+    places, values = dict[str, range](), [readings.constant(np.zeros(0))]
+    for group in alike.values():
+        start, value = sum(part.shape[-1] for part in values), _value(readings, group)
+        size = value.shape[-1] // len(group)
+        places |= {sensor.name: range(start + i * size, start + (i + 1) * size) for i, sensor in enumerate(group)}
+        values.append(value)
+    order, found = np.array([i for sensor in sensors for i in places[sensor.name]], int), jnp.concatenate(values, -1)
+    return found if (np.diff(order) == 1).all() else found[..., order]
 
 
-def _value(readings: Readings, sensor: SensorSpec) -> Array:
+def _value(readings: Readings, group: list[SensorSpec]) -> Array:
+    sensor = group[0]
     kind, cutoff = SENSOR_KINDS[sensor.kind], sensor.cutoff
     options = dict(sensor.options) | ({"cutoff": cutoff} if kind.cutoff == "option" else {})
+    if options.get(kind.listed) is not None:
+        options[kind.listed] = [dict(one.options)[kind.listed] for one in group]
     try:
         value = kind.read(readings, **options)
     except (TypeError, ValueError) as error:
+        for one in group if len(group) > 1 else ():  # To name the one that is at fault.
+            _value(readings, [one])
         raise type(error)(f"Sensor {sensor.name!r}: {str(error).removesuffix('.')}.") from None
     value = jnp.reshape(value, (*readings.gravity.shape[:-1], -1)).astype(readings.gravity.dtype)
     if not cutoff or kind.cutoff not in ("real", "positive"):

@@ -4,8 +4,9 @@ from .articulate import articulate
 from .bodies import Bodies
 from .bounds import Bounds
 from .cars import WHEELS, wheel_mount
+from .fluid import Fluid
 from .kernels import kernel_of
-from .layout import CONES, MIXES, FrictionCone, Layout, Materials
+from .layout import CONES, MIXES, Drag, FrictionCone, Layout, Materials
 from .near_misses import convex_pairs, find_near_misses
 from .rays import Targets
 from .script import SCRIPT_STEPS, Cue
@@ -19,6 +20,8 @@ __all__ = [
     "Bodies",
     "Bounds",
     "Cue",
+    "Drag",
+    "Fluid",
     "FrictionCone",
     "Layout",
     "Materials",

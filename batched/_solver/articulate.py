@@ -77,7 +77,8 @@ def articulate(layout: Layout, state: State) -> Articulation | None:
     pairs = _pairs(layout, built, dynamic)
     tree_of_body = np.append(links.tree, links.tree[-1] + 1)[link_of_body]
     trees = _trees(layout, links, link_support[link_of_body], np.array(of_tendons, int))
-    tied = _union([*of_tendons, *of_loops], range(len(of_tendons) + len(of_loops)))
+    holding = np.flatnonzero(built.implicit_tendons | built.bounded_tendons | (layout.terms.used > 0))
+    tied = _union(of_tendons, holding) | _union(of_loops, range(len(of_loops)))
     is_alone = np.bincount(tree_of_body)[tree_of_body[order]] == 1
     return Articulation(
         links=links,
@@ -117,11 +118,14 @@ def _as_built(layout: Layout, state: State) -> AsBuilt:
     is_ball, floats = (kind[:, 0] == kinds.BALL) | loose[:, 3:].all(1), loose.all(1) & (graph.body_b == layout.bodies)
     floats[layout.terms.tied] = False
     collide = np.where(graph.member >= 0, joints.enable_collision[graph.member], False).any(1)
-    locked = implicit = bounded = none
+    needs = np.zeros((3, len(layout.terms.used)), bool)
     if "tendons" in state:
-        pulled = layout.transmissions.tendon[~np.isin(state.actuators.kind, _EXPLICIT_KINDS)]
-        locked, implicit, bounded = map(np.asarray, tendon_needs(state.tendons))
-        implicit = implicit | np.isin(np.arange(len(locked)), pulled)
+        needs[:, : len(state.tendons.enabled)] = tendon_needs(state.tendons)
+    (locked, implicit, bounded), pulled = (
+        needs,
+        layout.transmissions.tendon[~np.isin(state.actuators.kind, _EXPLICIT_KINDS)],
+    )
+    implicit[pulled[pulled >= 0]] = True
     return AsBuilt(
         holds=np.asarray(state.joint_state.attached),
         free=free,
@@ -164,7 +168,7 @@ def _has_free_chain(layout: Layout, state: State, members: Members) -> bool:
     graph, joints = layout.graph, state.joints
     resists = joints.armature + joints.free_armature + joints.stiffness + joints.angular_stiffness.sum(1) > 0
     restrained = np.asarray((graph.actuated | ((graph.member >= 0) & np.asarray(resists)[graph.member])).any(1))
-    restrained[layout.terms.tied] = True
+    restrained[layout.terms.tied] = restrained[layout.segments.joint[layout.segments.joint >= 0]] = True
     run = np.zeros(layout.bodies + 1, int)
     for body, parent, j, turning, free in zip(*members[:5], strict=True):
         run[body] = 0 if free.all() or restrained[j] else run[parent] + (turning != WELD)
@@ -189,8 +193,8 @@ def _branches(links: Links) -> tuple[Links, Branches]:
 def _trees(layout: Layout, links: Links, of_bodies: np.ndarray, of_tendons: np.ndarray) -> Trees:
     """The last two are supports."""
     graph, drives = layout.graph, layout.transmissions
-    joints, sites = drives.joint[drives.joint >= 0], drives.bodies[(drives.joint < 0) & (drives.tendon < 0)]
-    bodies = np.concatenate([graph.body_a[joints], graph.body_b[joints], sites[sites >= 0]])
+    joints = drives.joint[drives.joint >= 0]
+    bodies = np.concatenate([graph.body_a[joints], graph.body_b[joints]])
     driven = _union(of_bodies, bodies) | _union(of_tendons, drives.tendon[drives.tendon >= 0])
     support = np.zeros(links.tree[-1] + 1, int)
     np.bitwise_or.at(support, links.tree, 1 << links.branch)

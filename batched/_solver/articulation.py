@@ -145,4 +145,6 @@ def tendon_needs(tendon: Any) -> tuple[Any, Any, Any]:
     """Whether it is locked rigidly, whether it is implicit, and whether it has bounds. `AsBuilt` explains each."""
     locked, sprung = locks(tendon)
     implicit = locked | sprung | (tendon.stiffness + tendon.damping + tendon.armature > 0)
+    if "stiffness_polynomial" in tendon:
+        implicit |= (tendon.stiffness_polynomial != 0).any(-1) | (tendon.damping_polynomial != 0).any(-1)
     return locked, implicit, ~locked & ~sprung & (tendon.enable_limits | (tendon.friction_loss > 0))

@@ -32,7 +32,7 @@ from jointwise.collision import (
 )
 from jointwise.fuse import Table, each, routine, when
 from jointwise.joints import Actuators, Joints, decay, least_speeds, position_noise, soft_law, soft_speeds
-from jointwise.spatial import axes_of, cross, dot, multiply, norm, point_velocity, ratio, rotate, shift_twist
+from jointwise.spatial import axes_of, cross, dot, multiply, norm, point_velocity, ratio, rotate, shift_twist, vecmat
 
 from .bodies import PlacedBodies
 from .flags import flag
@@ -91,9 +91,9 @@ class ContactFinder:
             )
 
     def attraction(self, a: Array, b: Array) -> Any:
-        """The gap within which adhesion acts between two shapes."""
+        """The gap within which two shapes have a contact, and adhesion acts."""
         reaches = self._materials.attraction
-        return jnp.maximum(reaches[a], reaches[b]) if self._layout.materials.attraction.any() else 0.0
+        return reaches[a] + reaches[b] if self._layout.materials.attraction.any() else 0.0
 
     def adhere(self, actuators: Actuators) -> None:
         actuators.adhere(self.buffer, lambda key: self.attraction(*shapes_of(key)) + SKIN)
@@ -204,23 +204,34 @@ class ContactFinder:
         return travel + (0 if gait is None else gait.reach[b]), swing, h * shift_twist(twist, arm)
 
     def _motion(
-        self, placed: Table, arms: Table, pair: Pair, position: Array, shift: Any
+        self, placed: Table, arms: Table, pair: Pair, position: Array, normal: Array, shift: Any
     ) -> tuple[Array, Array, Array]:
         """A point's arms from both bodies' centres, and the velocity there of A relative to B."""
         (arm_a, center_a), (arm_b, center_b) = (Table.join(arms, placed.center)[shape] for shape in pair[:2])
         arm_a, arm_b = arm_a + position, arm_b + (center_a - center_b) + position + shift
         twist_a, twist_b = (self._bodies.frames.twist[self._body_of[shape]] for shape in pair[:2])
-        return arm_a, arm_b, point_velocity(twist_a, arm_a) - point_velocity(twist_b, arm_b)
+        velocity = point_velocity(twist_a, arm_a) - point_velocity(twist_b, arm_b)
+        if "surface_velocity" not in self._data.shapes:
+            return arm_a, arm_b, velocity
+
+        def of_surface(s: Array, arm: Array) -> Array:
+            linear, angular = (vecmat(x, placed.axes[s]) for x in jnp.split(self._data.shapes.surface_velocity[s], 2))
+            return linear + cross(angular, arm - arms[s])
+
+        running = of_surface(pair.shape_a, arm_a) - of_surface(pair.shape_b, arm_b)
+        return arm_a, arm_b, velocity + running - normal * dot(normal, running)
 
     def _soft(self, placed: Table, pair: Pair, material: PairMaterial, contact: Contact) -> Contact:
         """By the pair's `solref`. Until it overlaps it has no force, and is only kept from passing through."""
         assert self._layout.cone
         h, gap, opening = self._bodies.h, contact.gap, dot(contact.normal, contact.velocity)
         weight = material.inverse_weight(self._bodies, contact.body_a, contact.body_b)
-        law = soft_law(*material.solref_and_solimp(), weight, gap, opening, h)
+        solref, solimp = material.solref_and_solimp()
+        law, across = soft_law(solref, solimp, weight, gap, opening, h), material.friction_solref(solref)
+        kept = law.kept if across is None else soft_law(across, solimp, weight, gap, opening, h).kept
         least = jnp.where(gap < 0, law.least_speed, -(gap + _least_size(placed, pair)) / h)
         return contact._replace(
-            velocity=contact.velocity - (contact.velocity - contact.normal * opening) * law.kept,
+            velocity=contact.velocity - (contact.velocity - contact.normal * opening) * kept,
             least_speeds=jnp.stack([least, least]),
             delay=jnp.zeros_like(gap),
             dilation=jnp.where(gap < 0, contact.friction, 0),
@@ -233,7 +244,7 @@ class ContactFinder:
         first, second, normal, gap = pair.shape_a, pair.shape_b, point.normal, point.gap
         a, b, center = self._body_of[first], self._body_of[second], placed.center[first]
         material = self._material(pair)
-        arm_a, arm_b, velocity = self._motion(placed, arms, pair, _near(placed, pair, point), point.shift)
+        arm_a, arm_b, velocity = self._motion(placed, arms, pair, _near(placed, pair, point), normal, point.shift)
         approach = -dot(normal, velocity)
         gain = -dot(normal, point_velocity(self._change(a), arm_a) - point_velocity(self._change(b), arm_b))
         gap = gap - material.margin()
@@ -335,7 +346,7 @@ class OverlapFinder(ContactFinder):
                 (self._body_of[shape] for shape in (first, second)),
             )
             material = self._material(pair)
-            arm_a, arm_b, velocity = self._motion(placed, arms, pair, position, 0.0)
+            arm_a, arm_b, velocity = self._motion(placed, arms, pair, position, normal, 0.0)
             friction, ellipse = self._friction(material, normal, placed)
             law = friction, None, material.spin_friction(), None, None, None, ellipse
             contact = Contact._make([key_of(first, second), a, b, True, arm_a, arm_b, normal, velocity, gap, *law])

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jointwise.collision import GROUNDS, MeshTables, Pairs
-from jointwise.joints import Forest, JointGraph, Segments, Terms, Transmissions
+from jointwise.joints import Forest, JointGraph, RangedDofs, Segments, Terms, Transmissions
 
 from .articulation import Articulation
 
@@ -21,7 +21,7 @@ class Materials(NamedTuple):
     priority: np.ndarray
     slippery: np.ndarray
     reach: np.ndarray  # Half the widest margin of each shape's explicit pairs.
-    attraction: np.ndarray  # How far beyond each shape its body's adhesion acts.
+    attraction: np.ndarray  # How far beyond each shape contacts are listed, and adhesion acts.
     explicit: np.ndarray  # For each explicit pair, in the order of their keys: its number in the scene.
     margins: np.ndarray  # By that number: its own margin, or -1 for the shapes'.
     friction_axis: np.ndarray
@@ -33,6 +33,17 @@ class FrictionCone(NamedTuple):
     is_pyramidal: bool
     impedance_ratio: float
     noslip: bool
+    in_series: bool  # Two shapes' softnesses mix as springs in series do, and not by their mean.
+
+
+class Drag(NamedTuple):
+    """A body meets a fluid as the ellipsoids of some of its shapes or, if it has none, as a box."""
+
+    box_axes: np.ndarray  # Each body's principal axes, as rows in its own axes.
+    first: np.ndarray  # Of each body's ellipsoids,
+    counts: np.ndarray  # and how many it has.
+    shapes: np.ndarray
+    coefficients: np.ndarray  # As `ShapeArrays.fluid`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +53,7 @@ class Layout:
     forest: Forest
     has_islands: bool  # Several groups of its loops and tendons cannot move each other.
     transmissions: Transmissions
+    ranged_dofs: RangedDofs | None
     actuator_kinds: tuple[str, ...]
     terms: Terms
     segments: Segments
@@ -64,7 +76,7 @@ class Layout:
     is_anisotropic: bool  # Some pair has a `lateral_friction`.
     cone: FrictionCone | None  # In a scene where some contacts have a `solref`.
     records_acceleration: bool  # Of the bodies.
-    drag_axes: np.ndarray | None  # Each body's principal axes, in a scene that has a fluid.
+    drag: Drag | None  # In a scene that has a fluid.
     articulation: Articulation | None = None  # In a scene that has a compiled step.
 
     @cached_property

@@ -75,9 +75,11 @@ class PairMaterial:
         """A `solref` of zeros says that the pair has none, or that its own `softness` comes first."""
         (a, priority_a, _), (b, priority_b, _) = self._sides()
         lead = jnp.where(a.solref[0] * b.solref[0] == 0, jnp.where(a.solref[0] == 0, -1, 1), priority_a - priority_b)
+        in_series = self._layout.cone and self._layout.cone.in_series
+        mixes = _in_series(a, b) if in_series else (mixed_solref(a.solref, b.solref), (a.solimp + b.solimp) / 2)
         solref, solimp = (
             jnp.where(lead == 0, mix, jnp.where(lead > 0, a[name], b[name]))
-            for name, mix in (("solref", mixed_solref(a.solref, b.solref)), ("solimp", (a.solimp + b.solimp) / 2))
+            for name, mix in zip(("solref", "solimp"), mixes, strict=True)
         )
         if not len(self._layout.materials.explicit):
             return solref, solimp
@@ -87,6 +89,13 @@ class PairMaterial:
             for both in ((own.solref, solref), (own.solimp, solimp))
         )
         return jnp.where(is_explicit & (own.softness >= 0), 0, solref), solimp
+
+    def friction_solref(self, solref: Array) -> Array | None:
+        """None where no pair has one of its own."""
+        if "pairs" not in self._data or "friction_solref" not in self._data.pairs:
+            return None
+        own = self._data.pairs.friction_solref[self._materials.explicit[self._pair.explicit]]
+        return jnp.where((self._pair.explicit >= 0) & (own[0] != 0), own, solref)
 
     def inverse_weight(self, bodies: PlacedBodies, a: Array, b: Array) -> Array:
         def of(side: Side, body: Array) -> Array:
@@ -122,6 +131,22 @@ def mixed(a: Array, b: Array, mix: str) -> Array:
 def mixed_solref(a: Array, b: Array) -> Array:
     """The mean of two time constants. A stiffness, which is negative, wins, and of two the greater."""
     return jnp.where((a[0] > 0) & (b[0] > 0), (a + b) / 2, jnp.minimum(a, b))
+
+
+def _in_series(a: Any, b: Any) -> tuple[Array, Array]:
+    """Compliances and impedances' inverses are averaged, and damping ratios are weighted by compliance."""
+
+    def spring(solref: Array) -> tuple[Array, Array]:
+        direct = ratio(1, -solref[0])
+        compliance = jnp.where(solref[0] > 0, jnp.square(solref[0] * solref[1]), direct)
+        return compliance, jnp.where(solref[0] > 0, solref[1], -solref[1] * jnp.sqrt(jnp.maximum(direct, 1e-30)) / 2)
+
+    (first, ratio_a), (second, ratio_b) = spring(a.solref), spring(b.solref)
+    compliance = jnp.maximum((first + second) / 2, 1e-30)
+    damping, root = (first * ratio_a + second * ratio_b) / (2 * compliance), jnp.sqrt(compliance)
+    standard, direct = jnp.stack([ratio(root, damping), damping]), -jnp.stack([1 / compliance, 2 * damping / root])
+    solimp = jnp.where(np.arange(5) < 2, ratio(2 * a.solimp * b.solimp, a.solimp + b.solimp), (a.solimp + b.solimp) / 2)
+    return jnp.where((a.solref[0] > 0) & (b.solref[0] > 0), standard, direct), solimp
 
 
 def cone_compliance(normal: Array, friction: Array, cone: FrictionCone) -> Array:

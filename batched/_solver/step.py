@@ -17,6 +17,7 @@ from jointwise.fuse import Kernel, Table, clear, each, routine, when
 from jointwise.joints import (
     POSITION_PASS,
     Actuators,
+    ForceRanges,
     Joints,
     Loops,
     Paths,
@@ -24,6 +25,7 @@ from jointwise.joints import (
     Tendons,
     Trees,
     can_break,
+    delay_controls,
     derive_rules,
     follow_rules,
     judge_loads,
@@ -82,7 +84,6 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
         loops and partial(passes.factor_loops, bodies, trees, loops, data.world),
         joints and partial(passes.start_on_chords, bodies, trees, data.world, passivity),
         tendons and partial(tendons.apply_explicit, trees),
-        actuators and actuators.apply_to_bodies,
     )
     in_free_motion = in_turn(
         cars and cars.drive,
@@ -142,6 +143,7 @@ def _hints_for_two_steps(path: tuple[Any, ...]) -> dict[str, Any]:
 def _run(layout: Layout, data: Table, *others: Any) -> None:
     """A scene with controllers also gets their script, for no more steps than that holds, and with no substeps."""
     *cues, steps, physics_steps, h, iterations, most = others
+    h = data.world.timestep[()] if "timestep" in data.world else h
     rules, bounds, driven = _rules(layout, data, h), None, np.union1d(layout.characters, layout.cars)
     if len(driven):
         bounds = find_bounds(layout, data.shapes, driven)
@@ -190,6 +192,8 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
         script = Script(layout.scripted, cues[0], number, data.bodies) if cues else None
         if script:
             script.set_velocities()
+        if "history" in data.actuators:
+            delay_controls(layout.transmissions, data.actuators, h)
         holders = Holders(layout, data, h) if len(layout.holders) else None
         either_step(number) if layout.articulation else general_step()
         if holders:
@@ -226,7 +230,7 @@ def _rules(layout: Layout, data: Table, h: Array) -> Rules | None:
 
 
 def _fluid(layout: Layout, data: Table, h: Array) -> Fluid | None:
-    return None if layout.drag_axes is None else Fluid(layout.drag_axes, data.world, h)
+    return Fluid(layout, data, h) if layout.drag else None
 
 
 def _inspect(layout: Layout, data: Table, rules: Rules, findings: Table) -> None:
@@ -261,11 +265,14 @@ def _allocate(layout: Layout, data: Table, rules: Rules | None, bounds: Any, h: 
     cars = Cars(layout, data, bounds, trees, h) if len(layout.cars) else None
     if len(layout.terms.used):
         paths = Paths(layout.segments, layout.terms, data, bodies.frames) if len(layout.segments.shape) else None
-        tendons = Tendons(layout.terms, data.tendons, joints, paths, h)
+        tendons = Tendons(layout.terms, data.tendons if "tendons" in data else None, joints, paths, h)
     if (joints or tendons) and layout.forest.loop_rows:
         loops = Loops(trees, tendons, data.bodies, layout.has_islands)
     if len(layout.transmissions.joint):
-        actuators = Actuators(layout.transmissions, layout.actuator_kinds, data, trees, joints, tendons, h)
+        ranges = (
+            ForceRanges(layout.ranged_dofs, data, bodies.frames, joints, h) if layout.ranged_dofs and joints else None
+        )
+        actuators = Actuators(layout.transmissions, layout.actuator_kinds, data, trees, joints, tendons, ranges, h)
     if layout.max_contacts:
         finder = ContactFinder(layout, layout.pairs, data, bodies, joints, trees.change.__getitem__)
         contacts = ContactSolver(layout, finder.buffer, trees, h)

@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._cameras import assets_of
 from jointwise._checks import whole_number
-from jointwise._model import Scenery
+from jointwise._model import Scenery, assets_of
 from jointwise._views import batch_of, state_of, topology_of
 from jointwise._worlds import Worlds, require_concrete
 from jointwise.collision import GROUNDS, HEIGHTFIELD, NEVER, PLANE, Hit, Solid, first_hit

@@ -1,15 +1,16 @@
 """The views that read and write one kind of item in running worlds."""
 
 from .actuators import Actuators
-from .batch import Batch, batch_of, mesh_of, replaced, run_kernel, state_of, topology_of
+from .batch import Batch, batch_of, mesh_of, replaced, run_kernel, state_of, step_time, topology_of
 from .bodies import Bodies, Shapes
 from .cameras import Cameras, Lights
-from .contacts import Contacts
+from .contacts import Contacts, NearContacts
 from .coordinates import entries, posed, qpos_of, quaternion_starts, qvel_of, sizes
 from .drivers import Cars, Characters, Controllers
 from .joint_readings import free_axes, joint_rates
 from .joints import Joints
 from .keyframes import at_keyframe
+from .measuring import fluid_wrenches
 from .pairs import Pairs
 from .selection import NO_BODY, is_one_item, selected
 from .sites import Sites
@@ -28,6 +29,7 @@ __all__ = [
     "Controllers",
     "Joints",
     "Lights",
+    "NearContacts",
     "Pairs",
     "Shapes",
     "Sites",
@@ -36,6 +38,7 @@ __all__ = [
     "at_keyframe",
     "batch_of",
     "entries",
+    "fluid_wrenches",
     "free_axes",
     "is_one_item",
     "joint_rates",
@@ -49,6 +52,7 @@ __all__ = [
     "selected",
     "sizes",
     "state_of",
+    "step_time",
     "tendon_slopes",
     "tendon_stretch",
     "tendon_wrenches",

@@ -12,8 +12,7 @@ from jointwise.joints import ACTUATOR_KINDS
 from .batch import W
 from .joints import Joints
 from .selection import Selection
-from .tendons import Tendons
-from .transmissions import measure_frame_transmissions
+from .tendons import tendon_motion
 
 
 class Actuators(Selection[W]):
@@ -43,7 +42,7 @@ class Actuators(Selection[W]):
 
     def _motion(self) -> Array:
         worlds = self._worlds
-        every, found = worlds._topology.layout.transmissions, measure_frame_transmissions(worlds)
+        every, found = worlds._topology.layout.transmissions, jnp.zeros_like(self._stored("force_range"))
         if (on_joint := every.joint >= 0).any():
             joints, numbers = Joints(worlds), np.array(worlds._topology.actuator_joint)
             own = jnp.stack(
@@ -51,13 +50,16 @@ class Actuators(Selection[W]):
             )
             found = jnp.where(on_joint[:, None], own, found)
         if (on_tendon := every.tendon >= 0).any():
-            own = jnp.stack([Tendons(worlds).length, Tendons(worlds).velocity], -1)[..., every.tendon, :]
+            own = jnp.stack([tendon_motion(worlds, name) for name in ("position", "velocity")], -1)[
+                ..., every.tendon, :
+            ]
             found = jnp.where(on_tendon[:, None], own, found)
         return found * self._stored("gear")[..., None]
 
     def _stored(self, name: str) -> Array:
         every = self._worlds._topology.layout.transmissions
-        fixed = {"dynamics": every.dynamics, "early_activation": every.early}
+        fixed = {"dynamics": every.dynamics, "early_activation": every.early, "interpolation": every.interpolation}
+        fixed["max_delay"] = every.samples * self._worlds._topology.dt / self._worlds._topology.substeps
         return self._constant(fixed[name]) if name in fixed else super()._stored(name)
 
     def _value(self, write: Write, row: Property, given: Any) -> Any:

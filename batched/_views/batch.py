@@ -61,3 +61,10 @@ def replaced(worlds: W, changed: Changes, refused: Any = None) -> W:
 def run_kernel(worlds: Batch, kernel: Kernel, *others: Any, **given: Any) -> tuple[Any, ...]:
     options: Any = {"batch_ndim": len(batch_of(worlds)), "backend": worlds._topology.backend, "mesh": mesh_of(worlds)}
     return kernel(worlds._data, *others, **given, **options)
+
+
+def step_time(worlds: Batch, axes: int = 0) -> Any:
+    """Of one physics step. Where that differs by world, it has this many more axes."""
+    if "timestep" not in (world := worlds._data.world):
+        return worlds._topology.dt / worlds._topology.substeps
+    return world.timestep[(..., *[None] * axes)]

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._model import Mount
+from jointwise._model import Lens, Mount
 from jointwise._schema import CAMERA_MODES
 from jointwise.spatial import Pose, cross, direction, from_axes, multiply, ratio, rotate
 
@@ -45,8 +45,11 @@ class Cameras(Selection[W]):
         return Pose(positions, rotations)
 
     def _stored(self, name: str) -> Array:
+        mounts = self._worlds._topology.camera_mounts
         if name == "mode":
-            return self._constant(np.array([mount.mode for mount in self._worlds._topology.camera_mounts], int))
+            return self._constant(np.array([mount.mode for mount in mounts], int))
+        if name in Lens._fields:
+            return self._constant(np.array([getattr(mount.lens, name) for mount in mounts], float))
         return super()._stored(name)
 
 
@@ -83,10 +86,10 @@ def _holder(worlds: Batch, mount: Mount) -> Pose:
     """The frame in which a camera or a light has its own pose."""
     bodies, origin = worlds._data.bodies, jnp.zeros_like(worlds._data.world.gravity)
     upright = jnp.concatenate([origin[..., :1] + 1, origin], -1)
+    if CAMERA_MODES[mount.mode].startswith("track") and mount.focus != (-1,):
+        return Pose(_focus(worlds, mount), upright)
     if mount.body < 0:
         return Pose(origin, upright)
-    if CAMERA_MODES[mount.mode].startswith("track"):
-        return Pose(_focus(worlds, mount), upright)
     return Pose(bodies.position[..., mount.body, :], bodies.rotation[..., mount.body, :])
 
 

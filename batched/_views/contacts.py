@@ -11,11 +11,11 @@ from jax import Array
 from jointwise._checks import expand
 from jointwise._schema import DYNAMIC
 from jointwise._solver import Layout
-from jointwise.collision import shapes_of
+from jointwise.collision import either_way, shapes_of
 from jointwise.fuse import Kernel, Table, each
 from jointwise.spatial import norm, rotate, wrench_at
 
-from .batch import Batch, batch_of, run_kernel
+from .batch import Batch, batch_of, run_kernel, step_time
 from .selection import NO_BODY
 
 
@@ -75,14 +75,12 @@ class Contacts:
     @property
     def force(self) -> Array:
         """On A."""
-        topology = self._worlds._topology
-        return self._masked(self._stored.impulse * (topology.substeps / topology.dt))
+        return self._masked(self._stored.impulse / step_time(self._worlds, 2))
 
     @property
     def torque(self) -> Array:
         """On A, of rolling and torsional friction."""
-        topology = self._worlds._topology
-        return self._masked(self._stored.angular_impulse * (topology.substeps / topology.dt))
+        return self._masked(self._stored.angular_impulse / step_time(self._worlds, 2))
 
     def _masked(self, values: Array) -> Array:
         return jnp.where(expand(self.valid, values.ndim), values, 0)
@@ -115,6 +113,38 @@ class Contacts:
         )
 
 
+class NearContacts(Contacts):
+    """Those within their shapes' `adhesion_range` count too, although they bear nothing."""
+
+    @property
+    def valid(self) -> Array:
+        used, reach = (
+            self._worlds._data.world.contacts[..., None] > np.arange(len(self)),
+            self._layout.materials.attraction,
+        )
+        if not reach.any():
+            return super().valid
+        a, b = (jnp.asarray(reach, self._stored.gap.dtype)[shape] for shape in shapes_of(self._stored.pair))
+        return super().valid | (used & (self._stored.gap <= a + b))
+
+    @property
+    def margin(self) -> Array:
+        """The distance at which each begins to push."""
+        margins, materials = self._worlds._data.shapes.margin, self._layout.materials
+        a, b = (jnp.take_along_axis(margins, shape, -1, "clip") for shape in shapes_of(self._stored.pair))
+        if not len(materials.explicit):
+            return a + b
+        keys, own = self._layout.pairs.filter.explicit_keys, materials.margins[materials.explicit].astype(a.dtype)
+        is_it = either_way(*shapes_of(self._stored.pair))[..., None] == keys
+        found = jnp.where(is_it, own, -1).max(-1)
+        return jnp.where(found < 0, a + b, found)
+
+    @property
+    def distance(self) -> Array:
+        """Between the surfaces, at the start of the step."""
+        return self._stored.gap + self.margin
+
+
 @jax.jit
 def _wrenches(worlds: Batch, sources: Array | None) -> Array:
     topology, mass = worlds._topology, worlds._data.bodies.mass
@@ -131,7 +161,7 @@ def _summing(layout: Layout, from_all: bool) -> Kernel:
 
 
 def _sum_wrenches(layout: Layout, from_all: bool, data: Table, sums: Table, rate: Array) -> None:
-    body_of = Table.constant(layout.shape_body)
+    body_of, rate = Table.constant(layout.shape_body), 1 / data.world.timestep[()] if "timestep" in data.world else rate
     centers, bodies, stored = Table.empty(layout.bodies, Table.field(3)), data.bodies, data.contacts
 
     def place(b: Array) -> None:

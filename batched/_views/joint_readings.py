@@ -9,7 +9,7 @@ from jointwise.joints import BALL, FREE, HINGE, LOCKED, SIX_DOF, SLIDER
 from jointwise.spatial import axes_of, joined, norm
 
 from . import wiring
-from .batch import Batch, W, batch_of
+from .batch import Batch, W, batch_of, step_time
 from .kinematics import measure_joints
 from .selection import NO_BODY, Selection
 
@@ -79,8 +79,8 @@ class JointReadings(Selection[W]):
 
         It has a derivative by the load and by the thresholds, so it tells an optimiser how near a break is.
         """
-        topology, (force, torque) = self._worlds._topology, jnp.unstack(self._by_joint(self._peak()), axis=-1)
-        loads = {"force": force, "torque": torque, "impulse": force * (topology.dt / topology.substeps)}
+        force, torque = jnp.unstack(self._by_joint(self._peak()), axis=-1)
+        loads = {"force": force, "torque": torque, "impulse": force * step_time(self._worlds, 1)}
         used = [load / jnp.clip(self._stored("break_" + name), 1e-12, 1e18) for name, load in loads.items()]
         margin = 1 - jnp.stack(used).max(0)  # A hit on a limit may break it by an impulse that no peak shows.
         return self._read(jnp.where(self._by_joint(self._of_solver("broken")), jnp.minimum(margin, 0), margin))
@@ -138,6 +138,8 @@ class JointReadings(Selection[W]):
         return self._frame_axis(1)
 
     def _stored(self, name: str) -> Array:
+        if name == "actuator_gravcomp":
+            return self._constant(np.array(self._worlds._topology.joint_gravcomp, bool))
         if name != "rewirable":
             return super()._stored(name)
         return self._by_joint(self._constant(self._worlds._topology.layout.graph.rewirable))

@@ -10,8 +10,8 @@ from jointwise.spatial import cross, rotate
 
 from .batch import Batch, W, replaced
 from .kinematics import measure_joints
+from .measuring import measure_paths
 from .selection import Selection
-from .transmissions import measure_paths
 
 
 class Tendons(Selection[W]):
@@ -22,15 +22,12 @@ class Tendons(Selection[W]):
     @property
     def length(self) -> Array:
         """With the joints where they now are."""
-        q, coefficients = _of_terms(self._worlds, "position")
-        of_joints = jnp.stack([coefficients[..., n] * q ** (n + 1) for n in range(DEGREE)]).sum((0, -1))
-        return self.offset + self._read(of_joints + measure_paths(self._worlds)[..., 0])
+        return self._read(tendon_motion(self._worlds, "position")[..., : len(self._all_names)])
 
     @property
     def velocity(self) -> Array:
         """How fast the length grows."""
-        of_joints = (_slopes(self._worlds) * _of_terms(self._worlds, "velocity")[0]).sum(-1)
-        return self._read(of_joints + measure_paths(self._worlds)[..., 1])
+        return self._read(tendon_motion(self._worlds, "velocity")[..., : len(self._all_names)])
 
     @property
     def force(self) -> Array:
@@ -38,16 +35,31 @@ class Tendons(Selection[W]):
         return self._read(self._stored("force"))
 
 
+def tendon_motion(worlds: Batch, name: str) -> Array:
+    """The "position" or the "velocity" of each row of `Terms`, which has the actuators' own tendons too."""
+    found = measure_paths(worlds)[..., int(name == "velocity")]
+    if worlds._topology.layout.terms.used.any():
+        values, coefficients = _of_terms(worlds, name)
+        powers = (coefficients[..., n] * values ** (n + 1) for n in range(DEGREE))
+        found += (_slopes(worlds) * values if name == "velocity" else sum(powers, 0 * values)).sum(-1)
+    if name == "velocity" or "tendons" not in worlds._data:
+        return found
+    return found.at[..., : len(worlds._topology.tendons)].add(worlds._data.tendons.offset)
+
+
 def tendons_act(worlds: Batch) -> Array:
     """Whether each is enabled, with its joints attached and the bodies of its path enabled."""
-    data, terms, ends = worlds._data, worlds._topology.layout.terms, worlds._topology.layout.segments.bodies[:, :2]
+    data, layout = worlds._data, worlds._topology.layout
+    terms, ends, joint = layout.terms, layout.segments.bodies[:, :2], layout.segments.joint
     used, place = (
         np.arange(terms.joint.shape[1]) < terms.used[:, None],
         np.arange(len(ends)) - terms.first_segment[:, None],
     )
     loose = (used & ~data.joint_state.attached[..., terms.joint]).any(-1)
-    cut = ~data.bodies.enabled[..., ends].all(-1)[..., None, :] & (place >= 0) & (place < terms.segments[:, None])
-    return data.tendons.enabled & ~loose & ~cut.any(-1)
+    holds = (data.bodies.enabled[..., ends % layout.bodies] | (ends == layout.bodies)).all(-1)
+    holds &= (joint < 0) | data.joint_state.attached[..., joint] if (joint >= 0).any() else True
+    cut = ~holds[..., None, :] & (place >= 0) & (place < terms.segments[:, None])
+    return data.tendons.enabled & (~loose & ~cut.any(-1))[..., : len(worlds._topology.tendons)]
 
 
 def tendon_stretch(worlds: Batch) -> Array:
@@ -56,12 +68,14 @@ def tendon_stretch(worlds: Batch) -> Array:
     return beyond_slack(tendons.length - tendons.equilibrium, tendons.slack)
 
 
-def tendon_slopes(worlds: Batch, joint: int) -> Array:
-    """How fast each tendon that is made of joints lengthens with one hinge or slider of the scene."""
+def tendon_slopes(worlds: Batch, joints: np.ndarray) -> Array:
+    """(worlds, joints, rows of `Terms`): how fast the sum of each row's terms grows with some hinges and sliders."""
     topology, terms = worlds._topology, worlds._topology.layout.terms
-    axis = topology.joint_axis[joint]
-    own = (terms.joint == topology.solver_joint[joint]) & ((terms.axis == axis) | (axis < 0))
-    return jnp.where(own, _slopes(worlds), 0).sum(-1) * topology.joint_sign[joint]
+    numbers = topology.solver_joint, topology.joint_axis, topology.joint_sign
+    j, axis, sign = (np.array(values, int)[joints, None, None] for values in numbers)
+    signs = ((terms.joint == j) & ((terms.axis == axis) | (axis < 0))) * sign
+    slopes = _slopes(worlds)[..., None, :, :]
+    return (slopes * signs.astype(slopes.dtype)).sum(-1)
 
 
 def _slopes(worlds: Batch) -> Array:
@@ -77,7 +91,7 @@ def _of_terms(worlds: Batch, name: str) -> tuple[Array, np.ndarray]:
 
 @jax.jit
 def tendon_wrenches(worlds: Batch, forces: Array) -> tuple[Array, Array]:
-    """What the spatial tendons' `forces` give each body: the force, and the torque about its centre of mass."""
+    """What the paths give each body, for `forces` on the first rows of `Terms`: a force, and a torque about its centre."""
     bodies = worlds._data.bodies
     if not len(worlds._topology.layout.segments.shape):
         return jnp.zeros_like(bodies.force), jnp.zeros_like(bodies.torque)
@@ -85,7 +99,7 @@ def tendon_wrenches(worlds: Batch, forces: Array) -> tuple[Array, Array]:
     def speeds(linear: Array, angular: Array) -> Array:
         linear -= cross(angular, rotate(bodies.rotation, bodies.center_of_mass))
         return measure_paths(replaced(worlds, {"bodies": {"linear_velocity": linear, "angular_velocity": angular}}))[
-            ..., 1
+            ..., : forces.shape[-1], 1
         ]
 
     # By the principle of virtual work.

@@ -3,6 +3,8 @@
 import copy
 import hashlib
 import weakref
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,11 +14,13 @@ import mujoco
 import numpy as np
 
 from jointwise._formats import Options, load_mujoco
+from jointwise._mjmodel import field_of
 from jointwise._scene import Scene
 from jointwise._views import entries, replaced, state_of, topology_of
 from jointwise._worlds import Worlds
 
 FREE, BALL, SLIDE, HINGE = range(4)  # `mjtJoint`
+WELD = int(mujoco.mjtEq.mjEQ_WELD)  # It and those before it become joints.
 _KNOWN: "weakref.WeakValueDictionary[bytes, Conversion]" = weakref.WeakValueDictionary()
 
 
@@ -40,44 +44,57 @@ class Places(NamedTuple):
 
 
 class Conversion:
-    """Two are equal if their worlds are, so a model's colours and names of textures make no difference."""
+    """Two are equal only if their models are, in every field. `ignore` and `room` are the importer's options."""
 
-    def __init__(self, model: Any) -> None:
-        self.model, scene = copy.copy(model), Scene()
-        self._names = load_mujoco(scene, model, Options(soft_contacts=True))
+    def __init__(self, model: Any, ignore: tuple[str, ...], room: frozenset[str], key: bytes) -> None:
+        self.model, self.ignore, self.room, self._key, scene = copy.copy(model), ignore, room, key, Scene()
+        self._names = load_mujoco(
+            scene, model, Options(soft_contacts=True, ignore=ignore, room=room | _usual_room(model))
+        )
         with jax.core.eval_context():
             worlds = scene.build()
             applied = jnp.zeros_like(state_of(worlds).joint_state.impulse)
-        self.worlds: Worlds = replaced(worlds, {"joint_state": {"applied": applied}})
+            timestep = jnp.array(scene.dt, applied.dtype)
+        self.worlds: Worlds = replaced(worlds, {"joint_state": {"applied": applied}, "world": {"timestep": timestep}})
         self.start = jax.tree.map(np.asarray, state_of(self.worlds))
-        self._digest = hashlib.blake2b(b"".join(x.tobytes() for x in jax.tree.leaves(self.start))).digest()
+        self._arrays: dict[str, Any] = {}
 
     def __hash__(self) -> int:
-        return hash(self._digest)
+        return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Conversion) or self._digest != other._digest:
-            return False
-        return self is other or topology_of(self.worlds) == topology_of(other.worlds)
+        return isinstance(other, Conversion) and self._key == other._key
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return converted, (self.model,)
+        return converted, (self.model, self.ignore, self.room)
+
+    def field(self, name: str) -> Any:
+        """As MJX has it. It is always the same array, which shows that a model's leaf has not been replaced."""
+        if name not in self._arrays:
+            self._arrays[name] = as_in_mjx(
+                np.array(value) if isinstance(value := field_of(self.model, name), float) else value
+            )
+        return self._arrays[name]
+
+    def can_step(self, other: "Conversion") -> bool:
+        """Whether the other's worlds differ from these only in values that a step can write."""
+        ours, theirs = (replace(topology_of(one.worlds), dt=0, keyframes=()) for one in (self, other))
+        return ours == theirs and jax.tree.structure(self.start) == jax.tree.structure(other.start)
 
     def places(self, kind: str, group: str) -> Places:
         """`kind` is MuJoCo's word for the objects, and `group` is ours."""
         numbers = topology_of(self.worlds).numbers[group]
         found = [(i, numbers[name]) for i, name in enumerate(self._names[kind]) if name in numbers]
-        return Places(*np.array(found, int).reshape(-1, 2).T)
+        places = Places(*np.array(found, int).reshape(-1, 2).T)
+        return places.only((self.model.eq_type <= WELD) == (group == "joints")) if kind == "equality" else places
 
     @cached_property
     def bodies(self) -> Places:
         return self.places("body", "bodies")
 
     @cached_property
-    def solids(self) -> Places:
-        """Of the geoms that have shapes which are not just for show."""
-        geoms = self.places("geom", "shapes")
-        return Places(*(numbers[geoms.ours < len(self.start.shapes.size)] for numbers in geoms))
+    def geoms(self) -> Places:
+        return self.places("geom", "shapes")
 
     @cached_property
     def mocap(self) -> np.ndarray:
@@ -106,11 +123,27 @@ class Conversion:
         return holds
 
 
-def converted(model: Any) -> Conversion:
+def as_in_mjx(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    with jax.core.eval_context():
+        return jnp.array(value, float) if value.dtype.kind == "f" else value.copy()
+
+
+def _usual_room(model: Any) -> set[str]:
+    """A fixed tendon's length needs no help from the worlds, and a spatial one's does."""
+    return {"friction", "rays"} | (
+        {"tendons"} if (model.wrap_type > mujoco.mjtWrap.mjWRAP_JOINT.value).any() else set()
+    )
+
+
+def converted(model: Any, ignore: Sequence[str] = (), room: frozenset[str] = frozenset()) -> Conversion:
     """Environments call `make_data` with their `MjModel` each time that `reset` is traced."""
     if not isinstance(model, mujoco.MjModel):
         raise TypeError(f"This needs a mujoco.MjModel, not {type(model).__name__}.")
     saved = np.empty(mujoco.mj_sizeModel(model), np.uint8)
     mujoco.mj_saveModel(model, None, saved)
-    key = hashlib.blake2b(saved.data).digest() + bytes([jax.config.jax_enable_x64])  # type: ignore[attr-defined]
-    return _KNOWN.get(key) or _KNOWN.setdefault(key, Conversion(model))
+    ignore = (ignore,) if isinstance(ignore, str) else tuple(ignore)
+    settings = jax.config.jax_enable_x64, sorted(room), sorted(ignore)  # type: ignore[attr-defined]
+    key = hashlib.blake2b(saved.data).digest() + repr(settings).encode()
+    return _KNOWN.get(key) or _KNOWN.setdefault(key, Conversion(model, ignore, room, key))

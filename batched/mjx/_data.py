@@ -9,17 +9,19 @@ from jax import Array
 
 from jointwise._checks import suggestion
 from jointwise._schema import Changes
-from jointwise._views import replaced, state_of, topology_of
+from jointwise._views import replaced, state_of, step_time, topology_of
 from jointwise._worlds import Worlds, require_worlds
 
-from . import _fields, _inputs
+from . import _forces, _inputs
 from ._conversion import Conversion
+from ._fields import Given
 from ._model import Impl
+from ._parameters import uses_of
 
 _MOTION = {"bodies": ("position", "rotation", "linear_velocity", "angular_velocity"), "joint_state": ("angles",)}
 _PLAIN = ("time", "qfrc_applied", "userdata")
 INPUTS = (*_inputs.NAMES, *_PLAIN)
-_ONLY_GUESSES = ("qacc", "qacc_warmstart")  # Writing them changes nothing but MuJoCo's first guess.
+_ACCELERATIONS = ("qacc", "qacc_warmstart")  # No step reads them. Only `inverse` reads the first.
 
 
 def motion_of(worlds: Worlds) -> Changes:
@@ -39,6 +41,7 @@ class Data:
     userdata: Array
     _has_stepped: Array
     _tried_qacc: Array
+    _written: Array
 
     def __init__(self, _conversion: Conversion | None = None, **parts: Any) -> None:
         """With no conversion it is a plain record, which is how MJX programs keep a few fields of a trajectory."""
@@ -54,20 +57,22 @@ class Data:
             return self._parts.get(name)
         if name == "_impl":  # MJX keeps its less common fields there.
             return self
-        if name in (*_inputs.NAMES, *_fields.NAMES, *_ONLY_GUESSES) and self.worlds.errors.dtype == jax.dtypes.float0:
+        if name in (*_inputs.NAMES, *_forces.NAMES, *_ACCELERATIONS) and self.worlds.errors.dtype == jax.dtypes.float0:
             raise TypeError(
                 f"This Data is a derivative, which has no `{name}` of its own. Differentiate a function of `{name}` "
                 f"that calls `data.replace({name}=...)`."
             )
         if name in _inputs.NAMES:
             return _inputs.read(name, self._conversion, self.worlds)
-        if name in _ONLY_GUESSES:
+        if name in _ACCELERATIONS:
             return _acceleration(self)
         if name == "ncon":
             return len(self.worlds.contacts)
-        if name in _fields.NAMES:
-            return _fields.worked_out(name, self._conversion, self._earlier, {"body_iquat": self._body_iquat})
-        known = (*INPUTS, *_fields.NAMES, "qacc")
+        if name in _forces.NAMES:
+            qacc = self.qacc if name in _forces.OF_ACCELERATION else None
+            given = Given(self._body_iquat, self._time_before, self.qfrc_applied, qacc)
+            return _forces.worked_out(name, self._conversion, self._earlier, given)
+        known = (*INPUTS, *_forces.NAMES, "qacc")
         raise AttributeError(f"jointwise's Data has no field `{name}`. {suggestion(name, known)}")
 
     @property
@@ -82,8 +87,13 @@ class Data:
         worlds = require_worlds(fields.pop("worlds", self.worlds), "`worlds`")
         if topology_of(worlds) != topology_of(self.worlds) or "applied" not in state_of(worlds).joint_state:
             raise ValueError("`worlds` must be this Data's own, such as `data.worlds.joints[name].set(...)` gives.")
-        values = {name: self._checked(name, value) for name, value in fields.items() if name not in _ONLY_GUESSES}
+        values = {name: self._checked(name, value) for name, value in fields.items() if name not in _ACCELERATIONS}
         plain = {name: values.pop(name) for name in _PLAIN if name in values}
+        if fields.get("qacc") is not None:
+            plain |= {
+                "_tried_qacc": self._checked("qacc", fields["qacc"]),
+                "_has_stepped": jnp.zeros_like(self._has_stepped),
+            }
         return self._with(worlds=_inputs.written(self._conversion, worlds, values), **plain)
 
     def tree_replace(self, params: dict[str, Any]) -> "Data":
@@ -115,11 +125,11 @@ class Data:
         return replaced(self.worlds, self._before)
 
     def _with(self, **parts: Any) -> "Data":
-        return Data(self._conversion, **self._parts | parts)
+        return type(self)(self._conversion, **self._parts | parts)
 
     def _checked(self, name: str, value: Any) -> Array:
-        if name not in INPUTS:
-            reason = "follows from the state" if name in _fields.NAMES else "is not a field of jointwise's Data"
+        if name not in (*INPUTS, "qacc"):
+            reason = "follows from the state" if name in _forces.NAMES else "is not a field of jointwise's Data"
             raise AttributeError(f"`{name}` {reason}, and cannot be written. {suggestion(name, INPUTS)}")
         old = jax.eval_shape(lambda data: getattr(data, name), self)
         value = jnp.asarray(value, old.dtype)
@@ -133,8 +143,15 @@ class Data:
 def at_start(conversion: Conversion) -> Data:
     """Each array is its own, so that the whole can be donated."""
     model, worlds = conversion.model, conversion.worlds
-    plain = {"time": (), "qfrc_applied": (model.nv,), "userdata": (model.nuserdata,), "_tried_qacc": (model.nv,)}
+    plain = {
+        "time": (),
+        "_time_before": (),
+        "qfrc_applied": (model.nv,),
+        "userdata": (model.nuserdata,),
+        "_tried_qacc": (model.nv,),
+    }
     parts = {name: np.zeros(shape, worlds.gravity.dtype) for name, shape in plain.items()}
+    parts["_written"] = np.zeros(len(uses_of(conversion)) + 1, bool)  # By each rule, and then the frames.
     motion, turns = motion_of(worlds), model.body_iquat.astype(worlds.gravity.dtype)
     data = Data(conversion, worlds=worlds, _before=motion, _has_stepped=np.False_, _body_iquat=turns, **parts)
     return jax.tree.map(jnp.array, data)
@@ -143,5 +160,5 @@ def at_start(conversion: Conversion) -> Data:
 @jax.jit
 def _acceleration(data: Data) -> Array:
     """The mean over the last step, or over the one that `forward` tried."""
-    stepped = (data.worlds.qvel - data._earlier.qvel) / data.worlds.dt
+    stepped = (data.worlds.qvel - data._earlier.qvel) / step_time(data.worlds, 1)
     return jnp.where(data._has_stepped[..., None], stepped, data._tried_qacc)

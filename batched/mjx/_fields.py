@@ -1,6 +1,6 @@
-"""The fields of MuJoCo's data that follow from a state. Each is worked out only when it is read."""
+"""The fields of MuJoCo's data that follow from positions and velocities. Each is worked out only when it is read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +9,9 @@ import mujoco
 import numpy as np
 from jax import Array
 
-from jointwise._mechanics import Masses, actuator_forces, bias_force, dofs_of, external_wrench, masses_of
-from jointwise._views import state_of, topology_of
+from jointwise._mechanics import Masses, dofs_of, masses_of, tendon_jacobian
+from jointwise._mjmodel import is_disabled
+from jointwise._views import NearContacts, state_of, topology_of
 from jointwise._worlds import Worlds
 from jointwise.spatial import (
     Pose,
@@ -20,6 +21,7 @@ from jointwise.spatial import (
     direction,
     dot,
     joined,
+    matvec,
     multiply,
     outer,
     rotate,
@@ -39,13 +41,23 @@ class Contact(NamedTuple):
     geom: Array
     geom1: Array
     geom2: Array
+    includemargin: Array
+
+
+class Given(NamedTuple):
+    """What a `Data` has beside its worlds."""
+
+    body_iquat: Array
+    time: Array
+    qfrc_applied: Array
+    qacc: Array | None
 
 
 class Fields:
-    """`worlds` are at the moment for which MuJoCo would have worked them out. `model` holds the model's leaves."""
+    """`worlds` are at the moment for which MuJoCo would have worked them out."""
 
-    def __init__(self, conversion: Conversion, worlds: Worlds, model: Mapping[str, Array]) -> None:
-        self._conversion, self._worlds, self._model, self._leaves = conversion, worlds, conversion.model, model
+    def __init__(self, conversion: Conversion, worlds: Worlds, given: Given) -> None:
+        self._conversion, self._worlds, self._model, self._given = conversion, worlds, conversion.model, given
         self._state, self._batch = state_of(worlds), worlds.errors.shape
 
     @property
@@ -66,7 +78,7 @@ class Fields:
 
     @property
     def ximat(self) -> Array:
-        return axes_of(multiply(self.xquat, self._leaves["body_iquat"])).mT
+        return axes_of(multiply(self.xquat, self._given.body_iquat)).mT
 
     @property
     def xanchor(self) -> Array:
@@ -83,7 +95,7 @@ class Fields:
         on_parent = position[..., parents, :] + rotate(rotation[..., parents, :], local)
         earlier = (joint[:, None] == joint) & (model.jnt_type == SLIDE) & np.tri(len(joint), k=-1, dtype=bool)
         travel = (self._worlds.qpos - model.qpos0.astype(local.dtype))[..., model.jnt_qposadr, None]
-        anchors = jnp.where(parents[:, None] >= 0, on_parent, local) + _sums(earlier, travel * self.xaxis)
+        anchors = jnp.where(parents[:, None] >= 0, on_parent, local) + sums(earlier, travel * self.xaxis)
         return jnp.where(model.jnt_type[:, None] == FREE, self.xpos[..., model.jnt_bodyid, :], anchors)
 
     @property
@@ -145,18 +157,33 @@ class Fields:
         return jnp.concatenate([inertia[..., [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]], mass * arms, mass], -1)
 
     @property
-    def cfrc_ext(self) -> Array:
-        force, torque = map(self._of_bodies, external_wrench(self._worlds))
-        wrench = joined(torque + cross(self.xipos - self._centers(), force), force)
-        return wrench.at[..., 0, :].set(0)
+    def crb(self) -> Array:
+        return sums(self._conversion.subtrees, self.cinert).at[..., 0, :].set(0)
+
+    @property
+    def cdof_dot(self) -> Array:
+        cdof = self.cdof
+        carried = sums(dofs_of(self._worlds).before, cdof * self._worlds.qvel[..., None])
+        (spin, velocity), (angular, linear) = jnp.split(carried, 2, -1), jnp.split(cdof, 2, -1)
+        return joined(cross(spin, angular), cross(spin, linear) + cross(velocity, angular))
+
+    @property
+    def subtree_angmom(self) -> Array:
+        return self._of_subtrees(lambda masses: masses.angular_momentum)
 
     @property
     def sensordata(self) -> Array:
-        return self._worlds.sensordata
-
-    @property
-    def actuator_force(self) -> Array:
-        return self._worlds.actuators.force
+        """A clock reads `time`, which a program may write."""
+        model, values = self._model, self._worlds.sensordata
+        clocks = np.flatnonzero(
+            (model.sensor_type == mujoco.mjtSensor.mjSENS_CLOCK.value) & (not is_disabled(model, "SENSOR"))
+        )
+        most = np.where(model.sensor_cutoff[clocks] > 0, model.sensor_cutoff[clocks], np.inf).astype(values.dtype)
+        return (
+            values.at[..., model.sensor_adr[clocks]].set(jnp.minimum(self._given.time[..., None], most))
+            if len(clocks)
+            else values
+        )
 
     @property
     def actuator_length(self) -> Array:
@@ -167,32 +194,40 @@ class Fields:
         return self._worlds.actuators.velocity
 
     @property
-    def qfrc_actuator(self) -> Array:
-        return actuator_forces(self._worlds)
-
-    @property
-    def qfrc_bias(self) -> Array:
-        return bias_force(self._worlds)
-
-    @property
     def ten_length(self) -> Array:
-        return self._of_tendons("ten_length", "length")
+        return self._of_tendons("length")
 
     @property
     def ten_velocity(self) -> Array:
-        return self._of_tendons("ten_velocity", "velocity")
+        return self._of_tendons("velocity")
+
+    @property
+    def ten_J(self) -> Array:
+        (theirs, ours), worlds = self._conversion.places("tendon", "tendons"), self._worlds
+        whole = jnp.broadcast_to(self._coefficients(), (*self._batch, self._model.ntendon, self._model.nv))
+        return (
+            whole.at[..., theirs, :].set(tendon_jacobian(worlds, dofs_of(worlds)).mT[..., ours, :])
+            if len(ours)
+            else whole
+        )
 
     @property
     def contact(self) -> Contact:
-        contacts, geoms = self._worlds.contacts, self._conversion.solids
-        numbers = jnp.asarray(geoms.by_ours(len(self._worlds.shapes) + 1), np.int32)
-        first, second = (numbers[shape] for shape in (contacts.shape_b, contacts.shape_a))
-        normal, axes = contacts.normal, np.eye(3, dtype=contacts.normal.dtype)
+        """The first geom is the one of the lower type, and then of the lower number."""
+        contacts, model = NearContacts(self._worlds), self._model
+        numbers = jnp.asarray(self._conversion.geoms.by_ours(len(self._worlds.shapes) + 1), np.int32)
+        b, a = (numbers[shape] for shape in (contacts.shape_b, contacts.shape_a))
+        ranks = jnp.asarray(np.append(model.geom_type * model.ngeom + np.arange(model.ngeom), 0), np.int32)
+        swaps = (ranks[b] > ranks[a])[..., None]
+        geoms = jnp.where(swaps, jnp.stack([a, b], -1), jnp.stack([b, a], -1))
+        normal, axes = jnp.where(swaps, -contacts.normal, contacts.normal), np.eye(3, dtype=contacts.normal.dtype)
         hint = jnp.where(abs(normal[..., 1:2]) < 0.5, axes[1], axes[2])
         tangent = direction(hint - normal * dot(normal, hint)[..., None], hint)[0]
-        frame = jnp.stack([normal, tangent, cross(normal, tangent)], -2)
-        dist = jnp.where(contacts.valid, -jnp.maximum(contacts.depth, 1e-9), _FAR)
-        return Contact(dist, contacts.position, frame, jnp.stack([first, second], -1), first, second)
+        frame, margin = jnp.stack([normal, tangent, cross(normal, tangent)], -2), contacts.margin
+        dist = jnp.where(self._worlds.contacts.valid, jnp.minimum(contacts.distance, margin - 1e-9), contacts.distance)
+        return Contact(
+            jnp.where(contacts.valid, dist, _FAR), contacts.position, frame, geoms, geoms[..., 0], geoms[..., 1], margin
+        )
 
     def _of_bodies(self, values: Array, of_world: Any = 0) -> Array:
         """A scene has no body for a world that has no geoms."""
@@ -204,11 +239,24 @@ class Fields:
         holds = self._conversion.subtrees[:, theirs] & (theirs >= 0)
         return jax.vmap(lambda own, *more: quantity(masses.only(own), *more), out_axes=-2)(holds, *others)
 
-    def _of_tendons(self, field: str, name: str) -> Array:
-        places = self._conversion.places("tendon", "tendons")
-        if len(places.ours) < self._model.ntendon:
-            raise NotImplementedError(f"`{field}` needs every tendon to exert a force or to have a sensor. Add one.")
-        return getattr(self._worlds.tendons, name)[..., places.ours]
+    def _of_tendons(self, name: str) -> Array:
+        """The worlds lack a fixed one that exerts no force."""
+        (theirs, ours), model, worlds = self._conversion.places("tendon", "tendons"), self._model, self._worlds
+        if len(ours) == model.ntendon > 0:
+            return getattr(worlds.tendons, name)[..., ours]
+        values = worlds.qpos[..., model.jnt_qposadr[model.dof_jntid]] if name == "length" else worlds.qvel
+        whole = matvec(self._coefficients(), values)
+        return whole.at[..., theirs].set(getattr(worlds.tendons, name)[..., ours]) if len(ours) else whole
+
+    def _coefficients(self) -> Array:
+        """Of the fixed tendons."""
+        model, found = self._model, np.zeros((self._model.ntendon, self._model.nv))
+        terms, tendon = (
+            model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT.value,
+            np.repeat(np.arange(model.ntendon), model.tendon_num),
+        )
+        np.add.at(found, (tendon[terms], model.jnt_dofadr[model.wrap_objid[terms]]), model.wrap_prm[terms])
+        return jnp.asarray(found, self._given.time.dtype)
 
     def _centers(self) -> Array:
         """The point about which each body's `c` quantities are taken."""
@@ -219,7 +267,7 @@ class Fields:
         return linear + cross(spin, points - self.xpos)
 
     def _geoms(self) -> Pose:
-        model, places, shapes = self._model, self._conversion.places("geom", "shapes"), self._worlds.shapes
+        model, places, shapes = self._model, self._conversion.geoms, self._worlds.shapes
         position, rotation = (
             jnp.broadcast_to(jnp.asarray(start, own.dtype), (*self._batch, *start.shape))
             .at[..., places.theirs, :]
@@ -230,14 +278,6 @@ class Fields:
         return Pose(self.xpos[..., model.geom_bodyid, :] + rotate(turn, position), multiply(turn, rotation))
 
 
-NAMES = tuple(name for name in vars(Fields) if not name.startswith("_"))
-
-
-@jax.jit(static_argnums=(0, 1))
-def worked_out(name: str, conversion: Conversion, worlds: Worlds, model: Mapping[str, Array]) -> Any:
-    return getattr(Fields(conversion, worlds, model), name)
-
-
-def _sums(mask: np.ndarray, values: Array) -> Array:
+def sums(mask: Any, values: Array) -> Array:
     """For each row of the mask, the sum of the rows of `values` that it picks."""
     return jnp.matmul(mask.astype(values.dtype), values, precision="highest")

@@ -1,5 +1,7 @@
 """Move models and data between MuJoCo and the device."""
 
+import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,6 +12,7 @@ from jax import Array
 
 from jointwise._devices import serve_brax_trainers
 
+from . import _brax
 from ._conversion import Conversion, converted
 from ._data import INPUTS, Data, at_start
 from ._model import Impl, Model
@@ -20,9 +23,11 @@ _STATE = {  # In the order of `mjtState`.
     **{"QFRC_APPLIED": "qfrc_applied", "XFRC_APPLIED": "xfrc_applied", "EQ_ACTIVE": "eq_active"},
     **{"MOCAP_POS": "mocap_pos", "MOCAP_QUAT": "mocap_quat", "USERDATA": "userdata"},
 }
+# The models that have been put. Programs give those to `make_data` too, and there is no `ignore` there.
+_IGNORED: "weakref.WeakKeyDictionary[Any, Sequence[str]]" = weakref.WeakKeyDictionary()
 _RESULTS = (
     *("qacc", "xpos", "xquat", "xmat", "xipos", "ximat", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat"),
-    *("subtree_com", "cvel", "sensordata", "actuator_force", "qfrc_actuator"),
+    *("subtree_com", "cvel", "sensordata", "actuator_force", "qfrc_actuator", "qfrc_constraint"),
 )
 
 
@@ -30,25 +35,31 @@ def is_ours(impl: Any) -> bool:
     return impl is Impl.JOINTWISE or (isinstance(impl, str) and impl.lower() == Impl.JOINTWISE.value)
 
 
-def put_model(m: Any, device: Any = None, impl: Any = None, **sizes: Any) -> Model:
-    """Convert a `mujoco.MjModel`, with its soft contacts and limits. What cannot be converted gets a warning.
+def put_model(m: Any, device: Any = None, impl: Any = None, *, ignore: Sequence[str] = (), **sizes: Any) -> Model:
+    """Convert a `mujoco.MjModel`, with its soft contacts and limits.
 
+    A feature that is not supported raises `ModelError`, which gives its name. `ignore` lists those to go without.
     The arguments that choose MJX's engine and size its buffers are accepted, and have no use here.
     """
     serve_brax_trainers()
-    model = Model(converted(m))
+    model = Model(converted(m, ignore))
+    _IGNORED[m] = ignore
+    _brax.serve(_IGNORED)
     return model if device is None else jax.device_put(model, device)
 
 
 def make_data(m: Any, device: Any = None, impl: Any = None, **sizes: Any) -> Data:
     """The data of a `Model` or a `mujoco.MjModel`, at `qpos0` and at rest."""
     data = at_start(_conversion_of(m))
+    if isinstance(m, Model) and m._fields.keys() & {"qpos0", "body_pos", "body_quat"}:
+        mocap = np.argsort(m.body_mocapid)[m.nbody - m.nmocap :]
+        data = data.replace(qpos=m.qpos0, mocap_pos=m.body_pos[mocap], mocap_quat=m.body_quat[mocap])
     return data if device is None else jax.device_put(data, device)
 
 
 def put_data(m: Any, d: Any, device: Any = None, impl: Any = None, **sizes: Any) -> Data:
     """The state of a `mujoco.MjData`, with all that follows from it."""
-    model = m if isinstance(m, Model) else put_model(m)
+    model = m if isinstance(m, Model) else Model(_conversion_of(m))
     return jax.jit(forward)(model, make_data(model, device).replace(**{name: getattr(d, name) for name in INPUTS}))
 
 
@@ -104,4 +115,8 @@ def _chosen(m: Model, spec: Any) -> dict[str, int]:
 
 
 def _conversion_of(m: Any) -> Conversion:
-    return m._conversion if isinstance(m, Model) else converted(m)
+    return (
+        m._conversion
+        if isinstance(m, Model)
+        else converted(m, _IGNORED.get(m, ()) if isinstance(m, mujoco.MjModel) else ())
+    )

@@ -10,11 +10,14 @@ from ._data import Data
 from ._io import is_ours
 from ._model import Model
 
+_default = {"is ours": False}
 
-def install(ours: Mapping[str, Callable]) -> None:
+
+def install(ours: Mapping[str, Callable], default: bool) -> None:
     from mujoco import mjx
     from mujoco.mjx._src import support
 
+    _default["is ours"] = default
     for name, function in (vars(mjx) | {"contact_force": support.contact_force}).items():
         if inspect.isfunction(function) and not name.startswith("_") and not hasattr(function, "jointwise"):
             either = _dispatching(function, ours.get(name, unsupported(name)))
@@ -34,11 +37,18 @@ def unsupported(name: str) -> Callable:
 
 
 def _dispatching(theirs: Callable, ours: Callable) -> Callable:
+    from mujoco.mjx._src.dataclasses import PyTreeNode
+
+    signature = inspect.signature(theirs)
+
     @functools.wraps(theirs)
     def either(*arguments: Any, **keywords: Any) -> Any:
         given = (*arguments, *keywords.values())
-        is_named = "impl" in either.jointwise and any(map(is_ours, given))  # type: ignore[attr-defined]
+        is_named = False
+        if "impl" in signature.parameters and not any(isinstance(x, PyTreeNode) for x in given):
+            impl = signature.bind_partial(*arguments).arguments.get("impl", keywords.get("impl"))
+            is_named = is_ours(impl) or (impl is None and _default["is ours"])
         return (ours if is_named or any(isinstance(x, Model | Data) for x in given) else theirs)(*arguments, **keywords)
 
-    either.jointwise = inspect.signature(theirs).parameters  # type: ignore[attr-defined]
+    either.jointwise = True  # type: ignore[attr-defined]
     return either

@@ -1,31 +1,28 @@
-"""`step` and `forward`."""
+"""`step`, `forward` and `inverse`."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jax.custom_batching import custom_vmap
+from jax import Array
 
-from jointwise._checks import is_traced
 from jointwise._schema import READING, WARM_START, Changes
-from jointwise._views import replaced, state_of, topology_of
+from jointwise._views import replaced, state_of, step_time, topology_of
 from jointwise._worlds import Worlds
 from jointwise._worlds import step as step_worlds
 from jointwise.spatial import cross, rotate
 
-from . import _inputs
-from ._conversion import FREE, Conversion
-from ._data import INPUTS, Data, at_start, motion_of
+from ._conversion import FREE
+from ._data import Data, motion_of
 from ._model import Model
-from ._parameters import joint_frames, parameters
+from ._writing import as_model_has_it
 
 
 def step(m: Model, d: Data) -> Data:
     """Advance by one time step."""
     d = kinematics(m, d)
-    return d._with(worlds=_stepped(d), time=d.time + d.worlds.dt, _has_stepped=jnp.ones_like(d._has_stepped))
+    return d._with(worlds=_stepped(d), time=d.time + step_time(d.worlds), _has_stepped=jnp.ones_like(d._has_stepped))
 
 
 def forward(m: Model, d: Data) -> Data:
@@ -38,7 +35,7 @@ def forward(m: Model, d: Data) -> Data:
     del found["world"]["last_step"]
     for group in (group for group, arrays in found.items() if "acceleration" in arrays):
         found[group]["acceleration"] = state_of(second)[group].acceleration
-    qacc = (second.qvel - first.qvel) / first.dt
+    qacc = (second.qvel - first.qvel) / step_time(first, 1)
     return d._with(worlds=replaced(d.worlds, found), _tried_qacc=qacc, _has_stepped=jnp.zeros_like(d._has_stepped))
 
 
@@ -47,52 +44,13 @@ def kinematics(m: Model, d: Data) -> Data:
     if not (isinstance(m, Model) and isinstance(d, Data)):
         given = " and ".join(f"{type(x).__module__}.{type(x).__name__}" for x in (m, d))
         raise TypeError(f"The model and the data must both be made with impl='jointwise', and these are {given}.")
-    if d._conversion != m._conversion:
-        d = _moved_to(m._conversion, d)
-    is_concrete = not any(map(is_traced, jax.tree.leaves(m)))
-    with jax.core.eval_context() if is_concrete else jax.named_scope("parameters"):
-        changes = _parameters(m)
-    batch = d.worlds.errors.shape
-    changes, turns = jax.tree.map(lambda x: jnp.broadcast_to(x, (*batch, *x.shape)), (changes, m.body_iquat))
-    worlds = replaced(d.worlds, changes)
-    if "qpos0" in m._fields:
-        worlds = _with_frames(worlds, joint_frames(m._conversion, m.qpos0))
-    return d._with(worlds=worlds, _before=motion_of(worlds), _body_iquat=turns)
+    d = as_model_has_it(m, d)
+    return d._with(_before=motion_of(d.worlds), _time_before=d.time)
 
 
-@jax.jit
-def _parameters(m: Model) -> Changes:
-    return parameters(m._conversion, m._fields)
-
-
-def _moved_to(conversion: Conversion, d: Data) -> Data:
-    """The same state in the worlds of a model that was changed after the data was made."""
-    fresh = jax.tree.map(lambda x: jnp.broadcast_to(x, (*d.time.shape, *x.shape)), at_start(conversion))
-    return fresh.replace(**{name: getattr(d, name) for name in INPUTS})
-
-
-def _with_frames(worlds: Worlds, frames: dict[str, Array]) -> Worlds:
-    """The bodies follow the new frames, so that `qpos` stays as it is. That is needed only after a reset."""
-    state, topology = state_of(worlds).joint_state, topology_of(worlds)
-    imported = np.isin(np.arange(len(topology.layout.graph.lead)), topology.imported_joints)[:, None]
-    frames = {name: jnp.where(imported & state.attached[..., None], new, state[name]) for name, new in frames.items()}
-    moved = replaced(worlds, {"joint_state": frames})
-    differs = jnp.stack([(abs(new - state[name]) > 1e-6).any((-1, -2)) for name, new in frames.items()]).any(0)
-
-    def follow() -> Changes:
-        new = motion_of(replaced(moved, _inputs.placed(moved, worlds.qpos, worlds.qvel)))
-        return jax.tree.map(lambda x, y: jnp.where(differs[..., None, None], x, y), new, motion_of(worlds))
-
-    return replaced(moved, lax.cond(_in_any_world(differs), follow, lambda: motion_of(worlds)))
-
-
-@custom_vmap
-def _in_any_world(holds: Array) -> Array:
-    """Also over the axes of `vmap`, under which `cond` would otherwise take both its branches."""
-    return holds.any()
-
-
-_in_any_world.def_vmap(lambda size, batched, holds: (_in_any_world(holds), False))
+def inverse(m: Model, d: Data) -> Data:
+    """Work out `qfrc_inverse` for `qacc`. Contacts, limits and equalities keep the forces that they last had."""
+    return kinematics(m, d)._with(_tried_qacc=d.qacc, _has_stepped=jnp.zeros_like(d._has_stepped))
 
 
 def _stepped(d: Data) -> Worlds:

@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 from jax import Array
 
-from jointwise._mechanics import dofs_of, mass_matrix, point_jacobian
-from jointwise._sensors import cast_at
-from jointwise.spatial import direction, matvec, vecmat
+from jointwise._mechanics import applied_force, dofs_of, mass_matrix, point_jacobian
+from jointwise._sensors import cast_at, sensed_shapes
+from jointwise.spatial import direction, dot, matvec, vecmat
 
 from ._data import Data
 from ._model import Model
@@ -54,10 +54,16 @@ def apply_ft(m: Model, d: Data, force: Array, torque: Array, point: Array, body_
     return matvec(linear, force) + matvec(angular, torque)
 
 
+def xfrc_accumulate(m: Model, d: Data) -> Array:
+    """The generalised force of `xfrc_applied`."""
+    return applied_force(d._earlier)
+
+
 def contact_force(m: Model, d: Data, contact_id: Any, to_world_frame: bool = False) -> Array:
     """The force and the torque of one contact on its second geom, by default in the contact's frame."""
     contacts, frame = d.worlds.contacts, d.contact.frame[contact_id]
-    own = [matvec(frame, vectors[contact_id]) for vectors in (contacts.force, contacts.torque)]
+    sign = jnp.sign(dot(frame[0], contacts.normal[contact_id]))
+    own = [sign * matvec(frame, vectors[contact_id]) for vectors in (contacts.force, contacts.torque)]
     return jnp.concatenate([vecmat(vector, frame) for vector in own] if to_world_frame else own)
 
 
@@ -70,14 +76,13 @@ def ray(
     flg_static: bool = True,
     bodyexclude: Any = -1,
 ) -> tuple[Array, Array]:
-    """The distance in lengths of `vec`, and the geom, or -1 and -1. It passes through meshes that cannot collide."""
+    """The distance in lengths of `vec`, and the geom, or -1 and -1."""
     conversion, worlds = m._conversion, d._earlier
     wanted = ~np.isin(m.geom_bodyid, bodyexclude) & (flg_static | (m.body_weldid[m.geom_bodyid] > 0))
     if len(geomgroup):
         wanted &= np.array(geomgroup, bool)[np.clip(m.geom_group, 0, len(geomgroup) - 1)]
-    wanted &= np.where(m.geom_matid < 0, conversion.model.geom_rgba[:, 3], 1) > 0
     heading, length = direction(jnp.asarray(vec, float), np.eye(3, dtype=np.float32)[0])
-    seen = tuple(conversion.solids.only(wanted).ours.tolist())
-    hit = cast_at(worlds, seen, jnp.asarray(pnt, float)[None], heading[None])
-    geom = jnp.asarray(conversion.solids.by_ours(len(worlds.shapes) + 1), np.int32)[hit["shape"][0]]
+    seen = sensed_shapes(worlds) & np.isin(np.arange(len(worlds.shapes)), conversion.geoms.only(wanted).ours)
+    hit = cast_at(worlds, seen, jnp.asarray(pnt, float)[None], heading[None], np.array([-1]))
+    geom = jnp.asarray(conversion.geoms.by_ours(len(worlds.shapes) + 1), np.int32)[hit["shape"][0]]
     return jnp.where(geom < 0, -1, hit["dist"][0] / length), geom

@@ -10,7 +10,7 @@ from jax import Array
 
 from jointwise._tuning import MOST_EXTRA_FOR_LIMITS
 from jointwise.fuse import Table, each, repeat, routine, when
-from jointwise.joints import POSITION_PASS, VELOCITY_PASS, Actuators, Paths, Rules, Tendons
+from jointwise.joints import POSITION_PASS, VELOCITY_PASS, Actuators, ForceRanges, Paths, Rules, Tendons
 from jointwise.spatial import dot, row_of
 
 from ..contacts import ContactFinder, OverlapFinder
@@ -47,7 +47,7 @@ class CompiledStep:
         self._tendons = self._actuators = self._equalities = self._tendon_bounds = self._contacts = self._finder = None
         if len(layout.terms.used):
             paths = Paths(layout.segments, layout.terms, data, frames) if len(layout.segments.shape) else None
-            self._tendons = Tendons(layout.terms, data.tendons, links, paths, h)
+            self._tendons = Tendons(layout.terms, data.tendons if "tendons" in data else None, links, paths, h)
         if len(layout.transmissions.joint):
             self._actuators = Actuators(
                 layout.transmissions,
@@ -56,6 +56,7 @@ class CompiledStep:
                 impulses,
                 links,
                 self._tendons,
+                ForceRanges(layout.ranged_dofs, data, frames, links, h) if layout.ranged_dofs else None,
                 h,
                 tree.as_built.actuator_kinds,
             )
@@ -92,7 +93,6 @@ class CompiledStep:
             tendons and tendons.measure,
             actuators and actuators.apply,
             tendons and partial(tendons.apply_explicit, self._impulses),
-            actuators and self._impulses and actuators.apply_to_bodies,
             partial(links.factor, self._z, self._impulses),
             self._equalities and self._prepare_equalities,
             not tree.rigid_limits and self._bounds.prepare,

@@ -68,7 +68,7 @@ def is_as_built(layout: Layout, tree: Articulation, data: Table, rules: Rules) -
         (in_use, joint_fits),
         (tree.loops, loop_fits),
         (np.flatnonzero((tree.links.joint >= 0) & (not tree.rigid_limits)), limit_fits),
-        (len(layout.terms.used), tendon_fits),
+        (len(data.tendons) if "tendons" in data else 0, tendon_fits),
         (len(tree.as_built.actuator_kinds), lambda i: data.actuators.kind[i] == built.actuator_kinds[i]),
         *_material_checks(layout, tree, data),
     ]

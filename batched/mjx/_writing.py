@@ -1,0 +1,131 @@
+"""Bring a `Data`'s worlds into line with the model that is about to step them."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
+
+from jointwise._checks import is_traced
+from jointwise._mjmodel import field_of
+from jointwise._schema import Changes
+from jointwise._views import replaced, state_of, topology_of
+from jointwise._worlds import Worlds
+
+from . import _inputs
+from ._conversion import Conversion
+from ._data import INPUTS, Data, at_start, motion_of
+from ._frames import OF_LOOPS, OF_TREES, loop_frames, static_bodies, tree_frames
+from ._model import Model
+from ._parameters import outgrown, parameters, uses_of, written_by
+
+
+def as_model_has_it(m: Model, d: Data) -> Data:
+    """Only what the model has replaced is written. What an earlier model wrote, and this one does not, is put back."""
+    conversion = m._conversion
+    if (differences := _differences(conversion, d._conversion)) is None:
+        fresh = jax.tree.map(lambda x: jnp.broadcast_to(x, (*d.time.shape, *x.shape)), at_start(conversion))
+        d, differences = (
+            type(d)(conversion, **fresh._parts).replace(**{name: getattr(d, name) for name in INPUTS}),
+            frozenset(),
+        )
+    fields = {name: value for name, value in m._fields.items() if value is not conversion.field(name)}
+    for name, value in fields.items():
+        if np.shape(value) != (shape := np.shape(field_of(conversion.model, name))):
+            raise ValueError(
+                f"The model's `{name}` must have shape {shape}, not {np.shape(value)}. For a batch, use `jax.vmap`."
+            )
+    names = differences | fields.keys()
+    with jax.named_scope("parameters") if any(map(is_traced, fields.values())) else jax.core.eval_context():
+        changes, frames, is_outgrown = _values(conversion, names, fields)
+    changes, frames = jax.tree.map(lambda x: jnp.broadcast_to(x, (*d.time.shape, *x.shape)), (changes, frames))
+    writes = np.array([bool(use.reads & names) for use in uses_of(conversion)] + [bool(names & OF_TREES)])
+    left = d._written & ~writes
+    worlds = replaced(_put_back(conversion, d.worlds, left, changes), changes, is_outgrown | left[..., -1])
+    worlds = _with_frames(conversion, worlds, frames) if frames else worlds
+    turns = jnp.broadcast_to(m.body_iquat, d._body_iquat.shape).astype(d._body_iquat.dtype)
+    return d._with(worlds=worlds, _body_iquat=turns, _written=jnp.broadcast_to(writes, left.shape))
+
+
+@lru_cache(maxsize=64)
+def _differences(ours: Conversion, theirs: Conversion) -> frozenset[str] | None:
+    """The fields in which the model differs from the one that the data was made for. None if its worlds will not do."""
+    if ours == theirs:
+        return frozenset()
+    rules = [[use.rule for use in uses_of(one)] for one in (ours, theirs)]
+    if not ours.can_step(theirs) or rules[0] != rules[1]:
+        return None
+    names = OF_TREES.union(OF_LOOPS, *(use.reads for use in uses_of(ours)))
+    return frozenset(
+        name for name in names if not np.array_equal(field_of(ours.model, name), field_of(theirs.model, name))
+    )
+
+
+@jax.jit(static_argnums=(0, 1))
+def _values(conversion: Conversion, names: frozenset[str], fields: Mapping[str, Any]) -> tuple[Changes, Changes, Array]:
+    """The parameters, the frames, and whether the worlds lack room for some value."""
+    uses = uses_of(conversion)
+    changes = parameters(conversion, fields, [use for use in uses if use.reads & names])
+    fields = {name: jnp.asarray(field_of(conversion.model, name), float) for name in names} | dict(fields)
+    frames = tree_frames(conversion, fields) if names & OF_TREES else {}
+    if names & OF_LOOPS and len(conversion.places("equality", "joints").ours):
+        joints, own = loop_frames(conversion, fields)
+        whole = frames.get("joint_state", conversion.start.joint_state)
+        frames["joint_state"] = {name: jnp.asarray(whole[name]).at[joints].set(values) for name, values in own.items()}
+    return changes, frames, jnp.asarray(outgrown(conversion, fields, jnp))
+
+
+def _put_back(conversion: Conversion, worlds: Worlds, left: Array, changes: Changes) -> Worlds:
+    """`left` says of each rule whether an earlier model wrote by it."""
+    writers: dict[tuple[str, str], list[int]] = {}
+    for i, use in enumerate(uses_of(conversion)):
+        for group, name, _ in written_by(conversion, use):
+            if name not in changes.get(group, ()):
+                writers.setdefault((group, name), []).append(i)
+    present = {key: state_of(worlds)[key[0]][key[1]] for key in writers}
+
+    def restored(present: dict[tuple[str, str], Array]) -> dict[tuple[str, str], Array]:
+        def one(key: tuple[str, str], values: Array) -> Array:
+            start = conversion.start[key[0]][key[1]]
+            return jnp.where(left[..., writers[key]].any(-1)[(..., *[None] * start.ndim)], start, values)
+
+        return {key: one(key, values) for key, values in present.items()}
+
+    found: Changes = {}
+    for (group, name), values in lax.cond(_in_any_world(left), restored, lambda same: same, present).items():
+        found.setdefault(group, {})[name] = values
+    return replaced(worlds, found)
+
+
+def _with_frames(conversion: Conversion, worlds: Worlds, frames: Changes) -> Worlds:
+    """The bodies follow the new frames, so that `qpos` stays as it is. That is needed only after a reset."""
+    state, topology = state_of(worlds), topology_of(worlds)
+    is_imported = np.isin(np.arange(len(topology.layout.graph.lead)), topology.imported_joints)
+    is_static = np.isin(conversion.bodies.by_ours(len(topology.bodies)), static_bodies(conversion))
+    rows = {"joint_state": state.joint_state.attached | ~is_imported, "bodies": is_static}
+    frames = {
+        group: {name: jnp.where(rows[group][..., None], new, state[group][name]) for name, new in own.items()}
+        for group, own in frames.items()
+    }
+    moved = replaced(worlds, frames)
+    errors = [abs(new - state[group][name]) > 1e-6 for group, own in frames.items() for name, new in own.items()]
+    differs = jnp.stack([error.any((-1, -2)) for error in errors]).any(0)
+
+    def follow() -> Changes:
+        new = motion_of(replaced(moved, _inputs.placed(moved, worlds.qpos, worlds.qvel)))
+        return jax.tree.map(lambda x, y: jnp.where(differs[..., None, None], x, y), new, motion_of(moved))
+
+    return replaced(moved, lax.cond(_in_any_world(differs), follow, lambda: motion_of(moved)))
+
+
+@custom_vmap
+def _in_any_world(holds: Array) -> Array:
+    """Also over the axes of `vmap`, under which `cond` would otherwise take both its branches."""
+    return holds.any()
+
+
+_in_any_world.def_vmap(lambda size, batched, holds: (_in_any_world(holds), False))
