@@ -3,7 +3,7 @@
 from .actuation import actuator_forces, actuator_moment, joint_actuator_force
 from .dofs import dofs_of, moved
 from .energy import elastic_energy, gravitational_energy, kinetic_energy
-from .forces import applied_force, constraint_force, external_wrench, fluid_force, passive_force
+from .forces import applied_force, constraint_force, external_wrench, fluid_force, generalized_wrench, passive_force
 from .joint_space import bias_force, gravity_compensation, loop_equations, mass_matrix, point_jacobian, tendon_jacobian
 from .masses import Masses, masses_of
 
@@ -18,6 +18,7 @@ __all__ = [
     "elastic_energy",
     "external_wrench",
     "fluid_force",
+    "generalized_wrench",
     "gravitational_energy",
     "gravity_compensation",
     "joint_actuator_force",

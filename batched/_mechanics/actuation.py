@@ -66,13 +66,16 @@ def _transmitted(worlds: Batch, forces: Array) -> Array:
     total = jnp.where(drives, (forces * state_of(worlds).actuators.gear)[..., None, :], 0).sum(-1)
     if (every.tendon >= 0).any():
         total += pull_of_tendons(worlds, dofs_of(worlds), tendon_efforts(worlds, forces))
-    if (every.sticks >= 0).any() and topology.layout.max_contacts:
-        total += dofs_of(worlds).generalized(_adhesion(worlds, forces), Bodies(worlds).com_position)
+    if (every.sticks >= 0).any():
+        total += dofs_of(worlds).generalized(adhesion(worlds, forces), Bodies(worlds).com_position)
     return total
 
 
-def _adhesion(worlds: Batch, forces: Array) -> Array:
+def adhesion(worlds: Batch, forces: Array) -> Array:
     """The wrench on each body. An actuator shares its force among its body's contacts."""
+    layout = topology_of(worlds).layout
+    if not ((layout.transmissions.sticks >= 0).any() and layout.max_contacts):
+        return jnp.zeros((*forces.shape[:-1], layout.bodies, 6), forces.dtype)
     contacts, sticks, centers = (
         NearContacts(worlds),
         topology_of(worlds).layout.transmissions.sticks,

@@ -23,9 +23,9 @@ from jointwise._views import (
 from jointwise.joints import locks, nonlinear_force
 from jointwise.spatial import joined, shift_wrench
 
-from .actuation import tendon_efforts
+from .actuation import adhesion, tendon_efforts
 from .dofs import dofs_of
-from .joint_space import gravity_compensation, pull_of_tendons
+from .joint_space import gravity_compensation, pull_of_tendons, support
 
 
 def external_wrench(worlds: Batch) -> Array:
@@ -34,8 +34,26 @@ def external_wrench(worlds: Batch) -> Array:
     wrenches = _of_contacts_and_loops(worlds) + joined(bodies.force, bodies.torque)
     if not len(tendons) or not len(layout.segments.shape):
         return wrenches
-    is_in_joint = np.append(layout.segments.joint, -1)[layout.terms.first_segment[: len(tendons)]] >= 0
-    return wrenches + joined(*tendon_wrenches(worlds, jnp.where(is_in_joint, 0, tendons.force)))
+    return wrenches + joined(*tendon_wrenches(worlds, jnp.where(_is_in_joint(worlds), 0, tendons.force)))
+
+
+def generalized_wrench(worlds: Batch) -> Array:
+    """On each body, from all else but its joints and its weight. MuJoCo counts these as forces on the coordinates."""
+    tendons, every = Tendons(worlds), topology_of(worlds).layout.transmissions
+    wrenches, efforts = fluid_wrenches(worlds) + support(worlds), tendon_efforts(worlds)
+    if (every.tendon >= len(tendons)).any() or _is_in_joint(worlds).any():
+        efforts = efforts.at[..., : len(tendons)].set(
+            jnp.where(_is_in_joint(worlds), tendons.force, 0) if len(tendons) else 0
+        )
+        wrenches += joined(*tendon_wrenches(worlds, efforts))
+    return wrenches + adhesion(worlds, state_of(worlds).actuators.force)
+
+
+def _is_in_joint(worlds: Batch) -> np.ndarray:
+    """For each tendon, whether it is a coordinate of a ball or a 6dof joint."""
+    layout = topology_of(worlds).layout
+    joint = np.append(layout.segments.joint, -1)[layout.terms.first_segment]
+    return ((joint >= 0) & (layout.terms.segments > 0))[: len(Tendons(worlds))]
 
 
 @jax.jit

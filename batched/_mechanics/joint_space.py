@@ -81,12 +81,16 @@ def bias_force(worlds: Batch) -> Array:
     return dofs.generalized(joined(*masses._replace(spin=spin).wrench(linear, change[..., 3:])), masses.center)
 
 
+def support(worlds: Batch) -> Array:
+    """The wrench that `gravity_scale` adds to each body's weight."""
+    bodies = Bodies(worlds)
+    force = (bodies.mass * (bodies.gravity_scale - 1))[..., None] * state_of(worlds).world.gravity[..., None, :]
+    return joined(force, 0 * force)
+
+
 @jax.jit
 def gravity_compensation(worlds: Batch) -> Array:
-    """What `gravity_scale` adds to gravity's force."""
-    bodies = Bodies(worlds)
-    support = (bodies.mass * (bodies.gravity_scale - 1))[..., None] * state_of(worlds).world.gravity[..., None, :]
-    return dofs_of(worlds).generalized(joined(support, 0 * support), bodies.com_position)
+    return dofs_of(worlds).generalized(support(worlds), Bodies(worlds).com_position)
 
 
 def loop_equations(worlds: Batch) -> tuple[Array, Array] | None:

@@ -64,7 +64,10 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
     if scene._variables:
         groups["variables"] = dict(scene._variables)
     if layout.records_acceleration:
-        groups["bodies"] |= {"acceleration": np.zeros((layout.bodies, 6))}
+        groups["bodies"] |= {
+            "acceleration": np.zeros((layout.bodies, 6)),
+            "start_rotation": groups["bodies"].rotation.copy(),
+        }
     if len(layout.graph.lead):
         groups["bodies"] |= {"flutter": np.zeros((layout.bodies, 3))}
     bodies = groups["bodies"]

@@ -53,6 +53,8 @@ class BodyArrays(Group):
 
     acceleration = internal(READING, (0.0,) * 6, "m/s², rad/s²", "Of the centre of mass, and then angular.",
         optional=True, since=2)
+    start_rotation = internal(READING, IDENTITY, "", "When the last physics step began, and found the joints' loads.",
+        optional=True, since=3)
     rounding = internal(STATE, ZERO, "m", "What `position` could not hold of its moves, as in Kahan's summation.")
     flutter = internal(WARM_START, ZERO, "rad/s", "The recent changes of its spin, which a taut joint damps.",
         optional=True, since=3, seldom="read")

@@ -10,11 +10,12 @@ from jointwise._mechanics import (
     Masses,
     elastic_energy,
     external_wrench,
+    generalized_wrench,
     gravitational_energy,
     kinetic_energy,
     masses_of,
 )
-from jointwise.spatial import joined, shift_wrench
+from jointwise.spatial import conjugate, joined, rotate, shift_wrench
 
 from .kind import Kind
 from .readings import Readings
@@ -38,15 +39,27 @@ def _angular_momentum(readings: Readings, body: str | None, members: Sequence[st
 
 
 def _load(part: slice, readings: Readings, site: str, members: Sequence[str] | None = None) -> Array:
-    """What the subtree's change of momentum needs, besides gravity, contacts, applied forces, tendons and loops."""
-    frame, state = readings.frame("site", site), readings.state
+    """What the subtree's change of momentum needs, besides gravity, contacts, applied forces, tendons and loops.
+
+    A mean acceleration fits no one pose, so where a joint bears the subtree, the joint's own load is taken.
+    """
+    frame, state, layout = readings.frame("site", site), readings.state, readings.topology.layout
     assert frame.body is not None
-    root = readings.topology.bodies[frame.body]
+    root, j = readings.topology.bodies[frame.body], layout.forest.joint[frame.body]
     own, inside = _masses(readings, root, members), readings.subtree(root, members)
-    linear, angular = jnp.split(state.bodies.acceleration, 2, -1)
-    needed = joined(*own.wrench(linear - readings.gravity[..., None, :], angular))
-    wrenches = shift_wrench(needed - external_wrench(readings.worlds), own.center - frame.position[..., None, :])
-    return frame.inward(jnp.where(inside[:, None], wrenches, 0).sum(-2)[..., part])
+
+    def at_site(wrenches: Array) -> Array:
+        whole = jnp.where(inside[:, None], shift_wrench(wrenches, own.center - frame.position[..., None, :]), 0).sum(-2)
+        return frame.inward(whole[..., part])
+
+    if j < 0 or layout.graph.body_a[j] != frame.body or (inside != readings.subtree(root, None)).any():
+        linear, angular = jnp.split(state.bodies.acceleration, 2, -1)
+        needed = joined(*own.wrench(linear - readings.gravity[..., None, :], angular))
+        return at_site(needed - external_wrench(readings.worlds))
+    back, place = conjugate(state.bodies.start_rotation[..., frame.body, :]), readings.sites[site]
+    load = joined(*(rotate(back, state.joint_state[name][..., j, :]) for name in ("force", "torque")))
+    load = shift_wrench(load, state.joint_state.anchor_a[..., j, :] - place.local_position)
+    return rotate(conjugate(place.local_rotation), load[..., part]) + at_site(generalized_wrench(readings.worlds))
 
 
 def _potential_energy(readings: Readings) -> Array:

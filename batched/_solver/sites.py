@@ -23,6 +23,11 @@ class Accelerometers:
             self._kinds.append((data.sites.acceleration, self._of_site))
         if layout.records_acceleration:
             self._kinds.append((data.bodies.acceleration, lambda b: self._twist(b, data.bodies.center_of_mass[b])))
+            each(
+                layout.bodies,
+                lambda b: data.bodies.start_rotation.__setitem__(b, data.bodies.rotation[b]),
+                parallel=True,
+            )
         self._update(lambda _, velocity: velocity)  # Until `record`, the tables hold the velocities.
 
     def record(self, h: Array) -> None:

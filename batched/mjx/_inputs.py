@@ -51,7 +51,9 @@ def placed(worlds: Worlds, qpos: Array, qvel: Array) -> Changes:
     if not qpos.shape[-1]:
         return {}
     changed = posed(worlds, qpos, qvel)
-    bodies = {name: array for name, array in changed["bodies"].items() if name != "acceleration"}
+    bodies = {
+        name: array for name, array in changed["bodies"].items() if name not in ("acceleration", "start_rotation")
+    }
     last_step, angles = changed["world"]["last_step"], changed["joint_state"]["angles"]
     return {"bodies": bodies, "joint_state": {"angles": angles}, "world": {"last_step": last_step}}
 

@@ -39,7 +39,7 @@ def as_model_has_it(m: Model, d: Data) -> Data:
             raise ValueError(
                 f"The model's `{name}` must have shape {shape}, not {np.shape(value)}. For a batch, use `jax.vmap`."
             )
-    names = differences | fields.keys()
+    names = differences.union(fields)
     with jax.named_scope("parameters") if any(map(is_traced, fields.values())) else jax.core.eval_context():
         changes, frames, is_outgrown = _values(conversion, names, fields)
     changes, frames = jax.tree.map(lambda x: jnp.broadcast_to(x, (*d.time.shape, *x.shape)), (changes, frames))
