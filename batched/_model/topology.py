@@ -17,6 +17,8 @@ from jointwise.joints import ACTUATOR_KINDS, USUAL_KINDS, Forest, JointGraph, Se
 from .fittings import Keyframe
 from .items import number_of
 from .pairing import contact_room, pair_up
+from .parts import Body
+from .rotations import to_matrix
 from .scene import SceneSpec
 from .scenery import Mount, Scenery, mount_of, require_room, scenery_of
 from .sensors import SensorSpec, spec_of
@@ -240,7 +242,10 @@ def _islands(graph: JointGraph, forest: Forest, anchored: list[bool], terms: Ter
 def _drag(scene: SceneSpec, shapes: list[Shape], shape_body: np.ndarray) -> Drag:
     """A box has its body's own axes, where they will do: about an axis of symmetry any would, but drag differs."""
 
-    def axes(inertia: np.ndarray) -> np.ndarray:
+    def axes(body: Body) -> np.ndarray:
+        if (given := body.drag_axes).any():
+            return to_matrix(given / np.linalg.norm(given)).T
+        inertia = body.inertia
         is_diagonal = np.abs(np.tril(inertia, -1)).max() <= 1e-6 * np.trace(inertia)
         return np.eye(3) if is_diagonal else np.linalg.eigh(inertia).eigenvectors.T
 
@@ -248,7 +253,7 @@ def _drag(scene: SceneSpec, shapes: list[Shape], shape_body: np.ndarray) -> Drag
         raise ValueError(f"{shown[0]} is visual, so it meets no fluid. Give it visual=False and collision bits of 0.")
     own = sorted((s for s, shape in enumerate(shapes) if shape.fluid[0]), key=shape_body.__getitem__)
     counts = np.bincount(shape_body[own], minlength=len(scene.bodies))
-    boxes = np.array([axes(body.inertia) for body in scene.bodies]).reshape(-1, 3, 3)
+    boxes = np.array([axes(body) for body in scene.bodies]).reshape(-1, 3, 3)
     return Drag(boxes, counts.cumsum() - counts, counts, np.array(own, int), np.array([shapes[s].fluid for s in own]))
 
 

@@ -112,6 +112,12 @@ class Bodies(Selection[W]):
         impulse = self._finite(write, _IMPULSE, impulse)
         return self._kick(write, jnp.zeros_like(impulse), impulse)
 
+    def _unused(self, name: str) -> np.ndarray:
+        bodies = self._worlds._topology.scene.bodies
+        return (
+            np.reshape([body.drag_axes for body in bodies], (-1, 4)) if name == "drag_axes" else super()._unused(name)
+        )
+
     def _finite(self, write: Write, row: Property, given: Any) -> Array:
         value = jnp.asarray(write.value(row, given), self._stored("mass").dtype)
         return jnp.where(jnp.isfinite(value), value, 0)

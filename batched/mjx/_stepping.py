@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jointwise._schema import READING, WARM_START, Changes
 from jointwise._views import replaced, state_of, step_time, topology_of
@@ -13,7 +12,7 @@ from jointwise._worlds import Worlds
 from jointwise._worlds import step as step_worlds
 from jointwise.spatial import cross, rotate
 
-from ._conversion import FREE
+from ._conversion import BALL, FREE
 from ._data import Data, motion_of
 from ._model import Model
 from ._writing import as_model_has_it
@@ -61,28 +60,24 @@ def _stepped(d: Data) -> Worlds:
 
 @jax.jit
 def _applied(d: Data) -> Changes:
-    """`qfrc_applied`: on the axes of hinges and sliders, and as forces on the bodies of ball and free joints."""
+    """`qfrc_applied`: on the axes of joints, and as a wrench on the body of a free one."""
     conversion, state, forces = d._conversion, state_of(d.worlds), d.qfrc_applied
     model, (joint, axis, sign), single = conversion.model, conversion.slots, conversion.is_single
     dofs, signs = np.zeros((2, *conversion.start.joint_state.applied.shape), int)
     dofs[joint[single], axis[single]], signs[joint[single], axis[single]] = model.jnt_dofadr[single], sign[single]
+    balls, floats, three = model.jnt_type == BALL, model.jnt_type == FREE, np.arange(3)
+    dofs[joint[balls], 3:], signs[joint[balls], 3:] = model.jnt_dofadr[balls, None] + three, 1
     changes: Any = {"joint_state": {"applied": forces[..., dofs] * signs.astype(forces.dtype)}} if model.nv else {}
-    if single.all():
+    if not floats.any():
         return changes
-    graph, joint, floats = (
-        topology_of(d.worlds).layout.graph,
-        joint[~single],
-        (model.jnt_type[~single] == FREE)[:, None],
+    a, starts = topology_of(d.worlds).layout.graph.body_a[joint[floats]], model.jnt_dofadr[floats, None] + three
+    rotation, force = state.bodies.rotation[..., a, :], forces[..., starts]
+    torque = rotate(rotation, forces[..., starts + 3]) - cross(
+        rotate(rotation, state.bodies.center_of_mass[..., a, :]), force
     )
-    a, b, starts = graph.body_a[joint], graph.body_b[joint], model.jnt_dofadr[~single, None] + np.arange(3)
-    rotation, bodies = state.bodies.rotation[..., a, :], np.arange(len(d.worlds.bodies))[:, None]
-    force, torque = jnp.where(floats, forces[..., starts], 0), rotate(rotation, forces[..., starts + 3 * floats])
-    torque -= cross(rotate(rotation, state.bodies.center_of_mass[..., a, :]), force)
-
-    def on_bodies(values: Array) -> Array:
-        shares = (bodies == a).astype(values.dtype) - (bodies == b)
-        return (shares[..., None] * values[..., None, :, :]).sum(-2)
-
     return changes | {
-        "bodies": {"force": state.bodies.force + on_bodies(force), "torque": state.bodies.torque + on_bodies(torque)}
+        "bodies": {
+            name: jnp.asarray(state.bodies[name]).at[..., a, :].add(x)
+            for name, x in (("force", force), ("torque", torque))
+        }
     }

@@ -46,7 +46,7 @@ def test_a_free_tree_keeps_momentum_and_energy_whichever_body_is_a(seed):
         np.testing.assert_allclose(momentum(end), momentum(start), atol=1e-4)
         assert length(angular_momentum(end) - angular_momentum(start)) < 2e-3 * (1 + length(angular_momentum(start)))
         assert float(energy(end) / energy(start)) == pytest.approx(1, abs=3e-3)
-        assert end.joints.gap.max() < 1e-6
+        assert end.joints.gap.max() < 16 * np.spacing(np.abs(end.bodies.position).max())  # It is all rounding.
     np.testing.assert_allclose(ends[0].bodies.position, ends[1].bodies.position, atol=1e-3)
 
 

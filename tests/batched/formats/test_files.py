@@ -86,23 +86,29 @@ def test_a_missing_file_suggests_its_neighbour(tmp_path):
 @pytest.mark.parametrize(
     ("parts", "feature"),
     [
-        ({"top": '<option viscosity="0.1"/>', "geom": 'fluidshape="ellipsoid"'}, "fluid"),
-        ({"joint": 'springyield="1" stiffness="1"'}, "spring yield"),
-        ({"joint": 'type="ball" stiffness="1"'}, "stiffness"),
-        ({"extra": '<sensor><user dim="2"/></sensor>'}, "user sensors"),
-        ({"extra": '<actuator><general joint="j" dyntype="user"/></actuator>'}, "user dynamics"),
-        (
-            {"joint": 'actuatorfrcrange="-1 1"', "extra": '<actuator><motor site="s" gear="1 1 1 1 1 1"/></actuator>'},
-            "actuatorfrcrange with actuators on tendons or sites",
-        ),
+        ({"joint": 'springyield="1" stiffness="1"'}, "springyield"),
+        ({"geom": 'adhesion="1"'}, "adhesion"),
+        ({"extra": '<sensor><jointpos joint="j" delay=".01" nsample="9"/></sensor>'}, "sensor_delay"),
+        ({"extra": '<actuator><general joint="j" dyntype="user"/></actuator>'}, "actuator"),
+        ({"top": '<option><flag override="enable"/></option>'}, "override"),
     ],
 )
-def test_an_unsupported_feature_gets_one_warning_that_names_it(tmp_path, parts, feature):
-    with pytest.warns(jw.UnsupportedFeatureWarning, match=feature) as caught:
-        scene = jw.Scene.from_file(saved(tmp_path, text(**parts)))
-    assert len(caught) == 1
-    assert caught[0].filename == __file__
-    assert scene.build(1).qpos.shape[0] == 1
+def test_an_unsupported_feature_is_refused_by_the_name_that_ignores_it(tmp_path, parts, feature):
+    path = saved(tmp_path, text(**parts))
+    with pytest.raises(jw.ModelError, match=rf"model.xml.*`ignore=\['{feature}'\]`"):
+        jw.Scene.from_file(path)
+    with warnings.catch_warnings(action="error"):
+        assert jw.Scene.from_file(path, ignore=[feature]).build(1).qpos.shape[0] == 1
+    with pytest.raises(ValueError, match=f"Did you mean '{feature}'"):
+        jw.Scene.from_file(path, ignore=[feature + "s"])
+
+
+@pytest.mark.parametrize("link", ['<asset><model name="part" file="{}"/></asset>', '<include file="{}"/>'])
+def test_a_model_that_includes_itself_is_refused(tmp_path, link):
+    saved(tmp_path, '<mujoco><asset><model name="whole" file="model.xml"/></asset></mujoco>', "part.xml")
+    for other in ("model.xml", "part.xml"):
+        with pytest.raises(jw.ModelError, match=f"includes itself.*model.xml > {other}"):
+            jw.Scene.from_file(saved(tmp_path, f"<mujoco>{link.format(other)}</mujoco>"))
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
-"""Changing a field of MuJoCo's model changes the scene or gets a warning, unless it has no effect on the physics."""
+"""Changing a field of MuJoCo's model changes the scene or is refused, unless it has no effect on the physics."""
 
 import copy
 import re
-import warnings
 
 import mujoco
 import numpy as np
@@ -21,7 +20,7 @@ WITHOUT_EFFECT = {
     r"|mesh_(extrema|hull\w+|poly\w+|pos|quat|scale)",
     "how MuJoCo solves the same equations": r"opt|(ccd|ls|sdf|sleep)_\w+|noslip_tolerance|integrator|iterations"
     r"|jacobian|solver|tolerance",
-    "parts of a feature that gets a warning": r"flex\w+|plugin\w*|\w+_plugin|o_\w+|\w+_history(adr)?|key_plastic"
+    "parts of a feature that is refused": r"flex\w+|plugin\w*|\w+_plugin|o_\w+|\w+_history(adr)?|key_plastic"
     r"|actuator_ctrlspec|tendon_tensionref|site_dataid",
 }
 # The compiler sets these from the file's elements, and another number in one would be no valid model.
@@ -41,7 +40,7 @@ MODEL = mujoco.MjModel.from_xml_string("""<mujoco><option density="1" viscosity=
     <joint joint="b" coef="2"/></fixed></tendon>
   <equality><joint joint1="a" joint2="b"/><weld site1="hook" site2="tip"/></equality>
   <actuator><general joint="a" dyntype="filter" ctrlrange="-1 1" forcerange="-.2 1" actrange="-1 1"
-      biastype="affine" biasprm="0 -1 0"/><muscle tendon="t" lengthrange="0 1"/>
+      biastype="affine" biasprm="0 -1 0" nsample="3"/><muscle tendon="t" lengthrange="0 1"/>
     <motor cranksite="hook" slidersite="tip" cranklength="3"/><adhesion body="arm" ctrlrange="0 1"/></actuator>
   <sensor><magnetometer site="tip"/><rangefinder site="tip"/></sensor>
   <keyframe><key qpos="1 1"/></keyframe></mujoco>""")
@@ -50,9 +49,10 @@ FIELDS = [name for own in (MODEL, MODEL.opt) for name in dir(own) if not callabl
 
 
 def imported(model):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        return jw.Scene.from_mujoco(model).to_dict(), sorted(str(one.message) for one in caught)
+    try:
+        return jw.Scene.from_mujoco(model).to_dict()
+    except jw.ModelError as error:
+        return str(error)
 
 
 def changed(value):
@@ -62,9 +62,9 @@ def changed(value):
 
 
 @pytest.mark.parametrize("name", [name for name in FIELDS if not KNOWN.fullmatch(name)])
-def test_a_field_takes_effect_or_is_warned_of(name):
+def test_a_field_takes_effect_or_is_refused(name):
     model = copy.copy(MODEL)
     owner = model if name in dir(model) else model.opt
     value = changed(getattr(owner, name))
     setattr(owner, name, value / np.linalg.norm(value, axis=-1, keepdims=True) if name.endswith("quat") else value)
-    assert imported(model) != imported(MODEL)
+    assert imported(model) != imported(MODEL) and isinstance(imported(MODEL), dict)

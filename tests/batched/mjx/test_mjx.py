@@ -188,14 +188,14 @@ def test_data_goes_back_to_mujoco_and_through_a_flat_state_and_a_pickle(both):
 
 def test_a_fixed_field_takes_a_concrete_value_and_what_cannot_be_honoured_is_named(both):
     model, data = both
-    assert mjx.step(model.replace(opt=model.opt.replace(timestep=0.002)), data).time == pytest.approx(0.002)
+    assert model.replace(opt=model.opt.replace(impratio=2.0)).opt.impratio == 2
     for error, name, call in (
-        (NotImplementedError, "jnt_axis", lambda: jax.jit(lambda x: model.replace(jnt_axis=x))(model.jnt_axis)),
+        (NotImplementedError, "site_size", lambda: jax.jit(lambda x: model.replace(site_size=x))(model.site_size)),
         (AttributeError, "efc_force", lambda: data._impl.efc_force),
         (AttributeError, "xpos", lambda: data.replace(xpos=data.xpos)),
         (ValueError, "ctrl", lambda: data.replace(ctrl=jnp.zeros(5))),
         (ValueError, "body_mass", lambda: mjx.step(model.replace(body_mass=jnp.ones((2, MODEL.nbody))), data)),
-        (NotImplementedError, "mjx.solve", lambda: mjx.solve(model, data)),
+        (NotImplementedError, "mjx.render", lambda: mjx.render(model, data)),
     ):
         with pytest.raises(error, match=f"`{name}`"):
             call()

@@ -1,0 +1,28 @@
+"""Compare `jointwise.mjx` with MuJoCo on generated models, field by field, as JSON. Exits with 1 on any mismatch."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import jax
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+from random_models import mismatches, random_model
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", type=int, default=500)
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments, found = parser.parse_args(), {}
+    for seed in range(arguments.first_seed, arguments.first_seed + arguments.models):
+        found[seed] = mismatches(random_model(seed), seed)
+        print(seed, found[seed], file=sys.stderr, flush=True)
+        jax.clear_caches()
+    print(json.dumps({"models": len(found), "mismatches": {seed: own for seed, own in found.items() if own}}))
+    sys.exit(any(found.values()))
+
+
+if __name__ == "__main__":
+    main()
