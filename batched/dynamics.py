@@ -63,7 +63,7 @@ def jacobian(worlds: Worlds, site: Any) -> Array:
 def inverse_dynamics(worlds: Worlds, qacc: Any) -> Array:
     """The forces that give this acceleration, if no contact, limit, friction or loop acts, in the shape of `qvel`.
 
-    As in MuJoCo, they also make up for the springs and dampers of joints and tendons, for a fluid and for `gravity_scale`.
+    As in MuJoCo, they also make up for springs and dampers, for a fluid and for `gravity_scale`.
     """
     if np.shape(qacc) not in (shape := require_worlds(worlds).qvel.shape, shape[-1:]):
         raise ValueError(f"`qacc` must have the shape of `qvel`, {shape}, not {np.shape(qacc)}.")

@@ -82,7 +82,8 @@ def to_gymnasium(
     """A Gymnasium `VectorEnv` of a task, its class or its name. `options` go to the task's class.
 
     With no `num_envs`, it has as many as keep the device busy. `autoreset_mode` is an `AutoresetMode`, "next_step",
-    "same_step" or "disabled". `array` is "numpy", "jax" or "torch". As in Gymnasium, a `max_episode_steps` of -1 is no limit.
+    "same_step" or "disabled". `array` is "numpy", "jax" or "torch".
+    As in Gymnasium, a `max_episode_steps` of -1 is no limit.
     """
     episodes = episodes_of(task, randomization, backend, options)
     most = episodes.task.episode_length if max_episode_steps is None else max_episode_steps

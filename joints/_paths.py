@@ -41,7 +41,7 @@ class Paths:
         self._wrenches = Table.empty((len(segments.shape), 2 + self._any_wrap), Table.field(6))
 
     def measure(self, t: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        """Add to a length and a velocity, and keep a flag only if all the path's bodies are enabled, and its joint attached."""
+        """Add to a length and a velocity, and keep a flag only if the path's bodies and its joint are all on."""
 
         def add_segment(i: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             s, every, enabled = self._first[t] + i, self._all, self._data.bodies.enabled

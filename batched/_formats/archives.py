@@ -30,7 +30,7 @@ _DAMAGE = (
 
 
 def write_archive(path: Path, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """`header` has a `format` and a `version`. An interruption leaves an earlier file as it was, and a save its mode."""
+    """`header` has a `format` and a `version`. An earlier file keeps its mode, and survives an interruption."""
     text, target = json.dumps(header).encode(), path.resolve()
     host = zlib.crc32(platform.node().encode())
     unfinished = target.with_name(f".{host}.{os.getpid()}.{uuid.uuid4().hex}.unfinished")

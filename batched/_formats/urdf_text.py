@@ -26,7 +26,7 @@ def checked_robot(document: Document, omissions: Omissions) -> ElementTree.Eleme
         one.attrib |= {name: one.attrib[name].replace(", ", " ") for name in _VECTORS if name in one.attrib}
     _refuse_xacro(robot)
     if robot.find("link") is None:
-        raise ValueError("Its <robot> has no <link>. Is it only a part of a description, such as an SRDF file?")
+        raise ValueError("Its <robot> has no <link>. Give the file that describes the whole robot.")
     for path, known in _CHILDREN.items():
         top, _, rest = path.partition("/")
         for owner in robot.iterfind(top):

@@ -31,7 +31,7 @@ class Fields:
     def columns(self, *values: Any) -> Any:
         return self.xp.stack(self.xp.broadcast_arrays(*values), -1)
 
-    def summed(self, into: np.ndarray, values: Any) -> Any:
+    def summed(self, into: Any, values: Any) -> Any:
         """For each row of a mask, the sum of the rows of `values` that it picks."""
         return self.xp.where(into.reshape(*into.shape, *[1] * (values.ndim - 1)), values, 0).sum(1)
 

@@ -25,7 +25,7 @@ from .scene import SceneSpec
 from .topology import Topology
 
 _SOFT = ["solref", "solimp", "inverse_weight", "torque_scale"]
-_RARE = {  # Each set of properties has its arrays only if the scene uses one of them.
+_RARE: dict[str, list[tuple[str, ...]]] = {  # Each set of properties has its arrays only if the scene uses one of them.
     "joints": [("actuator_force_range",)],
     "tendons": [("actuator_force_range",), ("stiffness_polynomial", "damping_polynomial")],
     "pairs": [("friction_solref",)],
@@ -83,11 +83,10 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
 
 def _used(group: str, items: list[dict[str, np.ndarray]]) -> list[str]:
     """Those of the rare properties that some item does not have at its default."""
-    defaults = default_values(group)
     return [
         name
         for names in _RARE.get(group, ())
-        if any((item[one] != defaults[one]).any() for item in items for one in names)
+        if any((item[one] != default_values(group)[one]).any() for item in items for one in names)
         for name in names
     ]
 

@@ -66,9 +66,8 @@ def resolve_transmissions(scene: SceneSpec, numbers: Numbers, solver_joint: Sequ
             raise ValueError(f"{actuator} would keep {samples:,} steps of controls. The most is {MOST_DELAY_STEPS}.")
         dynamics = DYNAMICS.index(actuator.dynamics)
         own: Any = {"dynamics": dynamics, "early": actuator.early_activation and dynamics > 0, "samples": samples}
-        return unused._replace(
-            **connection(actuator), **own, interpolation=INTERPOLATIONS.index(actuator.interpolation)
-        )
+        own["interpolation"] = INTERPOLATIONS.index(actuator.interpolation)
+        return unused._replace(**connection(actuator), **own)
 
     rows = [unused, *map(resolved, scene.actuators)]
     return Transmissions(*(np.array(column)[1:] for column in zip(*rows, strict=True)))
@@ -77,13 +76,13 @@ def resolve_transmissions(scene: SceneSpec, numbers: Numbers, solver_joint: Sequ
 def ranged_dofs(
     scene: SceneSpec, numbers: Numbers, solver_joint: Sequence[int], graph: JointGraph, forest: Forest
 ) -> RangedDofs | None:
-    """Those that have an `actuator_force_range` or an actuator. None if no joint has a range, or the scene no actuator."""
+    """Those that have an `actuator_force_range` or an actuator. None if no range could have an effect."""
     singles = [joint for joint in scene.joints if joint.type in ("hinge", "slider")]
     ranged = {joint.name for joint in singles if np.isfinite(joint.actuator_force_range).any()}
     if not ranged or not len(scene.actuators):
         return None
     ranged |= {one.joint or "" for one in scene.actuators}
-    rows, number = [], np.full((len(graph.lead), 6), -1)
+    rows, number = list[Any](), np.full((len(graph.lead), 6), -1)
     for joint in (joint for joint in singles if joint.name in ranged):
         j, axis, sign = _dof(scene, joint.name, numbers, solver_joint, joint)
         ends, number[j, axis] = (graph.body_a[j], graph.body_b[j]), len(rows)

@@ -40,8 +40,8 @@ class BodyArrays(Group):
         "In body axes about the centre of mass, or its diagonal. By default the shapes'.", INERTIA)
     center_of_mass = declare(PARAMETER, ZERO, "m", "In body axes. By default the shapes'.")
 
-    drag_axes = declare(FIXED, (0.0,) * 4, "", "A quaternion from its principal axes, along which a fluid drags it as a "
-        "box. Zeros take them from `inertia`, which leaves a choice if it is symmetric.")
+    drag_axes = declare(FIXED, (0.0,) * 4, "", "A quaternion from its principal axes, along which a fluid drags it as "
+        "a box. Zeros take them from `inertia`, which leaves a choice if it is symmetric.")
 
     linear_damping = declare(PARAMETER, 0.0, "1/s", "Rate at which the velocity decays.", NOT_NEGATIVE,
         section="Damping and gravity")
@@ -99,7 +99,7 @@ class ShapeArrays(Group):
         "one over its body's mass.", OWN, optional=True, since=2)
     surface_velocity = declare(PARAMETER, (0.0,) * 6, "m/s, rad/s", "A twist in its own axes. Friction drags others "
         "along as if its surface moved so, as a conveyor belt's does.", optional=True, since=3)
-    adhesion_range = declare(FIXED, 0.0, "m", "An adhesion actuator pulls across a gap as wide as both shapes' together.",
+    adhesion_range = declare(FIXED, 0.0, "m", "An adhesion actuator pulls across a gap as wide as two shapes' sum.",
         NOT_NEGATIVE)
     fluid = declare(FIXED, (0.0,) * 12, "", "MuJoCo's `geom_fluid`. If the first number is above 0, its body meets a "
         "fluid as such shapes' ellipsoids, and not as a box.", NOT_NEGATIVE)

@@ -21,8 +21,8 @@ class CameraArrays(Group):
     fovy = declare(PARAMETER, pi / 4, "rad", "The angle from the top of the image to the bottom.", _FIELD_OF_VIEW,
         label="Field of view", since=2)
     pixel_aspect = declare(FIXED, 1.0, "", "The focal length down the image, over that across it.", POSITIVE)
-    principal_point = declare(FIXED, (0.0, 0.0), "", "Where its axis meets the image, from the middle: to the right and "
-        "down, in heights of the image.")
+    principal_point = declare(FIXED, (0.0, 0.0), "", "Where its axis meets the image, from the middle: to the right "
+        "and down, in heights of the image.")
     orthographic_height = declare(FIXED, 0.0, "m", "Above 0, its rays are parallel, and the image is this high.",
         NOT_NEGATIVE)
     mode = declare(FIXED, "fixed", "", "As in MuJoCo: it rides on its body, tracks that without turning, or turns "

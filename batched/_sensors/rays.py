@@ -63,10 +63,10 @@ def _cast(scenery: Scenery, seen: tuple[bool, ...], solids: Table, rays: Table, 
         origin, heading = matvec(solid["axes"], ray["origin"] - solid["center"]), matvec(solid["axes"], ray["dir"])
         distance, normal, inside = hit(origin, heading)
 
-        def leave(_: tuple[Array, Array]) -> tuple[Array, Array]:
+        def leave(_: object) -> tuple[Array, Array]:
             """That is where a ray that comes the other way enters."""
             beyond = 2 * (norm(origin) + solid["size"].sum() + constants[s][1][2])
-            back, outward, _ = hit(origin + heading * beyond, -heading)
+            back, outward = hit(origin + heading * beyond, -heading)[:2]
             return beyond - back, outward
 
         distance, normal = when(kind not in (PLANE, MESH) and inside, leave, (distance, normal))

@@ -91,7 +91,7 @@ def _of_terms(worlds: Batch, name: str) -> tuple[Array, np.ndarray]:
 
 @jax.jit
 def tendon_wrenches(worlds: Batch, forces: Array) -> tuple[Array, Array]:
-    """What the paths give each body, for `forces` on the first rows of `Terms`: a force, and a torque about its centre."""
+    """The force and the torque about its centre that each body gets from `forces` on the first rows of `Terms`."""
     bodies = worlds._data.bodies
     if not len(worlds._topology.layout.segments.shape):
         return jnp.zeros_like(bodies.force), jnp.zeros_like(bodies.torque)

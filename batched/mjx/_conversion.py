@@ -79,7 +79,7 @@ class Conversion:
     def can_step(self, other: "Conversion") -> bool:
         """Whether the other's worlds differ from these only in values that a step can write."""
         ours, theirs = (replace(topology_of(one.worlds), dt=0, keyframes=()) for one in (self, other))
-        return ours == theirs and jax.tree.structure(self.start) == jax.tree.structure(other.start)
+        return ours == theirs and jax.tree.map(np.shape, self.start) == jax.tree.map(np.shape, other.start)
 
     def places(self, kind: str, group: str) -> Places:
         """`kind` is MuJoCo's word for the objects, and `group` is ours."""

@@ -106,7 +106,7 @@ def _with_frames(conversion: Conversion, worlds: Worlds, frames: Changes) -> Wor
     state, topology = state_of(worlds), topology_of(worlds)
     is_imported = np.isin(np.arange(len(topology.layout.graph.lead)), topology.imported_joints)
     is_static = np.isin(conversion.bodies.by_ours(len(topology.bodies)), static_bodies(conversion))
-    rows = {"joint_state": state.joint_state.attached | ~is_imported, "bodies": is_static}
+    rows: dict[str, Any] = {"joint_state": state.joint_state.attached | ~is_imported, "bodies": is_static}
     frames = {
         group: {name: jnp.where(rows[group][..., None], new, state[group][name]) for name, new in own.items()}
         for group, own in frames.items()

@@ -15,7 +15,7 @@ import mujoco
 
 import jointwise as jw
 
-from outcomes.zoo import speed
+from outcomes.zoo import as_far_as_it_goes, speed
 
 SCENES = {
     "envpool_assets_mujoco_large": "mujoco_menagerie/*/scene*.xml",
@@ -37,7 +37,7 @@ def main(*words: str) -> None:
     for name, path in scenes().items():
         if not words or any(word in name for word in words):
             model = mujoco.MjModel.from_xml_path(str(path))
-            results[name] = speed(model, jw.Scene.from_mujoco(model))
+            results[name] = speed(model, as_far_as_it_goes(model)[0])
             jax.clear_caches()
             print(name, json.dumps(results[name]), file=sys.stderr, flush=True)
     print(json.dumps(results))

@@ -64,13 +64,23 @@ def path_errors(model: mujoco.MjModel) -> list[float]:
         if not any(data.warning.number.any() for data in datas):
             break
         control = control / 2
-    data, scene, errors = datas[-1], jw.Scene.from_mujoco(model), []
+    data, scene, errors = datas[-1], as_far_as_it_goes(model)[0], []
     for steps in PATH_STEPS:
         scene.dt, ours = PATH_SECONDS / steps, mujoco.MjData(model)
         ours.qpos = jw.step(scene.build(1).actuators.set(control=control), steps).qpos[0]
         mujoco.mj_kinematics(model, ours)
         errors.append(float(np.abs(ours.xipos - data.xipos).max()))
     return errors
+
+
+def as_far_as_it_goes(model: mujoco.MjModel) -> tuple[jw.Scene, list[str]]:
+    """The scene, and the features that it goes without."""
+    try:
+        return jw.Scene.from_mujoco(model), []
+    except jw.ModelError as error:
+        if not (named := re.search(r"`ignore=\[(.*?)\]`", str(error))):
+            raise
+        return jw.Scene.from_mujoco(model, ignore=(lacks := re.findall(r"\w+", named[1]))), sorted(lacks)
 
 
 def diverges_in_mujoco(model: mujoco.MjModel, controls: np.ndarray) -> bool:
@@ -98,15 +108,14 @@ def speed(model: mujoco.MjModel, scene: jw.Scene) -> dict:
 
 
 def try_model(model: mujoco.MjModel, runs: bool) -> dict:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", jw.UnsupportedFeatureWarning)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", jw.UnsupportedFeatureWarning)
         try:
-            scene = jw.Scene.from_mujoco(model)
+            scene, lacks = as_far_as_it_goes(model)
             worlds = scene.build(SAFE_WORLDS)
         except ValueError as error:
             return {"lacks": [str(error)]}
-        found = (re.search(r" uses (.*?)( \([^(]*\))?, which jointwise", str(one.message)) for one in caught)
-        result: dict = {"lacks": sorted({match[1] for match in found if match})}
+        result: dict = {"lacks": lacks}
         if not runs:
             return result
         groups = round(SECONDS / scene.dt / EVERY)

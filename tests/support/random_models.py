@@ -21,7 +21,7 @@ MOST_ERROR_OF_A_STEP = 0.03
 
 
 def random_model(seed, timestep=1e-4):
-    """A floating or a fixed tree in a fluid, with all kinds of joint, tendon, actuator and sensor, and a ball on a floor."""
+    """A tree in a fluid, with many kinds of joint, tendon, actuator and sensor, and a ball on a floor."""
     random = np.random.default_rng(seed)
 
     def numbers(count, least, most):
@@ -57,7 +57,8 @@ def random_model(seed, timestep=1e-4):
 
     def body(b):
         kind = random.choice(["sphere", "capsule", "cylinder", "box", "ellipsoid"])
-        geom = f'<geom name="geom{b}" type="{kind}" size="{numbers(3, 0.05, 0.1)}" {pose()} {some(fluidshape="ellipsoid")}/>'
+        drag = some(fluidshape="ellipsoid")
+        geom = f'<geom name="geom{b}" type="{kind}" size="{numbers(3, 0.05, 0.1)}" {pose()} {drag}/>'
         own, children = joints(b), "".join(body(child) for child in range(BODIES) if parents[child] == b)
         place = f'name="body{b}" {pose()} {some(gravcomp=numbers(1, 0, 1))}'
         return f'<body {place}>{own}{geom}<site name="site{b}" {pose()}/>{children}</body>'
@@ -65,7 +66,7 @@ def random_model(seed, timestep=1e-4):
     singles, balls, parents = [], [], [-1, 0, *(random.integers(b) for b in range(2, BODIES))]
     tree, site = body(0), lambda: f"site{random.integers(1, BODIES)}"
     limited = re.findall(r'<joint name="(\w+)"[^>]* range=', tree)
-    first, last = singles[0], singles[-1]
+    first, last, holder = singles[0], singles[-1], "frame" if seed % 2 else "body"
     transmissions = [
         f'joint="{first}" gear="1.5"',
         f'joint="{last}"',
@@ -85,7 +86,8 @@ def random_model(seed, timestep=1e-4):
         'delay=".00245" nsample="30" interp="cubic"',
     ]
     actuators = "".join(
-        f'<general name="a{u}" {one} {random.choice(laws)} {random.choice(dynamics)} {some(ctrlrange="-.5 .6", forcerange="-2 1")}/>'
+        f'<general name="a{u}" {one} {random.choice(laws)} {random.choice(dynamics)} '
+        f"{some(ctrlrange='-.5 .6', forcerange='-2 1')}/>"
         for u, one in enumerate(transmissions)
     )
     equalities = [
@@ -112,8 +114,9 @@ def random_model(seed, timestep=1e-4):
         <site name="hook" pos=".3 .2 2"/><camera mode="trackcom" pos="0 -2 1"/>
         <body pos="2 0 .1015"><freejoint/><geom size=".1" contype="1"/></body>
         <body name="stand" pos="0 0 1" euler="0 0 .3"><camera {pose()}/></body>
-        {f'<frame pos="0 0 1">{tree}</frame>' if seed % 2 else f'<body pos="0 0 1" euler=".1 0 0">{tree}</body>'}</worldbody>
-      <tendon><fixed name="sum" {forces()} {some(armature=0.01, actuatorfrcrange="-.3 .4")}><joint joint="{last}" coef=".7"/></fixed>
+        <{holder} pos="0 0 1" euler=".1 0 0">{tree}</{holder}></worldbody>
+      <tendon><fixed name="sum" {forces()} {some(armature=0.01, actuatorfrcrange="-.3 .4")}>
+          <joint joint="{last}" coef=".7"/></fixed>
         <spatial name="rope" {forces()}><site site="hook"/><site site="{site()}"/></spatial>
         <fixed name="idle"><joint joint="{first}" coef="2"/></fixed></tendon>
       <equality>{random.choice(equalities)}</equality><actuator>{actuators}</actuator>
@@ -150,7 +153,7 @@ def _sensors(model, values):
 
 
 def mismatches(model, seed):
-    """The fields after `forward`, and the changes of velocity and activation over some steps, whose errors are too large."""
+    """The errors that are too large: in the fields after `forward`, and in what some steps change."""
 
     @jax.jit
     def ours(m, d):

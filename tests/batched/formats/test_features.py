@@ -25,11 +25,13 @@ MECHANISMS = mujoco.MjModel.from_xml_string("""<mujoco><option integrator="impli
     <body><joint name="repelled" type="slide" axis="1 0 0"/><geom mass="1"/></body>
     <body><joint name="late" armature="1"/><geom/></body>
     <body><joint name="arm" axis="0 0 1"/><geom pos=".2 0 0" mass="2"/>
-      <body pos=".4 0 0"><joint name="elbow" axis="0 1 0"/><site name="cell"/><geom pos=".15 0 0" mass="2"/></body></body>
+      <body pos=".4 0 0"><joint name="elbow" axis="0 1 0"/><site name="cell"/>
+        <geom pos=".15 0 0" mass="2"/></body></body>
   </worldbody>
   <tendon><fixed stiffness="-4" springlength="-.1"><joint joint="repelled" coef="1"/></fixed></tendon>
   <actuator><position joint="ball servo" gear="0 1 0" kp="20" kv="2"/>
-    <position site="tip" refsite="base" gear="0 0 0 0 1 0" kp="20" kv="2"/><position joint="far target" gear="0 0 1" kp="5"/>
+    <position site="tip" refsite="base" gear="0 0 0 0 1 0" kp="20" kv="2"/>
+    <position joint="far target" gear="0 0 1" kp="5"/>
     <position joint="pair" kp="100"/><velocity joint="pair" kv="15"/><motor joint="late" delay=".101" nsample="60"/>
     <general joint="late" group="1" dyntype="integrator"/><motor joint="arm"/><motor joint="elbow"/></actuator>
   <sensor><torque site="cell"/></sensor></mujoco>""")
@@ -68,7 +70,8 @@ def test_a_torque_sensor_on_a_swinging_arm_reads_its_motor(runs):
 @pytest.mark.parametrize("soft", [True, False])
 def test_a_belt_and_a_turntable_carry_what_lies_on_them(soft):
     """They meet it through the highest collision bit alone."""
-    model = mujoco.MjModel.from_xml_string("""<mujoco><default><geom contype="-2147483648" conaffinity="-2147483648"/></default>
+    model = mujoco.MjModel.from_xml_string("""<mujoco>
+      <default><geom contype="-2147483648" conaffinity="-2147483648"/></default>
       <worldbody><geom type="box" size="2 2 .1" euler="0 0 90" surfacevel=".5 0 0 0 0 0"/>
       <geom type="box" size="2 2 .1" pos="5 0 0" surfacevel="0 0 0 0 0 .5"/>
       <body pos="0 0 .2"><freejoint/><geom type="box" size=".2 .2 .1"/></body>
@@ -104,8 +107,8 @@ def test_rangefinders_meet_the_surfaces_that_mujocos_do():
     model = mujoco.MjModel.from_xml_string(f"""<mujoco><asset><material name="clear" rgba="1 1 1 0"/>
       <material name="red" rgba="1 0 0 1"/><hfield name="ramp" nrow="2" ncol="2" size="1 1 .5 .3" elevation="0 1 0 1"/>
       <mesh name="funnel" vertex="-1 -1 0  1 -1 0  1 1 0  -1 1 0  -1 -1 1  1 -1 1  1 1 1  -1 1 1  0 0 .2"
-        face="0 2 1  0 3 2  0 1 5  0 5 4  1 2 6  1 6 5  2 3 7  2 7 6  3 0 4  3 4 7  4 5 8  5 6 8  6 7 8  7 4 8"/></asset>
-      <worldbody>{placed}<body>{sites}</body></worldbody><sensor>{sensors}</sensor></mujoco>""")
+        face="0 2 1  0 3 2  0 1 5  0 5 4  1 2 6  1 6 5  2 3 7  2 7 6  3 0 4  3 4 7  4 5 8  5 6 8  6 7 8  7 4 8"/>
+      </asset><worldbody>{placed}<body>{sites}</body></worldbody><sensor>{sensors}</sensor></mujoco>""")
     mujoco.mj_forward(model, data := mujoco.MjData(model))
     np.testing.assert_allclose(jw.Scene.from_mujoco(model).build().sensordata, data.sensordata, atol=1e-4)
 
@@ -135,7 +138,8 @@ def test_a_urdfs_effort_bounds_its_actuators_and_an_impossible_inertia_is_evened
     with pytest.warns(jw.UnsupportedFeatureWarning, match=r"no solid has \(disc\)"):
         scene = urdf(
             tmp_path,
-            """<link name="base"/><link name="disc"><inertial><mass value="1"/><inertia ixx="-1" iyy="1" izz="1"/></inertial></link>
+            """<link name="base"/><link name="disc"><inertial><mass value="1"/>
+            <inertia ixx="-1" iyy="1" izz="1"/></inertial></link>
             <joint name="spin" type="revolute"><parent link="base"/><child link="disc"/><axis xyz="0 0 1"/>
             <limit lower="-3" upper="3" effort="2" velocity="1"/></joint>""",
         )

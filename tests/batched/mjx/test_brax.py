@@ -21,7 +21,7 @@ def test_braxs_hopper_is_stepped_by_jointwise_and_moves_as_in_mujoco():
     for _ in range(25):
         state = step(state, action)
     mujoco.mj_step(model, data, round(25 * float(env.dt) / model.opt.timestep))
-    assert state.pipeline_state.worlds.steps == 100
+    assert state.pipeline_state.worlds.time == pytest.approx(0.2)
     np.testing.assert_allclose(state.pipeline_state.q, data.qpos, atol=0.02)
     np.testing.assert_allclose(state.pipeline_state.x.pos, data.xpos[1:], atol=0.02)
     mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_XBODY, 1, twist := np.zeros(6), 0)

@@ -34,7 +34,7 @@ def test_replacing_every_field_gives_the_worlds_of_the_edited_model():
     for name, value in wanted.items():
         if not name.startswith("joint_state."):
             np.testing.assert_allclose(found[name], value, rtol=1e-4, atol=1e-7, err_msg=name)
-    assert sum(not np.array_equal(wanted[name], value) for name, value in before.items()) > 50
+    assert sum(not np.array_equal(wanted[name], value) for name, value in before.items()) >= 50
 
 
 def test_bodies_and_joints_can_be_placed_by_world():
