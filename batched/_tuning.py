@@ -25,7 +25,7 @@ CLOSED_SPEED = 0.5  # m/s. In a stack, a loaded contact whose gap would close at
 CRUSH_DEPTH = 1e-2  # m. A contact that is deeper and still closing cannot be met, and would load up without end,
 CRUSH_SPEED = 1.0  # so at this many m/s it gives up half.
 SHEAR_DECAY = 0.02  # Of the friction of a contact that sticks, in each step,
-STUCK_SPEED = 2e-7  # and less as its slip nears this many m/s, which so bounds any creep.
+STUCK_SPEED = 2e-7  # while it slips by less than this many m/s, which so bounds any creep.
 
 # Sweeps
 SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has settled,

@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from random_models import mismatches, random_model
+from beside_mujoco import mismatches, random_model
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jointwise._tuning import (
     CLOSED_SPEED,
@@ -120,9 +120,7 @@ def make_row(
     # Shear that other contacts cancel moves nothing, so no sweep would ever remove it. What is needed comes back,
     # but between two trees too slowly: a grip would creep.
     slip = contact.velocity - normal * dot(normal, contact.velocity)
-    kept = 1 - lax.stop_gradient(
-        jnp.where(is_between_trees, 0, SHEAR_DECAY * jnp.maximum(1 - norm(slip) / STUCK_SPEED, 0))
-    )
+    kept = jnp.where(jnp.logical_not(is_between_trees) & (dot(slip, slip) < STUCK_SPEED**2), 1 - SHEAR_DECAY, 1)
     row = ContactRow(
         normal=normal,
         velocity=contact.velocity,

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
-from random_models import arrays_of, edited, mismatches, random_model, real_fields
+from beside_mujoco import arrays_of, edited, mismatches, random_model, real_fields
 
 from jointwise import mjx
 from jointwise.mjx._parameters import is_traceable
