@@ -54,7 +54,8 @@ _STAGES |= dict.fromkeys(("rne_postconstraint", "sensor_acc"), lambda m, d: d)
 def register(default: bool = False) -> None:
     """Make `impl="jointwise"` work in `mujoco.mjx`. Its other values of `impl` work as before.
 
-    With `default`, so does a call that names no `impl`, as Brax's do.
+    With `default`, so does a call that names no `impl`, as Brax's do. Where warp-lang is not installed, so does
+    `impl="warp"`.
     Call it before any `from mujoco.mjx import step`, since such a name keeps the function that it had.
     """
     _register.install(_STAGES | {name: globals()[name] for name in __all__}, default)

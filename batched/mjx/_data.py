@@ -42,6 +42,8 @@ class Data:
     _has_stepped: Array
     _tried_qacc: Array
     _written: Array
+    _body_iquat: Array
+    _parts: dict[str, Any]
 
     def __init__(self, _conversion: Conversion | None = None, **parts: Any) -> None:
         """With no conversion it is a plain record, which is how MJX programs keep a few fields of a trajectory."""

@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 from ._data import Data
@@ -36,6 +37,11 @@ def unsupported(name: str) -> Callable:
     return refuse
 
 
+def _is_missing_warp(impl: Any) -> bool:
+    """Playground's randomisers build their environment once more with its default, only to read its model."""
+    return str(getattr(impl, "value", impl)).lower() == "warp" and find_spec("warp") is None
+
+
 def _dispatching(theirs: Callable, ours: Callable) -> Callable:
     from mujoco.mjx._src.dataclasses import PyTreeNode
 
@@ -47,7 +53,7 @@ def _dispatching(theirs: Callable, ours: Callable) -> Callable:
         is_named = False
         if "impl" in signature.parameters and not any(isinstance(x, PyTreeNode) for x in given):
             impl = signature.bind_partial(*arguments).arguments.get("impl", keywords.get("impl"))
-            is_named = is_ours(impl) or (impl is None and _default["is ours"])
+            is_named = is_ours(impl) or (impl is None and _default["is ours"]) or _is_missing_warp(impl)
         return (ours if is_named or any(isinstance(x, Model | Data) for x in given) else theirs)(*arguments, **keywords)
 
     either.jointwise = True  # type: ignore[attr-defined]

@@ -14,6 +14,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import jax
 import numpy as np
@@ -39,13 +40,21 @@ def lend_meshes(folder: Path) -> None:
             (folder / robot.name).symlink_to(robot)
 
 
+def load(name: str, impl: str) -> Any:
+    """One environment has no `impl` to set, and takes MJX's default."""
+    from mujoco_playground import registry
+
+    jointwise.mjx.register(default=impl == "jointwise")
+    return registry.load(name, config_overrides={"impl": impl} if "impl" in registry.get_default_config(name) else None)
+
+
 def at_hand() -> list[str]:
     from mujoco_playground import registry
 
     def loads(name: str) -> bool:
         try:
-            return bool(registry.load(name, config_overrides={"impl": "jointwise"}))
-        except (ValueError, OSError, KeyError):  # A mesh is missing, or it has no `impl` to set.
+            return bool(load(name, "jointwise"))
+        except (ValueError, OSError):  # A mesh is missing.
             return False
 
     others = *registry.locomotion.ALL_ENVS, *registry.manipulation.ALL_ENVS
@@ -56,7 +65,7 @@ def run(name: str, impl: str, count: int) -> tuple[np.ndarray, float]:
     """The first worlds' `qpos` after some random actions, and the actions per second."""
     from mujoco_playground import registry, wrapper
 
-    env, keys = registry.load(name, config_overrides={"impl": impl}), jax.random.split(jax.random.PRNGKey(0), WORLDS)
+    env, keys = load(name, impl), jax.random.split(jax.random.PRNGKey(0), WORLDS)
     randomizer = registry.get_domain_randomizer(name)
     wrapped = wrapper.wrap_for_brax_training(env, randomization_fn=randomizer and partial(randomizer, rng=keys[:count]))
     actions = np.random.default_rng(0).uniform(-1, 1, (ACTIONS, WORLDS, env.action_size)).astype(np.float32)[:, :count]
@@ -86,7 +95,11 @@ if __name__ == "__main__":
     with TemporaryDirectory() as robots:
         lend_meshes(Path(robots))
         for name in sys.argv[1:] or at_hand():
-            results[name] = compare(name)
+            try:
+                results[name] = compare(name)
+            except TypeError as error:  # One calls `jnp.clip` in a way that JAX has dropped.
+                print(name, "does not run:", error, file=sys.stderr)
+                continue
             jax.clear_caches()
             print(name, json.dumps(results[name]), file=sys.stderr, flush=True)
     print(json.dumps(results))

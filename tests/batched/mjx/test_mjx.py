@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from importlib.util import find_spec
 
 import jax
 import jax.numpy as jnp
@@ -213,5 +214,6 @@ def test_register_adds_an_impl_and_leaves_the_others():
     ball = mujoco.MjModel.from_xml_string(
         '<mujoco><worldbody><body><freejoint/><geom size="1"/></body></worldbody></mujoco>'
     )
+    assert isinstance(theirs.put_model(ball, impl="warp"), mjx.Model) == (find_spec("warp") is None)
     plain = theirs.make_data(ball, impl="jax")
     assert type(jax.eval_shape(theirs.step, theirs.put_model(ball, impl="jax"), plain)) is theirs.Data
