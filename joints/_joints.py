@@ -232,6 +232,10 @@ class Joints:
         pressed = self.state.impulse[j, k] != 0
         return pressed | (speed - SPECULATIVE_JOINT_SPEED < least) | (speed + SPECULATIVE_JOINT_SPEED > most)
 
+    def has_rigid_limits(self, j: Array, k: Any) -> Any:
+        is_rigid = True if self._softness is None else self._softness == 0
+        return is_rigid & (True if self._limit_compliance is None else self._limit_compliance[j, k] == 0)
+
     def bounded_impulse(self, j: Array, k: Array, change: Array, response: Array, phase: Array) -> Array:
         """Solve one degree of freedom's limits, motor and friction, and return the added impulse. A limit wins."""
         old, mass = self.state.impulse[j, k], ratio(1, response)
@@ -258,8 +262,7 @@ class Joints:
 
         def without_dof(k: Any, work: Array) -> Array:
             rule, axes = self.dof_rules[j, k], partial(axis_of, geometry.slides[j], k=k)
-            is_rigid = rule.bounded & ~rule.driven & (True if self._softness is None else self._softness == 0)
-            is_rigid &= True if self._limit_compliance is None else self._limit_compliance[j, k] == 0
+            is_rigid = rule.bounded & ~rule.driven & self.has_rigid_limits(j, k)
             own = dot(load, axes(geometry.turns[j])) - jnp.where(is_rigid, self.state.impulse[j, k], 0)
             return work - own * dot(relative, axes(geometry.duals[j]))
 
@@ -288,6 +291,10 @@ class Joints:
 
         self.each_dof(j, record_dof)
         record_load(self.state, j, self.load[j] * (1 / self.h), self.geometry.arm_a[j])
+
+    def drop_warm_start(self, j: Array, k: Array) -> None:
+        """After `record`."""
+        self._stored_impulse[j, k] = 0
 
     def restore_warm_starts(self) -> None:
         """Forget the impulses of the position pass."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jointwise._tuning import BOUNDED_PASSES, DEGENERATE, LEAST_PIVOT, MOST_LEVERAGE, RESPONSE_ROUNDING, SETTLED_SPEED
 from jointwise.fuse import Table, each, repeat, routine, when
@@ -184,7 +184,7 @@ class Loops:
 
             def bound(_: Array) -> Array:
                 change = self._measured[i] + self._answer[i]
-                give = jnp.maximum(row.safe_pivot - self._schur.pivot(i), 0)
+                give = self._give(i)
                 change, response = change + give * (row.impulse + self._added[i]), self._schur.pivot(i) + give
                 added = self._by_kind(
                     row,
@@ -256,6 +256,47 @@ class Loops:
 
         self._measure(np.True_)
         self._each_row(add_load)
+
+    def drop_self_stress(self) -> None:
+        """Rigid limits whose impulses together move nothing only push on each other, so they keep no warm start.
+
+        In a jam those impulses would grow with every step, and fling the bodies once it ends.
+        """
+        rows, joints, matrix = self._rows, self.joints, self._schur.matrix
+        pressed, work = (Table.zeros(self.capacity, Table.field()) for _ in range(2))
+
+        def note(i: Array) -> None:
+            row = rows[i]
+            is_rigid = self._by_kind(
+                row,
+                lambda no: no | joints.has_rigid_limits(row.joint, row.axis),
+                lambda own, no: no | own.has_rigid_limits(row.joint),
+                jnp.bool(False),
+            )
+            pressed[i] = jnp.where(is_rigid, lax.stop_gradient(row.impulse), 0)
+
+        def add_work(i: Array) -> None:
+            """Beyond what rounding accounts for. The island's first row holds the sum."""
+            first = self._islands.member(i, np.int32(0))
+            work.add(first, pressed[i] ** 2 * (self._give(i) - rows.least_pivot[i]))
+            self._islands.each_member(i, lambda j, p: work.add(first, pressed[i] * matrix[i, p] * pressed[j]))
+
+        def drop(i: Array) -> None:
+            row = rows[i]
+            self._by_kind(
+                row, lambda: joints.drop_warm_start(row.joint, row.axis), lambda own: own.drop_warm_start(row.joint)
+            )
+
+        def is_jammed(i: Array) -> Array:
+            return (pressed[i] != 0) & (work[self._islands.member(i, np.int32(0))] <= 0)
+
+        self._each_row(lambda i: when(rows.one_sided[i] & (rows.impulse[i] != 0), lambda: note(i)))
+        self._each_row(lambda i: when(pressed[i] != 0, lambda: add_work(i)))
+        self._each_row(lambda i: when(is_jammed(i), lambda: drop(i)))
+
+    def _give(self, i: Array) -> Array:
+        """The compliance of a bounded row whose pivot is less than is safe."""
+        return jnp.maximum(self._rows.safe_pivot[i] - self._schur.pivot(i), 0)
 
     def _by_kind(self, row: _Row, of_joint: Callable, of_tendon: Callable, carry: Any = None) -> Any:
         """Call one or the other, with the carry if there is one. `of_tendon` gets the tendons first."""

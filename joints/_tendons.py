@@ -157,6 +157,9 @@ class Tendons:
     def is_frictionless(self, t: Array) -> Any:
         return not self._listed or self.table.friction_loss[t] == 0
 
+    def has_rigid_limits(self, t: Array) -> Any:
+        return self._compliance is None or self._compliance[t] == 0
+
     def excess_velocity(self, t: Array, phase: Array | int) -> Array:
         """Of a locked tendon at the start of the step, over the velocity that returns it to its length."""
         least, most = self._speeds[t, phase]
@@ -185,6 +188,11 @@ class Tendons:
         if self._listed:
             clear(Table.join(self.table.force, self.table.impulse))
             each(self._listed, lambda t: when(self.active[t], lambda: record_one(t)), parallel=True)
+
+    def drop_warm_start(self, t: Array) -> None:
+        """After `record`."""
+        if self._listed:
+            self.table.impulse[t] = 0
 
     def _measure_limits(self, t: Array, length: Array, velocity: Array) -> None:
         own, h = self.table[t], self.h

@@ -21,6 +21,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jointwise._tuning import RESPONSE_ROUNDING
 from jointwise.fuse import Table, clear, each, routine, when
 from jointwise.spatial import (
     Frame,
@@ -152,7 +153,7 @@ class Trees:
                 inertia = self.inertia[b]
                 if self._upright is not None:
                     inertia = jnp.where(self._upright[b] & (np.maximum(*np.indices((6, 6))) >= 3), 0, inertia)
-                self.response[b] = invert_symmetric(inertia)
+                self.response[b] = invert_symmetric(inertia, RESPONSE_ROUNDING)
 
             def hold() -> None:
                 self.response[b], self.change[b] = 0, 0

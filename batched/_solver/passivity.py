@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array, lax
 
 from jointwise._schema import STATIC
-from jointwise._tuning import LEAST_GUARDED_SPEED, LOST_SPEED, MOST_SURPLUS
+from jointwise._tuning import LEAST_GUARDED_SPEED, LOST_SPEED, MOST_SURPLUS, RESPONSE_ROUNDING
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, repeat, routine, when
 from jointwise.joints import VELOCITY_PASS
@@ -207,7 +207,8 @@ class Passivity:
 
         def move_as_one(i: Array) -> None:
             (inertia, momentum), floats, anchor = wholes[i], self._anchor[i] < 0, frame(jnp.maximum(self._anchor[i], 0))
-            free, drift[i] = matvec(invert_symmetric(inertia), momentum), jnp.pad(momentum[:3] / sums.mass[i], (0, 3))
+            free = matvec(invert_symmetric(inertia, RESPONSE_ROUNDING), momentum)
+            drift[i] = jnp.pad(momentum[:3] / sums.mass[i], (0, 3))
             rigid[i] = jnp.where(floats, free, shift_twist(anchor.twist, arm(frame(i), anchor)))
 
         def parts(b: Array) -> Array:

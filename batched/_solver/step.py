@@ -105,6 +105,7 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
         actuators and actuators.record,
         actuators and actuators.advance,
         joints and partial(passes.add_position_bias, bodies, joints, trees),
+        loops and partial(loops.if_any, loops.drop_self_stress),
     )
     after = in_turn(
         joints and loops and partial(passes.find_position_forces, bodies, joints, trees, contacts, loops),

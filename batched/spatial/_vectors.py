@@ -113,12 +113,16 @@ def solve_3x3(matrix: Array, vector: Array) -> Array:
 
 
 @jax.jit
-def invert_symmetric(matrix: Array) -> Array:
-    """Invert a positive semi-definite matrix by the sweep operator. A direction with no pivot gets zeros."""
-    size = len(matrix)
+def invert_symmetric(matrix: Array, rounding: float = 0) -> Array:
+    """Invert a positive semi-definite matrix by the sweep operator. A direction with no pivot gets zeros.
+
+    A pivot is at least `rounding` units in the last place of its entry, since a smaller one is noise.
+    """
+    size, noise = len(matrix), rounding * jnp.finfo(matrix.dtype).eps
+    least = [noise * matrix[k, k] for k in range(size)]
     for k, here in enumerate(np.eye(size, dtype=bool)):
         column = jnp.where(np.arange(size) < k, matrix[k], matrix[:, k])  # Only the lower triangle is read.
-        pivot = ratio(1, column[k])
+        pivot = ratio(1, jnp.maximum(column[k], least[k]))
         edge = jnp.where(here, -pivot, column * pivot)
         matrix = jnp.where(here[:, None], edge, jnp.where(here, edge[:, None], matrix - outer(edge, column)))
     return -symmetric(matrix)

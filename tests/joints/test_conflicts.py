@@ -48,6 +48,24 @@ def test_a_target_that_moves_out_of_reach_flings_nothing(arm):
     assert length(watch(worlds, 1, lambda worlds: worlds.bodies.linear_velocity)[1]).max() < 1
 
 
+@pytest.mark.parametrize("stop", ["joint", "tendon"])
+def test_a_jam_against_two_limits_builds_up_no_load_and_flings_nothing_when_it_ends(stop):
+    """A telescope with a light middle is pulled on past its length, for up to two seconds, and then let go."""
+    scene = jw.Scene(gravity=(0, 0, 0))
+    scene.add_body("target", type="kinematic", linear_velocity=(0.3, 0, 0))
+    for name, above, mass in (("middle", None, 0.1), ("end", "middle", 20)):
+        scene.add_body(name, jw.Sphere(0.1, **GHOST), mass=mass)
+        scene.add_joint(name, "slider", name, above, limits=(-1, 0.01), enable_limits=stop == "joint")
+        if stop == "tendon":
+            scene.add_tendon(name, {name: 1}, limits=(-1, 0.01))
+    scene.add_joint("grip", "fixed", "end", "target")
+    early = run(scene.build(1), 0.25)
+    late = run(early, 1.75)
+    assert length(late.joints["grip"].force) < 1.01 * length(early.joints["grip"].force)
+    speeds = watch(late.joints["grip"].set(enabled=False), 0.25, lambda worlds: worlds.bodies.linear_velocity)[1]
+    assert length(speeds).max() < 0.31
+
+
 def test_welding_two_links_of_a_swinging_chain_adds_no_energy():
     scene = jw.Scene()
     for i in range(4):

@@ -6,6 +6,7 @@ from rigs import quaternion
 from scipy.spatial.transform import Rotation
 
 from jointwise import spatial
+from jointwise._tuning import RESPONSE_ROUNDING
 
 vectors = st.tuples(*[st.floats(-3, 3, width=32)] * 3).map(lambda v: np.array(v, np.float32))
 quick = settings(max_examples=40, deadline=None, derandomize=True)
@@ -32,6 +33,14 @@ def test_shifting_keeps_power_and_inverses(arm, seed):
     np.testing.assert_allclose(there @ inertia @ there, twist @ spatial.shift_inertia(inertia, arm) @ twist, rtol=1e-4)
     response = spatial.shift_response(spatial.invert_symmetric(spatial.shift_inertia(inertia, arm)), arm)
     np.testing.assert_allclose(response @ inertia, np.eye(6), atol=5e-3)
+
+
+def test_an_inertia_that_rounding_swamps_has_a_positive_inverse():
+    """A heavy ball, about a point that is 1,000 radii away. Nothing may turn faster than the ball alone would."""
+    arms = 10 * Rotation.random(500, 0).apply([1, 0, 0]).astype(np.float32)
+    inertias = jax.vmap(spatial.shift_inertia, (None, 0))(np.diag(np.float32([70] * 3 + [0.003] * 3)), arms)
+    turning = np.linalg.eigvalsh(jax.vmap(spatial.invert_symmetric, (0, None))(inertias, RESPONSE_ROUNDING)[:, 3:, 3:])
+    assert turning.min() > 0 and turning.max() < 1.1 / 0.003
 
 
 def test_derivatives_are_finite_at_zero():
