@@ -24,8 +24,8 @@ LEAST_OPENING = 1e-4  # m/s. Less is only what the sweeps left, and to act on th
 CLOSED_SPEED = 0.5  # m/s. In a stack, a loaded contact whose gap would close at less than this counts as closed.
 CRUSH_DEPTH = 1e-2  # m. A contact that is deeper and still closing cannot be met, and would load up without end,
 CRUSH_SPEED = 1.0  # so at this many m/s it gives up half.
-SHEAR_DECAY = 0.02  # Of the friction of a contact that sticks, in each step,
-STUCK_SPEED = 2e-7  # while it slips by less than this many m/s, which so bounds any creep.
+SHEAR_DECAY = 0.004  # Of the friction of a body at rest, in each step. With more, a limb that needs it would creep.
+STUCK_SPEED = 2e-7  # m/s and rad/s. A body that moves faster is not at rest, and keeps its friction.
 
 # Sweeps
 SETTLED_SPEED = 1e-5  # m/s or rad/s. A sweep that changes no speed by more has settled,

@@ -5,7 +5,7 @@
 v is the velocity of A's point relative to B's. Each sweep of projected Gauss-Seidel solves the normal, then friction.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from jointwise._tuning import (
     STACK_RELEASE,
     STUCK_SPEED,
 )
-from jointwise.fuse import Table
+from jointwise.fuse import Table, when
 from jointwise.joints import VELOCITY_PASS
 from jointwise.spatial import direction, dot, matvec, norm, point_velocity, ratio, symmetric, trace
 
@@ -88,12 +88,28 @@ def point_response(response: Array, arm: Array) -> tuple[Array, Array]:
     return twists, point_velocity(twists, arm)
 
 
+def without_some_shear(contact: Contact, impulse: Array, frames: Table, wanted: Any = True) -> Array:
+    """The warm start, less a little of its friction if the two bodies are at rest on each other.
+
+    Shear that other contacts cancel moves nothing, so no sweep would ever remove it. What is needed comes back, and
+    until it has, the body is not at rest. Between two trees it comes back too slowly: a grip would creep.
+    """
+
+    def shed(impulse: Array) -> Array:
+        turning = (frames.twist[contact.body_a] - frames.twist[contact.body_b])[3:]
+        shear = impulse - contact.normal * dot(impulse, contact.normal)
+        return impulse - shear * jnp.where(dot(turning, turning) < STUCK_SPEED**2, SHEAR_DECAY, 0)
+
+    slip = contact.velocity - contact.normal * dot(contact.normal, contact.velocity)
+    return when(wanted & (dot(slip, slip) < STUCK_SPEED**2), shed, impulse)
+
+
 @jax.jit
 def make_row(
     contact: Contact, response: Array, scale: Array, impulse: Array, in_stack: Array | bool, h: Array
 ) -> ContactRow:
     """`response` is the point's velocity per impulse. A direction in which it cannot move gets no impulse."""
-    normal, total, is_between_trees = contact.normal, trace(response), in_stack
+    normal, total = contact.normal, trace(response)
     response = symmetric(response)
     least = 1e-5 * (total + scale)
     coupling = matvec(response, normal)
@@ -117,10 +133,6 @@ def make_row(
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
     least_speed = contact.least_speeds[VELOCITY_PASS]
     closed = in_stack & (normal_impulse > 0) & (least_speed > -CLOSED_SPEED)
-    # Shear that other contacts cancel moves nothing, so no sweep would ever remove it. What is needed comes back,
-    # but between two trees too slowly: a grip would creep.
-    slip = contact.velocity - normal * dot(normal, contact.velocity)
-    kept = jnp.where(jnp.logical_not(is_between_trees) & (dot(slip, slip) < STUCK_SPEED**2), 1 - SHEAR_DECAY, 1)
     row = ContactRow(
         normal=normal,
         velocity=contact.velocity,
@@ -134,7 +146,7 @@ def make_row(
         tangent_mass=tangent_mass,
         coupling=coupling,
         normal_impulse=normal_impulse,
-        friction_impulse=(impulse - normal * dot(impulse, normal)) * kept,
+        friction_impulse=impulse - normal * dot(impulse, normal),
     )
     return row._replace(friction_impulse=row.within_cone(row.friction_impulse, normal_impulse))
 

@@ -11,7 +11,15 @@ from jointwise.fuse import Table, each, when
 from jointwise.joints import Trees
 from jointwise.spatial import matvec, point_velocity, trace, wrench_at
 
-from .contact_rows import ContactRow, make_row, point_response, row_fields, solve_friction, solve_normal
+from .contact_rows import (
+    ContactRow,
+    make_row,
+    point_response,
+    row_fields,
+    solve_friction,
+    solve_normal,
+    without_some_shear,
+)
 from .layout import Layout
 
 _MOST_ROWS = 8  # For each body. Any more are solved as two-body rows.
@@ -48,6 +56,7 @@ class OneBodyRows:
             contact, impulse = Table.join(self.buffer.contacts, self.buffer.impulse)[slot]
             is_a = self.takes_all or contact.body_a == b
             sign, arm = jnp.where(is_a, 1.0, -1.0), jnp.where(is_a, contact.arm_a, contact.arm_b)
+            impulse = without_some_shear(contact, impulse, self.trees.frames)
             contact = contact._replace(normal=contact.normal * sign, velocity=contact.velocity * sign)
             row = make_row(contact, point_response(response, arm)[1], trace(response), impulse * sign, False, self._h)
             self.rows[b, k] = _Row(slot, sign, arm, row)

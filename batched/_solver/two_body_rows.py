@@ -19,7 +19,15 @@ from jointwise.fuse import Table, each, routine, when
 from jointwise.joints import VELOCITY_PASS, Trees
 from jointwise.spatial import matvec, point_velocity, trace, vecmat, wrench_at
 
-from .contact_rows import ContactRow, make_row, point_response, row_fields, solve_friction, solve_normal
+from .contact_rows import (
+    ContactRow,
+    make_row,
+    point_response,
+    row_fields,
+    solve_friction,
+    solve_normal,
+    without_some_shear,
+)
 from .layout import Layout
 
 _MANY_LOOSE = 32  # Bodies. With as many, they have a shorter way of taking their impulses.
@@ -151,6 +159,7 @@ class TwoBodyRows:
         zero = jnp.zeros_like(contact.gap)
         start = jnp.zeros((3, 3), zero.dtype), zero, jnp.int32(0)
         at_point, scale, roots = each(2, respond, start)
+        impulse = without_some_shear(contact, impulse, trees.frames, roots == 0)
         row = rows.contact[i] = make_row(contact, at_point, scale, impulse, roots != 0, self._h)
         rows.separate[i] = roots != 0
         trees.bias_impulse.add(contact.body_a, wrench_at(row.impulse, contact.arm_a))

@@ -13,7 +13,7 @@ from jointwise.fuse import Table, each, when
 from jointwise.joints import VELOCITY_PASS
 from jointwise.spatial import ratio, trace, wrench_at
 
-from ..contact_rows import make_row, row_fields, solve_friction, solve_normal
+from ..contact_rows import make_row, row_fields, solve_friction, solve_normal, without_some_shear
 from ..layout import Layout
 from ..spin_friction import solve_spin, spin_masses
 from .equalities import Equalities
@@ -72,7 +72,8 @@ class Contacts:
                 self.touched[()] |= support
             separate = self._separate[slot] = (a.tree != b.tree) & a.dynamic & b.dynamic
             response, scale, offset = whiten(self._y, support, _FORCES)
-            row = make_row(contact, response, scale, buffer.impulse[slot], separate, links.h)
+            impulse = without_some_shear(contact, buffer.impulse[slot], coordinates.bodies.frames, live & ~separate)
+            row = make_row(contact, response, scale, impulse, separate, links.h)
             self._rows[slot] = row._replace(velocity=row.velocity + offset)
             self._z.push(self._y, slot, support, jnp.where(live, row.impulse, 0))
 

@@ -87,7 +87,7 @@ def test_a_plate_at_rest_keeps_no_shear_between_its_feet(soft):
     worlds = jw.Scene.from_mujoco(model, soft_contacts=soft).build(2)
     worlds = worlds.shapes.set(rolling_friction=np.outer([0, 1e-12], np.ones(6)))
     assert worlds.on_fast_path.tolist() == [True, False]
-    np.testing.assert_allclose(run(worlds, 2).sensordata, np.tile([0, 0, -5 * G], (2, 4)), atol=0.1)
+    np.testing.assert_allclose(run(worlds, 5).sensordata, np.tile([0, 0, -5 * G], (2, 4)), atol=0.1)
 
 
 def test_shedding_shear_lets_nothing_creep(sled):

@@ -66,7 +66,8 @@ def test_a_fallen_humanoid_lies_still():
     fallen = run(humanoid(16).set_state(qvel=pushes), 15)
     _, (position, velocity) = watch(fallen, 10, lambda w: (w.bodies.position, w.bodies.linear_velocity), every=3)
     assert length(velocity).max() < 1e-3
-    assert length(position - np.asarray(fallen.bodies.position)).max() < 1e-3
+    moved = length(position - np.asarray(fallen.bodies.position)).max((0, 2))
+    assert moved.max() < 1e-3 and np.median(moved) < 1e-4
 
 
 @pytest.mark.parametrize(
