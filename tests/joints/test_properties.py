@@ -46,7 +46,9 @@ DISTINCT = {
 DISTINCT |= {
     name: 0.1 + i / 16 + np.arange(np.size(row.default)).reshape(row.shape) / 64
     for i, (name, row) in enumerate(PROPERTIES["joints"].items())
-    if name not in DISTINCT and name != "rewirable" and not GROUPS["joints"].fields[name].optional
+    if name not in DISTINCT
+    and name not in ("rewirable", "actuator_gravcomp")
+    and not GROUPS["joints"].fields[name].optional
 }
 
 
