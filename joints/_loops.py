@@ -277,7 +277,7 @@ class Loops:
 
         def add_work(i: Array) -> None:
             """Beyond what rounding accounts for. The island's first row holds the sum."""
-            first = self._islands.member(i, np.int32(0))
+            first = self._islands.member(i, jnp.int32(0))
             work.add(first, pressed[i] ** 2 * (self._give(i) - rows.least_pivot[i]))
             self._islands.each_member(i, lambda j, p: work.add(first, pressed[i] * matrix[i, p] * pressed[j]))
 
@@ -288,7 +288,7 @@ class Loops:
             )
 
         def is_jammed(i: Array) -> Array:
-            return (pressed[i] != 0) & (work[self._islands.member(i, np.int32(0))] <= 0)
+            return (pressed[i] != 0) & (work[self._islands.member(i, jnp.int32(0))] <= 0)
 
         self._each_row(lambda i: when(rows.one_sided[i] & (rows.impulse[i] != 0), lambda: note(i)))
         self._each_row(lambda i: when(pressed[i] != 0, lambda: add_work(i)))

@@ -40,8 +40,12 @@ def _of_actuators(m: Fields, name: str, kinds: tuple[int, ...], targets: np.ndar
     return m.summed(drives, (values.T * m.actuator_gear[:, 0] ** 2).T)
 
 
+def _linear(m: Fields, values: Any, flag: str) -> Any:
+    """A negative stiffness or damping is the constant of its polynomial instead."""
+    return m.xp.maximum(values, 0) * m.is_on(flag)
+
+
 def _forces(m: Fields, stiffness: Any, spring: Any, prefix: str, kinds: tuple[int, ...], targets: np.ndarray) -> Values:
-    """A negative stiffness or damping is the constant of its polynomial."""
     armature, damping, damper = (
         getattr(m, prefix + name) + _of_actuators(m, name, kinds, targets)
         for name in ("armature", "damping", "dampingpoly")
@@ -54,7 +58,7 @@ def _forces(m: Fields, stiffness: Any, spring: Any, prefix: str, kinds: tuple[in
         ("stiffness", stiffness, spring, "SPRING"),
         ("damping", damping, damper, "DAMPER"),
     ):
-        own[name] = m.xp.maximum(linear, 0) * m.is_on(flag)
+        own[name] = _linear(m, linear, flag)
         own[name + "_polynomial"] = m.columns(m.xp.minimum(linear, 0), *higher.T) * m.is_on(flag)
     return own
 
@@ -74,7 +78,12 @@ def _shared(m: Fields, values: Any) -> Any:
 
 def _single(m: Fields) -> Values:
     own = _dof_forces(m)
-    return {name: own[name][m.built.jnt_dofadr] for name in ("stiffness", "damping", "armature", "friction_loss")}
+    return {name: own[name][m.built.jnt_dofadr] for name in ("damping", "armature", "friction_loss")}
+
+
+def _stiffness(m: Fields) -> Values:
+    """A rule of its own, since most steps of `mjx` write the others, and must leave this as the worlds have it."""
+    return {"stiffness": _linear(m, m.jnt_stiffness, "SPRING")}
 
 
 def _several(m: Fields) -> Values:
@@ -174,6 +183,7 @@ def _couples(model: Any) -> np.ndarray:
 
 RULES = (
     Rule("joint", "joints", _single, is_single),
+    Rule("joint", "joints", _stiffness, is_single),
     Rule("joint", "joints", _several, lambda model: ~is_single(model)),
     Rule("joint", "joints", lambda m: {"equilibrium": _rest(m)[m.built.jnt_dofadr]}, is_single),
     Rule("joint", "joints", _limits, _is_limited),

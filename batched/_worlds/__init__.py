@@ -5,7 +5,7 @@ from .raycast import height_scan, raycast
 from .scanning import scan_changes
 from .sharding import shard
 from .standalone import KinematicController, Transform
-from .stepping import check, rollout, step, step_once
+from .stepping import check, rollout, step, step_alike, step_once
 from .sync import apply_sync, sync_message
 from .worlds import Worlds, build, require_concrete, require_worlds, usual_batch, with_compiled_step
 
@@ -25,6 +25,7 @@ __all__ = [
     "scan_changes",
     "shard",
     "step",
+    "step_alike",
     "step_once",
     "sync_message",
     "usual_batch",

@@ -34,6 +34,20 @@ def step(worlds: Worlds, steps: int = 1) -> Worlds:
     return _step(worlds, steps)
 
 
+def step_alike(worlds: Worlds, alike: Changes, holds: jax.Array) -> Worlds:
+    """One step. If `holds`, all worlds are known to agree in these arrays of theirs, which spares comparing them."""
+    if not _takes_memo(worlds):
+        return step(worlds)
+    unknown = jax.tree.map(lambda _: 0, state_of(worlds))
+    repeats = jnp.broadcast_to(holds, (*batch_of(worlds), len(jax.tree.leaves(unknown))))
+    return _launch(worlds, 1, Memo(repeats, (unknown.replace(alike),)))[0]
+
+
+def _takes_memo(worlds: Worlds) -> bool:
+    topology = topology_of(worlds)
+    return platform_of(default_device()) == "cpu" and not (topology.controllers or topology.gradient_smoothing)
+
+
 def _step(worlds: Worlds, steps: int) -> Worlds:
     if topology_of(worlds).controllers:
         return replaced(worlds, step_scripted(worlds, steps))
@@ -124,10 +138,9 @@ def _rollout(
         worlds, repeats = (step(worlds, every), None) if repeats is None else _launch(worlds, every, memo)
         return worlds, repeats, record.function(worlds) if record.function else None
 
-    topology, unknown = topology_of(worlds), jnp.zeros((*batch_of(worlds), len(jax.tree.leaves(worlds))), bool)
-    is_one_launch = platform_of(default_device()) == "cpu" and not (topology.controllers or topology.gradient_smoothing)
+    unknown = jnp.zeros((*batch_of(worlds), len(jax.tree.leaves(worlds))), bool)
     inputs = lax.iota(np.int32, groups) if inputs is None else inputs
-    return scan_changes(worlds, advance, inputs, groups, unknown if is_one_launch else None)
+    return scan_changes(worlds, advance, inputs, groups, unknown if _takes_memo(worlds) else None)
 
 
 def check(worlds: Worlds) -> None:

@@ -42,6 +42,7 @@ class Data:
     _has_stepped: Array
     _tried_qacc: Array
     _written: Array
+    _is_edited: Array  # It has been given other worlds, whose parameters may differ from the model's.
     _body_iquat: Array
     _parts: dict[str, Any]
 
@@ -86,6 +87,7 @@ class Data:
         """A copy with other values of `worlds`, or of the fields that a step goes on from."""
         if self._conversion is None:
             return self._with(**fields)
+        edits = {"_is_edited": jnp.ones_like(self._is_edited)} if "worlds" in fields else {}
         worlds = require_worlds(fields.pop("worlds", self.worlds), "`worlds`")
         if topology_of(worlds) != topology_of(self.worlds) or "applied" not in state_of(worlds).joint_state:
             raise ValueError("`worlds` must be this Data's own, such as `data.worlds.joints[name].set(...)` gives.")
@@ -96,7 +98,7 @@ class Data:
                 "_tried_qacc": self._checked("qacc", fields["qacc"]),
                 "_has_stepped": jnp.zeros_like(self._has_stepped),
             }
-        return self._with(worlds=_inputs.written(self._conversion, worlds, values), **plain)
+        return self._with(worlds=_inputs.written(self._conversion, worlds, values), **plain, **edits)
 
     def tree_replace(self, params: dict[str, Any]) -> "Data":
         """Likewise, from a dict."""
@@ -154,8 +156,9 @@ def at_start(conversion: Conversion) -> Data:
     }
     parts = {name: np.zeros(shape, worlds.gravity.dtype) for name, shape in plain.items()}
     parts["_written"] = np.zeros(len(uses_of(conversion)) + 1, bool)  # By each rule, and then the frames.
+    parts |= {name: np.zeros((), bool) for name in ("_has_stepped", "_is_edited")}
     motion, turns = motion_of(worlds), model.body_iquat.astype(worlds.gravity.dtype)
-    data = Data(conversion, worlds=worlds, _before=motion, _has_stepped=np.False_, _body_iquat=turns, **parts)
+    data = Data(conversion, worlds=worlds, _before=motion, _body_iquat=turns, **parts)
     return jax.tree.map(jnp.array, data)
 
 

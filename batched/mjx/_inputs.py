@@ -14,6 +14,7 @@ from jointwise.spatial import direction, joined
 from ._conversion import Conversion
 
 NAMES = ("qpos", "qvel", "ctrl", "act", "mocap_pos", "mocap_quat", "xfrc_applied", "eq_active")
+PARAMETERS = ("control", "force", "torque", "applied", "enabled")  # Those of the worlds that these fields write.
 
 
 def read(name: str, conversion: Conversion, worlds: Worlds) -> Array:

@@ -8,28 +8,28 @@ import numpy as np
 
 from jointwise._schema import READING, WARM_START, Changes
 from jointwise._views import replaced, state_of, step_time, topology_of
-from jointwise._worlds import Worlds
-from jointwise._worlds import step as step_worlds
+from jointwise._worlds import Worlds, step_alike
 from jointwise.spatial import cross, rotate
 
 from ._conversion import BALL, FREE
 from ._data import Data, motion_of
 from ._model import Model
-from ._writing import as_model_has_it
+from ._writing import as_model_has_it, in_any_world
 
 
 def step(m: Model, d: Data) -> Data:
     """Advance by one time step."""
-    d = kinematics(m, d)
-    return d._with(worlds=_stepped(d), time=d.time + step_time(d.worlds), _has_stepped=jnp.ones_like(d._has_stepped))
+    d, as_built = _prepared(m, d)
+    worlds, time = _stepped(d, as_built), d.time + step_time(d.worlds)
+    return d._with(worlds=worlds, time=time, _has_stepped=jnp.ones_like(d._has_stepped))
 
 
 def forward(m: Model, d: Data) -> Data:
     """Work out frames, contacts, forces and sensors for the present state. It costs as much as two steps."""
-    d = kinematics(m, d)
+    d, as_built = _prepared(m, d)
     # A step leaves mean velocities, so after a new pose only the second step's change is the acceleration.
-    first = _stepped(d)
-    second = _stepped(d._with(worlds=first))
+    first = _stepped(d, as_built)
+    second = _stepped(d._with(worlds=first), as_built)
     found = state_of(first).with_role(WARM_START, READING)
     del found["world"]["last_step"]
     for group in (group for group, arrays in found.items() if "acceleration" in arrays):
@@ -40,11 +40,7 @@ def forward(m: Model, d: Data) -> Data:
 
 def kinematics(m: Model, d: Data) -> Data:
     """Bring all that follows from positions and velocities up to date."""
-    if not (isinstance(m, Model) and isinstance(d, Data)):
-        given = " and ".join(f"{type(x).__module__}.{type(x).__name__}" for x in (m, d))
-        raise TypeError(f"The model and the data must both be made with impl='jointwise', and these are {given}.")
-    d = as_model_has_it(m, d)
-    return d._with(_before=motion_of(d.worlds), _time_before=d.time)
+    return _prepared(m, d)[0]
 
 
 def inverse(m: Model, d: Data) -> Data:
@@ -52,10 +48,19 @@ def inverse(m: Model, d: Data) -> Data:
     return kinematics(m, d)._with(_tried_qacc=d.qacc, _has_stepped=jnp.zeros_like(d._has_stepped))
 
 
-def _stepped(d: Data) -> Worlds:
+def _prepared(m: Model, d: Data) -> tuple[Data, Changes]:
+    if not (isinstance(m, Model) and isinstance(d, Data)):
+        given = " and ".join(f"{type(x).__module__}.{type(x).__name__}" for x in (m, d))
+        raise TypeError(f"The model and the data must both be made with impl='jointwise', and these are {given}.")
+    d, as_built = as_model_has_it(m, d)
+    return d._with(_before=motion_of(d.worlds), _time_before=d.time), as_built
+
+
+def _stepped(d: Data, as_built: Changes) -> Worlds:
     own = {name: state_of(d.worlds).bodies[name] for name in ("force", "torque")}
     applied = {"applied": state_of(d.worlds).joint_state.applied}
-    return replaced(step_worlds(replaced(d.worlds, _applied(d))), {"bodies": own, "joint_state": applied})
+    stepped = step_alike(replaced(d.worlds, _applied(d)), as_built, ~in_any_world(d._is_edited))
+    return replaced(stepped, {"bodies": own, "joint_state": applied})
 
 
 @jax.jit

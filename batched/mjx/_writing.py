@@ -12,7 +12,7 @@ from jax.custom_batching import custom_vmap
 
 from jointwise._checks import is_traced
 from jointwise._mjmodel import field_of
-from jointwise._schema import Changes
+from jointwise._schema import PARAMETER, Changes
 from jointwise._views import replaced, state_of, topology_of
 from jointwise._worlds import Worlds
 
@@ -24,8 +24,11 @@ from ._model import Model
 from ._parameters import outgrown, parameters, uses_of, written_by
 
 
-def as_model_has_it(m: Model, d: Data) -> Data:
-    """Only what the model has replaced is written. What an earlier model wrote, and this one does not, is put back."""
+def as_model_has_it(m: Model, d: Data) -> tuple[Data, Changes]:
+    """Only what the model has replaced is written. What an earlier model wrote, and this one does not, is put back.
+
+    Also gives the parameters that are as they were built, unless the data has been edited.
+    """
     conversion = m._conversion
     if (differences := _differences(conversion, d._conversion)) is None:
         fresh = jax.tree.map(lambda x: jnp.broadcast_to(x, (*d.time.shape, *x.shape)), at_start(conversion))
@@ -48,7 +51,11 @@ def as_model_has_it(m: Model, d: Data) -> Data:
     worlds = replaced(_put_back(conversion, d.worlds, left, changes), changes, is_outgrown | left[..., -1])
     worlds = _with_frames(conversion, worlds, frames) if frames else worlds
     turns = jnp.broadcast_to(m.body_iquat, d._body_iquat.shape).astype(d._body_iquat.dtype)
-    return d._with(worlds=worlds, _body_iquat=turns, _written=jnp.broadcast_to(writes, left.shape))
+    as_built = state_of(worlds).with_role(PARAMETER)
+    for group, own in as_built.items():
+        for name in (*changes.get(group, ()), *frames.get(group, ()), *_inputs.PARAMETERS):
+            own.pop(name, None)
+    return d._with(worlds=worlds, _body_iquat=turns, _written=jnp.broadcast_to(writes, left.shape)), as_built
 
 
 @lru_cache(maxsize=64)
@@ -96,7 +103,7 @@ def _put_back(conversion: Conversion, worlds: Worlds, left: Array, changes: Chan
         return {key: one(key, values) for key, values in present.items()}
 
     found: Changes = {}
-    for (group, name), values in lax.cond(_in_any_world(left), restored, lambda same: same, present).items():
+    for (group, name), values in lax.cond(in_any_world(left), restored, lambda same: same, present).items():
         found.setdefault(group, {})[name] = values
     return replaced(worlds, found)
 
@@ -119,13 +126,13 @@ def _with_frames(conversion: Conversion, worlds: Worlds, frames: Changes) -> Wor
         new = motion_of(replaced(moved, _inputs.placed(moved, worlds.qpos, worlds.qvel)))
         return jax.tree.map(lambda x, y: jnp.where(differs[..., None, None], x, y), new, motion_of(moved))
 
-    return replaced(moved, lax.cond(_in_any_world(differs), follow, lambda: motion_of(moved)))
+    return replaced(moved, lax.cond(in_any_world(differs), follow, lambda: motion_of(moved)))
 
 
 @custom_vmap
-def _in_any_world(holds: Array) -> Array:
+def in_any_world(holds: Array) -> Array:
     """Also over the axes of `vmap`, under which `cond` would otherwise take both its branches."""
     return holds.any()
 
 
-_in_any_world.def_vmap(lambda size, batched, holds: (_in_any_world(holds), False))
+in_any_world.def_vmap(lambda size, batched, holds: (in_any_world(holds), False))

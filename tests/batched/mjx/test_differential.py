@@ -94,6 +94,18 @@ def test_no_model_gets_the_results_of_another():
     assert run(model, written).qpos[0] == run(model, data).qpos[0]
 
 
+def test_a_batch_whose_worlds_differ_in_their_inputs_or_by_an_edit_steps_each_as_it_would_alone():
+    model = mjx.put_model(slider())
+    data = mjx.make_data(model).replace(ctrl=jnp.ones(1))
+    pushed = data.replace(ctrl=-data.ctrl, xfrc_applied=data.xfrc_applied + 1, qfrc_applied=data.qfrc_applied + 1)
+    edited = data.replace(worlds=data.worlds.joints["j"].set(stiffness=50))
+    for other in (pushed, edited):
+        batch = jax.tree.map(lambda x, y: jnp.stack([x] * 40 + [y]), data, other)
+        ends = jax.vmap(run, (None, 0))(model, batch).qpos
+        assert ends[0, 0] != ends[-1, 0]
+        np.testing.assert_allclose(ends[39:], [run(model, one).qpos for one in (data, other)], atol=1e-6)
+
+
 def test_the_time_step_and_a_servos_gains_can_differ_by_world():
     """The second world's servo pushes away from zero."""
     model = mjx.put_model(slider())
