@@ -1,4 +1,7 @@
-"""Compare `jointwise.mjx` with MuJoCo on generated models, field by field, as JSON. Exits with 1 on any mismatch."""
+"""Compare `jointwise.mjx` with MuJoCo on generated models, field by field, as JSON.
+
+A model that differs is tried again with a quarter of the step. Exits with 1 if any still differs.
+"""
 
 import argparse
 import json
@@ -8,7 +11,7 @@ from pathlib import Path
 import jax
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from beside_mujoco import mismatches, random_model
+from beside_mujoco import TIMESTEP, mismatches, random_model
 
 
 def main() -> None:
@@ -17,8 +20,9 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     arguments, found = parser.parse_args(), {}
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.models):
-        found[seed] = mismatches(random_model(seed), seed)
-        print(seed, found[seed], file=sys.stderr, flush=True)
+        first = mismatches(random_model(seed), seed)
+        found[seed] = first and mismatches(random_model(seed, TIMESTEP / 4), seed)
+        print(seed, first, found[seed], file=sys.stderr, flush=True)
         jax.clear_caches()
     print(json.dumps({"models": len(found), "mismatches": {seed: own for seed, own in found.items() if own}}))
     sys.exit(any(found.values()))

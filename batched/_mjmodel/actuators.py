@@ -65,6 +65,11 @@ def _muscle(m: Fields) -> Values:
     return {"kind": np.full(len(own), ACTUATOR_KINDS.index("muscle")), "parameters": own}
 
 
+def _delay(m: Fields) -> Values:
+    """MuJoCo reaches no further back than its samples do."""
+    return {"delay": m.xp.minimum(m.actuator_delay, m.built.actuator_history[:, 0] * m.opt("timestep"))}
+
+
 def _rule(convert: Any, which: Any) -> Rule:
     return Rule("actuator", "actuators", convert, which)
 
@@ -91,5 +96,5 @@ RULES = (
         lambda m: {"time_constants": m.xp.maximum(m.actuator_dynprm[:, :3], 0)},
         lambda model: model.actuator_dyntype != 0,
     ),
-    _rule(lambda m: {"delay": m.actuator_delay}, lambda model: model.actuator_history[:, 0] > 0),
+    _rule(_delay, lambda model: model.actuator_history[:, 0] > 0),
 )

@@ -10,7 +10,7 @@ import numpy as np
 from jointwise import mjx
 from jointwise._views import state_of
 
-BODIES, STEPS = 5, 100
+BODIES, STEPS, TIMESTEP = 5, 100, 1e-4
 OF_MOTION = """xpos xquat xmat xipos ximat xanchor xaxis geom_xpos geom_xmat site_xpos site_xmat cam_xpos cam_xmat
 subtree_com subtree_linvel subtree_angmom cvel cdof cdof_dot cinert crb M ten_length ten_velocity ten_J actuator_length
 actuator_velocity actuator_moment act_dot qfrc_bias qfrc_passive qfrc_gravcomp qfrc_fluid""".split()  # noqa: SIM905
@@ -20,7 +20,7 @@ MOST_ERROR = dict.fromkeys(OF_MOTION, 1e-4)
 MOST_ERROR_OF_A_STEP = 0.03
 
 
-def random_model(seed, timestep=1e-4):
+def random_model(seed, timestep=TIMESTEP):
     """A tree in a fluid, with many kinds of joint, tendon, actuator and sensor, and a ball on a floor."""
     random = np.random.default_rng(seed)
 

@@ -173,3 +173,13 @@ def test_a_save_keeps_the_files_mode_and_clears_only_what_a_dead_process_left(tm
     busy.touch()
     jw.save(path, scene.build(2))
     assert path.stat().st_mode & 0o777 == 0o600 and set(tmp_path.iterdir()) == {path, busy}
+
+
+def test_a_delay_reaches_no_further_back_than_its_samples():
+    model = mujoco.MjModel.from_xml_string("""<mujoco><worldbody><body><joint name="j"/><geom size=".1"/></body>
+      </worldbody><actuator><motor joint="j" delay=".1" nsample="3"/></actuator></mujoco>""")
+    data = mujoco.MjData(model)
+    data.ctrl = 1
+    mujoco.mj_step(model, data, 10)
+    ours = jw.step(jw.Scene.from_mujoco(model).build().actuators.set(control=1), 10)
+    assert data.qvel[0] > 0 and ours.qvel[0] == pytest.approx(data.qvel[0], rel=1e-4)
