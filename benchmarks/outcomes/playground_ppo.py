@@ -31,10 +31,9 @@ FLAGS = {
     "num_updates_per_batch": 4,
     "action_repeat": 8,
     "episode_length": LENGTH,
-    "learning_rate": 3e-4,
     "discounting": 0.97,
     "reward_scaling": 0.1,
-    "num_evals": 5,
+    "num_evals": 3,
     "num_videos": 0,
 }
 
