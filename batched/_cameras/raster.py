@@ -24,7 +24,7 @@ from jointwise.collision import (
     ROUND,
     SPHERE,
     Solid,
-    enter_side,
+    enter_drawn,
     entries,
 )
 from jointwise.fuse import Table, each, when
@@ -132,14 +132,7 @@ def _draw(
         down, across = lane.start[()] + lane.stride[()] * jnp.stack([row, column]).astype(shape["size"].dtype)
         aside, ahead = matvec(shape["axes"][:, :2], jnp.stack([across, -down])), -shape["axes"][:, 2]
         origin, heading = (shape["origin"] + aside, ahead) if is_parallel else (shape["origin"], ahead + aside)
-        depth, normal, inside = enter(s, origin, heading, shape["size"])
-        depth = jnp.where(inside, NEVER, depth)
-        if kind == PLANE:
-            beyond = (drawn_size[s] > 0) & (jnp.abs(origin + heading * depth) > drawn_size[s])
-            depth = jnp.where(beyond[:2].any(), NEVER, depth)
-        elif kind == HEIGHTFIELD:
-            wall, outward = enter_side(assets, s, origin, heading, shape["size"], drawn_size[s][2])
-            depth, normal = jnp.minimum(wall, depth), jnp.where(wall < depth, outward, normal)
+        depth, normal, _ = enter_drawn(assets, kind, enter, s, origin, heading, shape["size"], drawn_size[s])
 
         def keep() -> None:
             pixels.depth[row, column], pixels.shape[row, column] = depth, s

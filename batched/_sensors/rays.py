@@ -11,7 +11,7 @@ from jointwise._model import Scenery, assets_of
 from jointwise._schema import PROPERTIES
 from jointwise._solver import kernel_of
 from jointwise._views import Batch, Bodies, Shapes, batch_of, mesh_of, topology_of
-from jointwise.collision import HEIGHTFIELD, MESH, NEVER, PLANE, enter_side, entries
+from jointwise.collision import MESH, NEVER, PLANE, enter_drawn, entries
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import axes_of, matvec, multiply, norm, rotate, vecmat
 
@@ -47,16 +47,7 @@ def _cast(scenery: Scenery, seen: tuple[bool, ...], solids: Table, rays: Table, 
     assets, constants = assets_of(scenery, False, np.array(seen)), Table.constant((scenery.body, scenery.drawn_size))
 
     def from_outside(kind: int, enter: Callable, s: Array, origin: Array, heading: Array) -> tuple[Array, ...]:
-        size, drawn_size = solids.size[s], constants[s][1]
-        distance, normal, inside = enter(s, origin, heading, size)
-        distance = jnp.where(inside, NEVER, distance)
-        if kind == PLANE:
-            beyond = (drawn_size > 0) & (jnp.abs(origin + heading * distance) > drawn_size)
-            return jnp.where(beyond[:2].any(), NEVER, distance), normal, inside
-        if kind == HEIGHTFIELD:
-            wall, outward = enter_side(assets, s, origin, heading, size, drawn_size[2])
-            return jnp.minimum(wall, distance), jnp.where(wall < distance, outward, normal), inside & (wall == NEVER)
-        return distance, normal, inside
+        return enter_drawn(assets, kind, enter, s, origin, heading, solids.size[s], constants[s][1])
 
     def try_shape(kind: int, enter: Callable, i: Array, s: Array) -> None:
         solid, ray, hit = solids[s], rays[i], partial(from_outside, kind, enter, s)

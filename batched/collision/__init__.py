@@ -27,7 +27,7 @@ from ._geometry import (
     on_resized,
 )
 from ._mesh_data import MeshData, MeshTables, gather, hull_of
-from ._mesh_rays import enter_side
+from ._mesh_rays import enter_drawn
 from ._pairs import EXCLUDED, MOST_SHAPES, Filter, Pair, Pairs, either_way, key_of, list_pairs, shapes_of
 from ._rays import Hit, entries, first_hit
 from ._search import Search
@@ -63,7 +63,7 @@ __all__ = [
     "SweepAndPrune",
     "effective_filter",
     "either_way",
-    "enter_side",
+    "enter_drawn",
     "entries",
     "filters_meet",
     "first_hit",

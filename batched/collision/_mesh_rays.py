@@ -1,5 +1,7 @@
 """Where a ray first enters a hull, a mesh or a heightfield. All is in the shape's own axes."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +11,7 @@ from jointwise.fuse import each, repeat, when
 from jointwise.spatial import cross, direction, dot, ratio
 
 from ._convex import ShapeAssets
-from ._geometry import NEVER
+from ._geometry import HEIGHTFIELD, NEVER, PLANE
 from ._grid import Grid
 from ._terrain import Tree
 
@@ -75,7 +77,29 @@ def enter_heightfield(assets: ShapeAssets, shape: Array, origin: Array, heading:
     return jnp.where(from_below, NEVER, distance), direction(normal, heading)[0], from_below
 
 
-def enter_side(
+def enter_drawn(
+    assets: ShapeAssets,
+    kind: int,
+    enter: Callable,
+    shape: Array,
+    origin: Array,
+    heading: Array,
+    size: Array,
+    drawn_size: Array,
+) -> Entry:
+    """What `enter` gives for a shape as drawn: a plane ends, a heightfield has sides, and none is met from inside."""
+    distance, normal, inside = enter(shape, origin, heading, size)
+    distance = jnp.where(inside, NEVER, distance)
+    if kind == PLANE:
+        beyond = (drawn_size > 0) & (jnp.abs(origin + heading * distance) > drawn_size)
+        return jnp.where(beyond[:2].any(), NEVER, distance), normal, inside
+    if kind == HEIGHTFIELD:
+        wall, outward = _enter_side(assets, shape, origin, heading, size, drawn_size[2])
+        return jnp.minimum(wall, distance), jnp.where(wall < distance, outward, normal), inside & (wall == NEVER)
+    return distance, normal, inside
+
+
+def _enter_side(
     assets: ShapeAssets, shape: Array, origin: Array, heading: Array, size: Array, base: Array
 ) -> tuple[Array, Array]:
     """The distance and the normal of a heightfield's side or bottom, which is `base` below its origin."""
