@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from jointwise._mjmodel import is_disabled
+from jointwise._mjmodel import has_contacts
 from jointwise._model import (
     Box,
     Capsule,
@@ -53,7 +53,7 @@ class ShapeConverter:
 
     def add_pairs(self, scene: SceneSpec) -> None:
         model = self._model
-        for p in () if is_disabled(model, "CONTACT", "CONSTRAINT") else range(model.npair):
+        for p in range(model.npair) if has_contacts(model) else ():
             if model.pair_dim[p] == 6 and model.pair_friction[p, 3] != model.pair_friction[p, 4]:
                 self._omissions.refuse("rolling_friction", [label(model, "pair", p)])
             if model.pair_gap[p] > 0 and mujoco.mjtTrn.mjTRN_BODY in model.actuator_trntype:
@@ -110,13 +110,11 @@ class ShapeConverter:
 
 def collides(model: Any) -> np.ndarray:
     paired = np.isin(np.arange(model.ngeom), [model.pair_geom1, model.pair_geom2])
-    return (paired | ((model.geom_contype | model.geom_conaffinity) != 0)) & (
-        not is_disabled(model, "CONTACT", "CONSTRAINT")
-    )
+    return (paired | ((model.geom_contype | model.geom_conaffinity) != 0)) & (has_contacts(model))
 
 
 def _properties(model: Any, g: int) -> dict[str, Any]:
-    touches, material = not is_disabled(model, "CONTACT", "CONSTRAINT"), model.geom_matid[g]
+    touches, material = has_contacts(model), model.geom_matid[g]
     return {
         "adhesion_range": max(model.geom_gap[g], 0),
         "fluid": np.maximum(model.geom_fluid[g], 0) * (model.geom_fluid[g, 0] > 0),

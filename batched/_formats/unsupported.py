@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from jointwise._checks import ModelError, suggestion, warn_unsupported
-from jointwise._mjmodel import is_disabled
+from jointwise._mjmodel import has_contacts
 
 FEATURES = {  # By the name that `ignore=` takes: what it is, and what then happens.
     "flex": ("flexes", "they are left out"),
@@ -88,7 +88,6 @@ def is_enabled(model: Any, flag: str) -> bool:
 
 def survey(model: Any, omissions: Omissions) -> None:
     """The features that no part of the conversion looks at."""
-    has_contacts = not is_disabled(model, "CONTACT", "CONSTRAINT")
     has_torsion = (model.geom_condim > 3).any() or (model.pair_dim > 3).any()
     is_asleep = model.tree_sleep_policy == mujoco.mjtSleepPolicy.mjSLEEP_INIT
     for feature, kind, used in (
@@ -96,8 +95,8 @@ def survey(model: Any, omissions: Omissions) -> None:
         ("springyield", "tendon", model.tendon_springyield),
         ("polynomial", "joint", model.jnt_stiffnesspoly.any(1) & (model.jnt_type < mujoco.mjtJoint.mjJNT_SLIDE.value)),
         ("sensor_delay", "sensor", model.sensor_delay + model.sensor_interval[:, 0]),
-        ("adhesion", "geom", model.geom_adhesion * has_contacts),
-        ("adhesion", "pair", model.pair_adhesion * has_contacts),
+        ("adhesion", "geom", model.geom_adhesion * has_contacts(model)),
+        ("adhesion", "pair", model.pair_adhesion * has_contacts(model)),
         ("surface_spin", "geom", model.geom_surfacevel[:, 3:].any(1) * has_torsion),
     ):
         if numbers := np.flatnonzero(used).tolist():

@@ -5,20 +5,27 @@ The importer applies each rule to the model's own numbers. `jointwise.mjx` appli
 
 from . import actuators, bodies, joints
 from .actuators import acts, has_one_gear
-from .bodies import tracks
-from .joints import equality_bodies, equality_frames, needs_tendon
+from .bodies import has_contacts, tracks
+from .joints import BALL, FREE, HINGE, OF_JOINTS, SLIDE, WELD, equality_bodies, equality_frames, needs_tendon
 from .rule import Fields, Rule, field_of, is_disabled
 
 RULES = (*bodies.RULES, *joints.RULES, *actuators.RULES)
 
 __all__ = [
+    "BALL",
+    "FREE",
+    "HINGE",
+    "OF_JOINTS",
     "RULES",
+    "SLIDE",
+    "WELD",
     "Fields",
     "Rule",
     "acts",
     "equality_bodies",
     "equality_frames",
     "field_of",
+    "has_contacts",
     "has_one_gear",
     "is_disabled",
     "needs_tendon",

@@ -86,7 +86,7 @@ def _light(m: Fields) -> Values:
     return {"position": position, "direction": direction, "color": m.xp.maximum(m.light_diffuse, 0)}
 
 
-def _has_contacts(model: Any) -> bool:
+def has_contacts(model: Any) -> bool:
     return not is_disabled(model, "CONTACT", "CONSTRAINT")
 
 
@@ -108,7 +108,7 @@ RULES = (
     Rule("geom", "shapes", _geom_friction),
     Rule("geom", "shapes", lambda m: {"margin": m.xp.maximum(m.geom_margin, 0)}),
     Rule("geom", "shapes", lambda m: {"surface_velocity": m.geom_surfacevel}),
-    Rule("geom", "shapes", _geom_softness, _has_contacts, soft=True),
+    Rule("geom", "shapes", _geom_softness, has_contacts, soft=True),
     Rule("geom", "shapes", _color),
     Rule("pair", "pairs", _pair_friction),
     Rule("pair", "pairs", _pair_softness, soft=True),

@@ -14,13 +14,11 @@ import mujoco
 import numpy as np
 
 from jointwise._formats import Options, load_mujoco
-from jointwise._mjmodel import field_of
+from jointwise._mjmodel import SLIDE, WELD, field_of
 from jointwise._scene import Scene
 from jointwise._views import entries, replaced, state_of, topology_of
 from jointwise._worlds import Worlds
 
-FREE, BALL, SLIDE, HINGE = range(4)  # `mjtJoint`
-WELD = int(mujoco.mjtEq.mjEQ_WELD)  # It and those before it become joints.
 _KNOWN: "weakref.WeakValueDictionary[bytes, Conversion]" = weakref.WeakValueDictionary()
 
 

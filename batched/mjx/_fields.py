@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jointwise._mechanics import Masses, dofs_of, masses_of, tendon_jacobian
-from jointwise._mjmodel import is_disabled
+from jointwise._mjmodel import BALL, FREE, HINGE, SLIDE, is_disabled
 from jointwise._views import NearContacts, state_of, topology_of
 from jointwise._worlds import Worlds
 from jointwise.spatial import (
@@ -27,7 +27,7 @@ from jointwise.spatial import (
     rotate,
 )
 
-from ._conversion import BALL, FREE, HINGE, SLIDE, Conversion
+from ._conversion import Conversion
 
 _FAR = 1e10  # The distance of a slot that holds no contact.
 

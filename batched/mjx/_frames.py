@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._mjmodel import Fields, equality_bodies, equality_frames
+from jointwise._mjmodel import FREE, HINGE, SLIDE, WELD, Fields, equality_bodies, equality_frames
 from jointwise._schema import Changes
 from jointwise._views import topology_of
 from jointwise.spatial import cross, direction, dot, from_rotation_vector, multiply, rotate
 
-from ._conversion import FREE, HINGE, SLIDE, WELD, Conversion
+from ._conversion import Conversion
 
 OF_TREES = frozenset({"body_pos", "body_quat", "jnt_pos", "jnt_axis", "qpos0"})
 OF_LOOPS = frozenset({"eq_data", "site_pos", "site_quat"})

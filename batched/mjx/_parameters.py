@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from jointwise._mjmodel import RULES, Fields, Rule, field_of, has_one_gear, needs_tendon
+from jointwise._mjmodel import OF_JOINTS, RULES, WELD, Fields, Rule, field_of, has_one_gear, needs_tendon
 from jointwise._schema import Changes
 
-from ._conversion import WELD, Conversion, Places
+from ._conversion import Conversion, Places
 from ._frames import needs_own_frames
 
 ALWAYS = (  # These are a model's leaves from the start. Any other becomes one once it is replaced.
@@ -93,8 +93,9 @@ def outgrown(conversion: Conversion, fields: Mapping[str, Any], xp: Any) -> Any:
     """Whether these values ask for what the worlds have no room for, such as a spring on a ball joint that had none."""
     model, m, found = conversion.model, Fields(conversion.model, fields, xp), np.False_
     for use in uses_of(conversion):
-        lacking = [name for name in use.values if name not in conversion.start.get(use.rule.group, use.values)]
-        if use.reads & fields.keys() and use.rule.kind and (lacking := [name for name in lacking if name != "color"]):
+        stored = conversion.start.get(use.rule.group, use.values)
+        lacking = [name for name in use.values if name not in stored and name != "color"]
+        if use.reads & fields.keys() and use.rule.kind and lacking:
             values = _converted(conversion, use, fields, xp)
             found |= xp.stack(
                 [_differ(values[name], use.values[name], xp)[use.places.theirs].any() for name in lacking]
@@ -104,7 +105,7 @@ def outgrown(conversion: Conversion, fields: Mapping[str, Any], xp: Any) -> Any:
         found |= (needs_tendon(m) & ~had).any()
     if "eq_data" in fields:
         found |= _differ(m.eq_data, model.eq_data, xp)[model.eq_type > WELD, 1:5].any()
-    if "qpos0" in fields and (is_curved := (model.eq_type == WELD + 1) & model.eq_data[:, 2:5].any(1)).any():
+    if "qpos0" in fields and (is_curved := (model.eq_type == OF_JOINTS) & model.eq_data[:, 2:5].any(1)).any():
         found |= _differ(m.qpos0, model.qpos0, xp)[model.jnt_qposadr[model.eq_obj2id[is_curved]]].any()
     if "actuator_gear" in fields:
         found |= _differ(m.actuator_gear, model.actuator_gear, xp)[~has_one_gear(model)].any()

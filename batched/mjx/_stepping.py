@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jointwise._mjmodel import BALL, FREE
 from jointwise._schema import READING, WARM_START, Changes
 from jointwise._views import replaced, state_of, step_time, topology_of
 from jointwise._worlds import Worlds, step_alike
 from jointwise.spatial import cross, rotate
 
-from ._conversion import BALL, FREE
 from ._data import Data, motion_of
 from ._model import Model
 from ._writing import as_model_has_it, in_any_world
