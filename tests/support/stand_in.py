@@ -1,4 +1,4 @@
-"""Send fused kernels down the CUDA path, to a stand-in driver that runs each thread's code on the CPU."""
+"""Send fused kernels down the CUDA path, to a stand-in driver that runs each warp's code on the CPU."""
 
 import ctypes
 import re
@@ -22,7 +22,8 @@ from jointwise.fuse._llvm import host
 from jointwise.fuse._llvm.emit import VOTE
 
 _RUN = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_uint, ctypes.c_uint, ctypes.POINTER(ctypes.c_void_p))
-_REGISTERS = {"tid.x": "thread", "ctaid.x": "block", "nctaid.x": "blocks"}
+_REGISTERS = {"tid.x": "thread", "tid.y": "own", "ntid.y": "warps", "ctaid.x": "block", "nctaid.x": "blocks"}
+_LAUNCH_FAILED = 719
 _STORES = [
     ("u8", "i32", "trunc", "i8"),
     *((f"b{n}", t, "bitcast", t) for n, t in ((32, "i32"), (32, "float"), (64, "i64"), (64, "double"))),
@@ -41,19 +42,19 @@ ret void
 class StandIn:
     """Scratch starts as rubbish, as it would on a GPU.
 
-    Threads run one after another, and `on_thread(thread, scratch)` is called after each.
+    Warps run one after another, and `on_warp(warp, scratch)` is called after each.
     """
 
     def __init__(self):
         self._folder = TemporaryDirectory()
         self.path = str(Path(self._folder.name, "libcuda.so"))
-        source = Path(__file__).with_name("stand_in_driver.c")
+        sources = [Path(__file__).with_name(f"stand_in_{part}.c") for part in ("driver", "warp")]
         headers = [f"-I{folder}" for folder in (jax.ffi.include_dir(), "/usr/local/cuda/include")]
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-Werror", *headers, "-o", self.path, source], check=True)
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-Werror", *headers, "-o", self.path, *sources], check=True)
         self.library, self.modules = ctypes.CDLL(self.path), {}
-        self.on_thread, self._registers = None, {name: ctypes.c_int() for name in _REGISTERS.values()}
-        for name, register in self._registers.items():
-            llvm.add_symbol("warp_" + name, ctypes.addressof(register))
+        self.on_warp = None
+        for name in ("vote", *_REGISTERS.values()):
+            llvm.add_symbol("warp_" + name, ctypes.addressof(ctypes.c_int.in_dll(self.library, "warp_" + name)))
         self._run = _RUN(self._launch)
         self.point("run", self._run)
         jax.ffi.register_ffi_target(cuda_runtime.NAME, jax.ffi.pycapsule(self._entry()), platform="cpu")
@@ -83,19 +84,20 @@ class StandIn:
         for name in ("device", "loads", "unloads", "launches", "capturing"):
             self[name] = 0
 
-    def _launch(self, image, blocks, threads, parameters):
+    def _launch(self, image, blocks, warps, parameters):
         count = len(re.findall(rf"\.param .*{cuda_codegen.ENTRY}_param_", image.decode()))
         values = (ctypes.c_uint64 * count)(*(ctypes.c_uint64.from_address(parameters[i]).value for i in range(count)))
-        scratch = np.ctypeslib.as_array((ctypes.c_uint32 * (blocks * values[-1])).from_address(values[-3]))
+        scratch = np.ctypeslib.as_array((ctypes.c_uint32 * (blocks * warps * values[-1])).from_address(values[-3]))
         scratch[:] = 0xFFFFFFFF
         engine = _for_this_processor(self.modules[image.decode()], count)
-        start = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("start"))
-        self._registers["blocks"].value = blocks
-        for block, thread in np.ndindex(blocks, threads):
-            self._registers["block"].value, self._registers["thread"].value = block, thread
-            start(values)
-            if self.on_thread:
-                self.on_thread(thread, scratch.reshape(blocks, -1))
+        start = ctypes.c_void_p(engine.get_function_address("start"))
+        self["warp_blocks"], self["warp_warps"] = blocks, warps
+        for warp in range(blocks * warps):
+            self["warp_block"], self["warp_own"] = divmod(warp, warps)
+            if not self.library.run_warp(start, values):
+                return _LAUNCH_FAILED
+            if self.on_warp:
+                self.on_warp(warp, scratch.reshape(blocks * warps, -1))
         return 0
 
 
@@ -104,8 +106,8 @@ def _for_this_processor(module, parameters):
     """The module that became PTX, with variables in place of the GPU's special registers."""
     for register, name in _REGISTERS.items():
         module = module.replace(f"call i32 @llvm.nvvm.read.ptx.sreg.{register}()", f"load i32, ptr @warp_{name}")
-    # A thread that runs alone is its own warp.
-    module = re.sub(rf"call i32 @{VOTE}\(i32 -1, (.*)\)", r"zext \1 to i32", module)
+    module = re.sub(rf"@{VOTE}\(i32 -1,", "@warp_vote(", module)
+    module = module.replace("call void @llvm.nvvm.bar.warp.sync(i32 -1)", "call i32 @warp_vote(i1 0)")
     module = re.sub(
         r'call void asm sideeffect ".*?\.(\w+) \[.*"\((.*, (\w+) \S+)\)', r"call void @store_\1_\3(\2)", module
     )
@@ -114,6 +116,7 @@ def _for_this_processor(module, parameters):
     lines = [
         module.replace("ptx_kernel ", ""),
         *(f"@warp_{name} = external global i32" for name in _REGISTERS.values()),
+        "declare i32 @warp_vote(i1)",
         *(_STORE_IF.format(*kind) for kind in _STORES),
         "define void @start(ptr %values) {",
         *loads,
@@ -145,7 +148,7 @@ def through_cuda():
         try:
             yield driver
         finally:
-            driver.on_thread = None
+            driver.on_warp = None
             jax.clear_caches()
             cuda_runtime.driver.cache_clear()
     assert driver["depth"] == 0, "A context was left pushed."

@@ -23,7 +23,7 @@ typedef struct { CUcontext context; char *image; } Module;
 // The test sets these, and reads the counts.
 char failing[64];
 int failure, device, depth, loads, unloads, launches, queued, capturing, traits;
-int (*run)(const char *image, unsigned blocks, unsigned threads, void **parameters);
+int (*run)(const char *image, unsigned blocks, unsigned warps, void **parameters);
 XLA_FFI_Handler *handler;
 
 static _Alignas(16) char streams[2][16], contexts[2][16];
@@ -114,16 +114,16 @@ CUresult cuModuleUnload(CUmodule module) {
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads,
-                        unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void **parameters,
+                        unsigned warps, unsigned block_z, unsigned shared, CUstream stream, void **parameters,
                         void **extra) {
   MAY_FAIL("cuLaunchKernel");
   Module *module = (Module *)function;
   if (!depth || stack[depth - 1] != module->context || module->context != (CUcontext)contexts[device])
     return INVALID_CONTEXT;
   if (stream != (CUstream)streams[device]) return INVALID_HANDLE;
-  if (capture_mode || !blocks || grid_y * grid_z * block_y * block_z != 1 || shared || extra) return INVALID_VALUE;
+  if (capture_mode || !blocks || threads != 32 || grid_y * grid_z * block_z != 1 || shared || extra) return INVALID_VALUE;
   launches++, queued++;
-  return run(module->image, blocks, threads, parameters);
+  return run(module->image, blocks, warps, parameters);
 }
 
 static XLA_FFI_Error *give_stream(XLA_FFI_Stream_Get_Args *arguments) {

@@ -94,7 +94,7 @@ def kernel_text(program: Program, target: Target) -> str:
     memory.share({column: life for column, life in lifetimes(body).items() if column not in kept})
     reuse = Reuse(program, body, memory, code, Value("%again", "i1", True))
     mover = _Mover(memory)
-    on_demand = memory.on_demand = OnDemand(mover, words)
+    on_demand = memory.on_demand = OnDemand(mover, words, program.inputs)
 
     def data(buffers: int, position: int, part: int = _DATA) -> str:
         pointer = "%frame"

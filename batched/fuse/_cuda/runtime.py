@@ -13,9 +13,9 @@ import numpy as np
 
 from .. import _cache
 from .._llvm import ffi
-from .._llvm.memory import WARP
 from .._tracing.program import Program, once_for_each_program
 from . import codegen
+from .memory import WARP
 
 NAME = "jointwise_cuda_kernel"
 LIBRARY = "libcuda.so.1"

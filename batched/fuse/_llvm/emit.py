@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from .accesses import Accesses
-from .registers import Cell, Registers
+from .registers import Registers
 
 TYPES = {"bool": "i1", "int32": "i32", "int64": "i64", "float32": "float", "float64": "double"}
 BYTES = {"i32": 4, "i64": 8, "float": 4, "double": 8}
@@ -99,12 +99,12 @@ class Emitter:
         self.lines: list[str] = ["entry:"]
         self.block = "entry"
         self.registers, self.accesses = Registers(self.scalar), Accesses(self.lines)
-        self._count = 0
+        self.count = 0  # Of the names so far.
         self._computed: dict[str, Value] = {}
 
     def fresh(self) -> str:
-        self._count += 1
-        return f"v{self._count}"
+        self.count += 1
+        return f"v{self.count}"
 
     def emit(self, text: str) -> str:
         name = "%" + self.fresh()
@@ -117,18 +117,6 @@ class Emitter:
         if value is None:
             value = self._computed[text] = Value(self.emit(text), type, uniform)
         return value
-
-    def load_early(self, cell: Cell, type: str, row: Element, stride: int, offset: int) -> Value:
-        """For a GPU: the number that lies `row * stride + offset` bytes into scratch."""
-        start, address, name = ("%" + self.fresh() for _ in range(3))
-        index = self.operand(row, "i64")
-        lines = (
-            f"{start} = getelementptr inbounds [{stride} x i8], ptr %scratch, i64 {index}",
-            f"{address} = getelementptr inbounds i8, ptr {start}, i64 {offset}",
-            f"{name} = load {type}, ptr {address}",
-        )
-        self.accesses.load(cell, "\n".join(lines), int(index[2:]) if index.startswith("%v") else 0, self._count)
-        return self.varying(name, type)
 
     def start(self, label: str) -> None:
         self.lines.append(f"{label}:")

@@ -16,15 +16,6 @@ from .on_demand import OnDemand
 from .registers import Cell
 
 CACHE_LINE = 64
-WARP = 32
-BATCH = 16  # Accesses that a GPU's thread starts before it waits for the first.
-_PTX_TYPES = {  # How a number is held for a store, the store's type, and the kind of its register.
-    "i1": ("i32", "u8", "r"),
-    "i32": ("i32", "b32", "r"),
-    "i64": ("i64", "b64", "l"),
-    "float": ("float", "b32", "f"),
-    "double": ("double", "b64", "d"),
-}
 # Worlds seldom agree on a row of a large constant, such as terrain. For a few numbers of one, a gather is faster.
 _MOST_GATHERED, _LARGE = 4, 256
 
@@ -175,7 +166,7 @@ class Memory(ABC):
             value = code.pure(f"load {type}, ptr {self._address(code, column, row, depth, word)}", type, row.uniform)
             value.most = int(column.constant.max()) if type == "i32" and column.constant.min() >= 0 else None
             return value
-        if (value := code.registers.find(cell := _cell(column, row, depth, word))) is None:
+        if (value := code.registers.find(cell := cell_of(column, row, depth, word))) is None:
             code.registers.keep(cell, value := self._fetch(code, column, row, depth, word))
         return value
 
@@ -198,10 +189,10 @@ class Memory(ABC):
             value = code.binary("or" if type == "i1" else "add", type, self._load(code, column, *cell), value)
         self.store(code, type, value, self._address(code, column, *cell), lanes)
         if code.scalar:
-            code.accesses.note_store(_cell(column, *cell), lanes is not None)
-        code.registers.overwrite(_cell(column, *cell))
+            code.accesses.note_store(cell_of(column, *cell), lanes is not None)
+        code.registers.overwrite(cell_of(column, *cell))
         if lanes is None:
-            code.registers.keep(_cell(column, *cell), value)
+            code.registers.keep(cell_of(column, *cell), value)
 
 
 class LaneMemory(Memory):
@@ -237,65 +228,7 @@ class LaneMemory(Memory):
         )
 
 
-class ThreadMemory(Memory):
-    """For a GPU: a warp's threads take turns in cells of one size, so its accesses coalesce and offsets are fixed."""
-
-    # Scratch is in global memory. LLVM follows that through a cast, but not through a call.
-    parameters = "ptr addrspace(1) %global"
-    prologue = ("%scratch = addrspacecast ptr addrspace(1) %global to ptr",)
-
-    def __init__(self, number_bytes: int) -> None:
-        super().__init__(1, WARP * number_bytes)
-        self.number_bytes = number_bytes
-
-    def cell_bytes(self, type: str) -> int:
-        return self.widest_cell
-
-    def load(self, code: Emitter, type: str, address: str) -> Value:
-        return code.varying(code.emit(f"load {type}, ptr {address}"), type)
-
-    def store(self, code: Emitter, type: str, value: Element, address: str, mask: Value | None = None) -> None:
-        if mask is None:
-            code.lines.append(f"store {type} {code.operand(value, type)}, ptr {address}")
-        else:
-            store_if(code, mask, type, value, code.emit(f"addrspacecast ptr {address} to ptr addrspace(1)"))
-
-    def clear(self, code: Emitter, column: Column) -> None:
-        def zero(first: Element, count: int) -> None:
-            start = self.cell(code, self.base(code, column), first)
-            for word in range(count):
-                self.store(code, llvm_type(column.dtype), 0, at_offset(code, start, word * self.widest_cell))
-
-        in_batches(code, words(column), zero)
-        code.accesses.end()
-
-    def _fetch(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> Value:
-        size, cell = self.word_bytes(column), _cell(column, row, depth, word)
-        stride, offset = words(column, depth) * size, self.offset(column) + word * size
-        return code.load_early(cell, llvm_type(column.dtype), row, stride, offset)
-
-    def cell(self, code: Emitter, start: str, word: Element) -> str:
-        return code.emit(f"getelementptr [{self.widest_cell} x i8], ptr {start}, i64 {code.operand(word, 'i64')}")
-
-
-def store_if(code: Emitter, mask: Value, type: str, value: Element, address: str) -> None:
-    """To a GPU's global memory. LLVM would write this as a branch, on which the warp would part."""
-    held, suffix, register = _PTX_TYPES[type]
-    number = code.operand(code.convert(type, "i32", value) if type == "i1" else value, held)
-    text = f'"@$0 st.global.{suffix} [$1], $2;", "b,l,{register},~{{memory}}"'
-    code.lines.append(f"call void asm sideeffect {text}(i1 {mask.name}, ptr addrspace(1) {address}, {held} {number})")
-
-
-def in_batches(code: Emitter, count: Element, body: Callable[[Element, int], None]) -> None:
-    """`body(first, size)` over `count` words, of which the last batch may repeat some. A traced count is a long one."""
-    if isinstance(count, int) and count <= 2 * BATCH:
-        body(0, count)
-    else:
-        last = code.binary("sub", "i64", count, BATCH)
-        code.count_up(0, count, BATCH, lambda first: body(code.binary("min", "i64", first, last), BATCH), "i64")
-
-
-def _cell(column: Column, row: Element, depth: int, word: int) -> Cell:
+def cell_of(column: Column, row: Element, depth: int, word: int) -> Cell:
     if isinstance(row, Value):
         return column, (row.name, depth), word
     return column, None, row * words(column, depth) + word

@@ -3,7 +3,7 @@
 Each such column has a *mark*: the words that must go back out. Of one that is seldom read, just those have come in.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Protocol
 
 from .._tracing.primitives import Column
@@ -23,8 +23,9 @@ class Mover(Protocol):
 
 
 class OnDemand:
-    def __init__(self, mover: Mover, words: Callable[[Column], int]) -> None:
-        self._mover, self._words = mover, words
+    def __init__(self, mover: Mover, words: Callable[[Column], int], columns: Collection[Column]) -> None:
+        """Only these `columns` are moved."""
+        self._mover, self._words, self._columns = mover, words, columns
 
     def move_in(self, code: Emitter, column: Column) -> None:
         """At the start of a call."""
@@ -39,6 +40,8 @@ class OnDemand:
 
     def use(self, code: Emitter, column: Column, end: Element, writes: bool) -> None:
         """Before the column is read or written, somewhere below the word `end`."""
+        if column not in self._columns:
+            return
         mover, words = self._mover, self._words(column)
         if column.seldom_written and writes:
             mover.set_mark(code, column, words)

@@ -46,38 +46,52 @@ def test_one_lane_code_gives_what_simd_code_does_and_so_do_its_derivatives(seed)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_each_thread_keeps_to_its_own_lane_of_its_warps_scratch(driver, dtype):
+def test_each_warp_keeps_to_its_own_row_of_scratch(driver, dtype):
     changed, before = [], []
 
-    def note(thread, scratch):
-        now = scratch.view(f"u{dtype().itemsize}").copy()
-        warps, cells = np.nonzero(now != (before.pop() if before else np.iinfo(now.dtype).max))
-        changed.append((sorted(set(warps.tolist())), set((cells % 32).tolist()) <= {thread}))
-        before.append(now)
+    def note(_, scratch):
+        changed.append(np.flatnonzero((scratch != (before.pop() if before else 0xFFFFFFFF)).any(1)).tolist())
+        before.append(scratch.copy())
 
-    driver.on_thread = note
+    driver.on_warp = note
     with jax.enable_x64(dtype == np.float64):
         jax.block_until_ready(Kernel(random_function(1))(random_inputs(1, 40, dtype), settings=[2]))
-    assert changed == [([0], True)] * 32 + [([1], True)] * 32
+    assert changed == [[0], [1]]
 
 
 def test_few_warps_take_many_worlds_in_turn(driver, monkeypatch):
     monkeypatch.setattr(cuda_runtime, "_MOST_SCRATCH_BYTES", 1000)
-    values, threads = np.arange(600, dtype=np.float32).reshape(200, 3), []
-    driver.on_thread = lambda thread, _: threads.append(thread)
+    values, warps = np.arange(600, dtype=np.float32).reshape(200, 3), []
+    driver.on_warp = lambda warp, _: warps.append(warp)
     np.testing.assert_array_equal(adder(1)(values), values + 1)
-    assert len(threads) == 64
+    assert len(warps) == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, bool])
+def test_an_input_that_differs_in_one_number_of_one_world_is_read_there(driver, monkeypatch, dtype):
+    """Warps whose worlds agree with the first read its row in place of their own."""
+
+    def copy(source, target):
+        each(len(source), lambda i: target.__setitem__(i, source[i]))
+
+    monkeypatch.setattr(cuda_runtime, "_MOST_WARPS", 2)
+    kernel, random, worlds, words = Kernel(copy), np.random.default_rng(0), 101, 150
+    with jax.enable_x64(dtype == np.float64):
+        for world, word in [(0, 0), (31, 31), (32, 32), (96, 127), (100, 149), *random.integers((worlds, words), size=(20, 2))]:
+            source = np.ones((worlds, words), dtype)
+            source[world, word] = 0
+            np.testing.assert_array_equal(kernel(source, np.zeros_like(source))[1], source)
 
 
 @pytest.mark.parametrize(("tapes", "launches", "lost"), [((8, 30, 1000), 3, 0), ((200, 400), 1, 0), ((8, 30), 2, 2)])
-def test_a_world_whose_tape_overflows_gets_a_longer_one_or_else_nan(driver, monkeypatch, tapes, launches, lost):
+def test_a_warp_whose_tape_overflows_gets_a_longer_one_or_else_nan(driver, monkeypatch, tapes, launches, lost):
     def power(x, count):
         base = x[()]
         each(500, lambda _: x.__setitem__((), x[()] * base), limit=count[()])
 
     monkeypatch.setattr(cuda_runtime, "_TAPES", tapes)
-    kernel, counts = Kernel(power), np.array([2, 100, 20, 50, 0], np.int32)
-    gradient = jax.jit(jax.grad(lambda x: kernel(x, counts)[0].sum()))(np.ones(5, np.float32))
+    kernel, counts = Kernel(power), np.int32([2, 100, 20, 50, 0]).repeat(32)  # A warp shares its tape.
+    gradient = jax.jit(jax.grad(lambda x: kernel(x, counts)[0].sum()))(np.ones(len(counts), np.float32))
     np.testing.assert_array_equal(gradient, np.where((counts > 30) & bool(lost), np.nan, counts + 1))
     assert driver["launches"] == launches
 
