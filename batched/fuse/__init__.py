@@ -9,7 +9,7 @@ from ._cuda.runtime import cuda_driver_version
 from ._kernel import Kernel, Memo, by_world, on_each_device
 from ._llvm.host import instruction_set
 from ._operations import fusing_problem
-from ._tracing.control import clear, each, repeat, routine, when
+from ._tracing.control import clear, each, on_gpu, repeat, routine, when
 from ._tracing.table import Table
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "fusing_problem",
     "instruction_set",
     "on_each_device",
+    "on_gpu",
     "remembered",
     "repeat",
     "routine",

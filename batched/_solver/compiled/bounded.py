@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jointwise._tuning import LIMIT_SLOP, REDUNDANT
-from jointwise.fuse import Table, each, when
+from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import (
     VELOCITY_PASS,
     Rules,
@@ -154,16 +154,19 @@ class JointBounds:
             self._z.push(self._y, r, support, new - old)
             return jnp.maximum(moved, jnp.abs(new - old) * row.response) if self._links.tree.rigid_limits else moved
 
-        def sweep_set(i: Array, moved: Array) -> Array:
+        def sweep_run(n: Array, moved: Array) -> Array:
+            first, length, i, bits = self._runs[n]
             wanted, is_driven = self._sets[i]
 
-            def visit(r: Array, bit: Array, moved: Array) -> Array:
+            def visit(n: Array, moved: Array) -> Array:
+                bit = self._bit_of[first + n]
                 own = live & (wanted & bit != 0)
-                return when(own, partial(solve, r, own, is_driven & bit != 0), moved, masked=False)
+                return when(own | on_gpu(), partial(solve, first + n, own, is_driven & bit != 0), moved, masked=False)
 
-            return self._each_in_set(i, visit, moved)
+            visit_all = partial(each, self._longest, visit, limit=length, unroll=True)
+            return when(live & (wanted & bits != 0), visit_all, moved, masked=False)
 
-        return self.overrun[()] & (each(len(self._sets), sweep_set, jnp.zeros_like(h), unroll=True) * h > LIMIT_SLOP)
+        return self.overrun[()] & (each(len(self._runs), sweep_run, jnp.zeros_like(h), unroll=True) * h > LIMIT_SLOP)
 
     def _each_in_set(self, i: Array, body: Callable, carry: Any = None) -> Any:
         """Call `body(row, bit)`, with the carry if there is one."""

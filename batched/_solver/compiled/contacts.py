@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jointwise._tuning import SETTLED_SHARE
 from jointwise.collision import ContactBuffer
-from jointwise.fuse import Table, each, when
+from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import VELOCITY_PASS
 from jointwise.spatial import ratio, trace, wrench_at
 
@@ -67,9 +67,10 @@ class Contacts:
                 offset = self._equalities.project(y, slot, support)[VELOCITY_PASS]
                 return y.dot(slot, y, slot, support), least_response + trace(response) / 10, offset
 
-            support = self._support[slot] = a.support | b.support
+            self._support[slot] = a.support | b.support
+            support = self._support_of(slot)
             if len(links.tree.loose):
-                self.touched[()] |= support
+                self.touched[()] |= a.support | b.support
             separate = self._separate[slot] = (a.tree != b.tree) & a.dynamic & b.dynamic
             response, scale, offset = whiten(self._y, support, _FORCES)
             impulse = without_some_shear(contact, buffer.impulse[slot], coordinates.bodies.frames, live & ~separate)
@@ -100,7 +101,7 @@ class Contacts:
         """If it `judges`, it notes in `unsettled` whether another sweep is wanted."""
 
         def solve(slot: Array, live: Array) -> None:
-            rows, support = self._rows, self._support[slot]
+            rows, support = self._rows, self._support_of(slot)
             velocity = rows.velocity[slot] + self._z.speeds(self._y, slot, support)
             normal_impulse = solve_normal(rows[slot], velocity, phase)
             acts = live & ((normal_impulse > 0) | (rows.normal_impulse[slot] > 0))
@@ -132,7 +133,7 @@ class Contacts:
             row, rows = self._rows[slot], self._rows
             if impulses := visit(slot, row):
                 rows.normal_impulse[slot], rows.friction_impulse[slot] = impulses
-                self._z.push(self._y, slot, self._support[slot], rows[slot].impulse - row.impulse)
+                self._z.push(self._y, slot, self._support_of(slot), rows[slot].impulse - row.impulse)
 
         each(self._buffer.capacity, revise_row, limit=self._buffer.count[()])
 
@@ -166,6 +167,11 @@ class Contacts:
 
         self._buffer.each(add)
         each(np.flatnonzero(tree.links.axis < 3), slow, parallel=True)
+
+    def _support_of(self, slot: Array) -> Array:
+        """A warp's contacts between them move most of a lone tree, and a GPU is faster with no branches to skip."""
+        own = self._support[slot]
+        return own if self.joins_trees else jnp.where(on_gpu(), self._links.tree.whole_support, own)
 
     def _solve_spin(self, slot: Array, live: Array) -> None:
         support, spin, masses = self._spins[slot]

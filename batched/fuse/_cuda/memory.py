@@ -5,7 +5,7 @@ from typing import Any
 
 from .._llvm.emit import Element, Emitter, Value, llvm_type
 from .._llvm.memory import Memory, at_offset, cell_of
-from .._tracing.primitives import Column, words
+from .._tracing.primitives import ON_GPU, Column, words
 
 WARP = 32
 GLOBAL, SHARED = "ptr addrspace(1)", "ptr addrspace(3)"
@@ -61,6 +61,9 @@ class ThreadMemory(Memory):
 
         _in_batches(code, words(column), zero)
         code.accesses.end()
+
+    def _load(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> Element:
+        return column is ON_GPU or super()._load(code, column, row, depth, word)
 
     def _fetch(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> Value:
         type, index, name = llvm_type(column.dtype), code.operand(row, "i64"), "%" + code.fresh()

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from .jax_internals import Block, ShapedArray, flatten, trace
-from .primitives import Loop, each_p, routine_p, when_p, without_dead_code
+from .primitives import ON_GPU, Loop, each_p, routine_p, when_p, without_dead_code
 from .table import Table
 
 _INDEX = jax.ShapeDtypeStruct((), np.int32)
@@ -81,6 +81,11 @@ def when(wanted: Any, body: Callable, carry: Any = None, *, rare: bool = False, 
         return (body() if carry is None else body(carry)) if wanted else carry
     block, operands, specs, structure = _trace_body(body, [], carry)
     return structure.unflatten(when_p.bind(wanted, *operands, body=block, carry=specs, rare=rare, masked=masked))
+
+
+def on_gpu() -> Any:
+    """Whether this is a GPU's kernel, where some branches cost more than what they skip. It must change no result."""
+    return Table(ON_GPU)[()]
 
 
 def routine(body: Callable[..., Any], name: str = "") -> Callable[..., Any]:

@@ -25,6 +25,10 @@ class Column:
     steers: bool = False  # Worlds in which it differs run different code, so they are best kept in different groups.
 
 
+# A constant that a GPU's lowering reads as True.
+ON_GPU = Column((), np.dtype(bool), constant=np.array(False))
+
+
 def words(column: Column, indices: int = 0) -> int:
     """How many numbers are stored for what that many leading indices select."""
     shape = column.shape[indices:]
