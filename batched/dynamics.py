@@ -2,7 +2,7 @@
 
     mass_matrix @ qacc + bias_force = applied forces + passive forces + contacts
 
-Everything here is plain JAX, with the world axis first. It takes the model's base as still. A limb that has broken
+Every array has the world axis first. The model's base is taken as still. A limb that has broken
 off is left out of the rest's equations, and its own are those of a limb that hangs from something still.
 """
 
@@ -15,10 +15,10 @@ from jax import Array, lax
 
 from . import _mechanics
 from ._checks import suggestion, whole_number
-from ._mechanics import dofs_of, loop_equations, moved, passive_force, point_jacobian
+from ._mechanics import displacement, dofs_of, loop_equations, moved, passive_force, point_jacobian
 from ._model import Site
-from ._views import topology_of
-from ._worlds import Worlds, require_worlds
+from ._views import replaced, sizes, topology_of
+from ._worlds import Worlds, require_worlds, step
 from .spatial import (
     conjugate,
     dot,
@@ -31,7 +31,7 @@ from .spatial import (
     vecmat,
 )
 
-__all__ = ["Solution", "bias_force", "inverse_dynamics", "inverse_kinematics", "jacobian", "mass_matrix"]
+__all__ = ["Solution", "bias_force", "inverse_dynamics", "inverse_kinematics", "jacobian", "linearize", "mass_matrix"]
 
 _LONGEST_STEP = 0.5  # rad or m, of one iteration of inverse kinematics.
 _CLOSING = 4  # More iterations, which only close the loops. A goal out of reach would keep them a little open.
@@ -89,6 +89,46 @@ def inverse_kinematics(
             raise ValueError(f"`{name}` must have shape ({size},) or {(*batch, size)}, not {np.shape(given)}.")
     target = (None if x is None else jnp.asarray(x, worlds.gravity.dtype) for x in (position, rotation))
     return _solve(worlds, *located, *target, whole_number("iterations", iterations, 1, 100_000), damping)
+
+
+def linearize(worlds: Worlds) -> tuple[Array, Array]:
+    """`A` and `B` of one step, with the present controls: a small change `dx` and `du` become `A @ dx + B @ du`.
+
+    As in MuJoCo's `mjd_transitionFD`, `dx` is a change of `qpos` in the coordinates of `qvel`, then one of `qvel`, and
+    then one of `act`. They are the step's own derivatives, so they include its contacts, limits and loops.
+    """
+    if not sizes(topology_of(require_worlds(worlds)))[1]:
+        raise ValueError("This model has no joints, so it has no dynamics.")
+    return _linearize(worlds)
+
+
+@jax.jit
+def _linearize(worlds: Worlds) -> tuple[Array, Array]:
+    topology, qpos, qvel, actuators = topology_of(worlds), worlds.qpos, worlds.qvel, worlds.actuators
+    with_dynamics, nv = np.flatnonzero(topology.layout.transmissions.dynamics), qvel.shape[-1]
+    states, control = 2 * nv + len(with_dynamics), _inside(actuators.control, actuators.control_range)
+
+    def transition(change: Array) -> Array:
+        of_qpos, of_qvel, of_act, of_control = jnp.split(change, [nv, 2 * nv, states], -1)
+        written = {"control": control + of_control}
+        if len(with_dynamics):
+            written["activation"] = actuators.activation.at[..., with_dynamics].add(of_act)
+        start = worlds.set_state(moved(topology, qpos, of_qpos), qvel + of_qvel)
+        end = step(replaced(start, {"actuators": written}))
+        return jnp.concatenate([displacement(topology, lax.stop_gradient(end.qpos), end.qpos), end.qvel, end.act], -1)
+
+    zeros = jnp.zeros((*qvel.shape[:-1], states + control.shape[-1]), qvel.dtype)
+    derivative = jax.linearize(transition, zeros)[1]
+    columns = lax.map(lambda unit: derivative(zeros + unit), jnp.eye(zeros.shape[-1], dtype=zeros.dtype))
+    jacobians = jnp.moveaxis(columns, 0, -1)
+    return jacobians[..., :states], jacobians[..., states:]
+
+
+def _inside(control: Array, bounds: Array) -> Array:
+    """A control that is just at a bound, as a slack muscle's is, gets the derivative from within its range."""
+    lower, upper = jnp.unstack(bounds, axis=-1)
+    nudge = jnp.finfo(control.dtype).eps * jnp.maximum(jnp.abs(control), 1)
+    return control + jnp.where(control == lower, nudge, 0) - jnp.where(control == upper, nudge, 0)
 
 
 def _located(worlds: Worlds, item: Any) -> tuple[str, int]:

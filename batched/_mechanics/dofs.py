@@ -10,7 +10,7 @@ from jax import Array, lax
 from jointwise._model import COORDINATE_SIZES, Topology
 from jointwise._views import Batch, batch_of, entries, sizes, state_of, topology_of
 from jointwise.joints import euler
-from jointwise.spatial import axes_of, cross, from_rotation_vector, joined, multiply, rotate, shift_twist
+from jointwise.spatial import axes_of, conjugate, cross, from_rotation_vector, joined, multiply, rotate, shift_twist, to_rotation_vector
 
 einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 
@@ -84,4 +84,17 @@ def moved(topology: Topology, qpos: Array, step: Array) -> Array:
             parts.append(own + change)
         else:
             parts += [own[..., :-4] + change[..., :-3], multiply(own[..., -4:], from_rotation_vector(change[..., -3:]))]
+    return jnp.concatenate(parts, -1)
+
+
+def displacement(topology: Topology, start: Array, end: Array) -> Array:
+    """The step by which `moved` takes one `qpos` to another."""
+    parts = []
+    for entry in entries(topology):
+        old, new = (x[..., entry.qpos : entry.qpos + COORDINATE_SIZES[entry.kind][0]] for x in (start, end))
+        if old.shape[-1] == 1:
+            parts.append(new - old)
+        else:
+            turn = multiply(conjugate(old[..., -4:]), new[..., -4:])
+            parts += [new[..., :-4] - old[..., :-4], to_rotation_vector(turn)]
     return jnp.concatenate(parts, -1)

@@ -143,3 +143,55 @@ def test_sensors_testing_and_dynamics_count_the_same_springs_armature_and_actuat
     np.testing.assert_allclose(
         jw.testing.energy(worlds.tendons["cord"].set(enabled=False)), data.energy.sum() - stored, rtol=1e-4
     )
+
+
+_MUSCLED = """
+<mujoco>
+  <option timestep="0.0005"/>
+  <worldbody>
+    <body pos="0 0 1"><freejoint/><geom type="box" size=".1 .2 .3" contype="0"/>
+      <body pos=".3 0 0"><joint type="ball" damping=".1"/><geom type="capsule" fromto="0 0 0 .3 0 0" size=".04" contype="0"/>
+        <body pos=".3 0 0"><joint name="elbow" axis="0 1 0" stiffness="3"/><geom pos=".2 0 0" size=".06" contype="0"/></body>
+      </body>
+    </body>
+  </worldbody>
+  <actuator>
+    <motor joint="elbow" ctrlrange="0 1"/>
+    <general joint="elbow" dyntype="filter" dynprm=".05" gainprm="2"/>
+  </actuator>
+</mujoco>"""
+
+
+@pytest.mark.parametrize("make", [lambda: load("humanoid"), lambda: mujoco.MjModel.from_xml_string(_MUSCLED)])
+def test_a_linearized_step_is_mujocos(make):
+    """The first control is zero, which is a bound of the second model's."""
+    model, random = make(), np.random.default_rng(0)
+    model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
+    (qpos, qvel), control = random_state(model, random, 3), random.uniform(-0.3, 0.3, (3, model.nu))
+    control[:, 0], data = 0, mujoco.MjData(model)
+    worlds = jw.Scene.from_mujoco(model).build(3).set_state(qpos, qvel).actuators.set(control=control)
+    for i, ours in enumerate(zip(*jw.dynamics.linearize(worlds), strict=True)):
+        data.qpos, data.qvel, data.ctrl = qpos[i], qvel[i], control[i]
+        states = 2 * model.nv + model.na
+        a, b = np.zeros((states, states)), np.zeros((states, model.nu))
+        mujoco.mjd_transitionFD(model, data, 1e-6, True, a, b, None, None)
+        assert np.linalg.norm(ours[0] - a) < 0.01 * np.linalg.norm(a - np.eye(states))
+        assert np.linalg.norm(ours[1] - b) < 0.01 * np.linalg.norm(b)
+
+
+def test_a_linearized_step_in_contact_matches_finite_differences():
+    with jax.enable_x64():
+        worlds = jw.step(jw.Scene.from_file(jw.model_path("hopper")).build().actuators.set(control=0.1), 150)
+        assert np.linalg.norm(worlds.bodies["foot"].contact_force) > 10
+
+        @jax.jit
+        @jax.vmap
+        def transition(change):
+            start = worlds.set_state(worlds.qpos + change[:6], worlds.qvel + change[6:12])
+            end = jw.step(start.actuators.set(control=0.1 + change[12:]))
+            return jax.numpy.concatenate([end.qpos, end.qvel])
+
+        changes = 1e-7 * np.eye(15)
+        expected = (transition(changes) - transition(-changes)).T / 2e-7
+        np.testing.assert_allclose(np.hstack(jw.dynamics.linearize(worlds)), expected, rtol=1e-5, atol=1e-6)
