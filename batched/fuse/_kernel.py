@@ -1,5 +1,6 @@
 """Call a one-world function on many worlds, from JAX."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -75,17 +76,24 @@ class Kernel:
         """Also gives every array by its column, and the trees' structure."""
         leaves, structure = flatten(trees)
         leaves = [leaf if isinstance(leaf, jax.Array) else jnp.asarray(leaf) for leaf in leaves]
-        batches = {leaf.shape[:batch_ndim] for leaf in leaves}
-        if len(batches) != 1 or min(leaf.ndim for leaf in leaves) < batch_ndim:
-            raise ValueError(f"Every array must start with the same {batch_ndim} world axes; got {sorted(batches)}.")
-        rows = tuple((leaf.shape[batch_ndim:], leaf.dtype) for leaf in leaves)
+        batch = leaves[0].shape[:batch_ndim]
+        rows = tuple((leaf.shape[batch_ndim:], leaf.dtype, _sharing(leaf, batch, batch_ndim)) for leaf in leaves)
         kinds = tuple(float if isinstance(setting, float) else int for setting in settings)
         if (key := (structure, rows, kinds)) not in self._programs:
-            paths = (path for path, _ in jax.tree.leaves_with_path(trees))
-            columns = [Column(*row, **self._hints(path)) for row, path in zip(rows, paths, strict=True)]
+            hints = (self._hints(path) for path, _ in jax.tree.leaves_with_path(trees))
+            columns = [Column(*row[:2], shared_by=row[2], **own) for row, own in zip(rows, hints, strict=True)]
+            if any(column.shared_by != 1 and not column.in_place for column in columns):
+                batches = sorted({leaf.shape[:batch_ndim] for leaf in leaves})
+                raise ValueError(f"Every array must start with the same {batch_ndim} world axes; got {batches}.")
             self._programs[key] = trace_program(self._function, self._identity, structure, columns, kinds), columns
         program, columns = self._programs[key]
         return program, dict(zip(columns, leaves, strict=True)), structure
+
+
+def _sharing(leaf: jax.Array, batch: tuple[int, ...], axes: int) -> int:
+    """How many worlds have each of its rows, if its last world axes have length 1. Zero if it does not fit them."""
+    fits = (math.prod(batch[i:]) for i in range(axes, -1, -1) if leaf.shape[:axes] == (*batch[:i], *[1] * (axes - i)))
+    return next(fits, 0) if leaf.ndim >= axes else 0
 
 
 def by_world(mesh: Mesh) -> PartitionSpec:

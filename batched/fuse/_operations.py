@@ -26,7 +26,7 @@ from ._tracing.program import Program, once_for_each_program
 from ._xla import interpreter
 
 _RUNTIMES: dict[str, Any] = {"cpu": cpu_runtime, "cuda": cuda_runtime}
-_tangents, _adjoint = once_for_each_program(with_tangents), once_for_each_program(reversed_program)
+_derivatives: Callable[[Program], dict[Any, Any]] = once_for_each_program(lambda _: {})
 
 
 class Call(NamedTuple):
@@ -71,7 +71,9 @@ def fusing_problem(platform: str) -> str:
 
 def _plain(operands: Sequence[Any], call: Call, **options: bool) -> list[Any]:
     count = len(call.program.inputs)
-    return [*interpreter.run(call.program, operands[:count], call.settings, **options), *operands[count:]]
+    own = zip(call.program.inputs, operands, strict=False)
+    inputs = [x if column.shared_by == 1 else jnp.repeat(x, column.shared_by, 0) for column, x in own]
+    return [*interpreter.run(call.program, inputs, call.settings, **options), *operands[count:]]
 
 
 def _fused(runtime: Any, operands: Sequence[Any], call: Call) -> Sequence[Any]:
@@ -102,9 +104,18 @@ def _plain_cotangents(operands: Sequence[Any], call: Call, **_: bool) -> list[An
     return list(jax.vjp(function, *(inputs[column] for column in call.results))[1](list(given.values())))
 
 
+def _derivative(make: Callable, program: Program, sources: Sequence[Column]) -> Any:
+    """It spends nothing on the inputs that are neither written nor among the `sources`."""
+    known, moving = _derivatives(program), frozenset(sources) - set(program.outputs)
+    if (make, moving) not in known:
+        known[make, moving] = make(program, moving)
+    return known[make, moving]
+
+
 def _with_twins(operands: Sequence[Any], call: Call, twins: Any) -> dict[Column, Any]:
     inputs, given = call.split(operands)
-    return inputs | {twins[c]: given[c] if c in given else jnp.zeros_like(x) for c, x in inputs.items() if is_real(c)}
+    moving = compress(inputs, twins.exist(list(inputs)))
+    return inputs | {twins[c]: given[c] if c in given else jnp.zeros_like(inputs[c]) for c in moving}
 
 
 def _updated(runtime: Any, program: Program, arrays: dict[Column, Any], *settings: Any, **tape: int) -> Any:
@@ -113,14 +124,14 @@ def _updated(runtime: Any, program: Program, arrays: dict[Column, Any], *setting
 
 
 def _fused_tangents(runtime: Any, operands: Sequence[Any], call: Call) -> list[Any]:
-    program, twins = _tangents(call.program)
+    program, twins = _derivative(with_tangents, call.program, call.given)
     arrays = _updated(runtime, program, _with_twins(operands, call, twins), *call.settings)
     return [arrays[twins[column]] for column in call.results]
 
 
 def _fused_cotangents(runtime: Any, operands: Sequence[Any], call: Call) -> list[Any]:
     """A world gets NaN if even the longest tape was too short for it."""
-    adjoint = _adjoint(call.program)
+    adjoint = _derivative(reversed_program, call.program, call.results)
     arrays, most = _with_twins(operands, call, adjoint.twins), max(adjoint.most_height(call.settings), 1)
 
     def attempt(tape: int, done: Any) -> tuple[Any, list[Any]]:
@@ -144,9 +155,9 @@ def _fused_cotangents(runtime: Any, operands: Sequence[Any], call: Call) -> list
 def _over_worlds(function: Callable, *operands: Any, call: Call, **options: Any) -> list[Any]:
     """Give `function` one world axis, in place of any number."""
     batch = operands[0].shape[: operands[0].ndim - len(call.program.inputs[0].shape)]
-    if not (worlds := math.prod(batch)):
+    if not math.prod(batch):
         return [jnp.zeros_like(operand) for operand in call.like_results(operands)]
-    flat = [array.reshape(worlds, *array.shape[len(batch) :]) for array in operands]
+    flat = [array.reshape(math.prod(array.shape[: len(batch)]), *array.shape[len(batch) :]) for array in operands]
     with jax.enable_x64(call.program.wide):
         return [output.reshape(*batch, *output.shape[1:]) for output in function(flat, call, **options)]
 

@@ -40,6 +40,14 @@ class _Mover:
     def locate(self, code: Emitter, column: Column, array: str) -> None:
         code.lines.append(f"store ptr {array}, ptr {self._place(code, column, 0)}")
 
+    def rows(self, column: Column, code: Emitter) -> str:
+        """The addresses of the lanes' own rows of its array."""
+        wide, size = code.wide("i64"), words(column) * column.dtype.itemsize
+        worlds = code.emit(f"load {wide}, ptr {self._memory.base(code, self.worlds)}, align 8")
+        numbers = code.emit(f"udiv {wide} {worlds}, splat (i64 {column.shared_by})")
+        array = code.emit(f"load ptr, ptr {self._place(code, column, 0)}")
+        return code.emit(f"getelementptr [{size} x i8], ptr {array}, {wide} {numbers}")
+
     def mark(self, code: Emitter, column: Column) -> Value:
         return Value(code.emit(f"load i32, ptr {self._place(code, column, 8)}"), "i32", True)
 
@@ -118,6 +126,11 @@ def kernel_text(program: Program, target: Target) -> str:
     memo = code.emit(f"getelementptr i8, ptr {data(_ARGUMENTS, extra)}, i64 {start}")
     group = Group(numbers, first, in_a_run, data(_ARGUMENTS, extra + 1), memo)
     for position, column in enumerate(program.inputs):
+        if column.in_place:
+            memory.in_place[column] = partial(mover.rows, column)
+            mover.locate(code, column, array := data(_ARGUMENTS, position))
+            prefetcher.plan(code, position, array, 0)
+            continue
         memory.offset(column)
         memory.offset(Column((max(lanes - words(column), 0),), column.dtype))  # A mover writes a whole block.
         mover.locate(code, column, array := data(_ARGUMENTS, position))

@@ -72,12 +72,13 @@ class ThreadMemory(Memory):
             lines, size, offset, space, base, marks = [], self.widest_cell, 0, "ptr", "%scratch", ""
             if column in self.in_place:
                 if column not in known:
-                    lines = _own_row(known.setdefault(column, name + ".row"), self.slots[column])
+                    lines = _own_row(known.setdefault(column, name + ".row"), self.slots[column], column.shared_by)
                 size, space, base, marks = column.dtype.itemsize, GLOBAL, known[column], ", !invariant.load !{}"
             else:
                 offset = self.offset(column)
+            stride = words(column, depth) * size
             lines += [
-                f"{name}.start = getelementptr inbounds [{words(column, depth) * size} x i8], {space} {base}, i64 {index}",
+                f"{name}.start = getelementptr inbounds [{stride} x i8], {space} {base}, i64 {index}",
                 f"{name}.at = getelementptr inbounds i8, {space} {name}.start, i64 {offset + word * size}",
                 f"{name} = load {type}, {space} {name}.at{marks}",
             ]
@@ -88,7 +89,7 @@ class ThreadMemory(Memory):
         return code.varying(name, type)
 
 
-def _own_row(name: str, slot: int) -> list[str]:
+def _own_row(name: str, slot: int, shared_by: int) -> list[str]:
     """The slot is read in one access."""
     return [
         f"{name}.place = getelementptr {SLOT}, {SHARED} %slots, i32 {slot}",
@@ -96,7 +97,8 @@ def _own_row(name: str, slot: int) -> list[str]:
         f"{name}.array = extractelement <2 x i64> {name}.slot, i32 0",
         f"{name}.rest = extractelement <2 x i64> {name}.slot, i32 1",
         f"{name}.stride = and i64 {name}.rest, {2**32 - 1}",
-        f"{name}.world = zext i32 %world to i64",
+        f"{name}.number = udiv i32 %world, {shared_by}",
+        f"{name}.world = zext i32 {name}.number to i64",
         f"{name}.offset = mul i64 {name}.world, {name}.stride",
         f"{name}.address = add i64 {name}.array, {name}.offset",
         f"{name} = inttoptr i64 {name}.address to {GLOBAL}",

@@ -61,14 +61,16 @@ def find_strides(module: Module, memory: ThreadMemory, entry: Emitter) -> None:
 
     Most properties are the same in all worlds, and they then take next to no room in the caches.
     """
-    code, runs = Emitter(1), defaultdict(list)
-    for column, slot in memory.in_place.items():
+    code = Emitter(1)
+    runs: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+    for column, slot in (pair for pair in memory.in_place.items() if not pair[0].in_place):
         size = min(column.dtype.itemsize, 4)
         count = words(column) * column.dtype.itemsize // size
         runs[size] += [(slot, first, count) for first in range(0, count, WARP)]
     meet(code)
-    for slot in memory.in_place.values():
-        code.lines.append(f"store i32 0, {slot_field(code, slot, 1)}")
+    for column, slot in memory.in_place.items():
+        stride = words(column) * column.dtype.itemsize if column.in_place else 0  # Comparing would read it all.
+        code.lines.append(f"store i32 {stride}, {slot_field(code, slot, 1)}")
     rows = _Rows(code, memory)
     for size, own in runs.items():
         if own:

@@ -5,7 +5,7 @@ differentiates the arithmetic between them, which is recomputed. Whatever is dec
 instead, since a second computation may round differently, and the way back must take the same branches.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
@@ -30,12 +30,12 @@ from .._tracing.primitives import (
     read_p,
     routine_p,
     tape_p,
-    touched,
     when_p,
     write_p,
 )
 from .._tracing.program import Program, trace_body
 from .._tracing.table import Table
+from .clearing import Clearing
 from .recall import Recall
 from .rewriting import Twins, as_function, derived, is_real, or_zeros, same, scattered
 
@@ -58,9 +58,9 @@ class Adjoint(NamedTuple):
         return _pushed(self.taping, settings)
 
 
-def reversed_program(program: Program) -> Adjoint:
+def reversed_program(program: Program, moving: Collection[Column]) -> Adjoint:
     body = program.body
-    rules, still = _Rules(body), (False,) * len(program.setting_types)
+    rules, still = _Rules(body, Twins(program, moving)), (False,) * len(program.setting_types)
 
     def traced(function: Callable) -> Block:
         return trace_body(function, program.setting_types, program.wide)
@@ -68,13 +68,11 @@ def reversed_program(program: Program) -> Adjoint:
     # The way back comes first, because what it turns out to need is what the way there must keep.
     back = traced(lambda *settings: rules.backward(body, settings, still, []))
     rules.note_pops(back)
+    rules.clearing.plan(body, back)
     there = traced(lambda *settings: rules.forward(body, settings, still))
 
     def run(*settings: Any) -> None:
-        # A row that is read before it is written has no effect, but NaN in it would get into a derivative.
-        scratch = list(filter(is_real, rules.recall.allocated))
-        twins = [twin for twin in rules.twins.of(scratch) if twin in touched(back)[0]]
-        allocate_p.bind(columns=(*scratch, *twins), zeroed=True)
+        rules.clearing.at_start()
         tape_p.bind(settings[-1])
         rules.done[()] = True
         routine_p.bind(*settings[:-1], body=there, name="there")
@@ -95,8 +93,9 @@ class _Trips:
 
 
 class _Rules:
-    def __init__(self, body: Block) -> None:
-        self.twins, self.recall = Twins(), Recall(body)
+    def __init__(self, body: Block, twins: Twins) -> None:
+        self.twins, self.recall = twins, Recall(body)
+        self.clearing = Clearing(twins)
         self.done: Table[Any] = Table(Column((), np.dtype(bool)))
         self._taped: dict[Any, Sequence[Any]] = {}
         self._trips: dict[Block, _Trips] = {}
@@ -114,7 +113,7 @@ class _Rules:
 
     def forward(self, block: Block, arguments: Sequence[Any], moving: Moving) -> list[Any]:
         equations = grouped(block).equations
-        active = _active(block, equations, moving)
+        active = _active(block, equations, moving, self.twins)
         values = block.constants | dict(zip(block.arguments, arguments, strict=True))
         for equation in equations:
             primitive, params = equation.primitive, equation.params
@@ -138,7 +137,12 @@ class _Rules:
             return self._taping(body, moving, equation.params["name"])(*inputs)
         header, captured, start = _parts(equation, inputs)
         if equation.primitive is when_p:
-            return when(header[0], lambda carry: self.forward(body, [*captured, *carry], moving), start)
+
+            def branch(carry: list[Any]) -> list[Any]:
+                self.clearing.on_entering(body)
+                return self.forward(body, [*captured, *carry], moving)
+
+            return when(header[0], branch, start)
         count, limit = header
         # A write is undone under its mask, so the way there needs the same masks as the way back.
         if (loop := equation.params["loop"]._replace(masked=True, unroll=False)).checkpoint:
@@ -172,7 +176,10 @@ class _Rules:
     def backward(self, block: Block, arguments: Sequence[Any], moving: Moving, of_results: Sequence[Any]) -> list[Any]:
         """The cotangents of the arguments. None is an argument that is not known here, or a cotangent of zero."""
         equations = grouped(block).equations
-        values, active = self._recalled(block, equations, arguments, moving), _active(block, equations, moving)
+        values, active = (
+            self._recalled(block, equations, arguments, moving),
+            _active(block, equations, moving, self.twins),
+        )
         cotangents: dict[Any, Any] = {}
 
         def accumulate(atoms: Sequence[Any], added: Sequence[Any]) -> None:
@@ -237,7 +244,7 @@ class _Rules:
             _pop_rows(undone, indices)
         if not twins:
             return []
-        rows = scattered(read_p.bind(*indices, columns=twins), Twins.exist(columns))
+        rows = scattered(read_p.bind(*indices, columns=twins), self.twins.exist(columns))
         if not add:
             write_p.bind(*[0.0] * len(twins), *indices, columns=twins, add=False)
 
@@ -304,12 +311,12 @@ def _parts(equation: Any, operands: Sequence[Any]) -> tuple[Sequence[Any], Seque
     return operands[:first], operands[first:last], list(operands[last:])
 
 
-def _active(block: Block, equations: Sequence[Any], moving: Moving) -> set[int]:
+def _active(block: Block, equations: Sequence[Any], moving: Moving, twins: Twins) -> set[int]:
     """The identities of the variables that may have a derivative. Literals cannot be hashed."""
     active = set(map(id, compress(block.arguments, moving)))
     for equation in equations:
         if equation.primitive is read_p:
-            active.update(map(id, compress(equation.outvars, Twins.exist(equation.params["columns"]))))
+            active.update(map(id, compress(equation.outvars, twins.exist(equation.params["columns"]))))
         elif equation.primitive is not None or any(id(atom) in active for atom in equation.invars):
             active.update(map(id, filter(is_real, equation.outvars)))
     return active

@@ -1,14 +1,15 @@
 """What the two derivatives of a program share. Each traces a new program while it walks through the old one."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
 
 import jax.numpy as jnp
 
-from .._tracing.jax_internals import Block, bind_again
-from .._tracing.primitives import Column, touched, without_dead_code
+from .._tracing.jax_internals import Block, bind_again, variables
+from .._tracing.primitives import CONTROL, Column, touched, without_dead_code, written_by
 from .._tracing.program import Program, trace_body
 
 
@@ -44,18 +45,41 @@ def as_function(body: Block, inputs: Sequence[Any], moving: Sequence[bool], want
 
 
 class Twins(dict[Column, Column]):
-    """For each column of reals that is not constant, another that holds its derivative."""
+    """A column for the derivative of each that may depend on the `moving` inputs, or on a written one."""
+
+    def __init__(self, program: Program, moving: Collection[Column]) -> None:
+        super().__init__()
+        self._still = _still(program, moving)
 
     def __missing__(self, column: Column) -> Column:
-        twin = self[column] = replace(column, seldom_read=False, seldom_written=False)
+        twin = self[column] = replace(column, seldom_read=False, seldom_written=False, in_place=False)
         return twin
 
-    @staticmethod
-    def exist(columns: Sequence[Column]) -> list[bool]:
-        return [is_real(column) and column.constant is None for column in columns]
+    def exist(self, columns: Sequence[Column]) -> list[bool]:
+        return [_may_move(column, self._still) for column in columns]
 
     def of(self, columns: Sequence[Column]) -> tuple[Column, ...]:
         return tuple(self[column] for column in compress(columns, self.exist(columns)))
+
+
+def _may_move(column: Column, still: set[Column]) -> bool:
+    return is_real(column) and column.constant is None and column not in still
+
+
+def _still(program: Program, moving: Collection[Column]) -> set[Column]:
+    """The other inputs, and the tables that one equation of the program's top level derives from those alone."""
+    still = set(program.inputs) - {*program.outputs, *moving}
+    active: set[Any] = set()
+    writers = Counter(column for equation in program.body.equations for column in written_by(equation))
+    for equation in program.body.equations:
+        own, params = written_by(equation), equation.params
+        made = {column for column in own if writers[column] == 1 and column not in program.inputs}
+        read = touched(params["body"])[0] if equation.primitive in CONTROL else params.get("columns", ())
+        if active.intersection(variables(equation.invars)) or any(_may_move(c, still) for c in read if c not in made):
+            active.update(filter(is_real, equation.outvars))
+        else:
+            still |= made
+    return still
 
 
 def derived(program: Program, function: Callable, extra: Sequence[Column], settings: Sequence[Any] = ()) -> Program:

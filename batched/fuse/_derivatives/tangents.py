@@ -1,6 +1,6 @@
 """A program's forward derivative: the same program, with a tangent beside every real number."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -29,16 +29,16 @@ class _Dual(NamedTuple):
     tangent: Any = None  # None is zero.
 
 
-def with_tangents(program: Program) -> tuple[Program, Twins]:
+def with_tangents(program: Program, moving: Collection[Column]) -> tuple[Program, Twins]:
     """The new program turns the tangents of the inputs into those of the outputs, in the twins of their columns."""
-    rules = _Rules()
+    rules = _Rules(Twins(program, moving))
     twins = rules.twins.of(program.inputs)
     return derived(program, lambda *settings: rules.run(program.body, list(map(_Dual, settings))), twins), rules.twins
 
 
 class _Rules:
-    def __init__(self) -> None:
-        self.twins = Twins()
+    def __init__(self, twins: Twins) -> None:
+        self.twins = twins
         self._routines: dict[Block, Callable] = {}
 
     def run(self, block: Block, arguments: Sequence[_Dual]) -> list[_Dual]:
@@ -71,11 +71,11 @@ class _Rules:
 
     def read(self, *indices: _Dual, columns: Sequence[Column]) -> list[_Dual]:
         rows = read_p.bind(*(i.value for i in indices), columns=(*columns, *self.twins.of(columns)))
-        return list(map(_Dual, rows, scattered(rows[len(columns) :], Twins.exist(columns))))
+        return list(map(_Dual, rows, scattered(rows[len(columns) :], self.twins.exist(columns))))
 
     def write(self, *operands: _Dual, columns: Sequence[Column], add: bool) -> list[_Dual]:
         values, indices = [x.value for x in operands[: len(columns)]], [i.value for i in operands[len(columns) :]]
-        tangents = [0.0 if x.tangent is None else x.tangent for x in compress(operands, Twins.exist(columns))]
+        tangents = [0.0 if x.tangent is None else x.tangent for x in compress(operands, self.twins.exist(columns))]
         return write_p.bind(*values, *tangents, *indices, columns=(*columns, *self.twins.of(columns)), add=add)
 
     def each(self, count: _Dual, limit: _Dual, *operands: _Dual, body: Block, carry: Any, loop: Loop) -> list[_Dual]:

@@ -98,7 +98,7 @@ class Memory(ABC):
         if is_uniform(row) or code.scalar:
             values = load(row)
         elif len(cells) <= _MOST_GATHERED and all(_is_large_constant(column) for column in columns):
-            values = [self._gather(code, column, row, len(indices), word) for column, word in cells]
+            values = [_gather(code, c, f"ptr {self.base(code, c)}", row, len(indices), word) for c, word in cells]
         else:
             types = [llvm_type(column.dtype) for column, _ in cells]
 
@@ -173,14 +173,6 @@ class Memory(ABC):
     def _fetch(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> Value:
         return self.load(code, llvm_type(column.dtype), self._address(code, column, row, depth, word))
 
-    def _gather(self, code: Emitter, column: Column, rows: Value, depth: int, word: int) -> Value:
-        type, lanes = llvm_type(column.dtype), code.lanes
-        places = code.binary("add", "i32", code.binary("mul", "i32", rows, words(column, depth)), word)
-        pointers = code.emit(f"getelementptr {type}, ptr {self.base(code, column)}, {code.wide('i32')} {places.name}")
-        gather = f"call {code.wide(type)} @llvm.masked.gather.v{lanes}{REALS.get(type, type)}.v{lanes}p0"
-        arguments = f"{code.wide('ptr')} align 4 {pointers}, {code.wide('i1')} splat (i1 1), {code.wide(type)} poison"
-        return code.varying(code.emit(f"{gather}({arguments})"), type)
-
     def _store(self, code: Emitter, column: Column, cell: Any, value: Element, lanes: Value | None, add: bool) -> None:
         type = llvm_type(column.dtype)
         if add and value == 0:
@@ -201,6 +193,18 @@ class LaneMemory(Memory):
     def __init__(self, lanes: int, vector_bytes: int, masked_stores: bool) -> None:
         super().__init__(lanes, vector_bytes)
         self._masked_stores = masked_stores
+        self.in_place: dict[Column, Callable[[Emitter], str]] = {}  # Each gives the addresses of the lanes' own rows.
+
+    def read(self, code: Emitter, mask: Value | None, columns: Sequence[Column], indices: Sequence[Any]) -> list[Any]:
+        if not self.in_place.keys() & columns:
+            return super().read(code, mask, columns, indices)
+        if len(columns) > 1:
+            return [self.read(code, mask, [column], indices)[0] for column in columns]
+        (column,), depth = columns, len(indices)
+        row, starts = _row_number(code, column, indices), f"{code.wide('ptr')} {self.in_place[column](code)}"
+        row = code.convert("i64", "i32", row) if is_uniform(row) else row
+        found = [_gather(code, column, starts, row, depth, word) for word in range(words(column, depth))]
+        return [boxed(np.array(found, object)[_places(column.shape[depth:], column.symmetric)])]
 
     def cell_bytes(self, type: str) -> int:
         return -(-self.lanes // 8) if type == "i1" else BYTES[type] * self.lanes
@@ -232,6 +236,16 @@ def cell_of(column: Column, row: Element, depth: int, word: int) -> Cell:
     if isinstance(row, Value):
         return column, (row.name, depth), word
     return column, None, row * words(column, depth) + word
+
+
+def _gather(code: Emitter, column: Column, starts: str, rows: Element, depth: int, word: int) -> Value:
+    """From arrays in which a row's numbers lie side by side."""
+    type, lanes = llvm_type(column.dtype), code.lanes
+    places = code.operand(code.binary("add", "i32", code.binary("mul", "i32", rows, words(column, depth)), word), "i32")
+    pointers = code.emit(f"getelementptr {type}, {starts}, {code.wide('i32')} {places}")
+    gather = f"call {code.wide(type)} @llvm.masked.gather.v{lanes}{REALS.get(type, type)}.v{lanes}p0"
+    arguments = f"{code.wide('ptr')} align 4 {pointers}, {code.wide('i1')} splat (i1 1), {code.wide(type)} poison"
+    return code.varying(code.emit(f"{gather}({arguments})"), type)
 
 
 def _is_large_constant(column: Column) -> bool:

@@ -23,6 +23,8 @@ class Column:
     seldom_read: bool = False  # Its rows are moved in only as far as they are used, and only those are moved out.
     seldom_written: bool = False  # It is moved out only if it was written.
     steers: bool = False  # Worlds in which it differs run different code, so they are best kept in different groups.
+    in_place: bool = False  # It is large and only read, so its rows are gathered from where they lie.
+    shared_by: int = 1  # Consecutive worlds that have one copy of it between them, if it is `in_place`.
 
 
 # A constant that a GPU's lowering reads as True.

@@ -58,7 +58,9 @@ def trace_program(
         read, written = touched(_recent(traced))
         return bytes(_WRITTEN if column in written else column in read for column in columns)
 
-    key = identity and digest(identity, str(structure), [(column.shape, column.dtype) for column in columns], types)
+    key = identity and digest(
+        identity, str(structure), [(column.shape, column.dtype, column.shared_by) for column in columns], types
+    )
     uses = dict(zip(columns, remembered(("uses", key), find_uses) if key else find_uses(), strict=True))
     inputs = tuple(column for column in columns if uses[column])
     return Program(traced, inputs, tuple(column for column in inputs if uses[column] == _WRITTEN), types, wide, key)
