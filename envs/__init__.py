@@ -3,6 +3,7 @@
 Importing this registers ids such as "jointwise/Ant-v0" with Gymnasium. Brax is imported only when it is first needed.
 """
 
+import importlib.util
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,7 @@ from . import _registry
 from ._arms import InvertedDoublePendulum, InvertedPendulum, Pusher, Reacher
 from ._games import KnockDown, Platforms
 from ._go1 import Go1
+from ._grasp import Grasp
 from ._handling import Carry, PickAndPlace
 from ._pixels import Catch
 from ._policy import Policy, load_policy
@@ -26,6 +28,7 @@ __all__ = [
     "Carry",
     "Catch",
     "Go1",
+    "Grasp",
     "HalfCheetah",
     "Hopper",
     "Humanoid",
@@ -50,6 +53,8 @@ __all__ = [
     "task_name",
     "to_brax",
     "to_gymnasium",
+    "to_rsl_rl",
+    "to_sb3",
     "train",
     "wrap",
 ]
@@ -80,6 +85,34 @@ def to_brax(task: Any, *, randomization: Randomization | None = None, backend: s
     from ._brax import BraxEnv
 
     return BraxEnv(_registry.episodes_of(task, randomization, backend, options))
+
+
+def to_rsl_rl(task: Any, num_envs: int | None = None, *, seed: int | None = None, **options: Any) -> Any:
+    """A `VecEnv` of rsl_rl, which has been reset. `options` are those of `to_gymnasium`.
+
+    Its observations are the groups "policy" and "critic", of which only the second has the privileged parts. Actions
+    are clipped to the task's range.
+    """
+    env = _for_trainer("rsl_rl", "rsl-rl-lib", "jax", task, num_envs, options)
+    from ._rsl_rl import RslRlEnv
+
+    return RslRlEnv(env, seed, {"task": type(env.task).__name__, "dt": env.dt})
+
+
+def to_sb3(task: Any, num_envs: int | None = None, **options: Any) -> Any:
+    """A `VecEnv` of Stable-Baselines3, with no privileged observations. `options` are those of `to_gymnasium`."""
+    env = _for_trainer("stable_baselines3", "stable-baselines3", "numpy", task, num_envs, options)
+    from ._sb3 import Sb3Env
+
+    return Sb3Env(env)
+
+
+def _for_trainer(module: str, package: str, array: str, task: Any, count: int | None, options: dict[str, Any]) -> Any:
+    if importlib.util.find_spec(module) is None:
+        raise ModuleNotFoundError(f"This adapter needs {module}. Run `pip install {package}`.")
+    for name in options.keys() & {"autoreset_mode", "array"}:
+        raise ValueError(f"{module} has its own rule for `{name}`, so leave that out.")
+    return to_gymnasium(task, count, "same_step", array, **options)
 
 
 def wrap(

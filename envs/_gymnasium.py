@@ -32,6 +32,18 @@ class _Batch(NamedTuple):
     ended: Array  # And has not been reset.
 
 
+class Transition(NamedTuple):
+    """One step of all worlds, in JAX's arrays."""
+
+    observation: Any
+    reward: Array
+    terminated: Array
+    truncated: Array
+    metrics: dict[str, Array]
+    running: Array  # Whether the metrics are of the episode that is now running.
+    final: Any  # The observation before any reset, if that comes in the same step.
+
+
 class VectorEnv(gymnasium.vector.VectorEnv):
     """World `i` takes the seed `seed + i`, and gives what a single `Env` with that seed gives."""
 
@@ -52,10 +64,11 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         if render_mode not in (None, "rgb_array"):
             raise ValueError(f"`render_mode` must be 'rgb_array' or None, not {render_mode!r}.")
         self._mode = mode if isinstance(mode, AutoresetMode) else _MODES[mode.lower()]
-        self._most_steps = most_steps and whole_number("max_episode_steps", most_steps, 1, 2**31 - 1)
+        self.max_episode_steps = most_steps and whole_number("max_episode_steps", most_steps, 1, 2**31 - 1)
         self._episodes, self._arrays = episodes, Arrays(array)
         self._batch: Any = None
         self.task, self.dt, self.render_mode = episodes.task, episodes.dt, render_mode
+        self.action_range = episodes.action_range
         self.metadata = {"autoreset_mode": self._mode, "render_modes": ["rgb_array"], "render_fps": round(1 / self.dt)}
         boxes = jax.tree.map(lambda x: spaces.Box(-np.inf, np.inf, x.shape, x.dtype), episodes.observation)
         self.single_observation_space = spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
@@ -67,7 +80,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As with Gymnasium's own MuJoCo tasks, a copy has the same settings, and needs a `reset`."""
-        settings = self.num_envs, self._mode, self._arrays.kind, self._most_steps, self.render_mode
+        settings = self.num_envs, self._mode, self._arrays.kind, self.max_episode_steps, self.render_mode
         return VectorEnv, (self._episodes, *settings), {"spec": self.spec}
 
     @property
@@ -86,6 +99,18 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             worlds=jax.tree.map(jnp.copy, worlds), observation=self._observed(worlds, batch.moment.key)
         )
         self._batch = batch._replace(moment=moment)
+
+    @property
+    def elapsed_steps(self) -> Array:
+        """Of each world's episode. Assign others to spread the time limits out."""
+        return jnp.copy(self._running("Reading `elapsed_steps`").steps)
+
+    @elapsed_steps.setter
+    def elapsed_steps(self, steps: Any) -> None:
+        batch = self._running("Writing `elapsed_steps`")
+        if np.shape(steps) != (self.num_envs,):
+            raise ValueError(f"`elapsed_steps` must have shape ({self.num_envs},), not {np.shape(steps)}.")
+        self._batch = batch._replace(steps=jnp.array(steps, np.int32))
 
     def set_state(self, qpos: Any, qvel: Any) -> Any:
         """Put an imported model at these coordinates, and return the observation."""
@@ -111,8 +136,16 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return self._arrays.give(observation), self._arrays.info(metrics, mask)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        batch, arrays = self._running("`step`"), self._arrays
-        actions = arrays.take(actions)
+        step, arrays = self.advance(actions), self._arrays
+        observation, reward, terminated, truncated = arrays.give(step[:4])
+        info = arrays.info(step.metrics, step.running)
+        if self._mode is AutoresetMode.SAME_STEP and not step.running.all():
+            info |= arrays.final_info(step.final, step.metrics, ~step.running)
+        return observation, arrays.as_reward(reward), terminated, truncated, info
+
+    def advance(self, actions: Any, clipped: bool = False) -> Transition:
+        """`step`, for adapters. The actions may be `clipped` to their range."""
+        batch, actions = self._running("`step`"), self._arrays.take(actions)
         if actions.shape != self.action_space.shape or actions.dtype.kind not in "fiub":
             shape = self.action_space.shape
             raise ValueError(f"The actions must be numbers with shape {shape}, not {actions.dtype} {actions.shape}.")
@@ -121,12 +154,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             raise gymnasium.error.ResetNeeded(
                 f"The episode of world {first} has ended. Call `reset(options={{'reset_mask': ended}})` first."
             )
-        self._batch, results, metrics, valid, final = self._stepped(batch, actions.astype(self._episodes.dtype))
-        observation, reward, terminated, truncated = arrays.give(results)
-        info = arrays.info(metrics, valid)
-        if self._mode is AutoresetMode.SAME_STEP and not valid.all():
-            info |= arrays.final_info(final, metrics, ~valid)
-        return observation, arrays.as_reward(reward), terminated, truncated, info
+        actions = actions.clip(*self.action_range.T.astype(self._episodes.dtype)) if clipped else actions
+        self._batch, step = self._stepped(batch, actions.astype(self._episodes.dtype))
+        return step
 
     def render(self) -> tuple[np.ndarray, ...] | None:
         """Pictures of the first 16 worlds."""
@@ -166,11 +196,10 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         metrics = jax.vmap(self._episodes.own_metrics)(batch.moment.worlds, batch.moment.worlds, batch.moment.key)
         return batch, batch.moment.observation, metrics
 
-    def _step_all(self, batch: _Batch, actions: Array) -> tuple[Any, ...]:
-        """Also returns where the metrics are of the episode now running, and the observation before any reset."""
+    def _step_all(self, batch: _Batch, actions: Array) -> tuple[_Batch, Transition]:
         moment, (reward, terminated, metrics) = jax.vmap(self._episodes.advance)(batch.moment, actions)
         steps, waited, final = batch.steps + 1, batch.ended, None
-        truncated = steps >= self._most_steps if self._most_steps else jnp.zeros_like(terminated)
+        truncated = steps >= self.max_episode_steps if self.max_episode_steps else jnp.zeros_like(terminated)
         ended, valid = terminated | truncated, jnp.ones_like(terminated)
         if self._mode is AutoresetMode.NEXT_STEP:
             moment = moment._replace(key=choose(waited, batch.moment.key, moment.key))
@@ -181,7 +210,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             batch, valid, final = self._restart(_Batch(moment, steps, ended), ended), ~ended, moment.observation
         else:
             batch = _Batch(moment, steps, ended)
-        return batch, (batch.moment.observation, reward, terminated, truncated), metrics, valid, final
+        return batch, Transition(batch.moment.observation, reward, terminated, truncated, metrics, valid, final)
 
 
 class SingleEnv(gymnasium.Env):
@@ -196,7 +225,11 @@ class SingleEnv(gymnasium.Env):
         self.metadata = self.metadata | {"render_fps": vector.metadata["render_fps"]}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SingleEnv, (self._vector._episodes, self.render_mode, self._vector._most_steps), {"spec": self.spec}
+        return (
+            SingleEnv,
+            (self._vector._episodes, self.render_mode, self._vector.max_episode_steps),
+            {"spec": self.spec},
+        )
 
     @property
     def worlds(self) -> Worlds:

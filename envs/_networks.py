@@ -8,7 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ._task import for_policy
+
 Layers = dict[str, Array]  # "hidden_N/kernel" and "hidden_N/bias".
+
 Parts = dict[str, tuple[int, ...]]  # The shapes of an observation's parts, in order. A plain array is named "".
 DEVICES = "devices"  # The axis over which a batch is split.
 _LEAST_VARIANCE = 1e-4  # Otherwise a number that was always constant would swamp the policy when it first moves.
@@ -67,9 +70,7 @@ def parts_seen(observation: Any) -> tuple[Parts, Parts]:
     """Those of the policy and of the critic. A critic that has privileged parts does without images."""
     named = observation if isinstance(observation, dict) else {"": observation}
     every = {name: named[name].shape for name in sorted(named)}
-    policy = {name: shape for name, shape in every.items() if not name.startswith("privileged")}
-    if not policy:
-        raise ValueError("Every part of the observation is privileged, so the policy would see nothing. Rename one.")
+    policy = for_policy(every)
     return policy, {
         name: shape for name, shape in every.items() if every == policy or name not in policy or not shape[1:]
     }

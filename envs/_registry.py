@@ -8,7 +8,7 @@ import gymnasium
 
 from jointwise._checks import suggestion
 
-from . import _arms, _games, _go1, _handling, _pixels, _terrain, _walkers, _yam
+from . import _arms, _games, _go1, _grasp, _handling, _pixels, _terrain, _walkers, _yam
 from ._episodes import Episodes
 from ._gymnasium import SingleEnv, VectorEnv
 from ._randomization import Randomization
@@ -28,6 +28,7 @@ _CLASSES: tuple[type[Task], ...] = (
     _walkers.HumanoidStandup,
     _handling.PickAndPlace,
     _handling.Carry,
+    _grasp.Grasp,
     _games.Platforms,
     _games.KnockDown,
     _terrain.RoughTerrain,

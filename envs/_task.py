@@ -68,3 +68,10 @@ class Task:
     def metrics(self, before: Worlds, after: Worlds) -> Mapping[str, Any]:
         """More numbers to report. At a reset, `before` is `after`."""
         return {}
+
+
+def for_policy(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an observation's parts that are not privileged."""
+    if not (seen := {name: part for name, part in parts.items() if not name.startswith("privileged")}):
+        raise ValueError("Every part of the observation is privileged, so the policy would see nothing. Rename one.")
+    return seen

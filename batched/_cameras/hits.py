@@ -13,7 +13,8 @@ from jax.custom_batching import custom_vmap
 from jax.sharding import Mesh
 
 from jointwise._model import Lens, Scenery
-from jointwise._views import state_of
+from jointwise._schema import Changes
+from jointwise._views import own_geometry, state_of
 from jointwise._worlds import Worlds
 from jointwise.collision import Solid, on_resized
 from jointwise.fuse import on_each_device
@@ -44,6 +45,7 @@ class _View(NamedTuple):
     eye: Array
     axes: Array
     fovy: Array
+    geometry: Changes
 
 
 def depth_and_shape(worlds: Worlds, camera: int, shot: Shot) -> dict[str, Array]:
@@ -79,6 +81,7 @@ def _view(worlds: Worlds, number: int) -> _View:
         camera.world_position,
         axes_of(camera.world_rotation),
         camera.fovy,
+        own_geometry(worlds),
     )
 
 
@@ -87,9 +90,9 @@ def _placed(shot: Shot, view: _View) -> tuple[Solid, Array]:
     shapes = jax.tree.map(lambda *parts: jnp.concatenate(parts, -2), *view.shapes)
     position, rotation = (view.bodies[name][..., shot.scenery.body, :] for name in ("position", "rotation"))
     center = position - view.eye[..., None, :] + rotate(rotation, shapes["position"])
-    size = shapes["size"] * shot.scenery.drawn(shot.collision)[1].astype(center.dtype)
+    size, is_there = shot.scenery.as_drawn(shot.collision, shapes["size"], view.geometry)
     seen = view.bodies["enabled"][..., shot.scenery.body] & (shot.collision | (shapes["color"][..., 3] > 0))
-    return Solid(center, axes_of(multiply(rotation, shapes["rotation"])), size), seen
+    return Solid(center, axes_of(multiply(rotation, shapes["rotation"])), size), seen & is_there
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -126,7 +129,7 @@ def _drawing(shot: Shot, normals: bool) -> Callable[[_View], dict[str, Array]]:
         solids, seen = _placed(shot, view)
         axes = matmul(solids.axes, view.axes[:, None].mT)
         in_camera = Solid(matvec(view.axes[:, None], solids.center), axes, solids.size)
-        found = rasterize(*shot[:6], in_camera, seen, view.fovy, normals)
+        found = rasterize(*shot[:6], in_camera, seen, view.geometry, view.fovy, normals)
         return found | {"normal": vecmat(found["normal"], view.axes[:, None, None])} if normals else found
 
     @custom_vmap

@@ -15,6 +15,7 @@ from jax import Array
 
 from jointwise._devices import default_device
 from jointwise._model import Lens, Scenery, assets_of
+from jointwise._schema import Changes
 from jointwise._solver import kernel_of
 from jointwise.collision import (
     CAPSULE,
@@ -66,6 +67,7 @@ def rasterize(
     lens: Lens,
     solids: Solid,
     seen: Array,
+    geometry: Changes,
     fovy: Array,
     normals: bool,
 ) -> dict[str, Array]:
@@ -79,12 +81,16 @@ def rasterize(
         first, last = (pixel // side for pixel in _covered(scenery, lens, solids, pitch, width, height))
         shapes = {"origin": -matvec(solids.axes, solids.center), "axes": solids.axes, "size": solids.size}
         shapes |= {"first": first, "blocks": jnp.where(seen[..., None], jnp.maximum(last - first + 1, 0), 0)}
-        shapes = jax.tree.map(lambda x: jnp.broadcast_to(x[:, None, None], (count, side, side, *x.shape[1:])), shapes)
+        shapes, parts = jax.tree.map(
+            lambda x: jnp.broadcast_to(x[:, None, None], (count, side, side, *x.shape[1:])),
+            (shapes, geometry["shapes"]),
+        )
+        geometry = jax.tree.map(lambda x: x[:, None, None], geometry) | {"shapes": parts}  # Lanes share the heights.
         places = np.indices((side, side), dtype).transpose(1, 2, 0) - axis_pixel(lens, width, height).astype(dtype)
         lane = {"start": pitch[:, None, None] * places}
         lane["stride"] = jnp.broadcast_to(side * pitch[:, None, None], (count, side, side, 2))
         pixels = kernel_of(_draw, scenery, collision, lens.orthographic_height > 0, rows, columns)(
-            shapes, lane, pixels, batch_ndim=3, backend=backend
+            shapes, lane, pixels, geometry, batch_ndim=3, backend=backend
         )[2]
 
     def as_image(lanes: Array) -> Array:
@@ -124,8 +130,12 @@ def _draw(
     shapes: Table,
     lane: Table,
     pixels: Table,
+    geometry: Table,
 ) -> None:
-    assets, drawn_size = assets_of(scenery, collision, scenery.shown(collision)), Table.constant(scenery.drawn_size)
+    assets, drawn_size = (
+        assets_of(scenery, collision, scenery.shown(collision), geometry),
+        Table.constant(scenery.drawn_size),
+    )
 
     def draw_pixel(kind: int, enter: Callable, s: Array, row: Array, column: Array) -> None:
         shape = shapes[s]

@@ -43,6 +43,7 @@ from jointwise._model import (
     add_item,
     as_kind,
     bodies_of,
+    every_part,
     extras_of,
     give_mass,
     given_values,
@@ -107,15 +108,21 @@ def as_data(scene: SceneSpec) -> dict[str, Any]:
 
 
 def _body(body: Body) -> dict[str, Any]:
-    def shape_data(shape: Shape) -> dict[str, Any]:
+    def shape_data(shape: Shape, name: str) -> dict[str, Any]:
         kind, sizes = next((kind, sizes) for kind, (made, sizes) in _SHAPES.items() if isinstance(shape, made))
-        others = {name: value for name, value in given_values(shape).items() if name != "size"}
-        own = {name: shape.size[:2] if name == "size" else getattr(shape, name) for name in sizes}
+        others = {key: value for key, value in given_values(shape).items() if key != "size"}
+        own = {key: shape.size[:2] if key == "size" else getattr(shape, key) for key in sizes}
         if drawn := surface_of(shape):
             own["surface"] = {"vertices": drawn.points, "faces": drawn.faces}
-        return {"name": shape.name, "kind": kind} | own | others
+        if isinstance(shape, Heightfield) and shape.writable:
+            own["writable"] = True
+        return {"name": name, "kind": kind} | own | others
 
-    return {"name": body.name} | given_values(body) | {"shapes": list(map(shape_data, body.shapes))}
+    names = {id(part): body.shapes[s].name for s, part in every_part(body.shapes)}
+    parts = {id(part) for variant in body.variants for part in variant}
+    data = {"shapes": [shape_data(shape, shape.name) for shape in body.shapes if id(shape) not in parts]}
+    variants = [[shape_data(part, names[id(part)]) for part in variant] for variant in body.variants]
+    return {"name": body.name} | given_values(body) | data | ({"variants": variants} if variants else {})
 
 
 def _joint(joint: Joint) -> dict[str, Any]:
@@ -261,6 +268,9 @@ def _read_shape(item: Any) -> Shape:
 def _read_body(scene: SceneSpec, item: Any) -> None:
     fields = _properties(item, "bodies")
     shapes = [_read_shape(shape) for shape in _list(fields.pop("shapes", ()), "`shapes`")]
+    if "variants" in fields:
+        variants = _list(fields["variants"], "`variants`")
+        fields["variants"] = [list(map(_read_shape, _list(parts, "A variant"))) for parts in variants]
     # A link of an imported model may have no mass of its own. Then its inertia is always given.
     massless = fields.get("mass") == 0 and "inertia" in fields
     body = scene.add_body(fields.pop("name"), *shapes, **(fields | {"mass": None} if massless else fields))

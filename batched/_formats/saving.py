@@ -98,7 +98,8 @@ def load(
 
 def _shapes(data: dict[str, Any]) -> list[dict[str, Any]]:
     """With the surfaces of hulls."""
-    shapes = [shape for body in data["bodies"] for shape in body["shapes"]]
+    lists = (own for body in data["bodies"] for own in (body["shapes"], *body.get("variants", ())))
+    shapes = [shape for own in lists for shape in own]
     return shapes + [shape["surface"] for shape in shapes if "surface" in shape]
 
 

@@ -10,7 +10,17 @@ from jax import Array, lax
 from jointwise._model import COORDINATE_SIZES, Topology
 from jointwise._views import Batch, batch_of, entries, sizes, state_of, topology_of
 from jointwise.joints import euler
-from jointwise.spatial import axes_of, conjugate, cross, from_rotation_vector, joined, multiply, rotate, shift_twist, to_rotation_vector
+from jointwise.spatial import (
+    axes_of,
+    conjugate,
+    cross,
+    from_rotation_vector,
+    joined,
+    multiply,
+    rotate,
+    shift_twist,
+    to_rotation_vector,
+)
 
 einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 

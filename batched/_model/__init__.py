@@ -28,9 +28,10 @@ from .stored import (
     set_origin,
     surface_of,
 )
-from .surfaces import MOST_POINTS, ConvexHull, Heightfield, Mesh
+from .surfaces import MOST_POINTS, ConvexHull, Heightfield, Mesh, in_units
 from .topology import Topology, resolve
 from .variables import VARIABLE_KINDS, as_kind, as_property
+from .variants import Variants, every_part
 
 __all__ = [
     "COORDINATE_SIZES",
@@ -76,6 +77,7 @@ __all__ = [
     "Tendon",
     "Topology",
     "UnknownNameError",
+    "Variants",
     "add_coordinates",
     "add_item",
     "all_items",
@@ -86,11 +88,13 @@ __all__ = [
     "compose",
     "copy_into",
     "describe",
+    "every_part",
     "extras_of",
     "frame_along",
     "give_mass",
     "give_surface",
     "given_values",
+    "in_units",
     "initial_state",
     "let_softness_win",
     "name_of",

@@ -9,12 +9,14 @@ from jointwise._motion import room_for
 from jointwise._schema import (
     FLUID,
     GROUPS,
+    NO_PART,
     STATIC,
     ContactArrays,
     ControllerArrays,
     Group,
     JointState,
     State,
+    TerrainArrays,
     WorldArrays,
 )
 from jointwise.joints import USUAL_KINDS
@@ -22,7 +24,9 @@ from jointwise.joints import USUAL_KINDS
 from .items import default_values
 from .rotations import compose, to_matrix
 from .scene import SceneSpec
+from .surfaces import in_units
 from .topology import Topology
+from .variants import Variants
 
 _SOFT = ["solref", "solimp", "inverse_weight", "torque_scale"]
 _RARE: dict[str, list[tuple[str, ...]]] = {  # Each set of properties has its arrays only if the scene uses one of them.
@@ -37,13 +41,15 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
     own = "gravity", *["softness"] * layout.is_soft, *FLUID * (layout.drag is not None)
     optional = ["parameters"] * (layout.actuator_kinds != USUAL_KINDS)
     optional += ["activation", "activation_range", "time_constants"] * bool(layout.transmissions.dynamics.any())
-    optional += ["color"] * bool(topology.cameras)
+    optional += ["color"] * bool(topology.cameras or (topology.variants and "color" in topology.variants.values))
     optional += ["lateral_friction"] * layout.is_anisotropic
     optional += ["delay"] * bool(samples := layout.transmissions.samples.max(initial=0))
     optional += ["surface_velocity"] * any(shape.surface_velocity.any() for shape in scene.shapes)
     groups: dict[str, Any] = {
         "world": WorldArrays.allocate(**{name: getattr(scene, name) for name in own}),
-        "bodies": _from_items("bodies", [body._resolved() for body in scene.bodies]),
+        "bodies": _from_items(
+            "bodies", [body._resolved() for body in scene.bodies], ["variant"] * bool(topology.variants)
+        ),
         "contacts": ContactArrays.allocate(layout.max_contacts),
     }
     shapes, solids = list(scene.shapes), len(layout.shape_body)
@@ -55,6 +61,10 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
             values = [item._values for item in items]
             soft = _soft_properties(values) if group in ("joints", "tendons") else _SOFT * (layout.cone is not None)
             groups[group] = _from_items(group, values, [*optional, *soft, *_used(group, values)])
+    if topology.variants:
+        _choose_variants(groups, topology.variants)
+    if (topology.scenery.first_height >= 0).any():
+        _add_terrain(groups, shapes, topology.scenery.first_height)
     if samples:
         count = len(scene.actuators)
         groups["actuators"] |= {"history": np.zeros((count, samples)), "delayed_control": np.zeros(count)}
@@ -79,6 +89,30 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
         last = {"position": bodies.position, "rotation": bodies.rotation, "jump": np.zeros((layout.bodies, 2, 3))}
         groups["bodies"] |= {"last_" + name: array.copy() for name, array in last.items()}
     return State(**groups, joint_state=_joint_state(scene, topology, bodies))
+
+
+def _by_group(groups: dict[str, Any]) -> list[tuple[str, np.ndarray]]:
+    """The groups that hold shapes, and the numbers of those in each."""
+    counts = [len(groups[group].size) if group in groups else 0 for group in ("shapes", "visuals")]
+    numbers = np.split(np.arange(sum(counts)), counts[:1])
+    return [(group, own) for group, own in zip(("shapes", "visuals"), numbers, strict=True) if group in groups]
+
+
+def _choose_variants(groups: dict[str, Any], variants: Variants) -> None:
+    parts = variants.parts[variants.first_part + groups["bodies"].variant[variants.shape_body]]
+    for group, shapes in _by_group(groups):
+        chosen = np.where(parts[shapes] == NO_PART, shapes, parts[shapes])
+        groups[group] |= {name: own[chosen] for name, own in variants.values.items() if name in groups[group]}
+        groups[group] |= {"part": parts[shapes]}
+
+
+def _add_terrain(groups: dict[str, Any], shapes: list[Any], first_height: np.ndarray) -> None:
+    rows = []
+    for group, numbers in _by_group(groups):
+        for place in np.flatnonzero(first_height[numbers] >= 0):
+            row, groups[group].size[place, 2] = in_units(np, shapes[numbers[place]].heights)
+            rows.append(row)
+    groups["terrain"] = TerrainArrays(heights=np.concatenate(rows))
 
 
 def _used(group: str, items: list[dict[str, np.ndarray]]) -> list[str]:

@@ -11,7 +11,7 @@ from jointwise.collision import HEIGHTFIELD, MESH, PLANE
 
 from .items import Item, name_of
 from .rotations import frame_along, to_matrix, to_quaternion
-from .shapes import Shape, mass_properties
+from .shapes import Shape, Slot, mass_properties
 
 _MASS_PROPERTIES = ("mass", "inertia", "center_of_mass")
 FRAME = {
@@ -66,15 +66,21 @@ class Body(Item):
 
     _group = "bodies"
 
-    def __init__(self, name: str, shapes: Sequence[Shape]) -> None:
+    def __init__(self, name: str, shapes: Sequence[Shape], slots: Sequence[Slot] = (), variants: int = 0) -> None:
         super().__init__(name)
-        self._shapes = tuple(shapes)
+        self._shapes = (*shapes, *(next(filter(None, slot)) for slot in slots))
+        self._variants = tuple(tuple(filter(None, (slot[i] for slot in slots))) for i in range(variants))
         self._given: dict[str, np.ndarray] = {}  # The mass properties that do not follow the shapes.
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
-        """Its own copies of the shapes that it was given."""
+        """Its own copies of the shapes that it was given, and then those that stand for its variants' parts."""
         return self._shapes
+
+    @property
+    def variants(self) -> tuple[tuple[Shape, ...], ...]:
+        """The parts of each."""
+        return self._variants
 
     def set(self, **properties: Any) -> Self:
         parts = {name: properties.pop(name) for name in LAYER_PARTS if name in properties}
@@ -83,6 +89,8 @@ class Body(Item):
             if bits is not None:
                 layers, part = values.get("layers", self._values["layers"]), LAYER_PARTS[name]
                 values["layers"] = np.array(part.into(layers, part.row.checked(str(self), bits)))
+        if not 0 <= values.get("variant", 0) < (len(self._variants) or 1):
+            raise ValueError(f"{self} has {len(self._variants)} variants, so it has no variant {values['variant']}.")
         kind, kinds = (
             values.get("type", self._values["type"]),
             {shape._kind for shape in self._shapes if not shape.visual},
@@ -113,9 +121,13 @@ class Body(Item):
         return hash(self._name)
 
     def _resolved(self) -> dict[str, np.ndarray]:
-        own = mass_properties(self._shapes)
+        return self._values | self._masses(int(self._values["variant"]))
+
+    def _masses(self, variant: int) -> dict[str, np.ndarray]:
+        parts = self._variants[variant] if self._variants else ()
+        own = mass_properties([*(shape for shape in self._shapes if not shape._slot), *parts])
         own["inertia"] = own["inertia"] * self._given.get("mass", own["mass"]) / own["mass"]
-        return self._values | own | self._given
+        return own | self._given
 
     def __getattr__(self, name: str) -> Any:
         if name in _MASS_PROPERTIES:

@@ -1,6 +1,5 @@
 """A mutable description of one world."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +18,7 @@ from .items import Items, name_of, unused_name
 from .parts import Body, Coordinate, Joint
 from .sensors import Sensor
 from .shapes import Shape, ShapeItems
+from .variants import slots_of, unslotted
 
 _NUMBERS = {
     "dt": Property("dt", 1.0, "s", "", POSITIVE),
@@ -189,20 +189,29 @@ class SceneSpec:
         """The handles of its cars, by name and in the order in which they were added."""
         return self._cars
 
-    def add_body(self, name: str, *shapes: Shape, type: str = "dynamic", **properties: Any) -> Body:
-        """Add a body with copies of these shapes. A shape with no name takes the body's, numbered if need be."""
+    def add_body(
+        self, name: str, *shapes: Shape, type: str = "dynamic", variants: Any = None, **properties: Any
+    ) -> Body:
+        """Add a body with copies of these shapes. A shape with no name takes the body's, numbered if need be.
+
+        Each of its `variants` is a further shape, or a list of them. Every world has one, and starts with the first.
+        """
         self._bodies._require_unused(name)
         for shape in shapes:
             if not isinstance(shape, Shape):
                 raise TypeError(
                     f"Body {name!r}: {shape!r} is not a shape, such as Sphere(0.1). Give properties by name."
                 )
-        named = [shape._name for shape in shapes if shape._name is not None]
+        slots = [] if variants is None else slots_of(f"Body {name!r}", variants)
+        body = Body(name, list(map(unslotted, shapes)), slots, len(variants or ())).set(type=type, **properties)
+        named = [shape._name for shape in body.shapes if shape._name is not None]
         for shape_name in named:
             self._shapes._require_unused(shape_name)
             if named.count(shape_name) > 1:
-                raise ValueError(f"Body {name!r} has two shapes named {shape_name!r}. Choose another name for one.")
-        body = Body(name, [copy.deepcopy(shape) for shape in shapes]).set(type=type, **properties)
+                alike = " Parts of its variants can share a name only if they are alike in kind." * bool(slots)
+                raise ValueError(
+                    f"Body {name!r} has two shapes named {shape_name!r}. Choose another name for one.{alike}"
+                )
         for shape in body.shapes:
             shape._name, shape._body = shape._name or unused_name(self._shapes, name, named), name
             self._shapes._add(shape)

@@ -1,20 +1,25 @@
 """What cameras and pages draw of a scene: every shape, those that are only for show too, and the lights."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jointwise._schema import CAMERA_MODES
-from jointwise.collision import HULL, MESH, SPHERE, MeshData, ShapeAssets, gather
+from jointwise._schema import CAMERA_MODES, NO_PART, Changes
+from jointwise.collision import HULL, MESH, SPHERE, MeshData, MeshTables, ShapeAssets, gather
+from jointwise.fuse import Table
 from jointwise.joints import Forest
 
 from .cameras import Light, MountedCamera
 from .items import number_of
 from .scene import SceneSpec
+from .surfaces import Heightfield
+from .variants import every_part
 
 MOST_GEOMETRY_BYTES = 256 << 20
 _MOST_PLANES = 64  # A hull that has more faces is drawn as a mesh, whose tree is faster.
@@ -40,13 +45,18 @@ class Mount(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scenery:
-    """Each array has a row for every shape. Scenes with equal sceneries share their cameras' kernels."""
+    """Its arrays have a row for every shape, and from `holder` on for `every_part`.
+
+    Scenes with equal sceneries share their cameras' kernels.
+    """
 
     body: np.ndarray
     kind: np.ndarray
     collides: np.ndarray
     hidden: np.ndarray
     drawn_size: np.ndarray
+    first_height: np.ndarray  # Among the writable ones, or -1.
+    holder: np.ndarray  # The shape that stands for it.
     meshes: tuple[MeshData | None, ...]
     surfaces: tuple[MeshData | None, ...]  # What is drawn in place of a hull.
 
@@ -54,16 +64,29 @@ class Scenery:
         return self.collides if collision else ~self.hidden
 
     def drawn(self, collision: bool) -> tuple[tuple[MeshData | None, ...], np.ndarray]:
-        """Each shape's mesh data, and the `size` of that as a multiple of the shape's."""
+        """Each part's mesh data, and the `size` of that as a multiple of the part's."""
         meshes = tuple(
             own if collision else other or own for own, other in zip(self.meshes, self.surfaces, strict=True)
         )
         scales = [np.ones(3) if a is b else a.size / b.size for a, b in zip(meshes, self.meshes, strict=True)]  # type: ignore[union-attr]
         return meshes, np.reshape(scales, (-1, 3))
 
+    def as_drawn(self, collision: bool, size: Array, own: Changes) -> tuple[Array, Any]:
+        """The shapes' sizes as they are drawn, and whether each is there. `own` is the worlds' own geometry."""
+        scales, part = jnp.asarray(self.drawn(collision)[1], size.dtype), own["shapes"].get("part")
+        return (size * scales, True) if part is None else (size * scales[part], part != NO_PART)
+
+    def tables(self, used: np.ndarray, meshes: Sequence[MeshData | None], always: bool = False) -> MeshTables:
+        """Of these `meshes`, one for each part. Only the shapes that are `used` have any."""
+        meshes = [mesh if used[s] else None for mesh, s in zip(meshes, self.holder, strict=True)]
+        own = np.where(used, self.kind, SPHERE)[self.holder]
+        kinds = np.array([mesh.kind if mesh else kind for mesh, kind in zip(meshes, own, strict=True)], int)
+        require_room(meshes)
+        return gather(kinds, meshes, always)._replace(first_height=np.where(used, self.first_height, -1))
+
     @cached_property
     def digest(self) -> bytes:
-        arrays = (array.tobytes() for array in (self.body, self.kind, self.collides, self.hidden, self.drawn_size))
+        arrays = (own.tobytes() for own in vars(self).values() if isinstance(own, np.ndarray))
         meshes = (mesh.digest if mesh else b"-" for mesh in (*self.meshes, *self.surfaces))
         return hashlib.blake2b(b"".join([*arrays, *meshes])).digest()
 
@@ -77,6 +100,8 @@ class Scenery:
 def scenery_of(scene: SceneSpec, bodies: dict[str, int]) -> Scenery:
     shapes, paired = list(scene.shapes), {name for pair in scene.pairs for name in pair.shapes}
     distinct: dict[bytes, MeshData] = {}
+    parts = every_part(shapes)
+    counts = np.array([one.heights.size if isinstance(one, Heightfield) and one.writable else 0 for one in shapes], int)
 
     def once(mesh: MeshData | None) -> MeshData | None:
         return mesh and distinct.setdefault(mesh.digest, mesh)
@@ -87,8 +112,10 @@ def scenery_of(scene: SceneSpec, bodies: dict[str, int]) -> Scenery:
         collides=np.array([shape._is_solid or shape.name in paired for shape in shapes], bool),
         hidden=np.array([shape.hidden for shape in shapes], bool),
         drawn_size=np.reshape([shape.drawn_size for shape in shapes], (-1, 3)),
-        meshes=tuple(once(shape._mesh) for shape in shapes),
-        surfaces=tuple(once(shape._surface) for shape in shapes),
+        first_height=np.where(counts > 0, counts.cumsum() - counts, -1),
+        holder=np.array([s for s, _ in parts], int),
+        meshes=tuple(once(part._mesh) for _, part in parts),
+        surfaces=tuple(once(part._surface) for _, part in parts),
     )
 
 
@@ -114,19 +141,14 @@ def mount_of(item: MountedCamera | Light, bodies: dict[str, int], forest: Forest
     return mount._replace(focus=tuple(focus))
 
 
-def assets_of(scenery: Scenery, collision: bool, shown: np.ndarray) -> ShapeAssets:
-    """The mesh data to cast rays at. Shapes that are not `shown` have none."""
-    as_mesh: dict[MeshData, MeshData] = {}
-
-    def drawn(mesh: MeshData | None) -> MeshData | None:
-        if mesh is None or mesh.kind != HULL or len(mesh.faces) <= _MOST_PLANES:
-            return mesh
-        return as_mesh.setdefault(mesh, MeshData(MESH, mesh.points, mesh.faces))
-
-    meshes = [drawn(mesh) if wanted else None for mesh, wanted in zip(scenery.drawn(collision)[0], shown, strict=True)]
-    kinds = np.array([mesh.kind if mesh else kind for mesh, kind in zip(meshes, scenery.kind, strict=True)])
-    require_room(meshes)
-    return ShapeAssets(kinds := np.where(shown, kinds, SPHERE), gather(kinds, meshes))
+def assets_of(scenery: Scenery, collision: bool, shown: np.ndarray, own: Table) -> ShapeAssets:
+    """The mesh data to cast rays at. Shapes that are not `shown` have none. `own` is the world's own geometry."""
+    parts = list(zip(scenery.holder.tolist(), scenery.drawn(collision)[0], strict=True))
+    fine = {s for s, mesh in parts if mesh and (mesh.kind == MESH or len(mesh.faces) > _MOST_PLANES)}
+    as_mesh = {mesh: MeshData(MESH, mesh.points, mesh.faces) for s, mesh in parts if s in fine and mesh.kind == HULL}  # type: ignore[union-attr]
+    meshes = [as_mesh.get(mesh, mesh) if s in fine and mesh else mesh for s, mesh in parts]
+    kinds = np.where(np.isin(np.arange(len(shown)), list(fine)), MESH, scenery.kind)
+    return ShapeAssets(np.where(shown, kinds, SPHERE), scenery.tables(shown, meshes), own)
 
 
 def require_room(meshes: Iterable[MeshData | None]) -> None:

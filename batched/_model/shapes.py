@@ -56,6 +56,10 @@ def sized(kind: Any, size: Any) -> tuple[Any, Any]:
     return size * used, ((size > 0) | ~needed).all(-1)
 
 
+Slot = list["Shape | None"]  # For each of a body's variants, the part that one shape stands for.
+_PLACEMENT = ("size", "position", "rotation", "density")
+
+
 class Shape(Item):
     """The base of the shapes. Each takes `name` and any shape property, such as `position` or `friction`."""
 
@@ -63,6 +67,7 @@ class Shape(Item):
     _kind: ClassVar[int]
     _mesh: MeshData | None = None
     _surface: MeshData | None = None  # What is drawn in its place.
+    _slot: Slot | None = None
 
     def __init__(self, name: str | None, properties: dict[str, Any], **size: Any) -> None:
         super().__init__(name)
@@ -94,6 +99,8 @@ class Shape(Item):
             if not suits:
                 raise SIZE.refusal(str(self), values["size"])
             values["size"] = size
+        for other in filter(None, self._slot or ()):
+            other._values.update({name: value for name, value in values.items() if name not in _PLACEMENT})
         self._values.update(values)
         return self
 

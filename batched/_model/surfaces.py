@@ -10,6 +10,8 @@ from jointwise.collision import HEIGHTFIELD, HULL, MESH, MeshData, hull_of
 from .shapes import Shape
 
 MOST_POINTS, MOST_HULL_VERTICES, MOST_TRIANGLES, MOST_HEIGHTS = 3_000_000, 20_000, 1_000_000, 4097**2
+MOST_WRITABLE_HEIGHTS = 1025**2
+_LEAST_HEIGHT = 1e-3  # m, for the unit of level ground.
 _VERTICES = Property("vertices", (0.0, 0.0, 0.0), "m", "")
 
 
@@ -121,19 +123,25 @@ class Mesh(Surface):
 class Heightfield(Surface):
     """All that is below a grid of `heights`, in metres, with a row for each Y and a column for each X.
 
-    `size` is its half extents along X and Y, about its origin. Its body cannot be dynamic.
+    `size` is its half extents along X and Y, about its origin. Its body cannot be dynamic. If it is `writable`,
+    each world has its own heights.
     """
 
     _kind = HEIGHTFIELD
 
-    def __init__(self, heights: Any, size: Any, *, name: str | None = None, **properties: Any) -> None:
+    def __init__(
+        self, heights: Any, size: Any, *, name: str | None = None, writable: bool = False, **properties: Any
+    ) -> None:
         super().__init__(name, {})
+        self._writable = bool(Property("writable", False, "", "").checked(str(self), writable))
+        most = MOST_WRITABLE_HEIGHTS if writable else MOST_HEIGHTS
         row, sides = Property("heights", 0.0, "m", ""), Property("size", (1.0, 1.0), "m", "", POSITIVE)
-        grid = row.as_array(str(self), self._at_most("heights", heights, MOST_HEIGHTS, f"{MOST_HEIGHTS:,} numbers"))
+        grid = row.as_array(str(self), self._at_most("heights", heights, most, f"{most:,} numbers"))
         if not isinstance(grid, np.ndarray) or grid.ndim != 2 or min(grid.shape) < 2:
             raise ValueError(
                 f"{self}: `heights` must be concrete, with at least 2 rows and 2 columns, not {grid.shape}."
             )
+        self._at_most("heights", grid, most, f"{most:,} numbers")
         if not (valid := row.valid(grid)).all():
             raise row.refusal(str(self), grid[~valid][0])
         x, y = sides.checked(str(self), (size, size) if np.ndim(size) == 0 else size)
@@ -144,3 +152,15 @@ class Heightfield(Surface):
     def heights(self) -> np.ndarray:
         """With a row for each Y and a column for each X."""
         return self._points[..., 2]
+
+    @property
+    def writable(self) -> bool:
+        """Whether each world has its own heights."""
+        return self._writable
+
+
+def in_units(xp: Any, heights: Any) -> tuple[Any, Any]:
+    """Grids as flat rows within ±1, and their unit. That is a power of two, so they read back as they were written."""
+    flat = heights.reshape(*heights.shape[:-2], -1)
+    unit = xp.ldexp(xp.ones((), flat.dtype), xp.frexp(xp.maximum(abs(flat).max(-1), _LEAST_HEIGHT))[1])
+    return flat / unit[..., None], unit

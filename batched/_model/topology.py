@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 
 from jointwise._schema import DRIVERS, PROPERTIES
 from jointwise._solver import Drag, FrictionCone, Layout
-from jointwise.collision import MOST_SHAPES, gather
+from jointwise.collision import MOST_SHAPES
 from jointwise.joints import ACTUATOR_KINDS, USUAL_KINDS, Forest, JointGraph, Segments, Terms, span
 
 from .fittings import Keyframe
@@ -20,11 +20,12 @@ from .pairing import contact_room, pair_up
 from .parts import Body
 from .rotations import to_matrix
 from .scene import SceneSpec
-from .scenery import Mount, Scenery, mount_of, require_room, scenery_of
+from .scenery import Mount, Scenery, mount_of, scenery_of
 from .sensors import SensorSpec, spec_of
 from .shapes import Shape
 from .surfaces import Heightfield
 from .transmissions import ranged_dofs, resolve_tendons, resolve_transmissions, solved_tendons
+from .variants import Variants, variants_of
 
 MOST_BODIES, MOST_TENDONS, MOST_SOLVED_TENDONS = 10_000, 4096, 256
 _FEWEST_ISLANDS = 3  # With fewer, telling them apart costs more than it saves.
@@ -48,6 +49,7 @@ class Topology:
     camera_mounts: tuple[Mount, ...]
     light_mounts: tuple[Mount, ...]
     scenery: Scenery  # It has every shape, and the layout only those that are not visual.
+    variants: Variants | None
     site_zones: tuple[tuple[str, tuple[float, ...]], ...]  # Each one's shape and size.
     keyframes: tuple[tuple[str, Keyframe], ...]
     controllers: tuple[str, ...]
@@ -85,8 +87,8 @@ class Topology:
     @cached_property
     def convex_layout(self) -> Layout:
         """With the tables that `nearest_points` needs, which a scene with no hulls otherwise lacks."""
-        kinds = self.layout.shape_kind
-        return replace(self.layout, mesh_tables=gather(kinds, self.scenery.meshes[: len(kinds)], always=True))
+        solids = np.arange(len(self.shapes)) < len(self.layout.shape_kind)
+        return replace(self.layout, mesh_tables=self.scenery.tables(solids, self.scenery.meshes, always=True))
 
     @cached_property
     def functions(self) -> tuple[Callable, ...]:
@@ -120,7 +122,7 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
 
     scenery, shapes = scenery_of(scene, bodies), [shape for shape in scene.shapes if not shape.visual]
     shape_body, shape_kind = scenery.body[: len(shapes)], scenery.kind[: len(shapes)]
-    require_room(meshes := scenery.meshes[: len(shapes)])
+    mesh_tables = scenery.tables(np.arange(len(scene.shapes)) < len(shapes), scenery.meshes)
     pairs, joint_bond, materials = pair_up(scene, shapes, graph, shape_body, forest.loose & ~np.array(anchored, bool))
     if scene.gradient_smoothing and len(pairs.swept):
         raise ValueError(
@@ -149,7 +151,7 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
         pairs=pairs,
         joint_bond=joint_bond,
         materials=materials,
-        mesh_tables=gather(shape_kind, meshes)._replace(bases=np.array([_base(shape) for shape in shapes])),
+        mesh_tables=mesh_tables._replace(bases=np.array([_base(shape) for shape in shapes])),
         max_contacts=contact_room(scene, pairs, forest.loose),
         friction_mix=scene.friction_mix,
         restitution_mix=scene.restitution_mix,
@@ -178,6 +180,7 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
         camera_mounts=tuple(mount_of(camera, bodies, forest) for camera in scene.cameras),
         light_mounts=tuple(mount_of(light, bodies, forest) for light in scene.lights),
         scenery=scenery,
+        variants=variants_of(list(scene.bodies), list(scene.shapes), scenery.body),
         site_zones=tuple((site.shape, tuple(site.size.tolist())) for site in scene.sites),
         keyframes=tuple(scene._keyframes.items()),
         controllers=scene.controllers.names,
@@ -266,15 +269,17 @@ def _driven(scene: SceneSpec, group: str, bodies: dict[str, int]) -> np.ndarray:
             raise ValueError(
                 f"{item} needs a dynamic body, not a {body.type} one. Change the type at run time instead."
             )
+        if body.variants:
+            raise ValueError(f"{item} takes its size from its body's shapes, so that body cannot have variants.")
         if not any(shape._is_solid for shape in body.shapes):
             raise ValueError(f"{item} needs a body with a shape that collides, which gives it its size.")
     return numbers
 
 
 def _base(shape: Shape) -> float:
-    """A heightfield whose sides end above its lowest point has no bottom."""
+    """A heightfield whose sides may end above its lowest point has no bottom."""
     base = float(shape.drawn_size[2])
-    return base if isinstance(shape, Heightfield) and shape.heights.min() >= -base else 0.0
+    return base if isinstance(shape, Heightfield) and not shape.writable and shape.heights.min() >= -base else 0.0
 
 
 def _joint_graph(scene: SceneSpec, bodies: dict[str, int]) -> tuple[JointGraph, list[int]]:

@@ -3,7 +3,7 @@
 Defaults, checks, allocation, resets, saving, the kernel's tables, the views and docs/properties.md follow from here.
 """
 
-from .bodies import BODY_TYPES, DYNAMIC, KINEMATIC, SITE_SHAPES, STATIC, BodyArrays, ShapeArrays
+from .bodies import BODY_TYPES, DYNAMIC, KINEMATIC, NO_PART, SITE_SHAPES, STATIC, BodyArrays, ShapeArrays, TerrainArrays
 from .cameras import CAMERA_MODES
 from .drivers import MOVE, CarArrays, CharacterArrays, ControllerArrays
 from .field import PARAMETER, READING, STATE, WARM_START, Group
@@ -22,6 +22,7 @@ __all__ = [
     "GROUPS",
     "KINEMATIC",
     "MOVE",
+    "NO_PART",
     "PARAMETER",
     "POSED",
     "PROPERTIES",
@@ -42,6 +43,7 @@ __all__ = [
     "JointState",
     "ShapeArrays",
     "State",
+    "TerrainArrays",
     "WorldArrays",
     "declared",
     "field_at",

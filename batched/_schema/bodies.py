@@ -8,6 +8,7 @@ from .field import FIXED, IDENTITY, PARAMETER, READING, STATE, WARM_START, ZERO,
 
 BODY_TYPES = ("static", "dynamic", "kinematic")
 STATIC, DYNAMIC, KINEMATIC = range(3)
+NO_PART = -1
 SITE_SHAPES = ("sphere", "capsule", "ellipsoid", "cylinder", "box")
 OWN = Rule("finite and at least 0, or -1", lambda x: ((x >= 0) & (x < np.inf)) | (x == -1), (-1, np.inf))
 SOLREF = Rule(
@@ -26,6 +27,8 @@ class BodyArrays(Group):
         "Change it at run time with `set_body_type`. Forces move only a dynamic body, and do not move a "
         "kinematic one, which follows its controller or its own velocity.", choices=BODY_TYPES)
     enabled = declare(STATE, True, "", "A disabled body neither moves nor collides.")
+    variant = declare(PARAMETER, 0, "", "Which of its `variants` it is. Its shapes and its mass properties follow.",
+        WHOLE, optional=True, since=3)
 
     position = declare(STATE, ZERO, "m", "Of the body's origin.", section="Motion")
     rotation = declare(STATE, IDENTITY, "", "From body axes to world axes.", UNIT)
@@ -60,9 +63,9 @@ class BodyArrays(Group):
         optional=True, since=3)
     rounding = internal(STATE, ZERO, "m", "What `position` could not hold of its moves, as in Kahan's summation.")
     flutter = internal(WARM_START, ZERO, "rad/s", "The recent changes of its spin, which a taut joint damps.",
-        optional=True, since=3, seldom="read")
+        optional=True, since=3, hint="seldom_read")
     surplus = internal(WARM_START, 0.0, "J", "Its share of the energy that the steps have added to its island.",
-        since=3, seldom="read")
+        since=3, hint="seldom_read")
     last_position = internal(STATE, ZERO, "m", "Where the last step left a body that may drag others.", optional=True,
         since=3)
     last_rotation = internal(STATE, IDENTITY, "", "Likewise.", optional=True, since=3)
@@ -123,7 +126,16 @@ class ShapeArrays(Group):
     friction_axis = declare(FIXED, ZERO, "", "In its own axes. Where a pair has a `lateral_friction`, its `friction` "
         "acts along this. With zeros on both shapes, the direction is MuJoCo's.")
     slippery = declare(FIXED, False, "", "Two slippery shapes have no friction between them.")
+
+    part = internal(PARAMETER, 0, "", "Which of the scene's parts it is in its body's variant, or `NO_PART`.",
+        optional=True, since=3, hint="steers")
     # fmt: on
+
+
+class TerrainArrays(Group):
+    """A row for each point of each writable heightfield."""
+
+    heights = internal(PARAMETER, 0.0, "", "As a part of its shape's third `size`.", since=3, hint="in_place")
 
 
 class SiteArrays(Group):

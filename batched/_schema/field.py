@@ -27,7 +27,7 @@ class Field:
     key: str = ""  # Its name in saved files and in pytree paths, where that is not its own.
     optional: bool = False  # A scene that does not use it has no array for it.
     since: int = 1  # The first version of saved worlds that has it. Older files get the scene's own value.
-    seldom: str = ""  # "read" or "written", if a robot's step leaves it, or most of its rows, alone in that way.
+    hint: str = ""  # How kernels use it, as one of the hints that a `fuse.Kernel` takes.
 
     @overload
     def __get__(self, group: None, kind: type) -> Self: ...
@@ -63,10 +63,10 @@ def internal(
     key: str = "",
     optional: bool = False,
     since: int = 1,
-    seldom: str = "",
+    hint: str = "",
 ) -> Field:
     """An array that the engine keeps, and that users can at most read."""
-    return Field(Property("", default, unit, description, role=role), False, key, optional, since, seldom)
+    return Field(Property("", default, unit, description, role=role), False, key, optional, since, hint)
 
 
 class Record(Mapping[str, Any]):

@@ -103,14 +103,14 @@ class JointState(Group):
     body_a = internal(STATE, 0, "", "The number of bodies stands for none.")
     body_b = internal(STATE, 0, "", "The number of bodies stands for the world.")
     carrier = internal(STATE, 0, "", "The body that holds A's copy: A itself, or the last A of a joint that has none.")
-    anchor_a = internal(STATE, ZERO, "m", "Relative to the carrier.", seldom="written")
-    rotation_a = internal(STATE, IDENTITY, "", "Relative to the carrier.", seldom="written")
-    anchor_b = internal(STATE, ZERO, "m", "Relative to B.", seldom="written")
-    rotation_b = internal(STATE, IDENTITY, "", "Relative to B.", seldom="written")
+    anchor_a = internal(STATE, ZERO, "m", "Relative to the carrier.", hint="seldom_written")
+    rotation_a = internal(STATE, IDENTITY, "", "Relative to the carrier.", hint="seldom_written")
+    anchor_b = internal(STATE, ZERO, "m", "Relative to B.", hint="seldom_written")
+    rotation_b = internal(STATE, IDENTITY, "", "Relative to B.", hint="seldom_written")
     written_anchor = internal(STATE, ZERO, "m", "As the user last wrote it, in world axes.")
     written_rotation = internal(STATE, IDENTITY, "", "As the user last wrote it, in world axes.")
     pending = internal(STATE, (False, False), "", "For each of those two, whether the next capture takes it.",
-        seldom="read")
+        hint="seldom_read")
     attached = internal(STATE, False, "", "It holds its bodies.")
     broken = internal(STATE, False, "", "It has broken since it was last armed.")
     just_broke = internal(STATE, False, "", "It broke during the last call of `step` or `rollout`.")
@@ -120,9 +120,9 @@ class JointState(Group):
     position_force = internal(WARM_START, ZERO, "N", "What the position pass added to that, where loops pull.",
         key="drag")
     was_open = internal(WARM_START, False, "", "It closes a loop, and had a gap when the last step began.", since=2,
-        seldom="read")
+        hint="seldom_read")
     last_impulses = internal(WARM_START, (ZERO,) * 3, "N·s, N·m·s", "Of the last three steps, where a joint can break: "
-        "the linear one, the angular one, and 1 if a hit began.", since=3, seldom="read")
+        "the linear one, the angular one, and 1 if a hit began.", since=3, hint="seldom_read")
     torque = internal(READING, ZERO, "N·m", "On A, about the anchor.")
     peak = internal(READING, (0.0, 0.0), "N, N·m", "The greatest force and torque since it was armed or moved.",
         optional=True, since=2)

@@ -6,7 +6,7 @@ from jax import Array
 
 from jointwise._checks import Property, suggestion
 
-from .bodies import BodyArrays, PairArrays, ShapeArrays, SiteArrays
+from .bodies import BodyArrays, PairArrays, ShapeArrays, SiteArrays, TerrainArrays
 from .cameras import CameraArrays, LightArrays
 from .drivers import CarArrays, CharacterArrays, ControllerArrays
 from .field import STATE, Field, Group, Record
@@ -30,6 +30,7 @@ class State(Record):
     sites: SiteArrays
     pairs: PairArrays
     visuals: ShapeArrays  # The shapes that are only for show. They stand apart, so that no step reads them.
+    terrain: TerrainArrays
     cameras: CameraArrays
     lights: LightArrays
     controllers: ControllerArrays
@@ -58,7 +59,7 @@ PROPERTIES["sensors"] = {}  # They have options, which are fixed, and no arrays.
 SINGULAR = {group: "body" if group == "bodies" else group.removesuffix("s") for group in PROPERTIES}
 _ALSO_WRITTEN = {  # Their items and views handle these themselves.
     "bodies": ("static_layers", "moving_layers"),
-    "shapes": ("radius", "half_length", "half_extents"),
+    "shapes": ("radius", "half_length", "half_extents", "heights"),
     "joints": ("body_a", "body_b", "anchor", "frame_rotation", "axis", "secondary_axis"),
 }
 DRIVERS = ("controllers", "characters", "cars")  # Each has its body's name.
@@ -79,7 +80,7 @@ def field_at(path: tuple[Any, ...]) -> Field | None:
 def move_hints(path: tuple[Any, ...]) -> dict[str, Any]:
     """For a `Kernel`."""
     field = field_at(path)
-    return {f"seldom_{field.seldom}": True} if field and field.seldom else {}
+    return {field.hint: True} if field and field.hint else {}
 
 
 def declared(group: str, owner: str, name: str) -> Property:

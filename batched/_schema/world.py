@@ -35,12 +35,12 @@ class ContactArrays(Group):
     """The slots of the contact buffer, as the last physics step left them."""
 
     # fmt: off
-    pair = internal(WARM_START, 0, "", "The key of its two shapes.", seldom="read")
-    loaded = internal(WARM_START, False, "", "Its impulse is not zero.", seldom="read")
-    arm = internal(WARM_START, ZERO, "m", "From A's centre.", seldom="read")
-    impulse = internal(WARM_START, ZERO, "N·s", "On A.", seldom="read")
+    pair = internal(WARM_START, 0, "", "The key of its two shapes.", hint="seldom_read")
+    loaded = internal(WARM_START, False, "", "Its impulse is not zero.", hint="seldom_read")
+    arm = internal(WARM_START, ZERO, "m", "From A's centre.", hint="seldom_read")
+    impulse = internal(WARM_START, ZERO, "N·s", "On A.", hint="seldom_read")
     angular_impulse = internal(WARM_START, ZERO, "N·m·s", "On A, of rolling and torsional friction.", since=2,
-        seldom="read")
-    normal = internal(READING, ZERO, "", "From B to A.", seldom="read")
-    gap = internal(WARM_START, 0.0, "m", "At the start of the step. An overlap is negative.", seldom="read")
+        hint="seldom_read")
+    normal = internal(READING, ZERO, "", "From B to A.", hint="seldom_read")
+    gap = internal(WARM_START, 0.0, "m", "At the start of the step. An overlap is negative.", hint="seldom_read")
     # fmt: on

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._solver import Layout, Targets, kernel_of
+from jointwise._solver import Layout, Targets, is_there, kernel_of
 from jointwise._views import run_kernel
-from jointwise.collision import HEIGHTFIELD, MESH, ShapeAssets, nearest_points
+from jointwise.collision import HEIGHTFIELD, MESH, nearest_points
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import direction, rotate
 
@@ -96,12 +96,13 @@ def _nearest(
 
 def _measure(layout: Layout, pairs: tuple[tuple[int, int], ...], data: Table, found: Table) -> None:
     solids = Targets(layout, data, np.unique(pairs)).solids
-    assets, listed = ShapeAssets(layout.shape_kind, layout.mesh_tables), Table.constant(np.array(pairs))
+    assets, listed = layout.assets(data), Table.constant(np.array(pairs))
 
     def measure(i: Array) -> None:
         a, b = listed[i]
         distance, points = nearest_points(assets, a, b, solids[a], solids[b], found.distance[()])
-        when(distance < found.distance[()], lambda: found.__setitem__((), {"distance": distance, "fromto": points}))
+        is_nearer = (distance < found.distance[()]) & is_there(data, a) & is_there(data, b)
+        when(is_nearer, lambda: found.__setitem__((), {"distance": distance, "fromto": points}))
 
     each(len(pairs), measure)
 

@@ -10,7 +10,7 @@ from jax import Array
 from jointwise._model import Scenery, assets_of
 from jointwise._schema import PROPERTIES
 from jointwise._solver import kernel_of
-from jointwise._views import Batch, Bodies, Shapes, batch_of, mesh_of, topology_of
+from jointwise._views import Batch, Bodies, Shapes, batch_of, mesh_of, own_geometry, topology_of
 from jointwise.collision import MESH, NEVER, PLANE, enter_drawn, entries
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import axes_of, matvec, multiply, norm, rotate, vecmat
@@ -31,20 +31,21 @@ def cast_at(worlds: Batch, seen: np.ndarray, origin: Array, heading: Array, own:
     if not (seen := seen & ((topology.scenery.body != own[0]) | (own != own[0]).any())).any():
         return found
     shapes, bodies, holder = Shapes(worlds), Bodies(worlds), topology.scenery.body
-    rotation, scales = bodies.rotation[..., holder, :], topology.scenery.drawn(False)[1].astype(miss.dtype)
-    solids = {
-        "center": bodies.position[..., holder, :] + rotate(rotation, shapes.position),
-        "size": shapes.size * scales,
-    }
-    solids |= {"axes": axes_of(multiply(rotation, shapes.rotation)), "enabled": bodies.enabled[..., holder]}
+    rotation, geometry = bodies.rotation[..., holder, :], own_geometry(worlds)
+    size, is_there = topology.scenery.as_drawn(False, shapes.size, geometry)
+    solids = {"center": bodies.position[..., holder, :] + rotate(rotation, shapes.position), "size": size}
+    solids |= {"axes": axes_of(multiply(rotation, shapes.rotation)), "enabled": bodies.enabled[..., holder] & is_there}
     kernel = kernel_of(_cast, topology.scenery, tuple(seen.tolist()))
     return kernel(
-        solids, rays, found, batch_ndim=len(batch_of(worlds)), backend=topology.backend, mesh=mesh_of(worlds)
+        solids, rays, found, geometry, batch_ndim=len(batch_of(worlds)), backend=topology.backend, mesh=mesh_of(worlds)
     )[2]
 
 
-def _cast(scenery: Scenery, seen: tuple[bool, ...], solids: Table, rays: Table, found: Table) -> None:
-    assets, constants = assets_of(scenery, False, np.array(seen)), Table.constant((scenery.body, scenery.drawn_size))
+def _cast(scenery: Scenery, seen: tuple[bool, ...], solids: Table, rays: Table, found: Table, geometry: Table) -> None:
+    assets, constants = (
+        assets_of(scenery, False, np.array(seen), geometry),
+        Table.constant((scenery.body, scenery.drawn_size)),
+    )
 
     def from_outside(kind: int, enter: Callable, s: Array, origin: Array, heading: Array) -> tuple[Array, ...]:
         return enter_drawn(assets, kind, enter, s, origin, heading, solids.size[s], constants[s][1])

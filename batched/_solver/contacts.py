@@ -105,7 +105,12 @@ class ContactFinder:
         layout, pairs, bodies = self._layout, self._pairs, self._bodies
         sunk = self._sunk_in_meshes() if MESH in layout.shape_kind else None
         search = Search(
-            pairs, layout.mesh_tables, placed, pair_filter(layout, bodies, self._joints), self.speculates, sunk
+            pairs,
+            layout.assets(self._data),
+            placed,
+            pair_filter(layout, self._data, bodies, self._joints),
+            self.speculates,
+            sunk,
         )
         search.among_listed(report)
         if len(pairs.swept):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jointwise.collision import GROUNDS, MeshTables, Pairs
+from jointwise.collision import GROUNDS, MeshTables, Pairs, ShapeAssets
+from jointwise.fuse import Table
 from jointwise.joints import Forest, JointGraph, RangedDofs, Segments, Terms, Transmissions
 
 from .articulation import Articulation
@@ -78,6 +79,9 @@ class Layout:
     records_acceleration: bool  # Of the bodies.
     drag: Drag | None  # In a scene that has a fluid.
     articulation: Articulation | None = None  # In a scene that has a compiled step.
+
+    def assets(self, data: Table) -> ShapeAssets:
+        return ShapeAssets(self.shape_kind, self.mesh_tables, data)
 
     @cached_property
     def can_stack(self) -> bool:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._schema import STATIC
+from jointwise._schema import NO_PART, STATIC
 from jointwise.collision import CAPSULE, PLANE, Pair, effective_filter, filters_meet
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Joints
@@ -158,7 +158,12 @@ def cone_compliance(normal: Array, friction: Array, cone: FrictionCone) -> Array
     return jnp.stack([normal, 0 * across if cone.noslip else across])
 
 
-def pair_filter(layout: Layout, bodies: PlacedBodies, joints: Joints | None) -> Callable[[Pair], Array]:
+def is_there(data: Table, shape: Array) -> Any:
+    """Whether its body's variant has it."""
+    return "part" not in data.shapes or data.shapes.part[shape] != NO_PART
+
+
+def pair_filter(layout: Layout, data: Table, bodies: PlacedBodies, joints: Joints | None) -> Callable[[Pair], Array]:
     """A function that says whether a pair's layers, body types and joints let it collide."""
     index, movable = Table.field(dtype=int), bodies.frames.movable
     body_of, parted = Table.constant(layout.shape_body), _parted_by_joints(layout, joints)
@@ -170,7 +175,8 @@ def pair_filter(layout: Layout, bodies: PlacedBodies, joints: Joints | None) -> 
 
     def allowed(pair: Pair) -> Array:
         a, b = body_of[pair.shape_a], body_of[pair.shape_b]
-        return filters_meet(filters[a], filters[b]) & (movable[a] | movable[b]) & ~parted(pair, a, b)
+        both = is_there(data, pair.shape_a) & is_there(data, pair.shape_b)
+        return both & filters_meet(filters[a], filters[b]) & (movable[a] | movable[b]) & ~parted(pair, a, b)
 
     each(layout.bodies, set_filter, parallel=True, unroll="gpu")
     return allowed

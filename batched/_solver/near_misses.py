@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise.collision import HEIGHTFIELD, MESH, PLANE, ShapeAssets, nearest_points
+from jointwise.collision import HEIGHTFIELD, MESH, PLANE, nearest_points
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Joints, derive_rules
 from jointwise.spatial import norm
@@ -27,8 +27,8 @@ def find_near_misses(layout: Layout, data: Table, found: Table, reach: Array) ->
     if len(layout.graph.lead):
         rules = derive_rules(layout.graph, data.joints, reach, np.zeros(0, int))
         joints = Joints(layout.graph, rules, data, bodies.frames, reach)
-    allowed, solids = pair_filter(layout, bodies, joints), Targets(layout, data, layout.pairs.shapes).solids
-    assets, materials = ShapeAssets(layout.shape_kind, layout.mesh_tables), Table.constant(layout.materials)
+    allowed, solids = pair_filter(layout, data, bodies, joints), Targets(layout, data, layout.pairs.shapes).solids
+    assets, materials = layout.assets(data), Table.constant(layout.materials)
     listed, numbers = Table.constant(layout.pairs.listed), Table.constant(convex_pairs(layout))
 
     def measure(i: Array) -> None:

@@ -7,11 +7,12 @@ import numpy as np
 from jax import Array
 
 from jointwise._schema import STATIC
-from jointwise.collision import Hit, ShapeAssets, Solid, effective_filter, filters_meet, first_hit
+from jointwise.collision import Hit, Solid, effective_filter, filters_meet, first_hit
 from jointwise.fuse import Table, each
 from jointwise.spatial import axes_of, multiply, rotate
 
 from .layout import Layout
+from .materials import is_there
 
 
 class Targets:
@@ -23,13 +24,15 @@ class Targets:
         self.solids = Table.empty(count, Solid(vector, Table.field(3, 3), vector))
         self.filters = Table.empty(count, (index, index))
         self._shapes, self._bodies = np.flatnonzero(layout.shape_solid) if shapes is None else shapes, data.bodies
-        self._assets = ShapeAssets(layout.shape_kind, layout.mesh_tables)
+        self._assets = layout.assets(data)
 
         def place(s: Array) -> None:
             shape, body = data.shapes[s], data.bodies[self.body_of[s]]
             center = body.position + rotate(body.rotation, shape.position)
             self.solids[s] = Solid(center, axes_of(multiply(body.rotation, shape.rotation)), shape.size)
-            self.filters[s] = effective_filter(body.layers, body.masks, body.type == STATIC, body.enabled)
+            self.filters[s] = effective_filter(
+                body.layers, body.masks, body.type == STATIC, body.enabled & is_there(data, s)
+            )
 
         each(self._shapes, place, parallel=True)
 

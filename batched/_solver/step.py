@@ -138,7 +138,7 @@ def step_kernel(layout: Layout) -> Kernel:
 
 def _hints_for_two_steps(path: tuple[Any, ...]) -> dict[str, Any]:
     """A group of worlds pays for both steps if some take each. These arrays show the usual reasons."""
-    return move_hints(path) | {"steers": field_at(path) in (JointState.fields["attached"], BodyArrays.fields["type"])}
+    return {"steers": field_at(path) in (JointState.fields["attached"], BodyArrays.fields["type"])} | move_hints(path)
 
 
 def _run(layout: Layout, data: Table, *others: Any) -> None:

@@ -13,6 +13,7 @@ from .packing import Channel
 _HIDDEN = 3  # A body's state is otherwise its type.
 _FARTHEST = 1e7  # In typical lengths. A body beyond it would take the precision of all others.
 _TURN = 2e-4  # The precision of quaternions and angles.
+_HEIGHT = 1e-3  # That of a terrain, as a part of its size.
 
 
 def channels(topology: Topology, frames: Frames, framing: Framing) -> dict[str, Channel]:
@@ -27,6 +28,10 @@ def channels(topology: Topology, frames: Frames, framing: Framing) -> dict[str, 
         "shapeRotation": Channel(shapes["rotation"], 1e-6),
         "shapeSize": Channel(shapes["size"], fine),
     }
+    if topology.variants:
+        drawn["shapePart"] = Channel(solids.every_shape(frames, 2)["part"])
+    if "terrain" in frames:
+        drawn["heights"] = Channel(frames["terrain"]["heights"], _HEIGHT)
     # What never changes is stored for one frame.
     return {name: Channel(x[:1] if (x == x[:1]).all() else x, step) for name, (x, step) in drawn.items()}
 

@@ -9,18 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from jointwise._checks import is_traced, whole_number
+from jointwise._model import Scenery
 from jointwise._schema import State
-from jointwise._views import batch_of, state_of
+from jointwise._views import batch_of, state_of, topology_of
 from jointwise._worlds import Worlds, require_worlds
 
 Frames = dict[str, dict[str, Any]]  # Arrays by group and name.
 MOST_WORLDS = 16  # Unless others are selected.
+_MOST_DRAWN = 129  # Points along a side of a writable heightfield, since every frame has them all.
 
 _RECORDED = {
     "world": ("steps", "errors"),
     "bodies": ("position", "rotation", "type", "enabled"),
-    "shapes": ("position", "rotation", "size"),
-    "visuals": ("position", "rotation", "size"),
+    "shapes": ("position", "rotation", "size", "part"),
+    "visuals": ("position", "rotation", "size", "part"),
     "joint_state": (
         *("body_a", "anchor_a", "rotation_a", "body_b", "anchor_b", "rotation_b"),
         *("attached", "broken", "just_broke"),
@@ -60,12 +62,27 @@ def _frame(worlds: Worlds, select: tuple[int, ...] | None) -> Frames:
         worlds = jax.tree.map(lambda x: x[places], worlds)
     data, contacts = state_of(worlds), worlds.contacts
     recorded = {
-        State.saved_keys[group]: {name: data[group][name] for name in names}
+        State.saved_keys[group]: {name: data[group][name] for name in names if name in data[group]}
         for group, names in _RECORDED.items()
         if group in data
     }
+    if "terrain" in data:
+        scenery = topology_of(worlds).scenery
+        points = [
+            scenery.first_height[s] + drawn_points(scenery, s).ravel()
+            for s in np.flatnonzero(scenery.first_height >= 0).tolist()
+        ]
+        recorded["terrain"] = {"heights": data.terrain.heights[..., np.concatenate(points)]}
     recorded["world"]["number"] = jnp.asarray(-1 if select is None else select, np.int32)
     return recorded | {"contacts": {"valid": contacts.valid, "position": contacts.position, "force": contacts.force}}
+
+
+def drawn_points(scenery: Scenery, shape: int) -> np.ndarray:
+    """The numbers of a writable heightfield's points that a frame keeps, as a grid."""
+    mesh = scenery.meshes[shape]
+    assert mesh
+    rows, columns = (np.linspace(0, n - 1, min(n, _MOST_DRAWN)).round().astype(int) for n in mesh.points.shape[:2])
+    return rows[:, None] * mesh.points.shape[1] + columns
 
 
 def on_host(worlds: Worlds, frames: Any) -> Frames:

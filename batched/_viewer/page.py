@@ -46,13 +46,14 @@ def page(title: str, scripts: tuple[str, ...], data: dict[str, Any], connects: b
 
 def scenery(topology: Topology, framing: Framing) -> dict[str, Any]:
     """What is the same in every frame and world."""
-    (shapes, meshes), is_imported = solids.listed(topology), topology.coordinates is not None
+    (shapes, parts, meshes), is_imported = solids.listed(topology), topology.coordinates is not None
     colors = {
         tuple(one["color"]) for one in shapes if one.get("isShown") and one["kind"] not in ("plane", "heightfield")
     }
     return {
         "bodies": topology.bodies,
         "shapes": shapes,
+        "parts": parts,
         "isColored": len(topology.scenery.kind) > len(topology.layout.shape_kind) or (is_imported and len(colors) > 1),
         "meshes": pack(meshes),
         "causes": [{"bit": error.value, "name": error.name, "text": text} for error, text in CAUSES.items()],

@@ -12,7 +12,8 @@ from jax import Array
 
 from jointwise._checks import whole_number
 from jointwise._model import Scenery, assets_of
-from jointwise._views import batch_of, state_of, topology_of
+from jointwise._schema import move_hints
+from jointwise._views import batch_of, own_geometry, state_of, topology_of
 from jointwise._worlds import Worlds, require_concrete
 from jointwise.collision import GROUNDS, HEIGHTFIELD, NEVER, PLANE, Hit, Solid, first_hit
 from jointwise.fuse import Kernel, Table, each, routine
@@ -60,9 +61,13 @@ def render(
     shapes = {
         name: np.asarray(getattr(worlds.shapes, name))[place] for name in ("position", "rotation", "size", "color")
     }
-    shapes["size"], colors = shapes["size"] * scenery.drawn(False)[1], shapes["color"].astype(np.float32)
+    geometry, colors = (
+        jax.tree.map(lambda x: np.asarray(x[place]), own_geometry(worlds)),
+        shapes["color"].astype(np.float32),
+    )
+    shapes["size"], is_there = map(np.asarray, scenery.as_drawn(False, shapes["size"], geometry))
     solids = _placed(bodies["position"][scenery.body], bodies["rotation"][scenery.body], shapes)
-    shown = bodies["enabled"][scenery.body] & (colors[:, 3] > 0) & shown_at_first(scenery)
+    shown = bodies["enabled"][scenery.body] & (colors[:, 3] > 0) & shown_at_first(scenery) & is_there
     framed = shown & ~np.isin(scenery.kind, GROUNDS)
     centers, radii = np.asarray(solids.center)[framed], shapes["size"].sum(-1)[framed]
     target: Any = camera.target if camera.follow is None else bodies["position"][worlds.bodies.index(camera.follow)]
@@ -73,7 +78,7 @@ def render(
     )
     view = np.array([*target, distance, camera.azimuth, camera.elevation], np.float32)
     seen = {"solid": solids, "color": colors[:, :3], "shown": shown}
-    return np.array(_draw(scenery, worlds.backend, size, seen, view))
+    return np.array(_draw(scenery, worlds.backend, size, seen, geometry, view))
 
 
 @jax.jit
@@ -83,7 +88,9 @@ def _placed(position: Array, rotation: Array, shapes: dict[str, Any]) -> Solid:
 
 
 @jax.jit(static_argnums=(0, 1, 2))
-def _draw(scenery: Scenery, backend: str, size: tuple[int, int], shapes: dict[str, Any], view: Array) -> Array:
+def _draw(
+    scenery: Scenery, backend: str, size: tuple[int, int], shapes: dict[str, Any], geometry: Any, view: Array
+) -> Array:
     """Each row of pixels is one of the kernel's worlds."""
     distance, azimuth, elevation = view[3:]
     right = jnp.stack([-jnp.sin(azimuth), jnp.cos(azimuth), 0])
@@ -91,22 +98,24 @@ def _draw(scenery: Scenery, backend: str, size: tuple[int, int], shapes: dict[st
     ys, xs = ((np.arange(n, dtype=np.float32) - (n - 1) / 2) * (2 * _HALF_VIEW / size[0]) for n in size)
     headings = xs[:, None] * right - ys[:, None, None] * jnp.cross(back, right) - back
     lens = {"eye": view[:3] + distance * back, "distance": distance, "tile": 2 ** jnp.round(jnp.log2(distance / 6))}
-    common = jax.tree.map(lambda x: jnp.broadcast_to(x, (size[0], *x.shape)), (shapes, lens))
-    colors = _kernel(scenery)(*common, headings / jnp.linalg.norm(headings, axis=-1, keepdims=True), backend=backend)[
-        -1
-    ]
+    *common, parts = jax.tree.map(
+        lambda x: jnp.broadcast_to(x, (size[0], *x.shape)), (shapes, lens, geometry["shapes"])
+    )
+    geometry = jax.tree.map(lambda x: x[None].astype(np.float32), geometry) | {"shapes": parts}
+    headings /= jnp.linalg.norm(headings, axis=-1, keepdims=True)
+    colors = _kernel(scenery)(*common, headings, geometry, backend=backend)[2]
     return (255 * jnp.clip(colors, 0, 1)).astype(np.uint8)
 
 
 @lru_cache(maxsize=32)
 def _kernel(scenery: Scenery) -> Kernel:
-    return Kernel(partial(_draw_row, scenery))
+    return Kernel(partial(_draw_row, scenery), hints=move_hints)
 
 
-def _draw_row(scenery: Scenery, shapes: Table, lens: Table, pixels: Table) -> None:
+def _draw_row(scenery: Scenery, shapes: Table, lens: Table, pixels: Table, geometry: Table) -> None:
     """Each pixel starts as its heading, and ends as its colour."""
     shown = shown_at_first(scenery)
-    assets, everything = assets_of(scenery, False, shown), np.flatnonzero(shown)
+    assets, everything = assets_of(scenery, False, shown, geometry), np.flatnonzero(shown)
     eye, distance = lens.eye[()], lens.distance[()]
 
     @routine

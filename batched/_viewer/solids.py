@@ -22,7 +22,7 @@ from jointwise.collision import (
     MeshData,
 )
 
-from .frames import Frames
+from .frames import Frames, drawn_points
 from .packing import Channel
 
 _NAMES = {PLANE: "plane", SPHERE: "sphere", CAPSULE: "capsule", BOX: "box", CYLINDER: "cylinder"}
@@ -34,35 +34,45 @@ def shown(scenery: Scenery) -> np.ndarray:
     return ~scenery.hidden | (scenery.collides & ~np.isin(scenery.body, scenery.body[~scenery.hidden]))
 
 
-def listed(topology: Topology) -> tuple[list[dict[str, Any]], dict[str, Channel]]:
-    """What never changes of each shape, wheel and visor, and the distinct meshes, for a `size` of 1."""
-    scenery, colors = topology.scenery, np.reshape(dict(topology.shape_constants)["color"], (-1, 4))
+def listed(topology: Topology) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict[str, Channel]]:
+    """What never changes of each shape, wheel, visor and part, and the distinct meshes, for a `size` of 1."""
+    scenery, colors = (
+        topology.scenery,
+        np.reshape(dict(topology.shape_constants)["color"], (-1, 4))[topology.scenery.holder],
+    )
+    colors = topology.variants.values.get("color", colors) if topology.variants else colors
     arrays: dict[str, Channel] = {}
-    numbers: dict[tuple[int, int], int] = {}
+    numbers: dict[tuple[MeshData, MeshData], int] = {}
 
     def number_of(mesh: MeshData, sized_as: MeshData) -> int:
         (vertices, faces), size = mesh.triangles, abs(sized_as.triangles[0]).max(0)
-        if (key := (id(mesh), id(sized_as))) not in numbers:
+        if (key := (mesh, sized_as)) not in numbers:
             number, vertices = numbers.setdefault(key, len(numbers)), vertices / np.where(size > 0, size, 1)
             arrays[f"vertices{number}"] = Channel(vertices, 1e-5 * float(np.ptp(vertices, axis=0).max()) or 1)
             arrays[f"faces{number}"] = Channel(faces)
         return numbers[key]
 
-    shapes = []
+    parts, shapes, first_drawn = [{"color": color} for color in colors.round(3).tolist()], [], 0
+    for p, (s, mesh) in enumerate(zip(scenery.holder, scenery.meshes, strict=True)):
+        if mesh and scenery.first_height[s] >= 0:
+            points = drawn_points(scenery, s)
+            mesh = MeshData(HEIGHTFIELD, mesh.points.reshape(-1, 3)[points], mesh.faces)
+            parts[p]["firstHeight"], first_drawn = first_drawn, first_drawn + points.size
+        if mesh:
+            parts[p] |= {"mesh": number_of(mesh, mesh), "surface": number_of(scenery.surfaces[p] or mesh, mesh)}
     for s, is_shown in enumerate(shown(scenery).tolist()):
-        shape = {"body": int(scenery.body[s]), "kind": _NAMES[scenery.kind[s]], "color": colors[s].round(3).tolist()}
-        shapes.append(shape | {"isShown": is_shown, "collides": bool(scenery.collides[s])})
-        if mesh := scenery.meshes[s]:
-            shapes[-1] |= {"mesh": number_of(mesh, mesh), "surface": number_of(scenery.surfaces[s] or mesh, mesh)}
+        shape = {"body": int(scenery.body[s]), "kind": _NAMES[scenery.kind[s]], "collides": bool(scenery.collides[s])}
+        shapes.append(shape | {"isShown": is_shown} | parts[s])
     dark, layout = {"color": [0.2, 0.21, 0.24, 1], "keepsColor": True}, topology.layout
     shapes += [dark | {"kind": "cylinder", "body": body} for body in np.repeat(layout.cars, 4).tolist()]
-    return shapes + [dark | {"kind": "box", "body": body} for body in layout.characters.tolist()], arrays
+    shapes += [dark | {"kind": "box", "body": body} for body in layout.characters.tolist()]
+    return shapes, parts if topology.variants else [], arrays
 
 
 def every_shape(groups: Any, axis: int) -> dict[str, np.ndarray]:
-    """The poses and sizes of the shapes that may collide, and then of the visual ones."""
+    """The poses, sizes and any parts of the shapes that may collide, and then of the visual ones."""
     own = [groups[group] for group in ("shapes", "visuals") if group in groups]
-    return {name: np.concatenate([group[name] for group in own], axis) for name in ("position", "rotation", "size")}
+    return {name: np.concatenate([group[name] for group in own], axis) for name in own[0]}
 
 
 def placed(topology: Topology, frames: Frames) -> dict[str, np.ndarray]:
@@ -70,7 +80,7 @@ def placed(topology: Topology, frames: Frames) -> dict[str, np.ndarray]:
     parts = [every_shape(frames, 2)]
     parts += [_wheels(topology, frames)] if len(topology.layout.cars) else []
     parts += [_visors(topology, frames)] if len(topology.layout.characters) else []
-    return {name: np.concatenate([part[name] for part in parts], 2) for name in parts[0]}
+    return {name: np.concatenate([part[name] for part in parts], 2) for name in ("position", "rotation", "size")}
 
 
 def bounds(topology: Topology, shapes: dict[str, np.ndarray], numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

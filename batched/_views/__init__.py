@@ -7,6 +7,7 @@ from .cameras import Cameras, Lights
 from .contacts import Contacts, NearContacts
 from .coordinates import entries, posed, qpos_of, quaternion_starts, qvel_of, sizes
 from .drivers import Cars, Characters, Controllers
+from .geometry import own_geometry
 from .joint_readings import free_axes, joint_rates
 from .joints import Joints
 from .keyframes import at_keyframe
@@ -43,6 +44,7 @@ __all__ = [
     "is_one_item",
     "joint_rates",
     "mesh_of",
+    "own_geometry",
     "posed",
     "qpos_of",
     "quaternion_starts",

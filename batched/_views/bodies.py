@@ -8,16 +8,17 @@ import numpy as np
 from jax import Array
 
 from jointwise._checks import Property, Write, expand, is_traced
-from jointwise._model import LAYER_PARTS, SIZE, SIZE_PARTS, sized
+from jointwise._model import LAYER_PARTS, SIZE, SIZE_PARTS, Variants, sized
 from jointwise._schema import DYNAMIC, KINEMATIC, PROPERTIES, STATIC
-from jointwise.collision import GROUNDS, MESH
+from jointwise.collision import GROUNDS, HEIGHTFIELD, MESH
 from jointwise.spatial import conjugate, cross, invert_symmetric, matvec, ratio, rotate
 
 from . import wiring
-from .batch import W, batch_of, replaced
+from .batch import W, replaced
 from .contacts import Contacts
 from .drivers import locked
-from .selection import Selection
+from .geometry import checked_heights, of_all_shapes, read_heights, shapes_of_variants, to_all_shapes, with_heights
+from .selection import Selection, is_one_item
 
 _VELOCITIES = ("linear_velocity", "angular_velocity")
 _IMPULSE, _POINT = Property("impulse", (0.0, 0.0, 0.0), "", ""), Property("point", (0.0, 0.0, 0.0), "", "")
@@ -151,11 +152,19 @@ class Bodies(Selection[W]):
         return values
 
     def _value(self, write: Write, row: Property, given: Any) -> Any:
+        if row.name == "variant" and (variants := self._worlds._topology.variants):
+            value, counts = write.value(row, given), self._fixed(variants.counts)
+            write.forbid(
+                (value < 0) | (value >= counts), "has no such `variant`. They count from 0, in the order given"
+            )
+            return value
         # An imported model may have massless links, and scaling all its masses must not trip over those.
         return write.value(row, given, (lambda mass: _stays_massless(mass, self.mass)) if row.name == "mass" else None)
 
     def _assign(self, write: Write, values: dict[str, Any]) -> W:
-        given = set(values)
+        given, variants = set(values), self._worlds._topology.variants
+        if variants and "variant" in values:
+            values |= self._masses_of(variants, values)
         if "mass" in values and "inertia" not in values:
             mass = jnp.where(write.applies, values["mass"], self.mass)
             values["inertia"] = self.inertia * expand(
@@ -176,7 +185,20 @@ class Bodies(Selection[W]):
                 static = values.get("type", self.type) == STATIC
                 values[name] = jnp.where(static[..., None], 0, values.get(name, getattr(self, name)))
         worlds = self._no_longer_commanded(super()._assign(write, values), write, given)
+        if variants and "variant" in values:
+            worlds = replaced(worlds, shapes_of_variants(worlds, variants, self._reached(write)))
         return replaced(worlds, {"joint_state": wiring.released(worlds)}) if "enabled" in values else worlds
+
+    def _masses_of(self, variants: Variants, values: dict[str, Any]) -> dict[str, Any]:
+        """The chosen variant's mass properties, but for those that are among the `values` too."""
+        row, found = self._fixed(variants.first_mass) + jnp.asarray(values["variant"], np.int32), {}
+        for name, every in variants.masses.items():
+            old = getattr(self, name)
+            varies = expand(jnp.broadcast_to(self._fixed(variants.counts) > 1, row.shape), old.ndim)
+            found[name] = jnp.where(varies, jnp.asarray(every, old.dtype)[row], old)
+        if "mass" in values:
+            found["inertia"] *= jnp.where(found["mass"] > 0, ratio(values["mass"], found["mass"]), 1)[..., None, None]
+        return found | values
 
 
 def _stays_massless(new: Any, old: Array) -> Any:
@@ -206,15 +228,17 @@ class Shapes(Selection[W]):
         return self.size
 
     @property
+    def heights(self) -> Array:
+        """Of one heightfield, with a row for each Y and a column for each X."""
+        return read_heights(self._worlds, self._heightfield(), self.size)
+
+    @property
     def body(self) -> Array:
         """The number of its body."""
         return self._read(self._constant(self._worlds._topology.scenery.body))
 
     def _stored(self, name: str) -> Array:
-        data = self._worlds._data
-        if name in data.shapes and "visuals" in data:
-            return jnp.concatenate([data.shapes[name], data.visuals[name]], len(batch_of(self._worlds)))
-        return super()._stored(name)
+        return of_all_shapes(self._worlds, name) if name in self._worlds._data.shapes else super()._stored(name)
 
     def _unused(self, name: str) -> np.ndarray:
         row, constants = PROPERTIES["shapes"][name], dict(self._worlds._topology.shape_constants)
@@ -223,16 +247,12 @@ class Shapes(Selection[W]):
         return np.array(constants[name], row.kind).reshape(-1, *row.shape)
 
     def _assign(self, write: Write, values: dict[str, Any]) -> W:
-        worlds, changed = super()._assign(write, values), {}
-        for name in values if "visuals" in worlds._data else ():
-            whole, solids = worlds._data.shapes[name], len(worlds._topology.layout.shape_body)
-            changed[name] = jnp.split(whole, [solids], len(batch_of(worlds)))
-        groups = enumerate(("shapes", "visuals"))
-        return replaced(worlds, {group: {name: parts[i] for name, parts in changed.items()} for i, group in groups})
+        written = {name: self._written(self._stored(name), value, write.applies) for name, value in values.items()}
+        return replaced(self._worlds, to_all_shapes(self._worlds, written), write.refused)
 
     def set(self, *, where: Any = None, **properties: Any) -> W:
-        """`radius`, `half_length` and `half_extents` write their part of `size`."""
-        write = self._begin(where)
+        """`radius`, `half_length` and `half_extents` write their part of `size`, and `heights` sets its third."""
+        write, heights = self._begin(where), properties.pop("heights", None)
         if properties.get("color") is not None:
             properties["color"] = self._with_opacity(properties["color"])
         parts = {name: properties.pop(name) for name in SIZE_PARTS if properties.get(name) is not None}
@@ -244,7 +264,18 @@ class Shapes(Selection[W]):
             size, suits = sized(self._fixed(self._worlds._topology.scenery.kind), values["size"])
             write.require(suits, values["size"], SIZE)
             values["size"] = size
-        return self._assign(write, values)
+        if heights is None:
+            return self._assign(write, values)
+        if self._worlds._topology.scenery.first_height[shape := self._heightfield()] < 0:
+            raise ValueError(f"{self._owner(())} has heights that all worlds share. Build it with `writable=True`.")
+        units, unit = checked_heights(self._worlds, shape, write, heights)
+        values["size"] = jnp.asarray(values.get("size", self.size)).at[..., 2].set(unit)
+        return replaced(self._assign(write, values), with_heights(self._worlds, shape, write, units))
+
+    def _heightfield(self) -> int:
+        if not is_one_item(self) or self._worlds._topology.scenery.kind[self._index] != HEIGHTFIELD:
+            raise ValueError("Only a heightfield has `heights`. Choose one, as in `worlds.shapes['ground']`.")
+        return int(self._index)
 
     def _with_opacity(self, given: Any) -> Any:
         """A colour of three numbers is opaque."""

@@ -10,6 +10,7 @@ from jax import Array
 
 from jointwise._checks import BYTE, NOT_NEGATIVE, THRESHOLD, Property, is_traced
 from jointwise._model import FRAME
+from jointwise._schema import move_hints
 from jointwise._solver import Layout, Targets
 from jointwise._views import NO_BODY, batch_of, run_kernel, selected, topology_of
 from jointwise.fuse import Kernel, Table, each
@@ -131,7 +132,7 @@ def _cast(worlds: Worlds, rays: dict[str, Array], excluded: Array) -> RayHits:
 
 @lru_cache(maxsize=32)
 def _kernel(layout: Layout) -> Kernel:
-    return Kernel(partial(_cast_in_one_world, layout))
+    return Kernel(partial(_cast_in_one_world, layout), hints=move_hints)
 
 
 def _cast_in_one_world(layout: Layout, data: Table, rays: Table, excluded: Table, found: Table) -> None:

@@ -12,7 +12,7 @@ from jointwise.fuse import Table, each, when
 from jointwise.spatial import cross, direction, dot, matvec, norm, ratio, vecmat
 
 from ._cylinders import facing_piece, farthest
-from ._geometry import CAPSULE, CYLINDER, ELLIPSOID, SPHERE, Solid
+from ._geometry import CAPSULE, CYLINDER, ELLIPSOID, HEIGHTFIELD, SPHERE, Solid
 from ._hull_tables import BLOCK, CORNERS, RUN, cell_of
 from ._mesh_data import MeshTables
 
@@ -36,21 +36,38 @@ class Core(Protocol):
 
 
 class ShapeAssets:
-    """The scene's `MeshTables` as tables, and each shape's kind."""
+    """The scene's `MeshTables` as tables, and each shape's kind.
 
-    def __init__(self, kinds: np.ndarray, meshes: MeshTables) -> None:
+    `own` has the world's own geometry, if there is any: `shapes.part`, and `terrain.heights`.
+    """
+
+    def __init__(self, kinds: np.ndarray, meshes: MeshTables, own: Table) -> None:
         self.kinds, self.meshes, self.kind, self.table = kinds, meshes, Table.constant(kinds), Table.constant(meshes)
-        self.plane_blocks = Table.constant(meshes.planes.reshape(-1, BLOCK, 4))
+        self.plane_blocks, self._own = Table.constant(meshes.planes.reshape(-1, BLOCK, 4)), own
+
+    def place(self, shape: Array) -> Any:
+        """Its row of `Place`."""
+        return self.table.places[self._own.shapes.part[shape] if "part" in self._own.shapes else shape]
+
+    def height(self, shape: Array, point: Array) -> Array:
+        """Of a heightfield, within ±1."""
+        is_own = self.meshes.first_height[np.flatnonzero(self.kinds == HEIGHTFIELD)] >= 0
+        shared = self.table.heights[self.table.places.first[shape] + point]
+        if not is_own.any():
+            return shared
+        first = self.table.first_height[shape]
+        own = self._own.terrain.heights[first + point]
+        return own if is_own.all() else jnp.where(first >= 0, own, shared)
 
     def most(self, *kinds: int) -> list[int]:
         """The largest `counts` among shapes of these kinds."""
-        return self.meshes.places.counts[np.isin(self.kinds, kinds)].max(0).tolist()
+        return self.meshes.places.counts[np.isin(self.meshes.places.kind, kinds)].max(0).tolist()
 
 
 class Convex:
     def __init__(self, assets: ShapeAssets, shape: Array, solid: Solid) -> None:
         kind, self._table, self._solid = assets.kind[shape], assets.table, solid
-        self._place, self._meshes = assets.table.places[shape], assets.meshes
+        self._place, self._meshes = assets.place(shape), assets.meshes
         self._is_mapped = self._place.side > 0 if assets.meshes.places.side.any() else np.False_
         self._plane_blocks = assets.plane_blocks
         self.is_point, rounded = kind == SPHERE, (kind == SPHERE) | (kind == CAPSULE)

@@ -1,5 +1,6 @@
 """A heightfield's triangles: those of its surface, of its sides, and of its bottom if it has one."""
 
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -21,8 +22,8 @@ class Grid:
     """Its columns go along X and its rows along Y."""
 
     def __init__(self, assets: ShapeAssets, shape: Array, size: Array) -> None:
-        self._heights, place, self._size = assets.table.heights, assets.table.places[shape], size
-        self._first, self.last, self._base = place.first, place.counts[::-1] - 1, assets.table.bases[shape]
+        self._height, place, self._size = partial(assets.height, shape), assets.place(shape), size
+        self.last, self._base = place.counts[::-1] - 1, assets.table.bases[shape]
         self.most, self.cell = assets.most(HEIGHTFIELD)[::-1], 2 * size[:2] / self.last.astype(size.dtype)
 
     def cell_at(self, point: Array) -> Array:
@@ -31,7 +32,7 @@ class Grid:
 
     def points(self, places: Array) -> Array:
         """At some (column, row) pairs."""
-        heights = jnp.stack([self._heights[self._first + row * (self.last[0] + 1) + column] for column, row in places])
+        heights = jnp.stack([self._height(row * (self.last[0] + 1) + column) for column, row in places])
         level = places.astype(self.cell.dtype) * self.cell - self._size[:2]
         return jnp.concatenate([level, heights[:, None] * self._size[2]], 1)
 

@@ -74,6 +74,7 @@ class Place(NamedTuple):
     first_block: np.ndarray
     first_fan_face: np.ndarray
     side: np.ndarray  # Of a hull's cube map, in cells. Zero if it has none.
+    kind: np.ndarray
 
 
 class MeshTables(NamedTuple):
@@ -91,6 +92,7 @@ class MeshTables(NamedTuple):
     triangles: np.ndarray  # (triangles, 6): the corners, and across each edge the far corner of its neighbour.
     nodes: np.ndarray  # (nodes, 2, 3): the bounds of a complete binary tree, whose root is node 1.
     bases: np.ndarray  # For each shape: how far a heightfield reaches below its origin, or 0 for without end.
+    first_height: np.ndarray  # For each shape: where its heights start among the world's own, or -1 if they are here.
 
 
 def hull_of(points: np.ndarray, most: int = 8) -> MeshData:
@@ -133,7 +135,7 @@ def gather(kinds: np.ndarray, meshes: Sequence[MeshData | None], always: bool = 
             middle = tables["vertices"].mean(0)
         place = [lengths[own], lengths[face], lengths["nodes"], counts, middle]
         place += [*(lengths[name] for name in ("runs", "cells", "blocks", "fan_faces"))]
-        place.append(math.isqrt(len(tables.get("cells", ())) // 6))
+        place += [math.isqrt(len(tables.get("cells", ())) // 6), kind]
         for name, rows in tables.items():
             parts[name].append(rows)
             lengths[name] += len(rows)
@@ -146,7 +148,7 @@ def gather(kinds: np.ndarray, meshes: Sequence[MeshData | None], always: bool = 
         places.append(known[key])
     columns = map(np.array, zip(*places, strict=True)) if places else [np.zeros(0, int)] * len(Place._fields)
     tables = {name: np.concatenate(rows) for name, rows in parts.items()}
-    return MeshTables(Place(*columns), **tables, bases=np.zeros(len(kinds)))
+    return MeshTables(Place(*columns), **tables, bases=np.zeros(len(kinds)), first_height=np.full(len(kinds), -1))
 
 
 def _primitive_tables(kind: int) -> dict[str, np.ndarray]:

@@ -20,7 +20,7 @@ Entry = tuple[Array, Array, Array]  # The distance, the normal, and whether it s
 
 
 def enter_hull(assets: ShapeAssets, shape: Array, origin: Array, heading: Array, size: Array) -> Entry:
-    place = assets.table.places[shape]
+    place = assets.place(shape)
 
     def clip(i: Array, so_far: tuple[Array, ...]) -> tuple[Array, ...]:
         near, far, normal, inside = so_far

@@ -20,7 +20,6 @@ from ._geometry import PlacedShape, Point, Report, Solid, gap_of_bounds, half_ex
 from ._grid import Grid
 from ._hulls import convex_on_hull, hull_on_plane
 from ._manifold import Manifolds
-from ._mesh_data import MeshTables
 from ._pairs import (
     BOX_RANK,
     CYLINDER_RANK,
@@ -71,7 +70,7 @@ class Search:
     def __init__(
         self,
         pairs: Pairs,
-        meshes: MeshTables,
+        assets: ShapeAssets,
         shapes: Table[PlacedShape],
         allowed: Callable[[Pair], Array],
         advances: bool,
@@ -79,7 +78,7 @@ class Search:
     ) -> None:
         self._sunk_in_meshes = sunk_in_meshes
         self.pairs, self._shapes, self._allowed, self._advances = pairs, shapes, allowed, advances
-        self._listed, self._assets = Table.constant(pairs.listed), ShapeAssets(pairs.filter.kind, meshes)
+        self._listed, self._assets = Table.constant(pairs.listed), assets
 
     def among_listed(self, report: Callable) -> None:
         kind, listed, scratch = self.pairs.filter.kind, self.pairs.listed, self._scratch()

@@ -103,7 +103,7 @@ class Tree:
     """A mesh, with its boxes within boxes."""
 
     def __init__(self, assets: ShapeAssets, shape: Array, size: Array) -> None:
-        self._table, self._place, self._size = assets.table, assets.table.places[shape], size
+        self._table, self._place, self._size = assets.table, assets.place(shape), size
         self._most_leaves = assets.most(MESH)[0]
 
     def search(self, meets: Callable, visit: Callable, carry: Any) -> Any:

@@ -18,7 +18,7 @@ from outcomes.cases import CASES
 
 SPEED_HEADER = "On the fast path", "Times MuJoCo's speed"
 LEARNED = {"ant": 3000, "inverted_pendulum": 950} | dict.fromkeys(
-    ("go1", "catch", "pick_and_place", "carry", "platforms", "knock_down", "rough_terrain", "yam")
+    ("go1", "catch", "pick_and_place", "carry", "grasp", "platforms", "knock_down", "rough_terrain", "yam")
 )
 CASE_SECONDS = 90
 

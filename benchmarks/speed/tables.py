@@ -151,6 +151,11 @@ def changes(_: argparse.Namespace) -> str:
     )
 
 
+def differing(_: argparse.Namespace) -> str:
+    jobs = {"A gripper, with 100 hulls": "objects", "A Go1, on ground of its own": "ground"}
+    return raced({label: child("speed.differing", job) for label, job in jobs.items()}, "Times the cost", digits=2)
+
+
 def crowds(_: argparse.Namespace) -> str:
     jobs = {"plane": "Quadruped on a plane", "heightfield": "On a heightfield", "boxes": "100 boxes in a bin"}
     results = {label: child("speed.crowds", job) for job, label in jobs.items()}
@@ -204,6 +209,7 @@ SECTIONS = (
     ragdolls,
     crowds,
     changes,
+    differing,
     scaling,
     starting,
     scenes,

@@ -147,11 +147,11 @@ def test_sensors_testing_and_dynamics_count_the_same_springs_armature_and_actuat
 
 _MUSCLED = """
 <mujoco>
-  <option timestep="0.0005"/>
+  <option timestep="0.0005"><flag contact="disable"/></option>
   <worldbody>
-    <body pos="0 0 1"><freejoint/><geom type="box" size=".1 .2 .3" contype="0"/>
-      <body pos=".3 0 0"><joint type="ball" damping=".1"/><geom type="capsule" fromto="0 0 0 .3 0 0" size=".04" contype="0"/>
-        <body pos=".3 0 0"><joint name="elbow" axis="0 1 0" stiffness="3"/><geom pos=".2 0 0" size=".06" contype="0"/></body>
+    <body pos="0 0 1"><freejoint/><geom type="box" size=".1 .2 .3"/>
+      <body pos=".3 0 0"><joint type="ball" damping=".1"/><geom type="capsule" fromto="0 0 0 .3 0 0" size=".04"/>
+        <body pos=".3 0 0"><joint name="elbow" axis="0 1 0" stiffness="3"/><geom pos=".2 0 0" size=".06"/></body>
       </body>
     </body>
   </worldbody>

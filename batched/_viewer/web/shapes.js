@@ -2,6 +2,7 @@
 
 const [STATIC, DYNAMIC, KINEMATIC, HIDDEN] = [0, 1, 2, 3];
 const [ATTACHED, BROKEN] = [1, 2];
+const NO_PART = -1;
 const COLORS = { static: "#98a2b0", dynamic: "#f09a36", kinematic: "#3d8be0", "broken off": "#dc3c32" };
 const GROUND_COLOR = "#c4cbd4";
 const TILED = ["plane", "heightfield"];
@@ -20,11 +21,20 @@ function checkered() {
   return texture;
 }
 
+/** All worlds are drawn with one geometry, which takes each one's heights in turn. */
+function setHeights(geometry, heights) {
+  const { position } = geometry.attributes;
+  for (let i = 0; i < position.count; i++) position.setZ(i, heights[i]);
+  position.needsUpdate = true;
+  geometry.computeBoundingSphere();
+}
+
 class Bodies extends THREE.Group {
   constructor(scenery, meshes) {
     super();
     this.geometries = new Map();
     this.meshes = meshes;
+    this.parts = scenery.parts;
     this.bodies = scenery.bodies.map(() => new THREE.Group());
     for (const body of this.bodies) this.add(body);
     const map = checkered(), shaped = new Set(scenery.shapes.map((shape) => shape.body));
@@ -61,8 +71,10 @@ class Bodies extends THREE.Group {
     });
     this.shapes.forEach((mesh, s) => {
       const shape = mesh.userData, { kind } = shape, [a, b, c] = moment.shapeSize.subarray(3 * s, 3 * s + 3);
-      mesh.visible = (collision ? shape.collides : shape.isShown) ?? true;
-      mesh.geometry = this.geometry(kind, collision ? shape.mesh : shape.surface, b / a);
+      const part = this.parts[moment.shapePart?.[s]] ?? shape;
+      mesh.visible = ((collision ? shape.collides : shape.isShown) ?? true) && moment.shapePart?.[s] !== NO_PART;
+      mesh.geometry = this.geometry(kind, collision ? part.mesh : part.surface, b / a);
+      if ("firstHeight" in shape) setHeights(mesh.geometry, moment.heights.subarray(shape.firstHeight));
       if (kind === "mark") return mesh.scale.setScalar(this.markSize);
       vectorAt(moment.shapePosition, s, mesh.position);
       quaternionAt(moment.shapeRotation, s, mesh.quaternion);
@@ -90,7 +102,8 @@ class Bodies extends THREE.Group {
     moment.jointState.forEach((state, j) => {
       if (state === BROKEN) broken.add(moment.jointBodies[2 * j]).add(moment.jointBodies[2 * j + 1]);
     });
-    for (const [s, { material, userData: { body, color, kind, keepsColor } }] of this.shapes.entries()) {
+    for (const [s, { material, userData: shape }] of this.shapes.entries()) {
+      const { body, kind, keepsColor } = shape, { color } = this.parts[moment.shapePart?.[s]] ?? shape;
       const state = moment.bodyState[body], isGround = this.hasTiles ? TILED.includes(kind) : s === 0;
       if (ownColors || keepsColor) material.color.setRGB(color[0], color[1], color[2], THREE.SRGBColorSpace);
       else if (isGround && state === STATIC) material.color.set(GROUND_COLOR);

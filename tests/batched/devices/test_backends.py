@@ -98,7 +98,9 @@ def test_ptxas_assembles_the_kernel(make, gpu, tmp_path):
     (ptx,) = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "gpu" / "assemble.py"))["kernels"](
         jw.step, make()
     )
-    assert not re.search(r"\b(ld|st)\.(?!global|shared|param|local)", ptx), "Every access should know its address space."
+    assert not re.search(r"\b(ld|st)\.(?!global|shared|param|local)", ptx), (
+        "Every access should know its address space."
+    )
     (tmp_path / "step.ptx").write_text(ptx)
     subprocess.run(["ptxas", "-O1", "--warning-as-error", "-arch", gpu, "step.ptx"], cwd=tmp_path, check=True)
 

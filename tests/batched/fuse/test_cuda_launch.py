@@ -77,7 +77,14 @@ def test_an_input_that_differs_in_one_number_of_one_world_is_read_there(driver, 
     monkeypatch.setattr(cuda_runtime, "_MOST_WARPS", 2)
     kernel, random, worlds, words = Kernel(copy), np.random.default_rng(0), 101, 150
     with jax.enable_x64(dtype == np.float64):
-        for world, word in [(0, 0), (31, 31), (32, 32), (96, 127), (100, 149), *random.integers((worlds, words), size=(20, 2))]:
+        for world, word in [
+            (0, 0),
+            (31, 31),
+            (32, 32),
+            (96, 127),
+            (100, 149),
+            *random.integers((worlds, words), size=(20, 2)),
+        ]:
             source = np.ones((worlds, words), dtype)
             source[world, word] = 0
             np.testing.assert_array_equal(kernel(source, np.zeros_like(source))[1], source)

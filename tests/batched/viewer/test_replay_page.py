@@ -173,3 +173,27 @@ def test_visual_shapes_are_drawn_and_collision_shapes_can_be_shown_instead(visit
     page.get_by_label("Collision shapes").check()
     assert Picture(page).red.sum() > 5000 and not Picture(page).green.any()
     assert jw.render(worlds, FRONT)[180, 240].argmax() == 1
+
+
+def test_each_world_shows_its_own_variant_and_its_own_ground(visit, tmp_path):
+    scene = jw.Scene()
+    scene.add_body("ground", jw.Heightfield(np.zeros((3, 200)), 3, writable=True, color=(0, 0, 1)), type="static")
+    small, large = (jw.ConvexHull(size * np.concatenate([np.eye(3), -np.eye(3)])) for size in (0.4, 0.8))
+    variants = [small.set(color=(1, 0, 0)), large.set(color=(0, 1, 0)), jw.Sphere(0.4, color=(1, 0, 0))]
+    scene.add_body("thing", variants=variants, position=(0, 0, 2.2))
+    worlds = scene.build(3).bodies["thing"].set(variant=np.arange(3))
+    worlds = worlds.shapes["ground"].set(heights=np.array([0.6, 0.6, -0.6])[:, None, None] * np.ones((3, 200)))
+    jw.to_html(tmp_path / "a.html", worlds, jw.frame(worlds), labels=list("abc"), camera=FRONT)
+    page, pictures = visit((tmp_path / "a.html").as_uri()), []
+    page.get_by_label("Own colours").check()
+    for label in "abc":
+        page.get_by_label("World", exact=True).select_option(label=label)
+        pictures.append(Picture(page))
+    (red, green, ball), below = (
+        pictures,
+        [np.nonzero(one.pixels[..., 2] > one.pixels[..., 1] + 100)[0] for one in pictures],
+    )
+    assert not red.green.any() and not green.red.any()
+    assert green.green.sum() / red.red.sum() == pytest.approx(4, rel=0.15)
+    assert ball.red.sum() / red.red.sum() == pytest.approx(np.pi / 2, rel=0.15)
+    assert below[2].min() > below[0].min() + 40
