@@ -40,7 +40,7 @@ DEFAULTS = {
     "rough_terrain": replace(_WALKING, steps=4_000_000, discounting=0.97, reward_scaling=1),
     "humanoid_standup": replace(_WALKING, reward_scaling=1e-3),
     **dict.fromkeys(("pick_and_place", "carry", "platforms", "knock_down"), Settings(2_000_000, 256)),
-    "grasp": Settings(2_000_000, 256, entropy_cost=0.01),
+    "grasp": Settings(500_000, 256, entropy_cost=0.01),
     "catch": Settings(1_000_000, 256),
     "go1": replace(_WALKING, steps=6_000_000, worlds=512, discounting=0.97),
     "yam": Settings(3_000_000, 256, discounting=0.96, reward_scaling=0.1, entropy_cost=0.01),
