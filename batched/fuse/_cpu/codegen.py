@@ -17,7 +17,7 @@ from .._tracing.primitives import Column, words
 from .._tracing.program import Program
 from . import transpose
 from .prefetch import Prefetcher
-from .reuse import FUNCTIONS, Group, Reuse, lasting
+from .reuse import FUNCTIONS, Group, GroupMemo, Reuse, lasting
 
 # Byte offsets in XLA's c_api.h: XLA_FFI_CallFrame's lists of buffers, and XLA_FFI_Buffer's data and dimensions.
 _ARGUMENTS, _RESULTS, _DATA, _DIMENSIONS = 72, 112, 24, 40
@@ -122,23 +122,27 @@ def kernel_text(program: Program, target: Target) -> str:
     extra, numbers = len(program.inputs) + len(program.setting_types), memory.base(code, mover.worlds)
     first, in_a_run = _choose_worlds(code, numbers, data(_ARGUMENTS, extra + 2) if is_sorted else None)
     width = code.emit(f"load i64, ptr {at_offset(code, data(_ARGUMENTS, extra, _DIMENSIONS), 8)}")
-    start = code.emit(f"mul i64 {width}, {first.name}")
-    memo = code.emit(f"getelementptr i8, ptr {data(_ARGUMENTS, extra)}, i64 {start}")
-    group = Group(numbers, first, in_a_run, data(_ARGUMENTS, extra + 1), memo)
-    for position, column in enumerate(program.inputs):
+    unchanged = data(_ARGUMENTS, extra + 1)
+    memo = GroupMemo(code, memory, len(program.inputs), unchanged, data(_ARGUMENTS, extra), width)
+    group = Group(numbers, first, in_a_run, unchanged, memo.flags)
+
+    def take_in(position: int, column: Column) -> None:
+        mover.locate(code, column, array := data(_ARGUMENTS, position))
         if column.in_place:
             memory.in_place[column] = partial(mover.rows, column)
-            mover.locate(code, column, array := data(_ARGUMENTS, position))
             prefetcher.plan(code, position, array, 0)
-            continue
+            return
         memory.offset(column)
         memory.offset(Column((max(lanes - words(column), 0),), column.dtype))  # A mover writes a whole block.
-        mover.locate(code, column, array := data(_ARGUMENTS, position))
         size = words(column) * column.dtype.itemsize
         row = code.emit(f"getelementptr [{size} x i8], ptr {array}, i64 {group.first.name}")
         needed, is_spared = (True, True) if column.seldom_read or not size else reuse.must_load(column, array, group)
         prefetcher.plan(code, position, row, code.select("i64", is_spared, lanes * size, 0))
         code.only_if(needed, partial(on_demand.move_in, code, column))
+
+    with memo.of(numbers):
+        for position, column in enumerate(program.inputs):
+            take_in(position, column)
     settings = []
     for position, type in enumerate(map(llvm_type, program.setting_types), len(program.inputs)):
         settings.append(boxed(Value(code.emit(f"load {type}, ptr {data(_ARGUMENTS, position)}"), type, True)))

@@ -5,10 +5,13 @@ calls from its top level is then skipped too, if it depends only on such inputs 
 No result changes by a bit.
 
 Comparing the inputs would take an eighth of a robot's step. So in a loop of calls, a *memo* keeps the outcome: for each
-input, at a group's first world, whether all the group's rows equal that of the batch's first world.
+world and input, whether its row is known to equal that of the batch's first world.
 """
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,7 +98,52 @@ class Group(NamedTuple):
     first: Value
     in_a_run: Value  # Each follows the one before.
     unchanged: str  # The address of a flag for each input: whether the memo holds for it.
-    memo: str  # The address of the first world's row.
+    memo: str  # The address of a flag for each input: whether the memo says so of all the group's worlds.
+
+
+class GroupMemo:
+    """The memo's `array` has `width` flags a world. Where no input is `unchanged`, there is none."""
+
+    def __init__(self, code: Emitter, memory: Memory, inputs: int, unchanged: str, array: str, width: str) -> None:
+        self._code, self._inputs, self._array, self._width = code, inputs, array, width
+        self._type = f"<{inputs} x i8>"
+        self.flags = memory.base(code, Column((-(-inputs // memory.lanes),), np.dtype(np.int32)))
+        self._exists = self._any(self._load(unchanged))
+
+    @contextmanager
+    def of(self, worlds: str) -> Iterator[None]:
+        """Fill the `flags`, and afterwards keep what has been found out."""
+        code, type = self._code, self._type
+
+        def rows() -> Iterator[str]:
+            for lane in range(code.lanes):
+                world = code.emit(f"load i64, ptr {at_offset(code, worlds, 8 * lane)}")
+                start = code.emit(f"mul i64 {world}, {self._width}")
+                yield code.emit(f"getelementptr i8, ptr {self._array}, i64 {start}")
+
+        def recall() -> None:
+            every = reduce(lambda a, b: code.emit(f"and {type} {a}, {b}"), [self._load(row) for row in rows()])
+            code.lines.append(f"store {type} {every}, ptr {self.flags}, align 1")
+
+        def keep() -> None:
+            for row in rows():
+                known = code.emit(f"or {type} {self._load(row)}, {after}")
+                code.lines.append(f"store {type} {known}, ptr {row}, align 1")
+
+        code.lines.append(f"store {type} zeroinitializer, ptr {self.flags}, align 1")
+        code.only_if(self._exists, recall)
+        before = self._load(self.flags)
+        yield
+        after = self._load(self.flags)
+        code.only_if(self._any(code.emit(f"xor {type} {before}, {after}")), keep)
+
+    def _load(self, address: str) -> str:
+        return self._code.emit(f"load {self._type}, ptr {address}, align 1")
+
+    def _any(self, flags: str) -> Value:
+        code, count = self._code, self._inputs
+        found = code.emit(f"call i8 @llvm.vector.reduce.or.v{count}i8({self._type} {flags})")
+        return Value(code.emit(f"icmp ne i8 {found}, 0"), "i1", True)
 
 
 def lasting(body: Block) -> set[Column]:
@@ -122,7 +170,7 @@ class Reuse:
         code, size = self._code, words(column) * column.dtype.itemsize
         held, unused = (self._memory.base(code, Column((), np.dtype(np.int64))) for _ in range(2))
         position = self._program.inputs.index(column)
-        applies = code.binary("and", "i1", _flag(code, at_offset(code, group.unchanged, position)), group.in_a_run)
+        applies = _flag(code, at_offset(code, group.unchanged, position))
         memo = code.emit(f"select i1 {applies.name}, ptr {at_offset(code, group.memo, position)}, ptr {unused}")
         repeats = code.binary("and", "i1", _flag(code, memo), applies)
         lanes = f"ptr {group.worlds}, i64 {code.lanes}, i1 {group.in_a_run.name}"

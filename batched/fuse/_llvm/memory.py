@@ -294,19 +294,30 @@ def _each_distinct(
         left = code.emit(f"and {bits} {carry[0].name}, {code.emit(f'sub {bits} {carry[0].name}, 1')}")
         return code.emit(f"icmp ne {bits} {left}, 0"), [Value(left, bits, True), *results]
 
-    firsts = Value(code.to_bits(_first_of_each(code, mask, row)), bits, True)
+    firsts = _first_of_each(code, mask, row)
     return code.repeat([(bits, True), *[(t, False) for t in types]], [firsts, *[0] * len(types)], turn)[1:]
 
 
 def _first_of_each(code: Emitter, mask: Value | None, row: Value) -> Value:
-    """The active lanes whose row no earlier one has. With these known ahead, no trip waits for the last."""
-    own, wide = row if mask is None else code.select("i32", mask, -1, row), code.wide("i32")
-    first = code.binary("ge", "i32", own, 0)
-    for shift in range(1, code.lanes):
-        picks = ", ".join(f"i32 {lane - shift if lane >= shift else code.lanes}" for lane in range(code.lanes))
-        earlier = code.pure(f"shufflevector {wide} {own.name}, {wide} splat (i32 -1), {wide} <{picks}>", "i32", False)
-        first = code.binary("and", "i1", first, code.binary("ne", "i32", own, earlier))
-    return first
+    """As bits, the active lanes whose row no earlier one has. With these known ahead, no trip waits for the last."""
+    own, wide, bits = row if mask is None else code.select("i32", mask, -1, row), code.wide("i32"), code.bits_type
+    active = code.binary("ge", "i32", own, 0)
+    lane = code.emit(f"call {bits} @llvm.cttz.{bits}({bits} {code.to_bits(active)}, i1 1)")
+    usual = Value(code.emit(f"extractelement {wide} {row.name}, {bits} {lane}"), "i32", True)
+    differ = code.any_lane(code.both(mask, code.binary("ne", "i32", row, usual)))
+    lowest, several, after, before = code.emit(f"shl {bits} 1, {lane}"), code.fresh(), code.fresh(), code.block
+    code.lines.append(f"br i1 {differ}, label %{several}, label %{after}")
+    code.start(several)
+    with code.region():
+        first = active
+        for shift in range(1, code.lanes):
+            picks = ", ".join(f"i32 {i - shift if i >= shift else code.lanes}" for i in range(code.lanes))
+            earlier = code.emit(f"shufflevector {wide} {own.name}, {wide} splat (i32 -1), {wide} <{picks}>")
+            first = code.binary("and", "i1", first, code.binary("ne", "i32", own, code.varying(earlier, "i32")))
+        found = code.to_bits(first)
+    code.lines.append(f"br label %{after}")
+    code.start(after)
+    return Value(code.emit(f"phi {bits} [{lowest}, %{before}], [{found}, %{several}]"), bits, True)
 
 
 def _each_present(
