@@ -51,7 +51,7 @@ class _Converter:
         model, (type, number) = self._model, self._own
         if kind == "user":  # With no callback, MuJoCo's read zeros too.
             return {"dim": model.sensor_dim[self._s]}
-        if kind in ("plugin", "tactile") or kind not in SENSOR_KINDS:
+        if kind == "plugin" or kind not in SENSOR_KINDS:
             raise _Unsupported(f"{kind} sensors")
         if kind.startswith("frame"):
             return self._frame("obj", *self._own) | (self._frame("ref", *self._other) if self._other[1] >= 0 else {})
@@ -62,6 +62,8 @@ class _Converter:
             return {key: frame[key] for key in frame.keys() - {"objquat"}} | {"site": self._zone(self._other[1])}
         if kind in ("distance", "normal", "fromto"):
             return self._side("1", *self._own, True) | self._side("2", *self._other, True)
+        if kind == "tactile":
+            return self._taxels(number, self._other[1])
         if kind == "contact":
             return self._contact()
         if kind.startswith("jointlimit") and word(mujoco.mjtJoint, model.jnt_type[number]) == "ball":
@@ -127,6 +129,18 @@ class _Converter:
         if type == "geom" or (type == "body" and self._body(number)):
             return {type + side: self._names[type][number]}
         return {"members" + side: self._subtree(number) if type == "xbody" else []}
+
+    def _taxels(self, mesh: int, geom: int) -> dict[str, Any]:
+        """A mesh may give each vertex three normals, of which the last two are its tangents."""
+        model, count = self._model, self._model.mesh_vertnum[mesh]
+        if (name := self._names["geom"][geom]) not in self._scene.shapes:
+            raise _Unsupported("tactile sensors on a mesh that is left out")
+        welded = np.flatnonzero(model.body_weldid == model.body_weldid[model.geom_bodyid[geom]]).tolist()
+        own = {"geom": name, "members": [body for b in welded if (body := self._body(b))]}
+        own["points"] = model.mesh_vert[model.mesh_vertadr[mesh] :][:count]
+        if model.mesh_normalnum[mesh] == 3 * count:
+            own["tangents"] = model.mesh_normal[model.mesh_normaladr[mesh] :][: 3 * count].reshape(-1, 3, 3)[:, 1:]
+        return own
 
     def _is_visual(self, g: int) -> bool:
         return (name := self._names["geom"][g]) not in self._scene.shapes or self._scene.shapes[name].visual

@@ -17,14 +17,16 @@ CONTACT_DATA = ("found", "force", "torque", "dist", "pos", "normal", "tangent", 
 REDUCTIONS = ("none", "mindist", "maxforce", "netforce")
 
 
-def _touch(readings: Readings, site: str) -> Array:
-    """The normal forces on the site's body whose lines, on their way out of it, meet the site's shape."""
+def pressing(readings: Readings, site: str) -> Array:
+    """Of the contacts whose lines, on their way out of the site's body, meet its shape: 1 if that is A, and -1 if B."""
     contacts, body = readings.contacts, np.int32(readings.frame("site", site).body or 0)
-    outward = jnp.where((contacts.body_a == body)[..., None], -contacts.normal, contacts.normal)
-    counts = ((contacts.body_a == body) | (contacts.body_b == body)) & readings.in_zone(
-        site, contacts.position, outward
-    )
-    return jnp.where(counts, dot(contacts.force, contacts.normal), 0).sum(-1)
+    side = (contacts.body_a == body).astype(readings.gravity.dtype) - (contacts.body_b == body)
+    return jnp.where(readings.in_zone(site, contacts.position, -side[..., None] * contacts.normal), side, 0)
+
+
+def _touch(readings: Readings, site: str) -> Array:
+    contacts = readings.contacts
+    return (jnp.abs(pressing(readings, site)) * dot(contacts.force, contacts.normal)).sum(-1)
 
 
 def _contact(

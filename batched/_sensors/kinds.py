@@ -1,6 +1,6 @@
 """Every kind of sensor, by the name of its MJCF element."""
 
-from . import contacts, distances, frames, joints, subtrees
+from . import contacts, distances, frames, joints, subtrees, touch
 from .kind import Kind
 
 SENSOR_KINDS: dict[str, Kind] = {
@@ -9,4 +9,5 @@ SENSOR_KINDS: dict[str, Kind] = {
     **subtrees.KINDS,
     **contacts.KINDS,
     **distances.KINDS,
+    **touch.KINDS,
 }

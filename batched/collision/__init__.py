@@ -5,6 +5,7 @@ These are the engine's parts, written for use inside a `jointwise.fuse.Kernel`. 
 
 from ._buffer import ContactBuffer
 from ._convex import ShapeAssets
+from ._depth import depth_in
 from ._distance import nearest_points
 from ._filter import effective_filter, filters_meet
 from ._geometry import (
@@ -61,6 +62,7 @@ __all__ = [
     "ShapeAssets",
     "Solid",
     "SweepAndPrune",
+    "depth_in",
     "effective_filter",
     "either_way",
     "enter_drawn",

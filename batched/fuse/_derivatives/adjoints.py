@@ -68,7 +68,6 @@ def reversed_program(program: Program, moving: Collection[Column]) -> Adjoint:
     # The way back comes first, because what it turns out to need is what the way there must keep.
     back = traced(lambda *settings: rules.backward(body, settings, still, []))
     rules.note_pops(back)
-    rules.clearing.plan(body, back)
     there = traced(lambda *settings: rules.forward(body, settings, still))
 
     def run(*settings: Any) -> None:
@@ -95,7 +94,7 @@ class _Trips:
 class _Rules:
     def __init__(self, body: Block, twins: Twins) -> None:
         self.twins, self.recall = twins, Recall(body)
-        self.clearing = Clearing(twins)
+        self.clearing = Clearing(body, twins)
         self.done: Table[Any] = Table(Column((), np.dtype(bool)))
         self._taped: dict[Any, Sequence[Any]] = {}
         self._trips: dict[Block, _Trips] = {}

@@ -5,7 +5,6 @@ The tables of a rare branch wait until some world takes it. They may be most of 
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 
@@ -17,19 +16,13 @@ from .rewriting import Twins, is_real
 
 
 class Clearing:
-    def __init__(self, twins: Twins) -> None:
-        self._twins = twins
-        self._first: tuple[Column, ...] = ()
+    def __init__(self, body: Block, twins: Twins) -> None:
         self._later: dict[Block, tuple[Column, tuple[Column, ...]]] = {}  # A flag that they are cleared, and they.
-
-    def plan(self, body: Block, back: Block) -> None:
-        """`back` is the reverse of the `body`."""
-        read, made = {*touched(body)[0], *touched(back)[0]}, Counter(_allocated(body))
+        used, made = {*touched(body)[0], *touched(body)[1]}, Counter(_allocated(body))
 
         def with_twins(columns: list[Column]) -> tuple[Column, ...]:
-            return tuple(
-                column for column in chain(filter(is_real, columns), self._twins.of(columns)) if column in read
-            )
+            reals = [column for column in columns if is_real(column) and column in used]
+            return *reals, *twins.of(reals)
 
         for branch in _rare_branches(body):
             own = [column for column, count in Counter(_allocated(branch)).items() if made[column] == count]

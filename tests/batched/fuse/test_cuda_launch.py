@@ -7,7 +7,7 @@ import pytest
 from random_programs import random_function, random_inputs
 from stand_in import through_cuda
 
-from jointwise.fuse import Kernel, Table, each
+from jointwise.fuse import Kernel, Table, each, when
 from jointwise.fuse._cuda import runtime as cuda_runtime
 
 ONES = np.ones((70, 3), np.float32)
@@ -171,3 +171,19 @@ def test_what_a_cuda_kernel_cannot_have_is_named(driver):
         Kernel(lambda table: table.add((), jnp.sin(table[()])))(ONES)
     with pytest.raises(ValueError, match="can take 509 arrays"):
         Kernel(lambda *tables: Table.join(*tables).add((), (1.0,) * 300))(*[ONES] * 300)
+
+
+def test_a_derivative_clears_the_tables_of_a_rare_branch_when_any_world_takes_it(driver):
+    """The stand-in's scratch starts as NaN, where a processor's is often zero by luck."""
+
+    def square_some(x, turns):
+        def square():
+            own = Table.empty(2, Table.field())
+            own[0] = x[()]
+            x[()] = own[0] * own[0]
+
+        each(3, lambda i: when(turns[i], square, rare=True), checkpoint=True)
+
+    kernel, turns = Kernel(square_some), np.random.default_rng(0).random((70, 3)) < 0.5
+    gradient = jax.grad(lambda x: kernel(x, turns)[0].sum())(np.ones(70, np.float32))
+    np.testing.assert_array_equal(gradient, 2 ** turns.sum(1))

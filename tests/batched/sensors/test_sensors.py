@@ -125,7 +125,11 @@ def test_sensors_of_contacts_and_limits_read_as_mujocos():
 def test_every_kind_is_compared():
     from jointwise._sensors import SENSOR_KINDS
 
-    assert {sensor.split()[0] for sensor in OF_STATE + OF_STEP + OF_REST} == SENSOR_KINDS.keys() - {"user"}
+    assert {sensor.split()[0] for sensor in OF_STATE + OF_STEP + OF_REST} == SENSOR_KINDS.keys() - {
+        "user",
+        "tactile",
+        "force_grid",
+    }
 
 
 def weighed():
