@@ -29,6 +29,7 @@ from ._model import (
     Site,
     Sphere,
     Tendon,
+    Texture,
     describe,
 )
 from ._scene import Scene
@@ -103,6 +104,7 @@ __all__ = [
     "Site",
     "Sphere",
     "Tendon",
+    "Texture",
     "Transform",
     "UnsupportedFeatureWarning",
     "Worlds",

@@ -10,9 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
-from jax.sharding import Mesh
 
-from jointwise._model import Lens, Scenery
 from jointwise._schema import Changes
 from jointwise._views import own_geometry, state_of
 from jointwise._worlds import Worlds
@@ -20,24 +18,12 @@ from jointwise.collision import Solid, on_resized
 from jointwise.fuse import on_each_device
 from jointwise.spatial import axes_of, dot, matmul, matvec, multiply, rotate, vecmat
 
-from .raster import axis_pixel, pitch_of, rasterize, worlds_at_once
+from .raster import Shot, axis_pixel, pitch_of, rasterize, worlds_at_once
 
 _GRAZING = 1e-3  # The least cosine between a ray and a normal that a derivative divides by.
 
 
-class Shot(NamedTuple):
-    """All that is fixed about an image."""
-
-    scenery: Scenery
-    collision: bool
-    width: int
-    height: int
-    backend: str
-    lens: Lens
-    mesh: Mesh | None
-
-
-class _View(NamedTuple):
+class View(NamedTuple):
     """The arrays that an image depends on, as the worlds hold them."""
 
     bodies: dict[str, Array]
@@ -46,14 +32,7 @@ class _View(NamedTuple):
     axes: Array
     fovy: Array
     geometry: Changes
-
-
-def depth_and_shape(worlds: Worlds, camera: int, shot: Shot) -> dict[str, Array]:
-    return _hits(shot, False, _view(worlds, camera))
-
-
-def with_normals(worlds: Worlds, camera: int, shot: Shot) -> dict[str, Array]:
-    return _hits(shot, True, _view(worlds, camera))
+    looks: dict[str, Any]  # Empty, unless colour is wanted.
 
 
 def rays(shot: Shot, axes: Array, fovy: Array) -> tuple[Array, Array]:
@@ -72,20 +51,21 @@ def by_pixel(values: Array, shape: Array) -> Array:
     return jnp.take_along_axis(values, numbers, -2, "promise_in_bounds").reshape(*shape.shape, -1)
 
 
-def _view(worlds: Worlds, number: int) -> _View:
+def view_of(worlds: Worlds, number: int) -> View:
     data, camera = state_of(worlds), worlds.cameras[number]
     groups = [data[group] for group in ("shapes", "visuals") if group in data]
-    return _View(
+    return View(
         {name: data.bodies[name] for name in ("position", "rotation", "enabled")},
         [{name: group[name] for name in ("position", "rotation", "size", "color")} for group in groups],
         camera.world_position,
         axes_of(camera.world_rotation),
         camera.fovy,
         own_geometry(worlds),
+        {},
     )
 
 
-def _placed(shot: Shot, view: _View) -> tuple[Solid, Array]:
+def _placed(shot: Shot, view: View) -> tuple[Solid, Array]:
     """Each shape in world axes, with its centre relative to the eye, and whether it can be seen."""
     shapes = jax.tree.map(lambda *parts: jnp.concatenate(parts, -2), *view.shapes)
     position, rotation = (view.bodies[name][..., shot.scenery.body, :] for name in ("position", "rotation"))
@@ -96,18 +76,23 @@ def _placed(shot: Shot, view: _View) -> tuple[Solid, Array]:
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _hits(shot: Shot, normals: bool, view: _View) -> dict[str, Array]:
-    draw = _drawing(shot, normals)
+def hits(shot: Shot, normals: bool, view: View) -> dict[str, Array]:
+    return drawn(shot, ("depth", "shape", *["normal"] * normals), view)
+
+
+def drawn(shot: Shot, fields: tuple[str, ...], view: View) -> dict[str, Array]:
+    """These have no derivatives."""
+    draw = _drawing(shot, fields)
     return on_each_device(draw, shot.mesh)(view) if shot.mesh else draw(view)
 
 
-@_hits.defjvp
-def _derivative(shot: Shot, normals: bool, primals: tuple[_View], tangents: tuple[_View]) -> tuple[Any, Any]:
+@hits.defjvp
+def _derivative(shot: Shot, normals: bool, primals: tuple[View], tangents: tuple[View]) -> tuple[Any, Any]:
     """The point that a pixel sees is taken as fixed to its shape, and the surface there as flat."""
-    found = _hits(shot, True, lax.stop_gradient(primals[0]))
+    found = hits(shot, True, lax.stop_gradient(primals[0]))
     shape, normal, hit = found["shape"], found["normal"], found["shape"] >= 0
 
-    def depth(view: _View) -> Array:
+    def depth(view: View) -> Array:
         (start, heading), solids = rays(shot, view.axes, view.fovy), _placed(shot, view)[0]
         center, size = by_pixel(solids.center, shape) - start, by_pixel(solids.size, shape)
         axes = by_pixel(solids.axes.reshape(*solids.size.shape[:-1], 9), shape).reshape(*shape.shape, 3, 3)
@@ -122,18 +107,18 @@ def _derivative(shot: Shot, normals: bool, primals: tuple[_View], tangents: tupl
 
 
 @lru_cache(maxsize=32)
-def _drawing(shot: Shot, normals: bool) -> Callable[[_View], dict[str, Array]]:
+def _drawing(shot: Shot, fields: tuple[str, ...]) -> Callable[[View], dict[str, Array]]:
     """It takes some worlds at a time, also under `vmap`, so that its memory does not grow with their number."""
 
-    def draw_some(view: _View) -> dict[str, Array]:
+    def draw_some(view: View) -> dict[str, Array]:
         solids, seen = _placed(shot, view)
         axes = matmul(solids.axes, view.axes[:, None].mT)
         in_camera = Solid(matvec(view.axes[:, None], solids.center), axes, solids.size)
-        found = rasterize(*shot[:6], in_camera, seen, view.geometry, view.fovy, normals)
-        return found | {"normal": vecmat(found["normal"], view.axes[:, None, None])} if normals else found
+        found = rasterize(shot, fields, in_camera, seen, view.geometry, view.fovy, view.looks)
+        return found | {"normal": vecmat(found["normal"], view.axes[:, None, None])} if "normal" in fields else found
 
     @custom_vmap
-    def draw(view: _View) -> dict[str, Array]:
+    def draw(view: View) -> dict[str, Array]:
         batch = view.fovy.shape
         count, flat = (
             math.prod(batch),
@@ -150,7 +135,7 @@ def _drawing(shot: Shot, normals: bool) -> Callable[[_View], dict[str, Array]]:
         return jax.tree.map(lambda x: x.reshape(*batch, *x.shape[1:]), found)
 
     @draw.def_vmap
-    def draw_more(count: int, batched: Any, view: _View) -> tuple[Any, Any]:
+    def draw_more(count: int, batched: Any, view: View) -> tuple[Any, Any]:
         found = draw(
             jax.tree.map(lambda has, x: x if has else jnp.broadcast_to(x, (count, *x.shape)), batched[0], view)
         )

@@ -12,8 +12,10 @@ from jointwise._devices import default_device, physical_memory
 from jointwise._views import mesh_of, topology_of
 from jointwise._worlds import Worlds, require_worlds
 
-from .hits import Shot, depth_and_shape, with_normals
-from .shading import shaded
+from .color import color_of
+from .hits import hits, view_of
+from .raster import Shot
+from .sampling import require_room
 
 MOST_SIDE = 4096
 _FIELDS = ("depth", "shape", "normal", "color")
@@ -52,7 +54,9 @@ class Image:
 
     def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], None]:
         """For JAX."""
-        found = self._found if self._draw is None or "color" in self._found else self._drawn("color")
+        found = dict(self._found)
+        for name in ("normal", "color"):  # The first comes with the other two.
+            found |= {} if name in found else self._drawn(name)
         return [(jax.tree_util.GetAttrKey(name), found[name]) for name in _FIELDS], None
 
     @classmethod
@@ -71,10 +75,20 @@ class Image:
         return found
 
 
-def capture(worlds: Worlds, camera: Any, width: int, height: int, *, collision: bool = False) -> Image:
+def capture(
+    worlds: Worlds,
+    camera: Any,
+    width: int,
+    height: int,
+    *,
+    collision: bool = False,
+    textures: bool = True,
+    shadows: bool = False,
+) -> Image:
     """What a camera sees in every world. It works inside `jit`, and `depth` has derivatives.
 
-    With `collision`, it shows the shapes that collide, hidden or not, and no others.
+    With `collision`, it shows the shapes that collide, hidden or not, and no others. `textures` and `shadows` say
+    whether `color` has those.
     """
     width, height = whole_number("width", width, 1, MOST_SIDE), whole_number("height", height, 1, MOST_SIDE)
     if not len(require_worlds(worlds).cameras):
@@ -88,14 +102,16 @@ def capture(worlds: Worlds, camera: Any, width: int, height: int, *, collision: 
             f"machine has {physical_memory() / 1e9:.0f} GB. Ask for smaller ones, or use fewer worlds."
         )
     scenery, lens = topology_of(worlds).scenery, topology_of(worlds).camera_mounts[number].lens
-    shot = Shot(scenery, bool(collision), width, height, worlds.backend, lens, mesh_of(worlds))
+    beams = tuple(mount.beam for mount in topology_of(worlds).light_mounts)
+    effects = bool(textures and scenery.textures), bool(shadows and beams)
+    shot = Shot(scenery, bool(collision), width, height, worlds.backend, lens, mesh_of(worlds), beams, *effects)
     return Image({}, lambda name: _draw(worlds, number, shot, "depth" if name == "shape" else name))
 
 
 @jax.jit(static_argnums=(1, 2, 3))
 def _draw(worlds: Worlds, camera: int, shot: Shot, name: str) -> dict[str, Array]:
     """That field, and those that come with it."""
-    if name == "depth":
-        return depth_and_shape(worlds, camera, shot)
-    found = with_normals(worlds, camera, shot)
-    return found | {"color": shaded(worlds, camera, shot, **found)} if name == "color" else found
+    if name == "color":
+        require_room(shot.scenery.textures * shot.textures)
+        return {"color": color_of(worlds, camera, shot)}
+    return hits(shot, name == "normal", view_of(worlds, camera))

@@ -1,34 +1,35 @@
-"""The colour of each pixel, by Lambert's law."""
+"""The colour of one pixel, by Lambert's law. All is in the camera's axes."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jointwise._views import topology_of
-from jointwise._worlds import Worlds
-from jointwise.spatial import axes_of, direction, dot
-
-from .hits import Shot, by_pixel, rays
+from jointwise._model import Beam
+from jointwise.spatial import direction, dot
 
 
-def shaded(worlds: Worlds, number: int, shot: Shot, depth: Array, shape: Array, normal: Array) -> Array:
-    camera, hit = worlds.cameras[number], (shape >= 0)[..., None]
-    axes = axes_of(camera.world_rotation)
+def towards(beam: Beam, light: Any, point: Array) -> tuple[Array, Any]:
+    """The way to a light, and how far it is."""
+    return (-light["direction"], np.inf) if beam.directional else direction(light["position"] - point, point)
 
-    def everywhere(vector: Array) -> Array:
-        return vector[..., None, None, :]
 
-    def lit(color: Array, towards: Array) -> Array:
-        return everywhere(color) * jnp.maximum(dot(normal, towards), 0)[..., None]
+def shaded(beams: Sequence[Beam], camera: Any, lights: Sequence[Any], point: Array, surface: Any) -> Array:
+    """`surface` has its `normal`, `tint` and `texel`, and for each light whether it is `lit`."""
+    normal = surface["normal"]
+    total = camera["ambient"] + camera["headlight"] * jnp.maximum(normal[2], 0)
+    for i, (beam, light) in enumerate(zip(beams, lights, strict=True)):
+        way = towards(beam, light, point)[0]
+        share = jnp.maximum(dot(normal, way), 0) * _within(beam, -dot(way, light["direction"]))
+        total += light["color"] * (share * surface["lit"][i] if "lit" in surface else share)
+    return jnp.minimum(surface["tint"] * total, 1) * surface.get("texel", 1)
 
-    light = everywhere(camera.ambient) + lit(camera.headlight, everywhere(axes[..., 2, :]))
-    for lamp, mount in zip(worlds.lights, topology_of(worlds).light_mounts, strict=True):
-        if mount.directional:
-            light += lit(lamp.color, -everywhere(lamp.world_direction))
-        else:
-            start, heading = rays(shot, axes, camera.fovy)
-            reached = start + heading * jnp.where(hit, depth[..., None], 0)
-            light += lit(
-                lamp.color, direction(everywhere(lamp.world_position - camera.world_position) - reached, normal)[0]
-            )
-    own = by_pixel(worlds.shapes.color[..., :3], shape) if len(worlds.shapes) else 0
-    return jnp.where(hit, jnp.minimum(own * light, 1), everywhere(camera.background))
+
+def _within(beam: Beam, cosine: Array) -> Any:
+    """The share of a spotlight that goes this way."""
+    if beam.directional or (beam.cutoff >= np.pi and not beam.exponent):
+        return 1
+    power = int(beam.exponent) if beam.exponent.is_integer() and beam.exponent < 2**20 else beam.exponent
+    return jnp.where(cosine >= np.cos(beam.cutoff), jnp.maximum(cosine, 1e-12) ** power, 0)

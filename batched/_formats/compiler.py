@@ -23,7 +23,7 @@ _MOST_NESTING = 64
 def compile_model(path: Path, raw: bytes, options: Options) -> tuple[Any, dict[str, list[Shape]] | None]:
     """The model and, if it was a URDF, its visuals."""
     # MuJoCo reads the parsed file under a name in the file's own folder, so that relative paths work.
-    name, omissions = str(path.absolute().with_name(path.name + ".xml")), Omissions(str(path))
+    name, omissions = str(path.absolute().with_name(path.name + ".xml")), Omissions(str(path), options.ignore)
 
     def parse(document: Document) -> Any:
         return mujoco.MjSpec.from_file(name, include=_with_includes(name, raw, document))
@@ -56,14 +56,17 @@ def _compile_without_broken_visuals(spec: Any, omissions: Omissions) -> Any:
             return _compile(spec)
         except ValueError as error:
             cause = " ".join(str(error).split()).removeprefix("Error: ").removesuffix(".")
-            if not (_drop_mesh(spec, cause) or _drop_textures(spec, cause)):
+            if _drop_mesh(spec, cause):
+                omissions.add_broken_visual(f"MuJoCo's compiler reports: {cause}.")
+            elif _drop_texture(spec, cause):
+                omissions.refuse("missing_texture", [cause])
+            else:
                 raise
-            omissions.add_broken_visual(f"MuJoCo's compiler reports: {cause}.")
 
 
 def _is_blamed(asset: Any, cause: str) -> bool:
-    file = re.escape(Path(asset.file).name)
-    return bool(asset.file and re.search(rf"(?<![\w.-]){file}(?![\w-])", cause)) or f"name '{asset.name}'" in cause
+    files = (re.escape(Path(file).name) for file in (asset.file, *getattr(asset, "cubefiles", ())) if file)
+    return any(re.search(rf"(?<![\w.-]){file}(?![\w-])", cause) for file in files) or f"name '{asset.name}'" in cause
 
 
 def _drop_mesh(spec: Any, cause: str) -> bool:
@@ -85,15 +88,16 @@ def _drop_mesh(spec: Any, cause: str) -> bool:
     return False
 
 
-def _drop_textures(spec: Any, cause: str) -> bool:
-    """All of them, if the compiler blames one. Nothing here draws them."""
-    if not any(_is_blamed(texture, cause) for texture in spec.textures):
-        return False
-    for material in spec.materials:
-        material.textures = [""] * len(material.textures)
+def _drop_texture(spec: Any, cause: str) -> bool:
+    """The one that the compiler blames."""
     for texture in spec.textures:
-        spec.delete(texture)
-    return True
+        if _is_blamed(texture, cause):
+            name = texture.name or Path(texture.file).stem
+            for material in spec.materials:
+                material.textures = ["" if own == name else own for own in material.textures]
+            spec.delete(texture)
+            return True
+    return False
 
 
 def _refuse_cycles(folder: Path, chain: list[Path], document: Document) -> None:

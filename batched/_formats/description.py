@@ -39,6 +39,7 @@ from jointwise._model import (
     Share,
     Sphere,
     Tendon,
+    Texture,
     add_coordinates,
     add_item,
     as_kind,
@@ -54,6 +55,8 @@ from jointwise._model import (
 )
 from jointwise._schema import DRIVERS, FLUID, PROPERTIES, SINGULAR
 from jointwise._sensors import check_sensor
+
+from .images import texture_data, texture_from
 
 Filled = TypeVar("Filled", bound=SceneSpec)
 VERSION = 1
@@ -82,15 +85,16 @@ def write_scene(scene: SceneSpec) -> dict[str, Any]:
 
 def as_data(scene: SceneSpec) -> dict[str, Any]:
     """With arrays still as they are."""
-    extras = extras_of(scene)
+    extras, textures = extras_of(scene), scene.textures
     rare = {
+        "textures": list(map(texture_data, textures)),
         "tendons": [_tendon(tendon) for tendon in scene.tendons],
         "sites": [{"name": site.name, "body": site.body} | given_values(site) for site in scene.sites],
         **{group: list(map(_driver, getattr(scene, group))) for group in DRIVERS},
         "variables": [_variable(*one) for one in extras.variables.items()],
         "keyframes": [_keyframe(*one) for one in extras.keyframes.items()],
         "sensors": [{"name": one.name, "kind": one.kind, "cutoff": one.cutoff} | one.options for one in scene.sensors],
-        **{group: list(map(_mounted, getattr(scene, group))) for group in ("cameras", "lights")},
+        **{group: [_mounted(item, textures) for item in getattr(scene, group)] for group in ("cameras", "lights")},
         "pairs": [{"name": pair.name, "shapes": pair.shapes} | given_values(pair) for pair in scene.pairs],
     }
     data = {
@@ -98,7 +102,7 @@ def as_data(scene: SceneSpec) -> dict[str, Any]:
         "version": VERSION,
         "settings": {name: getattr(scene, name) for name in _SETTINGS}
         | {name: getattr(scene, name) for name in _RARE if getattr(scene, name) != getattr(SceneSpec(), name)},
-        "bodies": [_body(body) for body in scene.bodies],
+        "bodies": [_body(body, textures) for body in scene.bodies],
         "joints": [_joint(joint) for joint in scene.joints],
         "actuators": [_actuator(actuator) for actuator in scene.actuators],
         **{group: items for group, items in rare.items() if items},
@@ -107,13 +111,18 @@ def as_data(scene: SceneSpec) -> dict[str, Any]:
     return data if extras.coordinates is None else data | {"coordinates": extras.coordinates}
 
 
-def _body(body: Body) -> dict[str, Any]:
+def _body(body: Body, textures: Sequence[Texture]) -> dict[str, Any]:
     def shape_data(shape: Shape, name: str) -> dict[str, Any]:
         kind, sizes = next((kind, sizes) for kind, (made, sizes) in _SHAPES.items() if isinstance(shape, made))
         others = {key: value for key, value in given_values(shape).items() if key != "size"}
         own = {key: shape.size[:2] if key == "size" else getattr(shape, key) for key in sizes}
         if drawn := surface_of(shape):
             own["surface"] = {"vertices": drawn.points, "faces": drawn.faces}
+            own["surface"] |= {} if drawn.texcoords is None else {"texcoords": drawn.texcoords}
+        if isinstance(shape, Mesh) and (texcoords := shape.texcoords) is not None:
+            own["texcoords"] = texcoords
+        if shape.texture:
+            own["texture"] = textures.index(shape.texture)
         if isinstance(shape, Heightfield) and shape.writable:
             own["writable"] = True
         return {"name": name, "kind": kind} | own | others
@@ -142,8 +151,9 @@ def _tendon(tendon: Tendon) -> dict[str, Any]:
     return {"name": tendon.name, **way, "enable_limits": tendon.enable_limits} | given_values(tendon)
 
 
-def _mounted(item: MountedCamera | Light) -> dict[str, Any]:
-    return {"name": item.name} | {key: body for key, body in bodies_of(item).items() if body} | given_values(item)
+def _mounted(item: MountedCamera | Light, textures: Sequence[Texture]) -> dict[str, Any]:
+    sky = {"sky": textures.index(item.sky)} if isinstance(item, MountedCamera) and item.sky else {}
+    return {"name": item.name} | {key: body for key, body in bodies_of(item).items() if body} | given_values(item) | sky
 
 
 def _keyframe(name: str, keyframe: Keyframe) -> dict[str, Any]:
@@ -182,6 +192,7 @@ def read_scene(data: Any, scene: Filled) -> Filled:
             f"It has format version {version}, and this jointwise reads up to {VERSION}. Upgrade jointwise."
         )
     readers: dict[str, Callable[[SceneSpec, Any], object]] = {
+        "textures": _read_texture,
         "bodies": _read_body,
         "joints": _read_joint,
         "actuators": _read_actuator,
@@ -193,7 +204,7 @@ def read_scene(data: Any, scene: Filled) -> Filled:
         "included": _read_included,
         "pairs": _read_pair,
         "sensors": _read_sensor,
-        "cameras": lambda scene, item: scene.add_camera(**_properties(item, "cameras")),
+        "cameras": lambda scene, item: scene.add_camera(**_with_texture(scene, _properties(item, "cameras"), "sky")),
         "lights": lambda scene, item: scene.add_light(**_properties(item, "lights")),
         "coordinates": _read_coordinate,
         "keyframes": _read_keyframe,
@@ -251,8 +262,24 @@ def _properties(item: Any, group: str) -> dict[str, Any]:
     return {key: numbers(value) if key in PROPERTIES[group] else value for key, value in fields.items()}
 
 
-def _read_shape(item: Any) -> Shape:
-    fields = _properties(item, "shapes")
+def _read_texture(scene: SceneSpec, item: Any) -> None:
+    _require_known(fields := _object(item, "It"), ("png", "cube"), "A texture")
+    count = len(extras_of(scene).textures)
+    if (number := scene.add_texture(texture_from(fields.get("png"), fields.get("cube", False)))) < count:
+        raise ValueError(f"It is the same as texture {number}. Keep one of them.")
+
+
+def _with_texture(scene: SceneSpec, fields: dict[str, Any], key: str) -> dict[str, Any]:
+    textures = list(extras_of(scene).textures)
+    if (number := _whole(fields.get(key))) in (None, -1):
+        return fields
+    if type(number) is not int or not 0 <= number < len(textures):
+        raise ValueError(f"`{key}` must be the number of one of the {len(textures)} `textures`, not {number!r:.60}.")
+    return fields | {key: textures[number]}
+
+
+def _read_shape(scene: SceneSpec, item: Any) -> Shape:
+    fields = _with_texture(scene, _properties(item, "shapes"), "texture")
     if not isinstance(kind := fields.pop("kind", None), str) or kind not in _SHAPES:
         raise ValueError(f"A shape's `kind` cannot be {kind!r}. {suggestion(kind, _SHAPES)}")
     made, sizes = _SHAPES[kind]
@@ -260,17 +287,19 @@ def _read_shape(item: Any) -> Shape:
         if name not in fields:
             raise ValueError(f"A {kind} needs `{name}`.")
     if kind == "hull" and "surface" in fields:
-        _require_known(drawn := _object(fields["surface"], "`surface`"), ("vertices", "faces"), "`surface`")
-        fields["surface"] = Mesh(drawn.get("vertices"), drawn.get("faces"))
+        _require_known(
+            drawn := _object(fields["surface"], "`surface`"), ("vertices", "faces", "texcoords"), "`surface`"
+        )
+        fields["surface"] = Mesh(drawn.get("vertices"), drawn.get("faces"), texcoords=drawn.get("texcoords"))
     return made(**fields)
 
 
 def _read_body(scene: SceneSpec, item: Any) -> None:
     fields = _properties(item, "bodies")
-    shapes = [_read_shape(shape) for shape in _list(fields.pop("shapes", ()), "`shapes`")]
+    shapes = [_read_shape(scene, shape) for shape in _list(fields.pop("shapes", ()), "`shapes`")]
     if "variants" in fields:
         variants = _list(fields["variants"], "`variants`")
-        fields["variants"] = [list(map(_read_shape, _list(parts, "A variant"))) for parts in variants]
+        fields["variants"] = [[_read_shape(scene, part) for part in _list(parts, "A variant")] for parts in variants]
     # A link of an imported model may have no mass of its own. Then its inertia is always given.
     massless = fields.get("mass") == 0 and "inertia" in fields
     body = scene.add_body(fields.pop("name"), *shapes, **(fields | {"mass": None} if massless else fields))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import spatial
 
 from jointwise._checks import POSITIVE, ModelError, Property
-from jointwise._model import MOST_POINTS, ConvexHull, Mesh
+from jointwise._model import MOST_POINTS, ConvexHull, Mesh, Texture
 from jointwise.fuse import remembered
 
 TOLERANCE = 0.05
@@ -46,20 +46,39 @@ def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(mesh.vertices), np.asarray(mesh.faces)
 
 
-def read_colored_parts(file: Path) -> list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
-    """The vertices and faces of each of a file's materials, with its colour if it has one."""
+def read_colored_parts(file: Path) -> list[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
+    """The vertices and faces of each of a file's materials, with the properties that give a `Mesh` its look."""
     import trimesh
 
-    by_color: dict[Any, list[Any]] = {}
-    for mesh in _read(file, lambda scene: scene.dump(), materials=True):
-        if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces):
-            color = getattr(getattr(mesh.visual, "material", mesh.visual), "main_color", None)
-            key = tuple(color[:3]) if getattr(mesh.visual, "defined", False) and color is not None else None
-            by_color.setdefault(key, []).append((mesh.vertices, mesh.faces))
-    if not by_color:
+    by_look: dict[Any, list[Any]] = {}
+
+    def with_looks(scene: Any) -> list[Any]:
+        return [(_look(one.visual), one) for one in scene.dump() if isinstance(one, trimesh.Trimesh) and len(one.faces)]
+
+    for key, mesh in _read(file, with_looks, materials=True):
+        by_look.setdefault(key, []).append(mesh)
+    if not by_look:
         raise ValueError(f"The mesh {file} has no triangles.")
-    parts = {color: trimesh.util.append_faces(*zip(*own, strict=True)) for color, own in by_color.items()}
-    return [(*part, color and np.divide(color, 255)) for color, part in parts.items()]
+    parts = []
+    for (color, texture, is_mapped), own in by_look.items():
+        look: dict[str, Any] = {"color": color and np.divide(color, 255), "texture": texture}
+        if is_mapped:  # Files count upwards from the image's bottom.
+            look["texcoords"] = np.concatenate([mesh.visual.uv[:, :2] for mesh in own]) * (1, -1) + (0, 1)
+        parts.append((*trimesh.util.append_faces([mesh.vertices for mesh in own], [mesh.faces for mesh in own]), look))
+    return parts
+
+
+def _look(visual: Any) -> tuple[tuple[int, ...] | None, Texture | None, bool]:
+    """The colour, the texture, and whether it has texture coordinates."""
+    material, uv = getattr(visual, "material", visual), getattr(visual, "uv", None)
+    is_mapped = uv is not None and len(uv) == len(visual.mesh.vertices) and bool(np.isfinite(uv).all())
+    image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
+    # Where a file has no image, trimesh makes up one of 2 x 2 pixels.
+    if is_mapped and image and (image.format or image.size != (2, 2)):
+        tint = getattr(material, "baseColorFactor", None)
+        return (255,) * 3 if tint is None else tuple(tint[:3]), Texture(np.asarray(image.convert("RGB"))), True
+    color = getattr(material, "main_color", None)
+    return tuple(color[:3]) if getattr(visual, "defined", False) and color is not None else None, None, is_mapped
 
 
 def _read(file: Path, take: Callable[[Any], list[Any]], materials: bool) -> list[Any]:

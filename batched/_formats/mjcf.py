@@ -77,7 +77,7 @@ def _fill(scene: SceneSpec, model: Any, options: Options, visuals: Visuals | Non
     mjcf_sensors.add_sensors(model, scene, names, omissions)
     for k, name in enumerate(names["key"]):
         extras_of(scene).keyframes[name] = _keyframe(model, k, scene, bodies, joints)
-    mjcf_cameras.add_cameras(model, scene, names)
+    mjcf_cameras.add_cameras(model, scene, names, converter.textures)
     survey(model, omissions)
 
     names["pair"] = [converter.pairs[p][0].name if converter.pairs.get(p) else "" for p in range(model.npair)]

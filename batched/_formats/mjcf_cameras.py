@@ -8,10 +8,11 @@ import numpy as np
 from jointwise._mjmodel import tracks
 from jointwise._model import SceneSpec, to_quaternion
 
+from .mjcf_textures import TextureConverter
 from .unsupported import Names, word
 
 
-def add_cameras(model: Any, scene: SceneSpec, names: Names) -> None:
+def add_cameras(model: Any, scene: SceneSpec, names: Names, textures: TextureConverter) -> None:
     def body(b: int) -> str | None:
         return names["body"][b] if b > 0 else None
 
@@ -24,12 +25,14 @@ def add_cameras(model: Any, scene: SceneSpec, names: Names) -> None:
         is_in_world = mode.startswith("track") or not own
         rotation = to_quaternion(model.cam_mat0[c].reshape(3, 3)) if is_in_world else model.cam_quat[c]
         camera = scene.add_camera(name, body(own), rotation=rotation, mode=mode, **_lens(model, c))
-        camera.set(target=body(target) if mode.startswith("target") else None)
+        camera.set(target=body(target) if mode.startswith("target") else None, sky=textures.sky())
         camera.set(ambient=np.maximum(ambient, 0), headlight=np.maximum(headlight.diffuse * headlight.active, 0))
     for i in lights if model.ncam else ():
-        is_directional = word(mujoco.mjtLightType, model.light_type[i]) == "directional"
-        name = names["light"][int(i)]
-        scene.add_light(name, body(model.light_bodyid[i]), directional=is_directional, tracks=tracks(model, "light")[i])
+        light = scene.add_light(names["light"][int(i)], body(model.light_bodyid[i]), tracks=tracks(model, "light")[i])
+        kind = word(mujoco.mjtLightType, model.light_type[i])
+        light.set(directional=kind == "directional", casts_shadows=model.light_castshadow[i])
+        if kind == "spot" and model.light_cutoff[i] < 180:
+            light.set(cutoff=np.radians(max(model.light_cutoff[i], 0)), exponent=max(model.light_exponent[i], 0))
 
 
 def _lens(model: Any, c: int) -> dict[str, Any]:

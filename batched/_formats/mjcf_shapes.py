@@ -27,6 +27,7 @@ from jointwise._model import (
 )
 
 from .meshes import TOLERANCE, decomposed
+from .mjcf_textures import TextureConverter, texcoords_of
 from .options import Options
 from .unsupported import Omissions, label, word
 
@@ -40,11 +41,12 @@ class ShapeConverter:
         self._is_solid = collides(model) | (model.geom_fluid[:, 0] > 0)
         self._hulls: dict[int, list[ConvexHull]] = {}
         self._meshes: dict[int, Mesh | None] = {}
+        self.textures = TextureConverter(model, omissions)
         self.made: dict[int, list[str]] = {}
         self.pairs: dict[int, list[ContactPair]] = {}
 
     def shapes(self, g: int) -> list[Shape]:
-        shapes, properties = self._bare(g), _properties(self._model, g)
+        shapes, properties = self._bare(g), _properties(self._model, g) | self.textures.of_geom(g)
         for i, shape in enumerate(shapes):
             name_shape(shape, self._names[g] + f"/{i + 1}" * (i > 0))
             shape.set(**properties)
@@ -93,15 +95,17 @@ class ShapeConverter:
         if (mesh := model.geom_dataid[g]) not in self._hulls:
             self._hulls[mesh] = _parts(model, mesh) if self._decompose else [_hull(model, mesh)]
         hulls = [copy.deepcopy(hull) for hull in self._hulls[mesh]]
-        is_concave = len(hulls) == 1 and len(hulls[0].vertices) < model.mesh_vertnum[mesh]
-        if is_concave and (self._has_rays or not _is_hidden(model, g)) and (drawn := self._drawn(mesh)):
+        is_mapped = model.mesh_texcoordadr[mesh] >= 0 and self.textures.of_geom(g)
+        looks_other = len(hulls) == 1 and (is_mapped or len(hulls[0].vertices) < model.mesh_vertnum[mesh])
+        if looks_other and (self._has_rays or not _is_hidden(model, g)) and (drawn := self._drawn(mesh)):
             give_surface(hulls[0], drawn)
         return [*hulls]
 
     def _drawn(self, mesh: int) -> Mesh | None:
         if mesh not in self._meshes:
             try:
-                self._meshes[mesh] = Mesh(*_triangles(self._model, mesh), name=label(self._model, "mesh", mesh))
+                name, texcoords = label(self._model, "mesh", mesh), texcoords_of(self._model, mesh)
+                self._meshes[mesh] = Mesh(*_triangles(self._model, mesh), name=name, texcoords=texcoords)
             except ValueError as error:
                 self._meshes[mesh] = None
                 self._omissions.add_broken_visual(str(error))

@@ -24,7 +24,7 @@ from .description import read_scene
 
 VERSION = 3
 _FORMAT = "jointwise worlds"
-_GEOMETRY = ("vertices", "faces", "heights")
+_GEOMETRY = ("vertices", "faces", "heights", "texcoords")
 
 
 def save(path: str | os.PathLike, worlds: Worlds) -> None:

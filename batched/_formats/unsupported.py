@@ -28,6 +28,7 @@ FEATURES = {  # By the name that `ignore=` takes: what it is, and what then happ
     "moving_plane": ("planes or height fields on bodies that move", "those bodies are kinematic"),
     "override": ("the contact override flag", "each geom keeps its own settings"),
     "sleep": ("bodies that start asleep", "they start awake"),
+    "missing_texture": ("textures that are missing or broken", "their shapes have plain colours"),
     "ipc": ("the ipc flag", "contacts are as without it"),
 }
 Names = Mapping[str, Sequence[str]]  # Of a model's objects, by MuJoCo's word for them and then by number.

@@ -17,7 +17,7 @@ from .meshes import TOLERANCE, decomposed, given_parts, read_mesh
 from .options import Options
 from .unsupported import Omissions
 from .urdf_joints import mend_joints, take_mimics
-from .urdf_packages import find_mesh
+from .urdf_packages import find_file
 from .urdf_text import checked_robot, number
 from .urdf_visuals import read_visuals
 from .xml_files import Document
@@ -34,9 +34,9 @@ def prepare(
     robot, given = checked_robot(document, omissions), options.package_dirs
     folder = getattr(robot.find("mujoco/compiler"), "attrib", {}).get("meshdir", "")
 
-    def find(name: str) -> Path:
-        return find_mesh(
-            name, path.absolute().parent, folder, [given] if isinstance(given, str | os.PathLike) else given
+    def find(name: str, what: str = "mesh") -> Path:
+        return find_file(
+            what, name, path.absolute().parent, folder, [given] if isinstance(given, str | os.PathLike) else given
         )
 
     meshes, mimics, visuals = _read_meshes(robot, find), take_mimics(robot), read_visuals(robot, find, omissions)

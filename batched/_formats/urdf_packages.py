@@ -1,4 +1,4 @@
-"""Find the mesh files that a URDF names."""
+"""Find the meshes and textures that a URDF names."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from .xml_files import parse_xml
 
 
-def find_mesh(given: str, home: Path, mesh_dir: str, package_dirs: Sequence[str | os.PathLike]) -> Path:
+def find_file(what: str, given: str, home: Path, mesh_dir: str, package_dirs: Sequence[str | os.PathLike]) -> Path:
     """A name that Windows wrote may have backslashes, and any case."""
     name = re.sub(r"^(file://)?\$\(find (\S+)\)", r"package://\2", given.strip().replace("\\", "/")).removeprefix(
         "file://"
@@ -27,7 +27,7 @@ def find_mesh(given: str, home: Path, mesh_dir: str, package_dirs: Sequence[str 
         for spelling in (inside, unquote(inside)):
             if found := _in_any_case(root, spelling):
                 return found
-    raise ValueError(f"The mesh {given} was not found. {fix}.")
+    raise ValueError(f"The {what} {given} was not found. {fix}.")
 
 
 def _package_name(folder: Path) -> str:

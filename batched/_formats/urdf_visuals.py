@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,6 +17,7 @@ from jointwise._model import (
     Mesh,
     Shape,
     Sphere,
+    Texture,
     name_shape,
 )
 
@@ -23,16 +25,22 @@ from .meshes import read_colored_parts
 from .unsupported import Omissions
 
 
-def read_visuals(
-    robot: ElementTree.Element, find: Callable[[str], Path], omissions: Omissions
-) -> dict[str, list[Shape]]:
-    """By link. `find` gives the file of a mesh."""
-    named = {one.get("name"): one for one in robot.iter("material") if one.find("color") is not None}
+def read_visuals(robot: ElementTree.Element, find: Callable[..., Path], omissions: Omissions) -> dict[str, list[Shape]]:
+    """By link. `find` gives the file of a mesh or a texture."""
+    named = {one.get("name"): one for one in robot.iter("material") if len(one)}
     visuals: dict[str, list[Shape]] = {}
 
     @cache
     def meshes(name: str, scale: tuple[float, ...]) -> list[Shape]:
-        return [Mesh(points * scale, faces, color=color) for points, faces, color in read_colored_parts(find(name))]
+        return [Mesh(points * scale, faces, **look) for points, faces, look in read_colored_parts(find(name))]
+
+    @cache
+    def texture(name: str) -> Texture | None:
+        try:
+            return Texture(find(name, "texture"))
+        except (ValueError, OSError) as error:
+            omissions.add_broken_visual(str(error))
+            return None
 
     for link in robot.iterfind("link"):
         name = link.get("name", "")
@@ -40,7 +48,10 @@ def read_visuals(
             try:
                 origin, material = visual.find("origin"), visual.find("material")
                 turn = Rotation.from_euler("xyz", _numbers(origin, "rpy", "0 0 0")).as_quat(scalar_first=True)
-                own = {"position": _numbers(origin, "xyz", "0 0 0"), "rotation": turn, "color": _color(material, named)}
+                own = {"position": _numbers(origin, "xyz", "0 0 0"), "rotation": turn}
+                own |= _look(
+                    material if material is None or len(material) else named.get(material.get("name")), texture
+                )
                 shapes = [copy.deepcopy(shape).set(visual=True, **own) for shape in _shapes(visual, meshes)]
             except ValueError as error:
                 omissions.add_broken_visual(f"In the link {name!r}: {error}")
@@ -51,10 +62,16 @@ def read_visuals(
     return visuals
 
 
-def _color(material: ElementTree.Element | None, named: dict[str | None, ElementTree.Element]) -> np.ndarray | None:
-    if material is not None and material.find("color") is None:
-        material = named.get(material.get("name"))
-    return None if material is None else np.clip(_numbers(material.find("color"), "rgba", "0.7 0.7 0.7 1"), 0, 1)
+def _look(material: ElementTree.Element | None, texture: Callable[[str], Texture | None]) -> dict[str, Any]:
+    if material is None:
+        return {}
+    color, image = material.find("color"), material.find("texture[@filename]")
+    own = texture(name) if image is not None and (name := image.get("filename")) else None
+    plain = None if own is None else np.ones(4)
+    return {
+        "texture": own,
+        "color": plain if color is None else np.clip(_numbers(color, "rgba", "0.7 0.7 0.7 1"), 0, 1),
+    }
 
 
 def _shapes(visual: ElementTree.Element, meshes: Callable[[str, tuple[float, ...]], list[Shape]]) -> list[Shape]:

@@ -10,7 +10,7 @@ from .items import Item, UnknownNameError, name_of, unknown, unused_name
 from .parts import COORDINATE_SIZES, FRAME, LAYER_PARTS, Body, Coordinate, Joint, Share
 from .rotations import compose, frame_along, to_matrix, to_quaternion
 from .scene import SceneSpec
-from .scenery import Lens, Mount, Scenery, assets_of
+from .scenery import LOOKS, Beam, Lens, Mount, Scenery, assets_of
 from .sections import KINDS, describe
 from .sensors import Sensor, SensorSpec, spec_of
 from .shapes import SIZE, SIZE_PARTS, Box, Capsule, Cylinder, Ellipsoid, Plane, Shape, Sphere, sized
@@ -29,6 +29,7 @@ from .stored import (
     surface_of,
 )
 from .surfaces import MOST_POINTS, ConvexHull, Heightfield, Mesh, in_units
+from .textures import MOST_TEXTURE_SIDE, Texture, faces_of
 from .topology import Topology, resolve
 from .variables import VARIABLE_KINDS, as_kind, as_property
 from .variants import Variants, every_part
@@ -39,11 +40,14 @@ __all__ = [
     "KEYFRAME_GROUPS",
     "KINDS",
     "LAYER_PARTS",
+    "LOOKS",
     "MOST_POINTS",
+    "MOST_TEXTURE_SIDE",
     "SIZE",
     "SIZE_PARTS",
     "VARIABLE_KINDS",
     "Actuator",
+    "Beam",
     "Body",
     "Box",
     "Capsule",
@@ -75,6 +79,7 @@ __all__ = [
     "Site",
     "Sphere",
     "Tendon",
+    "Texture",
     "Topology",
     "UnknownNameError",
     "Variants",
@@ -90,6 +95,7 @@ __all__ = [
     "describe",
     "every_part",
     "extras_of",
+    "faces_of",
     "frame_along",
     "give_mass",
     "give_surface",

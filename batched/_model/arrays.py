@@ -24,7 +24,9 @@ from jointwise.joints import USUAL_KINDS
 from .items import default_values
 from .rotations import compose, to_matrix
 from .scene import SceneSpec
+from .scenery import LOOKS
 from .surfaces import in_units
+from .textures import numbered
 from .topology import Topology
 from .variants import Variants
 
@@ -41,7 +43,9 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
     own = "gravity", *["softness"] * layout.is_soft, *FLUID * (layout.drag is not None)
     optional = ["parameters"] * (layout.actuator_kinds != USUAL_KINDS)
     optional += ["activation", "activation_range", "time_constants"] * bool(layout.transmissions.dynamics.any())
-    optional += ["color"] * bool(topology.cameras or (topology.variants and "color" in topology.variants.values))
+    textures = topology.scenery.textures
+    optional += [*LOOKS, "sky"] if topology.cameras and textures else ["color"] * bool(topology.cameras)
+    optional += [name for name in LOOKS if topology.variants and name in topology.variants.values]
     optional += ["lateral_friction"] * layout.is_anisotropic
     optional += ["delay"] * bool(samples := layout.transmissions.samples.max(initial=0))
     optional += ["surface_velocity"] * any(shape.surface_velocity.any() for shape in scene.shapes)
@@ -58,7 +62,7 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
         listed[group] = getattr(scene, group)
     for group, items in listed.items():
         if len(items) or group in ("shapes", "joints", "actuators"):
-            values = [item._values for item in items]
+            values = [numbered(item, textures) for item in items]
             soft = _soft_properties(values) if group in ("joints", "tendons") else _SOFT * (layout.cone is not None)
             groups[group] = _from_items(group, values, [*optional, *soft, *_used(group, values)])
     if topology.variants:

@@ -9,6 +9,7 @@ from jointwise._checks import Property
 
 from .items import Item, name_of
 from .rotations import frame_along, to_quaternion
+from .textures import Textured
 
 _LOOK_AT = Property("look_at", (0.0, 0.0, 0.0), "m", "")
 
@@ -36,10 +37,11 @@ class _Mounted(Item):
         self._bodies = {key: body and renamed("bodies", body) for key, body in self._bodies.items()}
 
 
-class MountedCamera(_Mounted):
+class MountedCamera(_Mounted, Textured):
     """A camera of a scene, for `jw.capture`. `Scene.add_camera` makes one."""
 
     _group = "cameras"
+    _texture_key = "sky"
 
     def __init__(self, name: str) -> None:
         super().__init__(name, "body", "target")
@@ -61,7 +63,10 @@ class MountedCamera(_Mounted):
             properties["rotation"] = to_quaternion(np.stack([-minus_x, y, z], 1))
         if properties.get("target") is not None and not self.mode.startswith("target"):
             properties.setdefault("mode", "targetbody")
-        return super().set(**properties)
+        sky = self._take_texture(properties)
+        super().set(**properties)
+        self._texture = sky
+        return self
 
 
 class Light(_Mounted):

@@ -125,6 +125,7 @@ def copy_into(scene: SceneSpec, source: SceneSpec, chosen: Chosen, prefix: str, 
     for name in variables.keys() & scene._variables.keys():
         raise ValueError(f"The copy of a variable would be {name!r}, which is taken. Use another `prefix`.")
     scene._variables |= variables
+    scene._textures |= source._textures
     for _, item in added:
         item._name = prefix + item.name
     for body in copies.bodies.values():

@@ -18,7 +18,8 @@ from .items import Items, name_of, unused_name
 from .parts import Body, Coordinate, Joint
 from .sensors import Sensor
 from .shapes import Shape, ShapeItems
-from .variants import slots_of, unslotted
+from .textures import Texture
+from .variants import every_part, slots_of, unslotted
 
 _NUMBERS = {
     "dt": Property("dt", 1.0, "s", "", POSITIVE),
@@ -92,6 +93,7 @@ class SceneSpec:
         self._sensors: Items[Sensor] = Items("sensors")
         self._cameras: Items[MountedCamera] = Items("cameras")
         self._lights: Items[Light] = Items("lights")
+        self._textures: dict[Texture, None] = {}
         self._coordinates: list[Coordinate] | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -168,6 +170,12 @@ class SceneSpec:
     def lights(self) -> Items[Light]:
         """The handles of its lights, by name and in the order in which they were added."""
         return self._lights
+
+    @property
+    def textures(self) -> tuple[Texture, ...]:
+        """Those from `add_texture`, and then the others that its shapes and cameras have. Worlds number them so."""
+        users = (*(part for _, part in every_part(list(self.shapes))), *self.cameras)
+        return tuple(self._textures | dict.fromkeys(user._texture for user in users if user._texture))
 
     @property
     def keyframes(self) -> tuple[str, ...]:
@@ -309,6 +317,13 @@ class SceneSpec:
         """Mount a light on a body, or in the world. By default it shines straight down."""
         self._lights._require_unused(name)
         return self._lights._add(Light(name).set(body=body, **properties))
+
+    def add_texture(self, texture: Texture) -> int:
+        """Let worlds choose this texture, whether or not a shape starts with it. Gives its number."""
+        if not isinstance(texture, Texture):
+            raise TypeError(f"`add_texture` needs a Texture, not {type(texture).__name__}. Use `jw.Texture(image)`.")
+        self._textures[texture] = None
+        return self.textures.index(texture)
 
     def add_controller(self, body: str | Body, max_points: int = 16, functions: Sequence[Callable] = ()) -> Controller:
         """Let commands move a body while it is kinematic. `functions` are those that `Parametric` paths may use."""

@@ -19,8 +19,10 @@ from .cameras import Light, MountedCamera
 from .items import number_of
 from .scene import SceneSpec
 from .surfaces import Heightfield
+from .textures import Texture
 from .variants import every_part
 
+LOOKS = ("color", "texture", "texture_repeat")  # They have arrays only where something can draw their changes.
 MOST_GEOMETRY_BYTES = 256 << 20
 _MOST_PLANES = 64  # A hull that has more faces is drawn as a mesh, whose tree is faster.
 
@@ -33,13 +35,22 @@ class Lens(NamedTuple):
     orthographic_height: float = 0.0
 
 
+class Beam(NamedTuple):
+    """The fixed properties of a light that shape its rays."""
+
+    directional: bool = False
+    cutoff: float = np.pi
+    exponent: float = 0.0
+    casts_shadows: bool = True
+
+
 class Mount(NamedTuple):
     """How a camera or a light is held."""
 
     body: int  # -1 is the world.
     mode: int  # Among `CAMERA_MODES`.
     focus: tuple[int, ...] = ()  # The body that it tracks or turns towards, and for a centre of mass those below it.
-    directional: bool = False
+    beam: Beam = Beam()
     lens: Lens = Lens()
 
 
@@ -55,10 +66,12 @@ class Scenery:
     collides: np.ndarray
     hidden: np.ndarray
     drawn_size: np.ndarray
+    texture_uniform: np.ndarray
     first_height: np.ndarray  # Among the writable ones, or -1.
     holder: np.ndarray  # The shape that stands for it.
     meshes: tuple[MeshData | None, ...]
     surfaces: tuple[MeshData | None, ...]  # What is drawn in place of a hull.
+    textures: tuple[Texture, ...]
 
     def shown(self, collision: bool) -> np.ndarray:
         return self.collides if collision else ~self.hidden
@@ -88,7 +101,7 @@ class Scenery:
     def digest(self) -> bytes:
         arrays = (own.tobytes() for own in vars(self).values() if isinstance(own, np.ndarray))
         meshes = (mesh.digest if mesh else b"-" for mesh in (*self.meshes, *self.surfaces))
-        return hashlib.blake2b(b"".join([*arrays, *meshes])).digest()
+        return hashlib.blake2b(b"".join([*arrays, *meshes, *(one._digest for one in self.textures)])).digest()
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -112,17 +125,20 @@ def scenery_of(scene: SceneSpec, bodies: dict[str, int]) -> Scenery:
         collides=np.array([shape._is_solid or shape.name in paired for shape in shapes], bool),
         hidden=np.array([shape.hidden for shape in shapes], bool),
         drawn_size=np.reshape([shape.drawn_size for shape in shapes], (-1, 3)),
+        texture_uniform=np.array([shape.texture_uniform for shape in shapes], bool),
         first_height=np.where(counts > 0, counts.cumsum() - counts, -1),
         holder=np.array([s for s, _ in parts], int),
         meshes=tuple(once(part._mesh) for _, part in parts),
         surfaces=tuple(once(part._surface) for _, part in parts),
+        textures=scene.textures,
     )
 
 
 def mount_of(item: MountedCamera | Light, bodies: dict[str, int], forest: Forest) -> Mount:
     body = -1 if item.body is None else number_of(item.body, bodies, "bodies", item)
     if isinstance(item, Light):
-        return Mount(body, CAMERA_MODES.index("track" if item.tracks else "fixed"), (body,), item.directional)
+        beam = Beam._make(getattr(item, name) for name in Beam._fields)
+        return Mount(body, CAMERA_MODES.index("track" if item.tracks else "fixed"), (body,), beam)
     lens = Lens(item.pixel_aspect, tuple(item.principal_point.tolist()), item.orthographic_height)
     mount, key = (
         Mount(body, CAMERA_MODES.index(item.mode), lens=lens),

@@ -21,8 +21,9 @@ from jointwise.collision import (
     MeshData,
 )
 
-from .items import Item, Items
+from .items import Items
 from .rotations import to_matrix
+from .textures import Textured
 
 
 class _Part(NamedTuple):
@@ -60,10 +61,11 @@ Slot = list["Shape | None"]  # For each of a body's variants, the part that one 
 _PLACEMENT = ("size", "position", "rotation", "density")
 
 
-class Shape(Item):
+class Shape(Textured):
     """The base of the shapes. Each takes `name` and any shape property, such as `position` or `friction`."""
 
     _group = "shapes"
+    _texture_key = "texture"
     _kind: ClassVar[int]
     _mesh: MeshData | None = None
     _surface: MeshData | None = None  # What is drawn in its place.
@@ -91,6 +93,7 @@ class Shape(Item):
                 size = self.size if properties.get("size") is None else np.array(properties["size"], float)
                 size[part.place] = part.row.checked(str(self), given)
                 properties["size"] = size
+        is_covered, texture = properties.get("texture") is not None, self._take_texture(properties)
         values = self._checked(properties)
         if self._body is not None and self.visual and not values.get("visual", True) and self._kind in GROUNDS:
             raise ValueError(f"{self} was added as visual, and its body may move. Add a shape that collides instead.")
@@ -101,6 +104,8 @@ class Shape(Item):
             values["size"] = size
         for other in filter(None, self._slot or ()):
             other._values.update({name: value for name, value in values.items() if name not in _PLACEMENT})
+            other._texture = texture if is_covered else other._texture
+        self._texture = texture
         self._values.update(values)
         return self
 

@@ -9,6 +9,7 @@ from .items import Item, Items, Kind, default_values
 from .parts import Body, Coordinate, Joint, Share
 from .scene import SceneSpec
 from .shapes import Shape
+from .textures import Texture
 
 
 class Extras(NamedTuple):
@@ -18,6 +19,7 @@ class Extras(NamedTuple):
     keyframes: dict[str, Keyframe]
     excluded: set[tuple[str, str]]
     coordinates: list[Coordinate] | None
+    textures: dict[Texture, None]
 
 
 class Origin(NamedTuple):
@@ -30,7 +32,7 @@ class Origin(NamedTuple):
 
 
 def extras_of(scene: SceneSpec) -> Extras:
-    return Extras(scene._variables, scene._keyframes, scene._excluded, scene._coordinates)
+    return Extras(scene._variables, scene._keyframes, scene._excluded, scene._coordinates, scene._textures)
 
 
 def add_coordinates(scene: SceneSpec, *coordinates: Coordinate) -> None:

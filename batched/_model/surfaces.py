@@ -25,9 +25,11 @@ class Surface(Shape):
         if (mesh := self._mesh) and (self.size != mesh.size).any():
             scale = self.size / np.where(mesh.size > 0, mesh.size, 1)
             points, drawn = mesh.points * scale, self._surface
-            self._surface = drawn and MeshData(MESH, drawn.points * scale, drawn.faces)
+            self._surface = drawn and MeshData(MESH, drawn.points * scale, drawn.faces, drawn.texcoords)
             scaled = (
-                hull_of(points, MOST_HULL_VERTICES) if mesh.kind == HULL else MeshData(mesh.kind, points, mesh.faces)
+                hull_of(points, MOST_HULL_VERTICES)
+                if mesh.kind == HULL
+                else MeshData(mesh.kind, points, mesh.faces, mesh.texcoords)
             )
             self._mesh, self._values["size"] = scaled, scaled.size
         return self
@@ -95,19 +97,33 @@ class ConvexHull(Surface):
 class Mesh(Surface):
     """Triangles, as rows of three numbers of `vertices`. Both sides of each collide.
 
-    Its body must be static, unless the mesh is `visual`.
+    Its body must be static, unless the mesh is `visual`. `texcoords` place a texture: (across, down) from its top
+    left corner to (1, 1), for each vertex or for each corner of each face.
     """
 
     _kind = MESH
 
-    def __init__(self, vertices: Any, faces: Any, *, name: str | None = None, **properties: Any) -> None:
+    def __init__(
+        self, vertices: Any, faces: Any, *, name: str | None = None, texcoords: Any = None, **properties: Any
+    ) -> None:
         super().__init__(name, {})
         count = len(points := self._rows(_VERTICES, vertices, MOST_POINTS))
         numbers = Rule(
             f"whole numbers below {count}, the number of vertices", lambda x: (x >= 0) & (x < count) & (x % 1 == 0)
         )
         corners = self._rows(Property("faces", (0, 0, 0), "", "", numbers), faces, MOST_TRIANGLES)
-        self._start(MeshData(MESH, points, corners), properties)
+        if texcoords is not None:
+            shapes = (count, 2), (len(corners), 3, 2)
+            if (shape := np.shape(texcoords)) not in shapes:
+                raise ValueError(f"{self}: `texcoords` must have shape {shapes[0]} or {shapes[1]}, not {shape}.")
+            texcoords = Property("texcoords", np.broadcast_to(0.0, shape), "", "").checked(str(self), texcoords)
+            texcoords = texcoords[corners] if texcoords.ndim == 2 else texcoords
+        self._start(MeshData(MESH, points, corners, texcoords), properties)
+
+    @property
+    def texcoords(self) -> np.ndarray | None:
+        """(faces, 3, 2), or None if it has none."""
+        return None if self._mesh.texcoords is None else self._mesh.texcoords.copy()
 
     @property
     def vertices(self) -> np.ndarray:

@@ -20,10 +20,11 @@ from .pairing import contact_room, pair_up
 from .parts import Body
 from .rotations import to_matrix
 from .scene import SceneSpec
-from .scenery import Mount, Scenery, mount_of, scenery_of
+from .scenery import LOOKS, Mount, Scenery, mount_of, scenery_of
 from .sensors import SensorSpec, spec_of
 from .shapes import Shape
 from .surfaces import Heightfield
+from .textures import numbered
 from .transmissions import ranged_dofs, resolve_tendons, resolve_transmissions, solved_tendons
 from .variants import Variants, variants_of
 
@@ -165,6 +166,7 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
         records_acceleration=records_acceleration,
         drag=_drag(scene, shapes, shape_body) if scene.fluid_density or scene.fluid_viscosity else None,
     )
+    shape_values = [numbered(shape, scenery.textures) for shape in scene.shapes]
     return Topology(
         layout=layout,
         bodies=scene.bodies.names,
@@ -180,7 +182,7 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
         camera_mounts=tuple(mount_of(camera, bodies, forest) for camera in scene.cameras),
         light_mounts=tuple(mount_of(light, bodies, forest) for light in scene.lights),
         scenery=scenery,
-        variants=variants_of(list(scene.bodies), list(scene.shapes), scenery.body),
+        variants=variants_of(list(scene.bodies), list(scene.shapes), scenery.body, scenery.textures),
         site_zones=tuple((site.shape, tuple(site.size.tolist())) for site in scene.sites),
         keyframes=tuple(scene._keyframes.items()),
         controllers=scene.controllers.names,
@@ -202,8 +204,7 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
             dict.fromkeys(number for joint, number in zip(listed, solver_joint, strict=True) if joint._imported)
         ),
         shape_constants=tuple(
-            (name, tuple(np.ravel([shape._values[name] for shape in scene.shapes]).tolist()))
-            for name in _SHAPE_CONSTANTS
+            (name, tuple(np.ravel([own[name] for own in shape_values]).tolist())) for name in _SHAPE_CONSTANTS
         ),
         dt=scene.dt,
         substeps=scene.substeps,
@@ -214,7 +215,7 @@ def resolve(scene: SceneSpec, backend: str, records_acceleration: bool) -> Topol
     )
 
 
-_SHAPE_CONSTANTS = ("color", *(name for name, row in PROPERTIES["shapes"].items() if row.role == "fixed"))
+_SHAPE_CONSTANTS = (*LOOKS, *(name for name, row in PROPERTIES["shapes"].items() if row.role == "fixed"))
 
 
 def _holders(scene: SceneSpec, graph: JointGraph) -> np.ndarray:

@@ -18,6 +18,7 @@ from jointwise.collision import GROUNDS, MESH
 from jointwise.fuse import digest
 
 from .shapes import Shape, Slot
+from .textures import Texture, numbered
 
 MOST_VARIANTS = 4096
 # Parts that share a shape must agree on the first, and on whether they use the second. The step's code depends on both.
@@ -100,16 +101,18 @@ class Variants:
         return isinstance(other, Variants) and self._digest == other._digest
 
 
-def variants_of(bodies: Sequence[Any], shapes: Sequence[Shape], shape_body: np.ndarray) -> Variants | None:
+def variants_of(
+    bodies: Sequence[Any], shapes: Sequence[Shape], shape_body: np.ndarray, textures: Sequence[Texture]
+) -> Variants | None:
     if not any(body.variants for body in bodies):
         return None
     counts, (holders, parts) = [len(body.variants) or 1 for body in bodies], zip(*every_part(shapes), strict=True)
     masses = [body._masses(number) for body, count in zip(bodies, counts, strict=True) for number in range(count)]
     numbers = {id(part): number for number, part in enumerate(parts)}
     chosen = [part for shape, b in zip(shapes, shape_body, strict=True) for part in shape._slot or [shape] * counts[b]]
-    values, differs = {}, {}
+    values, differs, given = {}, {}, [numbered(part, textures) for part in parts]
     for name in (name for name, row in PROPERTIES["shapes"].items() if row.role != "fixed"):
-        own = np.array([part._values[name] for part in parts])
+        own = np.array([one[name] for one in given])
         if len(unlike := [s for s, value in zip(holders, own, strict=True) if (value != own[s]).any()]):
             values[name], differs[name] = own, np.isin(np.arange(len(shapes)), unlike)
     return Variants(

@@ -109,6 +109,12 @@ class ShapeArrays(Group):
     density = declare(FIXED, 1000.0, "kg/m³", "Gives the body its default mass.", NOT_NEGATIVE)
     color = declare(PARAMETER, (0.7, 0.7, 0.7, 1.0), "", "Red, green, blue and, optionally, opacity. It can differ by "
         "world in a scene that has a camera.", FRACTION, optional=True, since=2)
+    texture = declare(PARAMETER, -1, "", "A `Texture`, which multiplies `color`, or -1 for none. In worlds it is a "
+        "number among `worlds.textures`.", WHOLE, optional=True, since=3)
+    texture_repeat = declare(PARAMETER, (1.0, 1.0), "", "How often a flat texture repeats, across and down.",
+        optional=True, since=3)
+    texture_uniform = declare(FIXED, False, "", "The texture keeps its scale whatever the shape's size, as with MJCF's "
+        "`texuniform`.")
     visual = declare(FIXED, False, "", "It is only for show. It has no mass, never collides, and comes last in "
         "`shapes`.", section="Appearance")
     hidden = declare(FIXED, False, "", "Cameras and pages leave it out, unless they show collision shapes.")

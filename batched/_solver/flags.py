@@ -10,7 +10,8 @@ from jax import Array
 from jointwise._checks import Error
 from jointwise.fuse import Table, each, routine
 
-_UNCHECKED = ("color", "flutter", "last_impulses")  # Most steps never read these. Those that do check them.
+# Most steps never read these. Those that do check them.
+_UNCHECKED = ("color", "texture_repeat", "flutter", "last_impulses")
 
 
 def flag(world: Table, happened: Array, error: Error) -> None:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._model import Lens, Mount
+from jointwise._model import Beam, Lens, Mount
 from jointwise._schema import CAMERA_MODES
 from jointwise.spatial import Pose, cross, direction, from_axes, multiply, ratio, rotate
 
@@ -78,8 +78,13 @@ class Lights(Selection[W]):
 
     def _stored(self, name: str) -> Array:
         mounts = self._worlds._topology.light_mounts
-        fixed = {"directional": [one.directional for one in mounts], "tracks": [one.mode > 0 for one in mounts]}
-        return self._constant(np.array(fixed[name], bool)) if name in fixed else super()._stored(name)
+        if name in Beam._fields:
+            return self._constant(np.array([getattr(one.beam, name) for one in mounts], type(getattr(Beam(), name))))
+        return (
+            self._constant(np.array([one.mode > 0 for one in mounts], bool))
+            if name == "tracks"
+            else super()._stored(name)
+        )
 
 
 def _holder(worlds: Batch, mount: Mount) -> Pose:

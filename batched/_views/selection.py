@@ -9,12 +9,15 @@ import numpy as np
 from jax import Array
 
 from jointwise._checks import Property, Write, expand, is_traced, suggestion
-from jointwise._model import Item, name_of, unknown
+from jointwise._model import Item, Texture, name_of, unknown
 from jointwise._schema import GROUPS, PROPERTIES, SINGULAR, declared
 
 from .batch import W, batch_of, replaced
 
 NO_BODY = -1
+
+
+_NEEDED = {"color": "a camera"} | dict.fromkeys(("texture", "texture_repeat", "sky"), "a camera and a texture")
 
 
 class Selection(Generic[W]):
@@ -110,12 +113,24 @@ class Selection(Generic[W]):
                 # The scene has no array for it. Writing back what was read is still fine.
                 value = values.pop(name)
                 differs = (value != self._fixed(self._unused(name)).astype(value.dtype)).reshape(*write.shape, -1)
-                needed = "a camera" if name == "color" else f"{self._group} that use it"
+                needed = _NEEDED.get(name, f"{self._group} that use it")
                 write.forbid(differs.any(-1), f"cannot change its `{name}` in this scene. Build it with {needed}")
         return values
 
     def _value(self, write: Write, row: Property, given: Any) -> Any:
-        return write.value(row, given)
+        if row.name not in ("texture", "sky"):
+            return write.value(row, given)
+        textures = self._worlds._topology.scenery.textures
+        if isinstance(given, Texture):
+            if given not in textures:
+                raise ValueError(
+                    f"{given} is not among these worlds' textures. Call `scene.add_texture` before `build`."
+                )
+            given = textures.index(given)
+        value = write.value(row, given)
+        reason = f"has no such `{row.name}`. The scene has {len(textures)} textures, which count from 0, and -1 is none"
+        write.forbid((value < -1) | (value >= len(textures)), reason)
+        return value
 
     def _assign(self, write: Write, values: dict[str, Any]) -> W:
         changed = {name: self._written(self._stored(name), value, write.applies) for name, value in values.items()}

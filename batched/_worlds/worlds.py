@@ -12,7 +12,7 @@ from jax import Array
 
 from jointwise._checks import Error, Property, Rule, in_default_precision, is_traced, suggestion, whole_number
 from jointwise._devices import BACKENDS, choose_backend, default_device, require_memory
-from jointwise._model import SceneSpec, Topology, initial_state, resolve, spec_of
+from jointwise._model import SceneSpec, Texture, Topology, initial_state, resolve, spec_of
 from jointwise._schema import FLUID, PARAMETER, READING, STATE, WARM_START, State, declared
 from jointwise._sensors import Sensors, needs_acceleration, sensor_data
 from jointwise._solver import articulate, find_fast_path, kernel_of
@@ -113,6 +113,11 @@ class Worlds(Batch):
     def lights(self) -> Lights[Self]:
         """The view of all lights. Index it to choose some."""
         return Lights(self)
+
+    @property
+    def textures(self) -> tuple[Texture, ...]:
+        """Those that a shape's `texture` and a camera's `sky` choose among, by number."""
+        return self._topology.scenery.textures
 
     @property
     def sensors(self) -> Sensors:

@@ -28,7 +28,7 @@ from ._geometry import (
     on_resized,
 )
 from ._mesh_data import MeshData, MeshTables, gather, hull_of
-from ._mesh_rays import enter_drawn
+from ._mesh_rays import enter_drawn, hit_triangle
 from ._pairs import EXCLUDED, MOST_SHAPES, Filter, Pair, Pairs, either_way, key_of, list_pairs, shapes_of
 from ._rays import Hit, entries, first_hit
 from ._search import Search
@@ -71,6 +71,7 @@ __all__ = [
     "first_hit",
     "gather",
     "half_extents",
+    "hit_triangle",
     "hull_of",
     "key_of",
     "list_pairs",

@@ -21,8 +21,8 @@ MOST_IN_LEAF = 4
 class MeshData:
     """One shape's points. A heightfield's are a grid of them, and it has no `faces` here. It never changes."""
 
-    def __init__(self, kind: int, points: np.ndarray, faces: np.ndarray) -> None:
-        self.kind, self.points, self.faces = kind, points, faces
+    def __init__(self, kind: int, points: np.ndarray, faces: np.ndarray, texcoords: np.ndarray | None = None) -> None:
+        self.kind, self.points, self.faces, self.texcoords = kind, points, faces, texcoords
         self.size = np.abs(points).reshape(-1, 3).max(0)
 
     def __deepcopy__(self, memo: Any) -> "MeshData":
@@ -30,8 +30,8 @@ class MeshData:
 
     @cached_property
     def digest(self) -> bytes:
-        parts = np.array([self.kind, *self.points.shape]), self.points, self.faces
-        return hashlib.blake2b(b"".join(part.tobytes() for part in parts)).digest()
+        parts = np.array([self.kind, *self.points.shape]), self.points, self.faces, self.texcoords
+        return hashlib.blake2b(b"".join(part.tobytes() for part in parts if part is not None)).digest()
 
     @property
     def stored_bytes(self) -> int:
@@ -53,12 +53,24 @@ class MeshData:
     @cached_property
     def tables(self) -> dict[str, np.ndarray]:
         """Its rows of `MeshTables`."""
-        unit = self.points / np.where(self.size > 0, self.size, 1)
         if self.kind == HEIGHTFIELD:
-            return {"heights": unit[..., 2].ravel()}
+            return {"heights": self.unit_points[..., 2].ravel()}
         if self.kind == HULL:
-            return hull_tables(unit, self.faces, _neighbours(self.faces)[0])
-        return _mesh_tables(unit, self.faces)
+            return hull_tables(self.unit_points, self.faces, _neighbours(self.faces)[0])
+        return self._tree[0]
+
+    @property
+    def unit_points(self) -> np.ndarray:
+        return self.points / np.where(self.size > 0, self.size, 1)
+
+    @property
+    def stored_faces(self) -> np.ndarray:
+        """For each of a mesh's rows of `triangles`, its number among `faces`."""
+        return self._tree[1]
+
+    @cached_property
+    def _tree(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        return _mesh_tables(self.unit_points, self.faces)
 
 
 class Place(NamedTuple):
@@ -172,11 +184,11 @@ def _neighbours(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (twin // 3).reshape(-1, 3), far.reshape(-1, 3)
 
 
-def _mesh_tables(points: np.ndarray, faces: np.ndarray) -> dict[str, np.ndarray]:
+def _mesh_tables(points: np.ndarray, faces: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Equal points are merged, since STL and its like repeat them. Some triangles come twice, to fill the tree."""
     points, merged = np.unique(points, axis=0, return_inverse=True)
     faces = merged.ravel()[faces]
-    faces = faces[np.sort(np.unique(np.sort(faces, 1), axis=0, return_index=True)[1])]
+    faces = faces[kept := np.sort(np.unique(np.sort(faces, 1), axis=0, return_index=True)[1])]
     triangles = np.hstack([faces, _neighbours(faces)[1]])
     depth = max(int(np.ceil(np.log2(len(faces) / MOST_IN_LEAF))), 0)
     total = -(-len(faces) // 2**depth) << depth
@@ -191,4 +203,5 @@ def _mesh_tables(points: np.ndarray, faces: np.ndarray) -> dict[str, np.ndarray]
     for _ in range(depth):
         twins = levels[0].reshape(-1, 4, 3)
         levels.insert(0, np.stack([twins.min(1), twins.max(1)], 1))
-    return {"points": points, "triangles": triangles[order.ravel()], "nodes": np.concatenate([levels[0], *levels])}
+    tables = {"points": points, "triangles": triangles[order.ravel()], "nodes": np.concatenate([levels[0], *levels])}
+    return tables, kept[order.ravel()]

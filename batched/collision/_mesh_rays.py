@@ -43,16 +43,25 @@ def enter_hull(assets: ShapeAssets, shape: Array, origin: Array, heading: Array,
 
 
 def enter_mesh(assets: ShapeAssets, shape: Array, origin: Array, heading: Array, size: Array) -> Entry:
-    """Either side of a triangle is hit."""
+    return *hit_triangle(assets, shape, origin, heading, size)[:2], jnp.bool(False)
+
+
+def hit_triangle(
+    assets: ShapeAssets, shape: Array, origin: Array, heading: Array, size: Array
+) -> tuple[Array, Array, Array]:
+    """The distance, the normal, and the row among the mesh's own `triangles`. Either side of one is hit."""
     tree = Tree(assets, shape, size)
 
-    def meets(lower: Array, upper: Array, best: tuple[Array, Array]) -> Array:
+    def meets(lower: Array, upper: Array, best: tuple[Array, ...]) -> Array:
         first, last = _through_box(origin, heading, lower, upper)
         return first <= jnp.minimum(last, best[0])
 
-    start = jnp.full((), NEVER, origin.dtype), heading
-    distance, normal = tree.search(meets, lambda i, best: _nearer(best, tree.points(i) - origin, heading), start)
-    return distance, direction(normal, heading)[0], jnp.bool(False)
+    def visit(i: Array, best: tuple[Array, ...]) -> tuple[Array, ...]:
+        distance, normal = _nearer(best[:2], tree.points(i) - origin, heading)
+        return distance, normal, jnp.where(distance < best[0], i, best[2])
+
+    distance, normal, row = tree.search(meets, visit, (jnp.full((), NEVER, origin.dtype), heading, jnp.int32(0)))
+    return distance, direction(normal, heading)[0], row - assets.place(shape).first_face
 
 
 def enter_heightfield(assets: ShapeAssets, shape: Array, origin: Array, heading: Array, size: Array) -> Entry:
