@@ -1,4 +1,4 @@
-"""The kernel's own code, for one lane's pixels: it draws the shapes into a depth buffer, and then lights what is seen."""
+"""The kernel, for one lane's pixels: it draws the shapes into a depth buffer, and then lights what is seen."""
 
 from collections.abc import Callable
 from functools import partial
@@ -72,7 +72,8 @@ class _Pixels:
         for kind, enter, group in self._groups:
             each(group, partial(self._draw_shape, kind, enter))
         if self._is_colored:
-            self._each_pixel(self._light)
+            camera, spread = self._lighting.camera[()], self._lane.pitch[()] * (not self._own.is_parallel)
+            self._each_pixel(partial(self._light, self._texturing and self._texturing.in_sky(camera["sky"], spread)))
 
     def _each_pixel(self, body: Callable[[Array, Array], None]) -> None:
         each(self._own.rows, lambda row: each(self._own.columns, partial(body, row), parallel=True))
@@ -85,15 +86,17 @@ class _Pixels:
         return (aside, jnp.asarray(ahead)) if self._own.is_parallel else (jnp.zeros_like(aside), aside + ahead)
 
     def _draw_shape(self, kind: int, enter: Callable, s: Array) -> None:
-        (top, left), (tall, wide) = self._shapes.first[s], self._shapes.blocks[s]
+        shape, texel = self._shapes[s], None
+        (top, left), (tall, wide) = shape["first"], shape["blocks"]
+        if self._texturing:
+            size = self._drawn_size[s] if kind == PLANE else shape["size"]
+            texel = self._texturing.on_shape(kind, s, shape["texture"], shape["texture_repeat"], size)
 
         def draw_row(i: Array) -> None:
-            each(
-                self._own.columns,
-                lambda k: self._draw_pixel(kind, enter, s, (top + i, left + k)),
-                limit=wide,
-                parallel=True,
-            )
+            def draw_pixel(k: Array) -> None:
+                self._draw_pixel(kind, enter, texel, s, (top + i, left + k))
+
+            each(self._own.columns, draw_pixel, limit=wide, parallel=True)
 
         each(self._own.rows, draw_row, limit=jnp.where(wide > 0, tall, 0))
 
@@ -107,23 +110,24 @@ class _Pixels:
             (distance, normal, _), row = enter_drawn(self._assets, kind, enter, s, *ray), None
         return distance, origin + heading * distance, normal, heading, row
 
-    def _draw_pixel(self, kind: int, enter: Callable, s: Array, at: tuple[Array, Array]) -> None:
+    def _draw_pixel(
+        self, kind: int, enter: Callable, texel: Callable | None, s: Array, at: tuple[Array, Array]
+    ) -> None:
         shape = self._shapes[s]
         depth, point, normal, heading, row = self._meet(kind, enter, s, shape, *self._ray(*at))
 
         def keep() -> None:
             found = {"depth": depth, "shape": s, "normal": vecmat(normal, shape["axes"]), "tint": shape.get("tint")}
-            if self._texturing:
+            if texel:
                 footprint = self._lane.pitch[()] * (1 if self._own.is_parallel else depth)
                 footprint *= norm(heading) / jnp.maximum(jnp.abs(dot(normal, heading)), _GRAZING)
-                where = point, normal, self._drawn_size[s] if kind == PLANE else shape["size"]
-                found["texel"] = self._texturing.on_shape(kind, s, shape, where, row, footprint)
+                found["texel"] = texel(point, normal, row, footprint)
             for name, buffer in self._buffers.items():
                 buffer[at] = found[name]
 
         when((depth > 0) & (depth < self._buffers["depth"][at]), keep)
 
-    def _light(self, *at: Array) -> None:
+    def _light(self, sky: Any, *at: Array) -> None:
         camera, (start, way), depth = self._lighting.camera[()], self._ray(*at), self._buffers["depth"][at]
         lights, is_hit = [self._lighting.lights[i] for i in range(len(self._own.beams))], depth < NEVER
 
@@ -138,23 +142,19 @@ class _Pixels:
             return shaded(self._own.beams, camera, lights, point, surface)
 
         color = when(is_hit, on_surface, camera["background"])
-        if texturing := self._texturing:
-            sky = partial(
-                texturing.in_sky,
-                camera["sky"],
-                vecmat(way, camera["axes"]),
-                self._lane.pitch[()] * (not self._own.is_parallel),
-            )
-            color = when(~is_hit & (camera["sky"] >= 0), lambda _: sky(), color)
+        if sky:
+            color = when(~is_hit & (camera["sky"] >= 0), lambda _: sky(vecmat(way, camera["axes"])), color)
         self._pixels.color[at] = color
 
     def _is_lit(self, beam: Beam, light: Any, point: Array, normal: Array) -> Array:
-        """Whether no shape lies between. As in MuJoCo, planes cast no shadows."""
+        """Whether no shape lies between. A plane stops only the light that falls on its top."""
         way, reach = towards(beam, light, point)
 
         def passes(kind: int, enter: Callable, s: Array, is_lit: Array) -> Array:
             def meet(_: Array) -> Array:
-                distance = self._meet(kind, enter, s, self._shapes[s], point, way)[0]
+                shape, mirror = self._shapes[s], np.array([1, 1, -1 if kind == PLANE else 1], way.dtype)
+                shape |= {"origin": shape["origin"] * mirror, "axes": shape["axes"] * mirror[:, None]}
+                distance = self._meet(kind, enter, s, shape, point, way)[0]
                 return ~((distance > 0) & (distance < jnp.minimum(reach, NEVER)))
 
             arm, radius = self._shapes.center[s] - point, self._shapes.radius[s]
@@ -163,5 +163,5 @@ class _Pixels:
 
         is_lit = dot(normal, way) > 0
         for kind, enter, group in self._groups if beam.casts_shadows else ():
-            is_lit = is_lit if kind == PLANE else each(group, partial(passes, kind, enter), is_lit)
+            is_lit = each(group, partial(passes, kind, enter), is_lit)
         return is_lit

@@ -67,7 +67,7 @@ def axis_pixel(lens: Lens, width: int, height: int) -> np.ndarray:
 def rasterize(
     shot: Shot, fields: tuple[str, ...], solids: Solid, seen: Array, geometry: Changes, fovy: Array, looks: Any
 ) -> dict[str, Array]:
-    """All is in the camera's axes. For colour, `looks` has the arrays of the `shapes`, the `camera` and the `lights`."""
+    """All is in the camera's axes. For colour, `looks` has arrays for `shapes`, `camera` and `lights`."""
     scenery, width, height, lens = shot.scenery, shot.width, shot.height, shot.lens
     count, side, dtype = len(fovy), _block(width, height), fovy.dtype
     rows, columns, pitch = -(-height // side), -(-width // side), pitch_of(lens, fovy, height)
@@ -84,7 +84,8 @@ def rasterize(
         shapes = {"origin": -matvec(solids.axes, solids.center), "axes": solids.axes, "size": solids.size}
         shapes |= {"first": first, "blocks": jnp.where(seen[..., None], jnp.maximum(last - first + 1, 0), 0)}
         if looks:
-            shapes |= looks["shapes"] | {"center": solids.center, "radius": jnp.where(seen, norm(half), 0)}
+            radius = jnp.where(seen, jnp.where(scenery.kind == PLANE, np.inf, norm(half)), 0)
+            shapes |= looks["shapes"] | {"center": solids.center, "radius": radius}
         lighting = {name: own for name, own in looks.items() if name != "shapes"}
         shapes, parts, lighting = jax.tree.map(in_lanes, (shapes, geometry["shapes"], lighting))
         geometry = jax.tree.map(lambda x: x[:, None, None], geometry) | {"shapes": parts}  # Lanes share the heights.

@@ -1,4 +1,4 @@
-"""A texture's colour at a place: trilinear filtering of its mipmap (Williams, 1983)."""
+"""A texture's colour at a place: bilinear, in the level of its mipmap whose texels are nearest a pixel's size."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from jax import Array
 from PIL import Image
 
 from jointwise._model import MOST_TEXTURE_SIDE, Texture, faces_of
-from jointwise.fuse import Table, when
+from jointwise.fuse import Table
 
 from .mapping import Mapped
 
@@ -38,27 +38,22 @@ class Mipmaps:
         self.textures = Table.constant(
             {
                 "sides": np.array([texture.image.shape[-2:-4:-1] for texture in textures], float),
+                "first_level": _LEVELS * np.arange(len(textures)),
                 "is_cube": np.array([texture.cube for texture in textures]),
                 "last_face": np.array([len(faces_of(texture)) - 1 for texture in textures]),
             }
         )
 
-    def color(self, texture: Array, about: Any, face: Array, mapped: Mapped, footprint: Array) -> Array:
+    def color(self, about: Any, face: Array, mapped: Mapped, footprint: Array) -> Array:
         """`about` is the texture's row of `textures`, and `footprint` a pixel's width on the surface, in metres."""
-        covered = jnp.clip((mapped.rate * about["sides"]).max() * footprint, 1, MOST_TEXTURE_SIDE / 2)
-        level, shrink = texture * _LEVELS, jnp.ones_like(covered)
+        covered = jnp.minimum((mapped.rate * about["sides"]).max() * footprint * 2**0.5, MOST_TEXTURE_SIDE)
+        level, shrink = about["first_level"], jnp.ones_like(covered)
         for step in (8, 4, 2, 1):  # A logarithm would be a call for each lane.
             is_over = covered * shrink >= 2**step
             level, shrink = level + step * is_over, jnp.where(is_over, shrink / 2**step, shrink)
-        face, share = jnp.minimum(face, about["last_face"]), covered * shrink - 1
         place = jnp.where(about["is_cube"], mapped.place, mapped.place - jnp.floor(mapped.place))
-
-        def at(level: Array, shrink: Array) -> Array:
-            return self._bilinear(
-                level, jnp.maximum(jnp.floor(about["sides"] * shrink), 1), face, place, about["is_cube"]
-            )
-
-        return when(share > 0, lambda fine: fine + share * (at(level + 1, shrink / 2) - fine), at(level, shrink))
+        sides = jnp.maximum(jnp.floor(about["sides"] * shrink), 1)
+        return self._bilinear(level, sides, jnp.minimum(face, about["last_face"]), place, about["is_cube"])
 
     def _bilinear(self, level: Array, sides: Array, face: Array, place: Array, clamps: Array) -> Array:
         before = jnp.floor(place := place * sides - 0.5)

@@ -24,7 +24,7 @@ def shaded(beams: Sequence[Beam], camera: Any, lights: Sequence[Any], point: Arr
         way = towards(beam, light, point)[0]
         share = jnp.maximum(dot(normal, way), 0) * _within(beam, -dot(way, light["direction"]))
         total += light["color"] * (share * surface["lit"][i] if "lit" in surface else share)
-    return jnp.minimum(surface["tint"] * total, 1) * surface.get("texel", 1)
+    return jnp.minimum(surface["tint"] * surface.get("texel", 1) * total, 1)
 
 
 def _within(beam: Beam, cosine: Array) -> Any:

@@ -1,5 +1,7 @@
 """The texture that a ray sees on a shape, or in the sky."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -28,27 +30,35 @@ class Texturing:
         self._maps = Table.constant(np.concatenate(list(maps.values()))) if maps else None
         self._first_map = Table.constant(np.array([firsts.get(mesh, -1) for mesh in meshes], int))  # type: ignore[arg-type]
 
-    def on_shape(self, kind: int, s: Array, shape: Any, where: tuple[Array, ...], row: Any, footprint: Array) -> Array:
-        """`where` has the point, the normal and the size, and `row` is a mesh's triangle."""
+    def on_shape(self, kind: int, s: Array, texture: Array, repeat: Array, size: Array) -> Callable[..., Array]:
+        """A function of a point and its normal, a mesh's triangle and a pixel's footprint."""
+        about, is_uniform = self._mipmaps.textures[texture], self._is_uniform[s]
 
-        def look_up(_: Array) -> Array:
-            about = self._mipmaps.textures[shape["texture"]]
-            spot = Spot(*where, shape["texture_repeat"], self._is_uniform[s])  # type: ignore[call-arg]
-            found = jnp.int32(0), Mapped(*jnp.zeros((2, 2), footprint.dtype))
+        def look_up(spot: Spot, row: Any, footprint: Array, _: Array) -> Array:
+            found = jnp.int32(0), Mapped(*jnp.zeros((2, 2), size.dtype))
             found = when(about["is_cube"], lambda _: on_cube(*in_cube(kind, spot)), found)
             found = when(~about["is_cube"], lambda _: (jnp.int32(0), self._flat(kind, s, spot, row)), found)
-            return self._color(shape["texture"], about, *found, footprint)
+            return self._color(about, *found, footprint)
 
-        return when(shape["texture"] >= 0, look_up, jnp.ones(3, footprint.dtype))
+        def texel(point: Array, normal: Array, row: Any, footprint: Array) -> Array:
+            spot = Spot(point, normal, size, repeat, is_uniform)
+            return when(texture >= 0, partial(look_up, spot, row, footprint), jnp.ones(3, size.dtype))
 
-    def in_sky(self, texture: Array, way: Array, footprint: Array) -> Array:
-        """`way` is in world axes. A flat texture is a panorama, and a cube has +Y overhead, as MuJoCo's skybox does."""
-        (x, y, z), about = way, self._mipmaps.textures[texture]
-        found = on_cube(jnp.stack([x, z, -y]), 1)
-        unit = way / jnp.sqrt((way * way).sum())
-        ball = Spot(unit, unit, jnp.ones_like(way), np.array([-1, 1], way.dtype), jnp.bool(False))  # type: ignore[arg-type]
-        found = when(~about["is_cube"], lambda _: (jnp.int32(0), on_image(ELLIPSOID, ball)), found)
-        return self._color(texture, about, *found, footprint)
+        return texel
+
+    def in_sky(self, texture: Array, footprint: Array) -> Callable[[Array], Array]:
+        """A function of a way in world axes. A cube has +Y overhead, as in MuJoCo, and a flat texture is a panorama."""
+        about = self._mipmaps.textures[texture]
+
+        def panorama(way: Array, _: Any) -> tuple[Array, Mapped]:
+            inside_out = jnp.array([-1, 1], way.dtype)
+            return jnp.int32(0), on_image(ELLIPSOID, Spot(way, way, jnp.ones_like(way), inside_out, jnp.bool(False)))
+
+        def texel(way: Array) -> Array:
+            in_a_cube = on_cube(jnp.stack([way[0], way[2], -way[1]]), 1)
+            return self._color(about, *when(~about["is_cube"], partial(panorama, way), in_a_cube), footprint)
+
+        return texel
 
     def _flat(self, kind: int, s: Array, spot: Spot, row: Any) -> Mapped:
         if kind != MESH or self._maps is None:

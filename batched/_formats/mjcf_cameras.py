@@ -17,7 +17,7 @@ def add_cameras(model: Any, scene: SceneSpec, names: Names, textures: TextureCon
         return names["body"][b] if b > 0 else None
 
     lights, headlight = np.flatnonzero(model.light_active), model.vis.headlight
-    ambient = headlight.ambient * headlight.active + model.light_ambient[lights].sum(0)
+    ambient = headlight.ambient * bool(headlight.active) + model.light_ambient[lights].sum(0)
     for c, name in enumerate(names["camera"]):
         mode, own, target = word(mujoco.mjtCamLight, model.cam_mode[c]), model.cam_bodyid[c], model.cam_targetbodyid[c]
         if not tracks(model, "cam")[c] and (mode.startswith("track") or target <= 0):  # The world never moves.
@@ -26,11 +26,13 @@ def add_cameras(model: Any, scene: SceneSpec, names: Names, textures: TextureCon
         rotation = to_quaternion(model.cam_mat0[c].reshape(3, 3)) if is_in_world else model.cam_quat[c]
         camera = scene.add_camera(name, body(own), rotation=rotation, mode=mode, **_lens(model, c))
         camera.set(target=body(target) if mode.startswith("target") else None, sky=textures.sky())
-        camera.set(ambient=np.maximum(ambient, 0), headlight=np.maximum(headlight.diffuse * headlight.active, 0))
+        camera.set(ambient=np.maximum(ambient, 0), headlight=np.maximum(headlight.diffuse * bool(headlight.active), 0))
     for i in lights if model.ncam else ():
         light = scene.add_light(names["light"][int(i)], body(model.light_bodyid[i]), tracks=tracks(model, "light")[i])
         kind = word(mujoco.mjtLightType, model.light_type[i])
         light.set(directional=kind == "directional", casts_shadows=model.light_castshadow[i])
+        if (mode := word(mujoco.mjtCamLight, model.light_mode[i])).startswith("target"):
+            light.set(target=body(model.light_targetbodyid[i]), target_com=mode.endswith("com"))
         if kind == "spot" and model.light_cutoff[i] < 180:
             light.set(cutoff=np.radians(max(model.light_cutoff[i], 0)), exponent=max(model.light_exponent[i], 0))
 

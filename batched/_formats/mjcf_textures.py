@@ -11,6 +11,11 @@ from .images import from_stacked
 from .unsupported import Omissions, label
 
 _ROLES = [int(mujoco.mjtTextureRole.mjTEXROLE_RGB), int(mujoco.mjtTextureRole.mjTEXROLE_RGBA)]
+_CODES = np.arange(256) / 255
+# MuJoCo's renderer decodes such an image, and does not encode its own.
+_FROM_SRGB = np.rint(255 * np.where(_CODES > 0.04045, ((_CODES + 0.055) / 1.055) ** 2.4, _CODES / 12.92)).astype(
+    np.uint8
+)
 
 
 class TextureConverter:
@@ -37,6 +42,8 @@ class TextureConverter:
             model = self._model
             shape = model.tex_height[t], model.tex_width[t], model.tex_nchannel[t]
             pixels = model.tex_data[model.tex_adr[t] :][: np.prod(shape)].reshape(shape)
+            if model.tex_colorspace[t] == mujoco.mjtColorSpace.mjCOLORSPACE_SRGB:
+                pixels = _FROM_SRGB[pixels]
             is_cube = model.tex_type[t] != mujoco.mjtTexture.mjTEXTURE_2D
             try:
                 self._made[t] = from_stacked(pixels[..., [0, 1, 2] if shape[2] > 2 else [0, 0, 0]], is_cube)

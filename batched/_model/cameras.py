@@ -17,14 +17,19 @@ _LOOK_AT = Property("look_at", (0.0, 0.0, 0.0), "m", "")
 class _Mounted(Item):
     """On a body, or in the world."""
 
-    def __init__(self, name: str, *references: str) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._bodies: dict[str, str | None] = dict.fromkeys(references)
+        self._bodies: dict[str, str | None] = dict.fromkeys(("body", "target"))
 
     @property
     def body(self) -> str | None:
         """The name of its body. None is the world."""
         return self._bodies["body"]
+
+    @property
+    def target(self) -> str | None:
+        """The name of the body that it turns towards. A camera needs a mode that has one."""
+        return self._bodies["target"]
 
     def set(self, **properties: Any) -> Self:
         given = {key: properties.pop(key, None) for key in self._bodies}
@@ -42,14 +47,6 @@ class MountedCamera(_Mounted, Textured):
 
     _group = "cameras"
     _texture_key = "sky"
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name, "body", "target")
-
-    @property
-    def target(self) -> str | None:
-        """The name of the body that it turns towards, in a mode that has one."""
-        return self._bodies["target"]
 
     def set(self, **properties: Any) -> Self:
         """`look_at` is a point in the axes of `position`. It gives the rotation that faces it, with Z up."""
@@ -73,6 +70,3 @@ class Light(_Mounted):
     """A light of a scene, for the colours of `jw.capture`. `Scene.add_light` makes one."""
 
     _group = "lights"
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name, "body")

@@ -314,7 +314,7 @@ class SceneSpec:
         return self._cameras._add(MountedCamera(name).set(body=body, **pose, fovy=fovy, **properties))
 
     def add_light(self, name: str, body: str | Body | None = None, **properties: Any) -> Light:
-        """Mount a light on a body, or in the world. By default it shines straight down."""
+        """Mount a light on a body, or in the world. It shines straight down, or at the body that is its `target`."""
         self._lights._require_unused(name)
         return self._lights._add(Light(name).set(body=body, **properties))
 

@@ -42,6 +42,7 @@ class Beam(NamedTuple):
     cutoff: float = np.pi
     exponent: float = 0.0
     casts_shadows: bool = True
+    target_com: bool = False
 
 
 class Mount(NamedTuple):
@@ -52,6 +53,7 @@ class Mount(NamedTuple):
     focus: tuple[int, ...] = ()  # The body that it tracks or turns towards, and for a centre of mass those below it.
     beam: Beam = Beam()
     lens: Lens = Lens()
+    target: tuple[int, ...] = ()  # Likewise, what a light turns towards.
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,9 @@ class Scenery:
         own = np.where(used, self.kind, SPHERE)[self.holder]
         kinds = np.array([mesh.kind if mesh else kind for mesh, kind in zip(meshes, own, strict=True)], int)
         require_room(meshes)
-        return gather(kinds, meshes, always)._replace(first_height=np.where(used, self.first_height, -1))
+        count = np.flatnonzero(used[self.holder]).max(initial=-1) + 1  # So that visual shapes change no layout.
+        first_height = np.where(used, self.first_height, -1)[:count]
+        return gather(kinds[:count], meshes[:count], always)._replace(first_height=first_height)
 
     @cached_property
     def digest(self) -> bytes:
@@ -137,8 +141,10 @@ def scenery_of(scene: SceneSpec, bodies: dict[str, int]) -> Scenery:
 def mount_of(item: MountedCamera | Light, bodies: dict[str, int], forest: Forest) -> Mount:
     body = -1 if item.body is None else number_of(item.body, bodies, "bodies", item)
     if isinstance(item, Light):
+        target = -1 if item.target is None else number_of(item.target, bodies, "bodies", item)
+        aim = () if target < 0 else _subtree(forest, target) if item.target_com else (target,)
         beam = Beam._make(getattr(item, name) for name in Beam._fields)
-        return Mount(body, CAMERA_MODES.index("track" if item.tracks else "fixed"), (body,), beam)
+        return Mount(body, CAMERA_MODES.index("track" if item.tracks else "fixed"), (body,), beam, target=aim)
     lens = Lens(item.pixel_aspect, tuple(item.principal_point.tolist()), item.orthographic_height)
     mount, key = (
         Mount(body, CAMERA_MODES.index(item.mode), lens=lens),
@@ -150,11 +156,13 @@ def mount_of(item: MountedCamera | Light, bodies: dict[str, int], forest: Forest
         return mount._replace(focus=tuple(range(len(bodies))))
     if name is None:
         raise ValueError(f"{item} has the mode {item.mode!r}, so it needs a `{key}`.")
-    focus = [number_of(name, bodies, "bodies", item)]
-    if item.mode.endswith("com"):
-        place = int(np.flatnonzero(forest.order == focus[0])[0])
-        focus = forest.order[place : forest.subtree_ends[place]].tolist()
-    return mount._replace(focus=tuple(focus))
+    focus = number_of(name, bodies, "bodies", item)
+    return mount._replace(focus=_subtree(forest, focus) if item.mode.endswith("com") else (focus,))
+
+
+def _subtree(forest: Forest, body: int) -> tuple[int, ...]:
+    place = int(np.flatnonzero(forest.order == body)[0])
+    return tuple(forest.order[place : forest.subtree_ends[place]].tolist())
 
 
 def assets_of(scenery: Scenery, collision: bool, shown: np.ndarray, own: Table) -> ShapeAssets:

@@ -52,6 +52,7 @@ class LightArrays(Group):
         "directional.", _CUTOFF)
     exponent = declare(FIXED, 0.0, "", "Within the `cutoff`, it dims as this power of that angle's cosine.",
         NOT_NEGATIVE)
+    target_com = declare(FIXED, False, "", "It turns towards the centre of mass of its `target`'s subtree.")
     casts_shadows = declare(FIXED, True, "", "In an image that is captured with `shadows=True`.")
     tracks = declare(FIXED, False, "", "It moves with its body and does not turn, so its vectors are in world axes.")
     # fmt: on

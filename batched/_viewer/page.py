@@ -14,7 +14,7 @@ from . import solids
 from .framing import Framing
 from .packing import pack
 
-_SHARED = ("elements", "recording", "shapes", "marks", "stage", "options")
+_SHARED = ("elements", "recording", "textures", "shapes", "marks", "stage", "options")
 
 
 def page(title: str, scripts: tuple[str, ...], data: dict[str, Any], connects: bool = False) -> str:
@@ -50,11 +50,12 @@ def scenery(topology: Topology, framing: Framing) -> dict[str, Any]:
     colors = {
         tuple(one["color"]) for one in shapes if one.get("isShown") and one["kind"] not in ("plane", "heightfield")
     }
+    has_visuals = len(topology.scenery.kind) > len(topology.layout.shape_kind)
     return {
         "bodies": topology.bodies,
         "shapes": shapes,
         "parts": parts,
-        "isColored": len(topology.scenery.kind) > len(topology.layout.shape_kind) or (is_imported and len(colors) > 1),
+        "isColored": has_visuals or (is_imported and len(colors) > 1) or any("texture" in one for one in shapes),
         "meshes": pack(meshes),
         "causes": [{"bit": error.value, "name": error.name, "text": text} for error, text in CAUSES.items()],
         "length": framing.length,

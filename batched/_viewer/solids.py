@@ -4,9 +4,10 @@ from typing import Any
 
 import jax
 import numpy as np
+from PIL import Image
 
-from jointwise._model import Scenery, Topology
-from jointwise._schema import CarArrays
+from jointwise._model import LOOKS, Scenery, Texture, Topology, faces_of
+from jointwise._schema import PROPERTIES, CarArrays
 from jointwise._solver import WHEELS, Bounds, wheel_mount
 from jointwise.collision import (
     BOX,
@@ -27,6 +28,7 @@ from .packing import Channel
 
 _NAMES = {PLANE: "plane", SPHERE: "sphere", CAPSULE: "capsule", BOX: "box", CYLINDER: "cylinder"}
 _NAMES |= {ELLIPSOID: "ellipsoid", HULL: "hull", MESH: "mesh", HEIGHTFIELD: "heightfield"}
+_MOST_SIDE = 512  # Of a texture, so that a page stays small.
 
 
 def shown(scenery: Scenery) -> np.ndarray:
@@ -36,11 +38,11 @@ def shown(scenery: Scenery) -> np.ndarray:
 
 def listed(topology: Topology) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict[str, Channel]]:
     """What never changes of each shape, wheel, visor and part, and the distinct meshes, for a `size` of 1."""
-    scenery, colors = (
-        topology.scenery,
-        np.reshape(dict(topology.shape_constants)["color"], (-1, 4))[topology.scenery.holder],
-    )
-    colors = topology.variants.values.get("color", colors) if topology.variants else colors
+    scenery, constants = topology.scenery, dict(topology.shape_constants)
+    looks = {
+        name: np.reshape(constants[name], (-1, *PROPERTIES["shapes"][name].shape))[scenery.holder] for name in LOOKS
+    }
+    looks |= topology.variants.values if topology.variants else {}
     arrays: dict[str, Channel] = {}
     numbers: dict[tuple[MeshData, MeshData], int] = {}
 
@@ -50,10 +52,25 @@ def listed(topology: Topology) -> tuple[list[dict[str, Any]], list[dict[str, Any
             number, vertices = numbers.setdefault(key, len(numbers)), vertices / np.where(size > 0, size, 1)
             arrays[f"vertices{number}"] = Channel(vertices, 1e-5 * float(np.ptp(vertices, axis=0).max()) or 1)
             arrays[f"faces{number}"] = Channel(faces)
+            if mesh.texcoords is not None and scenery.textures:
+                arrays[f"texcoords{number}"] = Channel(mesh.texcoords.reshape(-1, 2), 1e-4)
         return numbers[key]
 
-    parts, shapes, first_drawn = [{"color": color} for color in colors.round(3).tolist()], [], 0
+    parts, shapes, first_drawn = [{"color": color} for color in looks["color"].round(3).tolist()], [], 0
     for p, (s, mesh) in enumerate(zip(scenery.holder, scenery.meshes, strict=True)):
+        if (t := int(looks["texture"][p])) >= 0:
+            texture, repeat = scenery.textures[t], looks["texture_repeat"][p].tolist()
+            arrays[f"texture{t}"] = arrays.get(f"texture{t}") or _texels(texture)
+            parts[p]["texture"] = {
+                "number": t,
+                "repeat": repeat,
+                "isCube": texture.cube,
+                "faces": len(faces_of(texture)),
+            }
+            parts[p]["texture"] |= {
+                "isUniform": bool(scenery.texture_uniform[s]),
+                "drawnSize": scenery.drawn_size[s].tolist(),
+            }
         if mesh and scenery.first_height[s] >= 0:
             points = drawn_points(scenery, s)
             mesh = MeshData(HEIGHTFIELD, mesh.points.reshape(-1, 3)[points], mesh.faces)
@@ -67,6 +84,14 @@ def listed(topology: Topology) -> tuple[list[dict[str, Any]], list[dict[str, Any
     shapes += [dark | {"kind": "cylinder", "body": body} for body in np.repeat(layout.cars, 4).tolist()]
     shapes += [dark | {"kind": "box", "body": body} for body in layout.characters.tolist()]
     return shapes, parts if topology.variants else [], arrays
+
+
+def _texels(texture: Texture) -> Channel:
+    """A cube's faces stand one above another."""
+    faces = [Image.fromarray(face) for face in faces_of(texture)]
+    for face in faces:
+        face.thumbnail((_MOST_SIDE, _MOST_SIDE))
+    return Channel(np.vstack(faces))
 
 
 def every_shape(groups: Any, axis: int) -> dict[str, np.ndarray]:

@@ -66,7 +66,12 @@ class Lights(Selection[W]):
     @property
     def world_direction(self) -> Array:
         """The way that it shines, as a unit vector."""
-        return self._read(direction(self._placed("direction"), -_Z)[0])
+        ways = self._placed("direction")
+        for i, mount in enumerate(self._worlds._topology.light_mounts):
+            if mount.target:
+                aim = _point_of(self._worlds, mount.target, mount.beam.target_com)
+                ways = ways.at[..., i, :].set(aim - self._placed("position")[..., i, :])
+        return self._read(direction(ways, -_Z)[0])
 
     def _placed(self, name: str) -> Array:
         vectors = self._stored(name)
@@ -99,8 +104,12 @@ def _holder(worlds: Batch, mount: Mount) -> Pose:
 
 
 def _focus(worlds: Batch, mount: Mount) -> Array:
-    bodies = Bodies(worlds)[list(mount.focus)]
-    if not CAMERA_MODES[mount.mode].endswith("com"):
+    return _point_of(worlds, mount.focus, CAMERA_MODES[mount.mode].endswith("com"))
+
+
+def _point_of(worlds: Batch, numbers: tuple[int, ...], is_com: bool) -> Array:
+    bodies = Bodies(worlds)[list(numbers)]
+    if not is_com:
         return bodies.position[..., 0, :]
     mass, centers = bodies.mass[..., None], bodies.com_position
     return centers[..., 0, :] + (mass * (centers - centers[..., :1, :])).sum(-2) * ratio(1, mass.sum(-2))

@@ -108,6 +108,15 @@ def cameras(_: argparse.Namespace) -> str:
     return table(["", "Humanoid"], [*rows, ["Memory beyond the images, MB", f"{result['spare_bytes'] / 1e6:.0f}"]])
 
 
+def colors(_: argparse.Namespace) -> str:
+    names = "humanoid", "CheetahRun", "Go1JoystickFlatTerrain", "LeapCubeReorient"
+    rows = []
+    for name in names:
+        depth, *others = child("speed.colors", name)["rates"].values()
+        rows.append([f"`{name}`", f"{depth:,.0f}", *(f"{depth / rate:.2f}" for rate in others)])
+    return table(["Scene", "Depth images/s", "Times that cost, for textured colour", "With shadows too"], rows)
+
+
 def through_mjx(_: argparse.Namespace) -> str:
     results = {model.capitalize(): child("speed.through_mjx", model)["rates"] for model in MODELS}
     rows = [
@@ -204,6 +213,7 @@ SECTIONS = (
     gradients,
     environments,
     cameras,
+    colors,
     through_mjx,
     playground,
     ragdolls,

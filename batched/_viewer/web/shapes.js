@@ -35,6 +35,7 @@ class Bodies extends THREE.Group {
     this.geometries = new Map();
     this.meshes = meshes;
     this.parts = scenery.parts;
+    this.textures = new Textures(meshes);
     this.bodies = scenery.bodies.map(() => new THREE.Group());
     for (const body of this.bodies) this.add(body);
     const map = checkered(), shaped = new Set(scenery.shapes.map((shape) => shape.body));
@@ -47,6 +48,7 @@ class Bodies extends THREE.Group {
       if (shape.kind === "plane") material.map = map;
       if (shape.kind === "heightfield") material.map = map.clone();
       if (shape.kind === "mesh" || shape.kind === "heightfield") material.side = THREE.DoubleSide;
+      if (shape.texture || this.parts.some((part) => part.texture)) this.textures.attach(material, shape.kind);
       material.transparent = shape.color[3] < 1;
       material.depthWrite = !material.transparent;
       const mesh = Object.assign(new THREE.Mesh(undefined, material), { userData: shape, receiveShadow: true });
@@ -94,6 +96,7 @@ class Bodies extends THREE.Group {
       mesh.scale.set(1, 1, 1);
       const { x, y } = mesh.worldToLocal(focus.clone()).divideScalar(2 * tile).round();
       mesh.translateX(2 * tile * x).translateY(2 * tile * y).scale.set(TILES * tile, TILES * tile, 1);
+      mesh.material.userData.shift?.value.set(2 * tile * x, 2 * tile * y);
     }
   }
 
@@ -102,8 +105,10 @@ class Bodies extends THREE.Group {
     moment.jointState.forEach((state, j) => {
       if (state === BROKEN) broken.add(moment.jointBodies[2 * j]).add(moment.jointBodies[2 * j + 1]);
     });
-    for (const [s, { material, userData: shape }] of this.shapes.entries()) {
-      const { body, kind, keepsColor } = shape, { color } = this.parts[moment.shapePart?.[s]] ?? shape;
+    for (const [s, mesh] of this.shapes.entries()) {
+      const { material, userData: shape } = mesh, { body, kind, keepsColor } = shape;
+      const { color, texture } = this.parts[moment.shapePart?.[s]] ?? shape;
+      this.textures.cover(mesh, ownColors && texture, moment.shapeSize.subarray(3 * s, 3 * s + 3));
       const state = moment.bodyState[body], isGround = this.hasTiles ? TILED.includes(kind) : s === 0;
       if (ownColors || keepsColor) material.color.setRGB(color[0], color[1], color[2], THREE.SRGBColorSpace);
       else if (isGround && state === STATIC) material.color.set(GROUND_COLOR);
@@ -136,7 +141,8 @@ class Bodies extends THREE.Group {
             .setAttribute("uv", new THREE.BufferAttribute(vertices.array.filter((_, i) => i % 3 < 2), 2))
             .setIndex(new THREE.BufferAttribute(Uint32Array.from(this.meshes[`faces${mesh}`].values), 1));
           geometry.computeVertexNormals(); // Shadows are offset along them.
-          return geometry;
+          const corners = this.meshes[`texcoords${mesh}`]?.values;
+          return corners ? geometry.toNonIndexed().setAttribute("corner", new THREE.BufferAttribute(corners, 2)) : geometry;
         },
       };
       this.geometries.set(key, make[mesh === undefined ? kind : "mesh"]());

@@ -197,3 +197,25 @@ def test_each_world_shows_its_own_variant_and_its_own_ground(visit, tmp_path):
     assert green.green.sum() / red.red.sum() == pytest.approx(4, rel=0.15)
     assert ball.red.sum() / red.red.sum() == pytest.approx(np.pi / 2, rel=0.15)
     assert below[2].min() > below[0].min() + 40
+
+
+@pytest.mark.parametrize("is_cube", [False, True])
+def test_it_places_textures_as_a_camera_does(visit, tmp_path, is_cube):
+    blocks = np.random.default_rng(0).permuted(np.tile(np.eye(3), (6, 2, 1, 1)), axis=-1)[:, :, :2] > 0
+    faces = np.kron(np.eye(3)[blocks.argmax(-1)], np.ones((1, 32, 32, 1)))
+    texture, scene = jw.Texture(faces if is_cube else faces[0], cube=is_cube), jw.Scene()
+    corners = [[0, -0.4, 0], [1, -0.4, 0], [0, -0.4, 1], [1, -0.2, 1]]
+    shapes = [jw.Box((0.4, 0.3, 0.5)), jw.Sphere(0.5), jw.Capsule(0.3, 0.3), jw.Cylinder(0.4, 0.4), jw.Plane()]
+    shapes += [jw.Mesh(corners, [[0, 1, 2], [1, 3, 2]], texcoords=[[0, 0], [1, 0], [0, 1], [1, 1]])]
+    for i, shape in enumerate(shapes):
+        place = (0, 0, 0) if isinstance(shape, jw.Plane) else (1.1 * min(i, 4) - 2.4, 0, 1)
+        scene.add_body(f"b{i}", shape.set(texture=texture, color=(1, 1, 1)), type="static", position=place)
+    eye = np.array([0, -7 * np.cos(0.25), 1 + 7 * np.sin(0.25)])
+    scene.add_camera("eye", position=eye, look_at=(0, 0, 1), fovy=np.radians(40))
+    worlds = scene.build()
+    jw.to_html(tmp_path / "a.html", *jw.rollout(worlds, 2, record=jw.frame), camera=FRONT)
+    drawn = Picture(visit((tmp_path / "a.html").as_uri(), offline=True)).pixels
+    image = jw.capture(worlds, "eye", drawn.shape[1], drawn.shape[0])
+    for s in range(len(shapes)):
+        near = np.asarray((image.shape == s) & (image.depth < 12))
+        assert (drawn.argmax(-1) == np.argmax(image.color, -1))[near].mean() > 0.9, shapes[s]

@@ -1,0 +1,38 @@
+"""What a textured image costs beside a depth image. The last line is JSON.
+
+Run `python -m speed.colors NAME`, with `humanoid` or one of Playground's environments.
+"""
+
+import json
+import sys
+
+import jax
+import mujoco
+
+import jointwise as jw
+
+from harness.rounds import race
+from harness.workload import model_file
+from outcomes.pictures import posed
+
+WORLDS, SIDE = 256, 64
+
+
+def measure(name: str) -> dict:
+    if name == "humanoid":
+        model = mujoco.MjModel.from_xml_path(model_file(name))
+        data = mujoco.MjData(model)
+    else:
+        model, data = posed(name)
+    worlds = jw.Scene.from_mujoco(model).build(WORLDS).set_state(qpos=data.qpos)
+
+    @jax.jit(static_argnums=(1, 2))
+    def image(worlds: jw.Worlds, field: str, shadows: bool) -> jax.Array:
+        return getattr(jw.capture(worlds, 0, SIDE, SIDE, shadows=shadows), field)
+
+    jobs = {"Depth": ("depth", False), "Colour": ("color", False), "Colour with shadows": ("color", True)}
+    return race({label: (lambda job=job: image(worlds, *job), WORLDS) for label, job in jobs.items()}, "Depth")
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(sys.argv[1])))
