@@ -105,7 +105,7 @@ def _azimuth(point: Array) -> Array:
 def _on_ellipsoid(point: Array, _: Array, size: Array) -> Mapped:
     unit = point / size
     place = jnp.stack([_azimuth(unit), jnp.arctan2(norm(unit[:2]), unit[2]) / np.pi])
-    return Mapped(place, np.array([0.5, 1], np.float32) / (np.pi * size.min()))
+    return Mapped(place, jnp.array([0.5, 1], size.dtype) / (np.pi * size.min()))
 
 
 def _on_tube(point: Array, size: Array) -> Mapped:

@@ -91,7 +91,7 @@ def _texels(texture: Texture) -> Channel:
     faces = [Image.fromarray(face) for face in faces_of(texture)]
     for face in faces:
         face.thumbnail((_MOST_SIDE, _MOST_SIDE))
-    return Channel(np.vstack(faces))
+    return Channel(np.vstack(list(map(np.asarray, faces))))
 
 
 def every_shape(groups: Any, axis: int) -> dict[str, np.ndarray]:

@@ -93,7 +93,7 @@ def raced(results: dict[str, dict], ratio: str = "Times the fastest MuJoCo", dig
         [
             *(row(f"{label}, steps/s", partial(rate, label)) for label in labels),
             row(f"**{ratio}** (range over rounds)", lambda result: spread(result, digits)),
-            *error_rows(results),
+            *(error_rows(results) if "gap_mm" in next(iter(results.values())) else ()),
         ],
     )
 
