@@ -30,7 +30,7 @@ class PPO(Learner):
             mean, deviation = distribution(learned.policy, learned.normalizer(seen[0]))
             noise = jax.random.normal(key, mean.shape)
             batch, transition = self.step(batch, jnp.tanh(drawn := mean + deviation * noise))
-            return batch, (seen, drawn, noise, _log_density(drawn, mean, deviation), transition)
+            return batch, (seen, drawn, noise, log_density(drawn, mean, deviation), transition)
 
         batch, (seen, *draws, transitions) = lax.scan(act, training.batch, jax.random.split(acting, settings.horizon))
         inputs = learned.normalizer(seen[0]), learned.value_normalizer(seen[1])
@@ -54,15 +54,23 @@ class PPO(Learner):
     def _loss(self, weights: Any, *sample: Array) -> tuple[Array, dict[str, Array]]:
         policy_input, value_input, drawn, noise, old_density, advantage, target = sample
         mean, deviation = distribution(weights[0], policy_input)
-        ratio = jnp.exp(jnp.minimum(_log_density(drawn, mean, deviation) - old_density, 10))
-        surrogate = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - _CLIP, 1 + _CLIP) * advantage).mean()
-        fresh = mean + deviation * noise
-        entropy = (jnp.log(deviation) + 2 * (np.log(2) - fresh - jax.nn.softplus(-2 * fresh))).sum(-1).mean()
+        surrogate = clipped_surrogate(drawn, mean, deviation, old_density, advantage)
+        entropy = entropy_of(mean + deviation * noise, deviation)
         error = jnp.square(value_of(weights[1], value_input) - target).mean()
         losses = {"policy_loss": -surrogate, "value_loss": error, "entropy": entropy}
         return error / 4 - surrogate - self.settings.entropy_cost * entropy, losses
 
 
-def _log_density(drawn: Array, mean: Array, deviation: Array) -> Array:
+def clipped_surrogate(drawn: Array, mean: Array, deviation: Array, old_density: Array, advantage: Array) -> Array:
+    ratio = jnp.exp(jnp.minimum(log_density(drawn, mean, deviation) - old_density, 10))
+    return jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - _CLIP, 1 + _CLIP) * advantage).mean()
+
+
+def entropy_of(drawn: Array, deviation: Array) -> Array:
+    """Of the action, less a constant, estimated from draws before their tanh."""
+    return (jnp.log(deviation) + 2 * (np.log(2) - drawn - jax.nn.softplus(-2 * drawn))).sum(-1).mean()
+
+
+def log_density(drawn: Array, mean: Array, deviation: Array) -> Array:
     """Less a constant, and less the part of tanh, both of which cancel in a ratio."""
     return -(jnp.square((drawn - mean) / deviation) / 2 + jnp.log(deviation)).sum(-1)

@@ -45,7 +45,12 @@ DEFAULTS = {
     "go1": replace(_WALKING, steps=6_000_000, worlds=512, discounting=0.97),
     "yam": Settings(3_000_000, 256, discounting=0.96, reward_scaling=0.1, entropy_cost=0.01),
 }
-_FOR_SHAC: dict[str, dict[str, Any]] = {"ant": {"horizon": 4, "discounting": 0.95}}
+_FOR_SHAC: dict[str, dict[str, Any]] = {
+    "ant": {"discounting": 0.95, "learning_rate": 2e-3},
+    "go1": {"entropy_cost": 0.005},
+    "hopper": {"entropy_cost": 0.02},
+    "half_cheetah": {"entropy_cost": 0.06, "steps": 2_000_000},
+}
 Report = Callable[[dict[str, float], dict[str, float]], None]
 
 
@@ -55,7 +60,7 @@ def default_settings(name: str, algorithm: str) -> Settings:
         raise ValueError(f"There is no algorithm {algorithm!r}. {suggestion(algorithm, ALGORITHMS)}")
     own, times = DEFAULTS.get(name, Settings()), usual_batch() // Settings.worlds
     if algorithm == "shac":
-        own = replace(own, algorithm="shac", steps=own.steps // 10, worlds=32, horizon=8)
+        own = replace(own, algorithm="shac", steps=own.steps // 5, worlds=64, entropy_cost=0.01)
         own = replace(replace(own, discounting=min(own.discounting, 0.99)), **_FOR_SHAC.get(name, {}))
     return replace(own, worlds=own.worlds * times, steps=own.steps * math.isqrt(times))
 

@@ -65,7 +65,7 @@ def draw_algorithms(runs: dict[tuple[str, str], list[dict]], path: Path) -> None
     """`runs` has each seed's, by task and algorithm."""
     from matplotlib.figure import Figure
 
-    figure, names = Figure(figsize=(9, 5.5), layout="constrained"), list(dict.fromkeys(name for name, _ in runs))
+    figure, names = Figure(figsize=(9, 10), layout="constrained"), list(dict.fromkeys(name for name, _ in runs))
     for name, row in zip(names, figure.subplots(len(names), 2, squeeze=False), strict=True):
         for axes, key in zip(row, ("steps", "seconds"), strict=True):
             for color, algorithm in enumerate(("ppo", "shac")):

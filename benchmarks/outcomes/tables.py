@@ -179,9 +179,9 @@ def first_order(arguments: argparse.Namespace) -> str:
 
     jobs = [
         (name, algorithm, seed)
-        for name in ("ant", "hopper")
+        for name in ("half_cheetah", "go1", "ant", "hopper")
         for algorithm in ("ppo", "shac")
-        for seed in range(arguments.seeds)
+        for seed in range(arguments.seeds if algorithm == "shac" else 1)
     ]
     runs: dict[tuple[str, str], list[dict]] = {}
     for job, run in zip(jobs, _trained(arguments, jobs), strict=True):
@@ -194,9 +194,9 @@ def first_order(arguments: argparse.Namespace) -> str:
         steps, seconds, score = (statistics.median(end[key] for end in ppo) for key in ("steps", "seconds", "return"))
         time = statistics.median(end["seconds"] for end in shac) / seconds
         scores = "; ".join(f"{end['return'] / score:.0%}" for end in shac)
-        return [f"`{name}`", f"{shac[0]['steps'] / steps:.0%}", f"{time:.0%}", scores]
+        return [f"`{name}`", f"{shac[0]['steps'] / steps:.0%}", f"{time:.0%}", scores, f"{score:,.0f}"]
 
-    header = ["SHAC as a share of PPO", "Steps", "Seconds", "Final return of each seed"]
+    header = ["SHAC as a share of PPO", "Steps", "Seconds", "Final return of each seed", "PPO's return"]
     return table(header, [row(name) for name in dict.fromkeys(name for name, _ in runs)])
 
 

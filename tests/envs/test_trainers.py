@@ -64,7 +64,9 @@ def test_rsl_rl_gets_them_too_and_only_its_critic_sees_what_is_privileged():
 
 def test_the_example_of_stable_baselines3_learns():
     pytest.importorskip("stable_baselines3")
-    assert runpy.run_path(str(EXAMPLES / "sb3_hopper.py"))["train"](30_000, worlds=8) > 100  # Random actions get about 15.
+    assert (
+        runpy.run_path(str(EXAMPLES / "sb3_hopper.py"))["train"](30_000, worlds=8) > 100
+    )  # Random actions get about 15.
 
 
 def test_the_example_of_rsl_rl_learns(tmp_path):
