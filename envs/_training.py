@@ -49,7 +49,7 @@ _FOR_SHAC: dict[str, dict[str, Any]] = {
     "ant": {"discounting": 0.95, "learning_rate": 2e-3},
     "go1": {"entropy_cost": 0.005},
     "hopper": {"entropy_cost": 0.02},
-    "half_cheetah": {"entropy_cost": 0.06, "steps": 2_000_000},
+    "half_cheetah": {"entropy_cost": 0.06},
 }
 Report = Callable[[dict[str, float], dict[str, float]], None]
 

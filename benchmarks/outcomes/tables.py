@@ -193,10 +193,11 @@ def first_order(arguments: argparse.Namespace) -> str:
         ppo, shac = ([seed["curve"][-1] for seed in runs[name, algorithm]] for algorithm in ("ppo", "shac"))
         steps, seconds, score = (statistics.median(end[key] for end in ppo) for key in ("steps", "seconds", "return"))
         time = statistics.median(end["seconds"] for end in shac) / seconds
+        best = max(point["return"] for seed in runs[name, "ppo"] for point in seed["curve"])
         scores = "; ".join(f"{end['return'] / score:.0%}" for end in shac)
-        return [f"`{name}`", f"{shac[0]['steps'] / steps:.0%}", f"{time:.0%}", scores, f"{score:,.0f}"]
+        return [f"`{name}`", f"{shac[0]['steps'] / steps:.0%}", f"{time:.0%}", scores, f"{score:,.0f}; {best:,.0f}"]
 
-    header = ["SHAC as a share of PPO", "Steps", "Seconds", "Final return of each seed", "PPO's return"]
+    header = ["SHAC as a share of PPO", "Steps", "Seconds", "Final return of each seed", "PPO's final return; its best"]
     return table(header, [row(name) for name in dict.fromkeys(name for name, _ in runs)])
 
 

@@ -22,7 +22,7 @@ from jointwise.fuse._llvm import host
 from jointwise.fuse._llvm.emit import VOTE
 
 _RUN = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_uint, ctypes.c_uint, ctypes.POINTER(ctypes.c_void_p))
-_REGISTERS = {"tid.x": "thread", "tid.y": "own", "ntid.y": "warps", "ctaid.x": "block", "nctaid.x": "blocks"}
+_REGISTERS = {"tid.x": "thread", "ctaid.x": "block", "nctaid.x": "blocks"}
 _LAUNCH_FAILED = 719
 _STORES = [
     ("u8", "i32", "trunc", "i8"),
@@ -87,17 +87,18 @@ class StandIn:
     def _launch(self, image, blocks, warps, parameters):
         count = len(re.findall(rf"\.param .*{cuda_codegen.ENTRY}_param_", image.decode()))
         values = (ctypes.c_uint64 * count)(*(ctypes.c_uint64.from_address(parameters[i]).value for i in range(count)))
-        scratch = np.ctypeslib.as_array((ctypes.c_uint32 * (blocks * warps * values[-1])).from_address(values[-3]))
+        scratch = np.ctypeslib.as_array((ctypes.c_uint32 * (blocks * values[-1])).from_address(values[-3]))
         scratch[:] = 0xFFFFFFFF
         engine = _for_this_processor(self.modules[image.decode()], count)
         start = ctypes.c_void_p(engine.get_function_address("start"))
-        self["warp_blocks"], self["warp_warps"] = blocks, warps
-        for warp in range(blocks * warps):
-            self["warp_block"], self["warp_own"] = divmod(warp, warps)
+        assert warps == 1
+        self["warp_blocks"] = blocks
+        for warp in range(blocks):
+            self["warp_block"] = warp
             if not self.library.run_warp(start, values):
                 return _LAUNCH_FAILED
             if self.on_warp:
-                self.on_warp(warp, scratch.reshape(blocks * warps, -1))
+                self.on_warp(warp, scratch.reshape(blocks, -1))
         return 0
 
 

@@ -5,7 +5,7 @@
 
 enum { WARP = 32, STACK_BYTES = 16 << 20 };
 
-int warp_thread, warp_own, warp_warps, warp_block, warp_blocks;  // The special registers.
+int warp_thread, warp_block, warp_blocks;  // The special registers.
 static ucontext_t scheduler, threads[WARP];
 static uint32_t cast, counted, ended;
 static void (*kernel)(void *), *kernel_values;

@@ -29,8 +29,8 @@ class Text(NamedTuple):
     scratch_bytes: int  # Of global memory, for each warp.
 
 
-def kernel_text(program: Program, width: int = WARP, warps: int = 1) -> Text:
-    """Each warp takes every nth run of `width` worlds, and a block has up to this many `warps`.
+def kernel_text(program: Program) -> Text:
+    """A block is one warp, and takes every nth run of worlds.
 
     runtime.ll lists the parameters. A warp's tables lie at the end of its row of scratch, and any tape before.
     """
@@ -41,7 +41,7 @@ def kernel_text(program: Program, width: int = WARP, warps: int = 1) -> Text:
             f"one has {count}. Stack some of them."
         )
     buffers = [f"{GLOBAL} %buffer{i}" for i in range(count)]
-    memory = ThreadMemory(8 if program.wide else 4, width, program.inputs, touched(program.body)[1])
+    memory = ThreadMemory(8 if program.wide else 4, program.inputs, touched(program.body)[1])
     settings = buffers[len(program.inputs) : count - len(program.outputs)]
     module = _for_one_world(program, memory, settings)
     size = max(memory.size, memory.widest_cell)
@@ -50,10 +50,10 @@ def kernel_text(program: Program, width: int = WARP, warps: int = 1) -> Text:
         # Denormal floats are flushed, as on the CPU.
         'attributes #0 = { noinline nounwind convergent "denormal-fp-math-f32"="preserve-sign" }',
         NO_UNROLLING,
-        f"@slots = internal addrspace(3) global [{warps * len(program.inputs)} x {SLOT}] undef, align 16",
+        f"@slots = internal addrspace(3) global [{len(program.inputs)} x {SLOT}] undef, align 16",
         *memory.globals,
         *module.functions,
-        f'define ptx_kernel void @{ENTRY}({parameters}) #0 "nvvm.maxntid"="{WARP * warps}" "nvvm.minctasm"="1" {{',
+        f'define ptx_kernel void @{ENTRY}({parameters}) #0 "nvvm.maxntid"="{WARP}" "nvvm.minctasm"="1" {{',
         *_over_worlds(memory, buffers[: len(program.inputs)], settings, size),
         "ret void\n}",
     ]
@@ -84,17 +84,14 @@ def _over_worlds(memory: ThreadMemory, arrays: Sequence[str], settings: Sequence
     def product_plus(a: Element, b: Element, c: Element, type: str = "i32") -> Element:
         return code.binary("add", type, code.binary("mul", type, a, b), c)
 
-    thread, own, warps, block, blocks = (
-        special_register(code, name) for name in ("tid.x", "tid.y", "ntid.y", "ctaid.x", "nctaid.x")
-    )
-    lane, warp = code.binary("and", "i32", thread, memory.width - 1), product_plus(block, warps, own)
+    lane, warp, warps = (special_register(code, name) for name in ("tid.x", "ctaid.x", "nctaid.x"))
     row_bytes = product_plus(code.varying("%row_words", "i64"), SCRATCH_WORD, 0, "i64")
     within = code.convert("i32", "i64", product_plus(lane, memory.number_bytes, -size))
     offset = product_plus(code.convert("i32", "i64", code.binary("add", "i32", warp, 1)), row_bytes, within, "i64")
     last = code.binary("sub", "i32", code.convert("i64", "i32", code.varying("%worlds", "i64")), 1)
     code.lines += [
         f"%global = getelementptr i8, {GLOBAL} %rows, i64 {offset.name}",
-        f"%slots = getelementptr [{len(arrays)} x {SLOT}], {SHARED} @slots, i32 {own.name}",
+        f"%slots = getelementptr [{len(arrays)} x {SLOT}], {SHARED} @slots, i32 0",
     ]
     code.lines.append(f"store i32 {last.name}, {slot_field(code, 0, 2)}")
     for slot, array in enumerate(arrays):
@@ -109,10 +106,10 @@ def _over_worlds(memory: ThreadMemory, arrays: Sequence[str], settings: Sequence
             f"%world = call i32 @llvm.smin.i32(i32 {code.binary('add', 'i32', carry[0], lane).name}, i32 {last.name})"
         )
         code.lines.append(f"call void @one_world({', '.join([memory.parameters, *settings])})")
-        following = product_plus(product_plus(blocks, warps, 0), memory.width, carry[0])
+        following = product_plus(warps, WARP, carry[0])
         return exists(following), [following]
 
-    first = product_plus(warp, memory.width, 0)
+    first = product_plus(warp, WARP, 0)
     code.only_if(code.varying(exists(first), "i1"), lambda: code.repeat([("i32", False)], [first], turn))
     return code.lines
 

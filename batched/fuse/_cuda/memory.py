@@ -21,7 +21,7 @@ _PTX_TYPES = {  # How a number is held for a store, the store's type, and the ki
 
 
 class ThreadMemory(Memory):
-    """A warp's `width` worlds take turns in cells of one size, so its accesses coalesce and offsets are fixed.
+    """A warp's worlds take turns in cells of one size, so its accesses coalesce and offsets are fixed.
 
     Each of the `inputs` has a slot in shared memory. Those that are not `written` are read where they lie.
     """
@@ -30,9 +30,9 @@ class ThreadMemory(Memory):
     parameters = f"{GLOBAL} %global, {SHARED} %slots, i32 %world"
     prologue = (f"%scratch = addrspacecast {GLOBAL} %global to ptr",)
 
-    def __init__(self, number_bytes: int, width: int, inputs: Sequence[Column], written: Collection[Column]) -> None:
-        super().__init__(1, width * number_bytes)
-        self.number_bytes, self.width = number_bytes, width
+    def __init__(self, number_bytes: int, inputs: Sequence[Column], written: Collection[Column]) -> None:
+        super().__init__(1, WARP * number_bytes)
+        self.number_bytes = number_bytes
         self.slots = {column: i for i, column in enumerate(inputs)}
         self.in_place = {column: i for column, i in self.slots.items() if column not in written}
 

@@ -35,13 +35,11 @@ def meet(code: Emitter) -> None:
 class _Rows:
     """Threads beyond the last world repeat that one."""
 
-    def __init__(self, code: Emitter, memory: ThreadMemory) -> None:
+    def __init__(self, code: Emitter) -> None:
         self._code, self.thread = code, special_register(code, "tid.x")
-        first = code.binary("and", "i32", code.varying("%world", "i32"), -memory.width)
+        first = code.binary("and", "i32", code.varying("%world", "i32"), -WARP)
         last = code.varying(code.emit(f"load i32, {slot_field(code, 0, 2)}"), "i32")
-        self.worlds = [
-            code.binary("min", "i32", code.binary("add", "i32", first, k), last) for k in range(memory.width)
-        ]
+        self.worlds = [code.binary("min", "i32", code.binary("add", "i32", first, k), last) for k in range(WARP)]
 
     def words(self, slot: Element, count: Element, word: Element, size: int, worlds: Sequence[Element]) -> list[str]:
         """The addresses of one word of each row. A row has `count` words of `size` bytes."""
@@ -71,7 +69,7 @@ def find_strides(module: Module, memory: ThreadMemory, entry: Emitter) -> None:
     for column, slot in memory.in_place.items():
         stride = words(column) * column.dtype.itemsize if column.in_place else 0  # Comparing would read it all.
         code.lines.append(f"store i32 {stride}, {slot_field(code, slot, 1)}")
-    rows = _Rows(code, memory)
+    rows = _Rows(code)
     for size, own in runs.items():
         if own:
             _compare(code, memory, rows, size, np.array(own, np.int32))
@@ -82,7 +80,7 @@ def find_strides(module: Module, memory: ThreadMemory, entry: Emitter) -> None:
 def _compare(code: Emitter, memory: ThreadMemory, rows: _Rows, size: int, runs: np.ndarray) -> None:
     """Each of the `runs` is a slot, a first word, and the words of a row."""
     table, type = Column(runs.shape, runs.dtype, constant=runs), f"i{8 * size}"
-    at_once = min(_COMPARED_AT_ONCE // memory.width, len(runs))
+    at_once = min(_COMPARED_AT_ONCE // WARP, len(runs))
 
     def load(run: Element) -> tuple[Element, Element, list[Value]]:
         slot, first, count = memory.read(code, None, [table], [run])[0]
@@ -133,12 +131,11 @@ class Mover:
 
     def _define(self, name: str, size: int, inward: bool) -> None:
         code, memory, names = Emitter(1), self._memory, ("%slot", "%count", "%first", "%end")
-        rows, (slot, count, first, end) = _Rows(code, memory), (code.varying(name, "i32") for name in names)
-        in_array, in_scratch = (f"<{memory.width} x i{8 * n}>" for n in (size, memory.number_bytes))
+        rows, (slot, count, first, end) = _Rows(code), (code.varying(name, "i32") for name in names)
+        in_array, in_scratch = (f"<{WARP} x i{8 * n}>" for n in (size, memory.number_bytes))
         type, at_once = f"i{8 * size}", _MOVED_AT_ONCE // WARP
-        lane = code.binary("and", "i32", rows.thread, memory.width - 1)
         cells = code.emit(f"getelementptr i8, {GLOBAL} %global, i64 %offset")
-        back = code.binary("mul", "i32", lane, -memory.number_bytes)
+        back = code.binary("mul", "i32", rows.thread, -memory.number_bytes)
         cells = code.emit(f"getelementptr i8, {GLOBAL} {cells}, i32 {back.name}")
 
         def places(start: Element) -> tuple[str, list[str]]:
