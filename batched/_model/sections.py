@@ -11,7 +11,7 @@ from jointwise._schema import PROPERTIES, SINGULAR
 from .parts import FRAME, LAYER_PARTS
 
 KINDS = {singular: group for group, singular in SINGULAR.items() if PROPERTIES[group]}
-_FROM_SHAPES = ("mass", "inertia", "center_of_mass", "size")
+_WITHOUT_DEFAULT = ("mass", "inertia", "center_of_mass", "size", "texture", "sky")  # From shapes, or none.
 _FIELD = {"label": "", "description": "", "kind": None, "unit": "", "default": None, "range": None, "choices": None}
 
 
@@ -75,7 +75,7 @@ def _field(row: Property) -> dict[str, Any]:
         "kind": kind,
         "shape": list(row.shape),
         "unit": row.unit,
-        "default": None if row.name in _FROM_SHAPES else np.asarray(row.default).tolist(),
+        "default": None if row.name in _WITHOUT_DEFAULT else np.asarray(row.default).tolist(),
         "range": None if row.choices or row.kind is bool else list(row.rule.bounds),
         "choices": list(row.choices) or None,
         "allowed": row.allowed,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from PIL import Image
 
 from jointwise._checks import FRACTION, Property
 from jointwise.fuse import digest
@@ -70,8 +71,6 @@ class Texture:
 
 
 def _read(path: Path) -> np.ndarray:
-    from PIL import Image
-
     if not path.is_file():
         raise FileNotFoundError(f"There is no texture file {path}. Check the path.")
     try:

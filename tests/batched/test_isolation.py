@@ -57,8 +57,8 @@ def test_a_nan_control_flags_its_world_alone(together):
 def test_a_nan_in_any_array_flags_its_world_alone(together):
     """World i gets a NaN in the ith array of floats."""
     leaves, structure = jax.tree.flatten(together)
-    # No step reads cameras, lights or colours. The next test has the two that only some steps read.
-    unread = "cameras|lights|color|flutter|last_impulses"
+    # No step reads cameras, lights, colours or textures. The next test has the two that only some steps read.
+    unread = "cameras|lights|color|texture|flutter|last_impulses"
     read = [not re.search(unread, str(path)) for path, _ in jax.tree.leaves_with_path(together)]
     floats = [i for i, leaf in enumerate(leaves) if leaf.dtype.kind == "f" and read[i]]
     clean = jw.step(together, 5)

@@ -84,5 +84,12 @@ def test_the_example_of_rsl_rl_learns(tmp_path):
 
 def test_the_example_of_skrl_learns(tmp_path):
     pytest.importorskip("skrl")
-    agent = runpy.run_path(str(EXAMPLES / "skrl_pendulum.py"))["train"](700, folder=str(tmp_path)).agent
-    assert np.mean(agent._track_timesteps) > 50  # Random actions last about 6.
+    runner = runpy.run_path(str(EXAMPLES / "skrl_pendulum.py"))["train"](700, folder=str(tmp_path))
+    env, falls = runner.trainer.env, 0
+    observation = env.reset()[0]
+    for _ in range(200):
+        with torch.no_grad():
+            action = runner.agent.act(observation, None, timestep=0, timesteps=0)[1]["mean_actions"]
+        observation, _, terminated, *_ = env.step(action)
+        falls += terminated.float().mean()
+    assert falls < 4  # With random actions the pole falls about 30 times.

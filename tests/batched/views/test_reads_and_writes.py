@@ -70,7 +70,8 @@ def test_every_property_reads_back_from_the_scene_and_from_a_write(worlds, group
     scene.add_joint("spare", "hinge", "ball")
     scene.actuators["motor"].set(joint="spare" if group == "joints" else None)
     scene.add_camera("eye")
-    rows = PROPERTIES[group].values()
+    # These two number things of the scene's, and are tested with them.
+    rows = [row for row in PROPERTIES[group].values() if row.name not in ("variant", "texture")]
     getattr(scene, group)[item].set(**{row.name: other_value(row)[0] for row in rows})
     built = getattr(scene.build(3), group)[item]
     for row in rows:
