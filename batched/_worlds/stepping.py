@@ -1,5 +1,6 @@
 """Advance worlds, and check them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from jax import lax
 
 from jointwise._checks import CAUSES, Error, SimulationError, whole_number
 from jointwise._devices import default_device, platform_of
-from jointwise._schema import Changes
+from jointwise._schema import READING, STATE, WARM_START, Changes
 from jointwise._solver import convex_pairs, step_kernel, step_settings
 from jointwise._views import batch_of, replaced, run_kernel, state_of, topology_of
 from jointwise.fuse import Memo
@@ -23,6 +24,7 @@ from .worlds import Worlds, on_this_host, require_concrete, require_worlds
 _MOST_STEPS = 2**31 - 1
 _MOST_BODY_STEPS = 2**24  # In one launch: half a second of the general step on an H100.
 _FULL_GPU = 16_384  # Worlds. Fewer take about as long.
+_MOST_TAPED = 2**22  # Numbers of a world's states, in one launch: a quarter of the longest tape on a GPU.
 
 
 def step(worlds: Worlds, steps: int = 1) -> Worlds:
@@ -51,7 +53,7 @@ def _takes_memo(worlds: Worlds) -> bool:
 def _step(worlds: Worlds, steps: int) -> Worlds:
     if topology_of(worlds).controllers:
         return replaced(worlds, step_scripted(worlds, steps))
-    most = _longest_launch(worlds) if platform_of(default_device()) == "cuda" else steps
+    most = _longest_launch(worlds)
     return _launch(worlds, steps)[0] if steps <= most else replaced(worlds, _in_launches(worlds, steps, most))
 
 
@@ -64,9 +66,14 @@ def _launch(worlds: Worlds, steps: int, memo: Memo | None = None) -> tuple[World
 
 
 def _longest_launch(worlds: Worlds) -> int:
-    """In steps. A GPU that also drives a display kills a kernel that runs for a few seconds."""
-    topology, count = topology_of(worlds), max(worlds.num_worlds or 1, _FULL_GPU)
-    return max(_MOST_BODY_STEPS // (count * max(topology.layout.bodies, 1) * topology.substeps), 1)
+    """In steps. A reverse derivative tapes a launch's states, and a display's GPU kills a kernel after some seconds."""
+    topology, axes = topology_of(worlds), len(batch_of(worlds))
+    taped = jax.tree.leaves(state_of(worlds).with_role(STATE, WARM_START, READING))
+    most = _MOST_TAPED // sum(math.prod(array.shape[axes:]) for array in taped)
+    if platform_of(default_device()) == "cuda":
+        bodies = max(worlds.num_worlds or 1, _FULL_GPU) * max(topology.layout.bodies, 1)
+        most = min(most, _MOST_BODY_STEPS // bodies)
+    return max(most // topology.substeps, 1)
 
 
 @jax.jit(static_argnums=(1, 2))
@@ -139,8 +146,9 @@ def _rollout(
         return worlds, repeats, record.function(worlds) if record.function else None
 
     unknown = jnp.zeros((*batch_of(worlds), len(jax.tree.leaves(worlds))), bool)
+    takes_memo = _takes_memo(worlds) and every <= _longest_launch(worlds)
     inputs = lax.iota(np.int32, groups) if inputs is None else inputs
-    return scan_changes(worlds, advance, inputs, groups, unknown if _takes_memo(worlds) else None)
+    return scan_changes(worlds, advance, inputs, groups, unknown if takes_memo else None)
 
 
 def check(worlds: Worlds) -> None:

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import jointwise as jw
+from jointwise._worlds import stepping
+from jointwise.fuse._cpu import runtime
 from jointwise.testing import assert_gradient
 
 
@@ -78,6 +80,25 @@ def test_a_long_rollout_keeps_about_twice_the_root_of_its_states():
 
     state = (kept(32) - kept(16)) / 16
     assert kept(1024) < 100 * state + 1024 * 100
+
+
+@pytest.mark.parametrize("in_rollout", [False, True])
+def test_a_call_whose_states_would_overflow_the_tape_is_recomputed_in_pieces(monkeypatch, in_rollout):
+    def gradient():
+        def angle(torque):
+            driven = drive(pendulum(), torque)
+            end = jw.rollout(driven, 3000, lambda w, _: w, every=3000)[0] if in_rollout else jw.step(driven, 3000)
+            return end.joints.position.sum()
+
+        return jax.grad(angle)(0.5)
+
+    expected = gradient()
+    monkeypatch.setattr(runtime, "tapes", lambda most: [min(most, 2**15)])
+    jax.clear_caches()
+    assert np.isfinite(expected) and np.isnan(gradient())
+    monkeypatch.setattr(stepping, "_MOST_TAPED", 2**13)
+    jax.clear_caches()
+    np.testing.assert_allclose(gradient(), expected, rtol=1e-5)
 
 
 def test_the_xla_backends_gradient_matches_the_closed_form():
