@@ -27,6 +27,7 @@ class Core(Protocol):
     middle: Array  # A point inside.
     extent: Array  # About its largest distance from there.
     is_smooth: Array | bool  # It has no faces and no corners, so it touches at one point.
+    is_cylinder: Array | bool
 
     def farthest(self, toward: Array) -> Array: ...
 
@@ -66,27 +67,27 @@ class ShapeAssets:
 
 class Convex:
     def __init__(self, assets: ShapeAssets, shape: Array, solid: Solid) -> None:
-        kind, self._table, self._solid = assets.kind[shape], assets.table, solid
+        kind, self._table, self.solid = assets.kind[shape], assets.table, solid
         self._place, self._meshes = assets.place(shape), assets.meshes
         self._is_mapped = self._place.side > 0 if assets.meshes.places.side.any() else np.False_
         self._plane_blocks = assets.plane_blocks
         self.is_point, rounded = kind == SPHERE, (kind == SPHERE) | (kind == CAPSULE)
-        self._is_cylinder = (kind == CYLINDER) if CYLINDER in assets.kinds else False
+        self.is_cylinder = (kind == CYLINDER) if CYLINDER in assets.kinds else False
         self.is_smooth = (kind == ELLIPSOID) if ELLIPSOID in assets.kinds else False
         self.radius = jnp.where(rounded, solid.size[0], 0)
         self._scale = jnp.where(rounded, solid.size[1], solid.size)
         self.middle, self.extent = self._placed(self._place.middle), norm(solid.size)
 
     def farthest(self, toward: Array) -> Array:
-        local = matvec(self._solid.axes, toward) * self._scale
+        local = matvec(self.solid.axes, toward) * self._scale
         point = self._placed(self._support(local)[0])
         point = when(self.is_smooth, lambda _: self._placed(direction(local, 0 * local)[0]), point)
-        return when(self._is_cylinder, lambda _: self._solid.center + farthest(self._solid, toward, False), point)
+        return when(self.is_cylinder, lambda _: self.solid.center + farthest(self.solid, toward, False), point)
 
     def each_vertex_beyond(self, toward: Array, least: Array, body: Callable[[Array], None]) -> None:
         """Those whose product with `toward` is over `least`. A smooth shape has one: its farthest point this way."""
-        local, place = matvec(self._solid.axes, toward) * self._scale, self._place
-        needed = least - dot(self._solid.center, toward)
+        local, place = matvec(self.solid.axes, toward) * self._scale, self._place
+        needed = least - dot(self.solid.center, toward)
 
         def visit(first: Array, i: Array) -> None:
             unit = when(self.is_smooth, lambda _: direction(local, 0 * local)[0], self._table.vertices[first + i])
@@ -101,11 +102,11 @@ class Convex:
 
     def face(self, toward: Array) -> tuple[Array, Array]:
         def of_cylinder(_: object) -> tuple[Array, Array]:
-            piece = facing_piece(self._solid, toward)
+            piece = facing_piece(self.solid, toward)
             spokes = jnp.where(piece.is_disc, _AROUND, np.sign(_AROUND)).astype(toward.dtype) * piece.extents
-            return piece.center + vecmat(spokes, piece.sides), jnp.where(piece.is_disc, self._solid.axes[2], 0)
+            return piece.center + vecmat(spokes, piece.sides), jnp.where(piece.is_disc, self.solid.axes[2], 0)
 
-        local = matvec(self._solid.axes, toward)
+        local = matvec(self.solid.axes, toward)
 
         def in_fan(best: _Face) -> _Face:
             first, count = self._table.fans[self._support(local * self._scale)[1]]
@@ -121,11 +122,11 @@ class Convex:
         )
         _, face, normal = when(self._is_mapped, in_fan, best)
         normal = self._outward(normal)
-        return when(self._is_cylinder, of_cylinder, (self._placed(self._table.polygons[face]), normal))
+        return when(self.is_cylinder, of_cylinder, (self._placed(self._table.polygons[face]), normal))
 
     def normal_towards(self, point: Array) -> Array:
         """Of the large face that the point is farthest beyond. Zero if it has none."""
-        local = matvec(self._solid.axes, point - self._solid.center)
+        local = matvec(self.solid.axes, point - self.solid.center)
         return self._outward(self._among_blocks(local, 1, _MOST_GUESSED, self._place.counts[1])[2])
 
     def _support(self, local: Array) -> tuple[Array, Array]:
@@ -145,10 +146,10 @@ class Convex:
         return each(int(self._meshes.cells[:, 1].max()), compare, start, limit=count)[1:]
 
     def _placed(self, unit: Array) -> Array:
-        return self._solid.center + vecmat(unit * self._scale, self._solid.axes)
+        return self.solid.center + vecmat(unit * self._scale, self.solid.axes)
 
     def _outward(self, normal: Array) -> Array:
-        return vecmat(direction(normal, 0 * normal)[0], self._solid.axes)
+        return vecmat(direction(normal, 0 * normal)[0], self.solid.axes)
 
     def _among_blocks(self, local: Array, is_point: int, most: int, faces: Array) -> _Face:
         def compare(i: Array, best: _Face) -> _Face:
@@ -168,6 +169,7 @@ class Convex:
 
 class Triangle:
     is_smooth: Array | bool = False
+    is_cylinder: Array | bool = False
 
     def __init__(self, corners: Array) -> None:
         self.corners, self.edges = corners, jnp.roll(corners, -1, 0) - corners

@@ -5,6 +5,7 @@ are first moved a `margin` apart along some direction. Their nearest points then
 move. Each direction tried has a gap that is at most the true one, so the widest is kept.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,8 +15,8 @@ from jax import Array
 from jointwise.fuse import repeat, when
 from jointwise.spatial import cross, direction, dot, ratio, vecmat
 
-from ._convex import Core
-from ._implicit import with_implicit_derivative
+from ._convex import Convex, Core
+from ._implicit import with_cylinders_derivative, with_implicit_derivative
 
 _MOVES, _REFINEMENTS = 12, 24
 _TOLERANCES = {4: 1e-3, 8: 1e-8}  # Of the margin, by the bytes in a number.
@@ -47,7 +48,7 @@ def wider(best: Axis, other: Axis, handicap: Array | float = 0) -> Axis:
     return _chosen(other.gap > best.gap + handicap, other, best)
 
 
-def separation(a: Core, b: Core, guess: Axis, reach: Array) -> tuple[Axis, Array]:
+def separation(a: Convex, b: Core, guess: Axis, reach: Array) -> tuple[Axis, Array]:
     """The best axis, and B's nearest point. It gives up once the gap is known to be over `reach`."""
     margin, outward = margin_of(a, b), direction(a.middle - b.middle, guess.normal)[0]
 
@@ -70,15 +71,19 @@ def separation(a: Core, b: Core, guess: Axis, reach: Array) -> tuple[Axis, Array
     start = _chosen(guess.gap < -margin, (outward, far), (guess.normal, jnp.maximum(margin - guess.gap, 0)))
     nothing = jnp.zeros((3, 3), margin.dtype)
     best, simplex = repeat(_MOVES, move, (guess, _Simplex(nothing, nothing, outward, margin, b.middle), *start))[:2]
-    witness = simplex.witness
-    if a.is_smooth is False and b.is_smooth is False:
-        return best, witness
+    is_searched = best.gap > guess.gap
 
     def span(normal: Array) -> Array:
         return a.farthest(-normal) - b.farthest(normal)
 
-    curved = (a.is_smooth & b.is_smooth) | ((a.is_smooth | b.is_smooth) & (best.gap > guess.gap))
-    return when(curved, lambda axis: Axis(*with_implicit_derivative(span, *axis)), best), witness
+    if a.is_cylinder is not False:
+        on_cylinder = partial(with_cylinders_derivative, a.solid, b.farthest, b.face)
+        on_polytope = a.is_cylinder & ~jnp.bool(b.is_smooth | b.is_cylinder)
+        best = when(on_polytope & is_searched, lambda axis: Axis(*on_cylinder(*axis)), best)
+    if a.is_smooth is not False or b.is_smooth is not False:
+        curved = (a.is_smooth & b.is_smooth) | ((a.is_smooth | b.is_smooth) & is_searched)
+        best = when(curved, lambda axis: Axis(*with_implicit_derivative(span, *axis)), best)
+    return best, simplex.witness
 
 
 def _nearest(

@@ -32,7 +32,7 @@ class Kernel:
     returns the pytrees as it left them. It composes with `jit`, `vmap`, `scan` and derivatives of any
     order. On the fused backend, first derivatives are fused kernels too, and higher ones go through XLA.
 
-    On the fused backend a product with a constant zero is zero, and `maximum` and `minimum` may drop a NaN.
+    On the fused backend `0 * x` and `x - x` are zero, and `maximum` and `minimum` may drop a NaN.
 
     An `identity` must cover all that the function's code depends on. With one, a later process finds the machine code
     on disk without tracing. `hints(path)` gives an array the hints that a `Column` can have.

@@ -174,6 +174,8 @@ class Emitter:
             real_code, integer_code, fold = _ARITHMETIC[op]
             if known_a and known_b:
                 return _wrapped(fold(a, b), type)
+            if op == "sub" and a is b:  # So what is there only for its derivative costs nothing.
+                return 0.0 if real else 0
             if real and op != "mul" and a != 0 and b != 0 and a is not b and (fused := self._fused(op, type, a, b)):
                 return fused
             factors = (a, b) if real and op == "mul" else None

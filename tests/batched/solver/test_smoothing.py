@@ -150,3 +150,20 @@ def test_the_derivative_of_an_impact_on_an_ellipsoid_matches_finite_differences_
     assert (
         is_smooth.mean() > 0.8 and np.median(errors) < 0.02 and np.percentile(errors, 80) < 0.1 and errors.max() < 0.4
     )
+
+
+def test_the_median_impact_of_every_pair_of_convex_shapes_has_the_derivative_of_finite_differences():
+    random, pairs, count = np.random.default_rng(1), list(itertools.combinations_with_replacement(SHAPES, 2)), 256
+    turns, way = random.normal(size=(count, 2 * len(pairs), 4)), random.normal(size=(count, len(pairs), 3))
+    with jax.enable_x64():
+        worlds = pushers(0, pairs, count).bodies.set(rotation=turns / np.linalg.norm(turns, axis=-1, keepdims=True))
+        own = worlds.bodies[list(range(0, 2 * len(pairs), 2))]
+        start = own.position + np.array([0.2, 0, 0]) + random.uniform(-0.03, 0.03, way.shape)
+
+        def twist(shift):
+            end = jw.step(own.set(position=start + shift * way, linear_velocity=(1, 0, 0)), 22).bodies
+            return jnp.concatenate([end.linear_velocity, 0.1 * end.angular_velocity], -1)[:, 1::2]
+
+        slope, wanted = np.array(jax.jvp(twist, (0.0,), (1.0,))[1]), np.array(twist(1e-4) - twist(-1e-4)) / 2e-4
+    errors = np.linalg.norm(slope - wanted, axis=-1) / np.linalg.norm(wanted, axis=-1)
+    np.testing.assert_array_less(np.median(errors, 0), 0.02)
