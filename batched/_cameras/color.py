@@ -60,7 +60,7 @@ def _derivative(shot: Shot, primals: tuple[View], tangents: tuple[View]) -> tupl
         points = matvec(axes, start + heading * jnp.where(is_hit, found["depth"][..., None], 0))
         own = surface | {
             "normal": matvec(axes, found["normal"]),
-            "tint": by_pixel(looks["shapes"]["tint"], found["shape"]),
+            "albedo": by_pixel(looks["shapes"]["tint"], found["shape"]) * surface.get("texel", 1),
         }
         for _ in view.fovy.shape:
             shade = jax.vmap(shade)

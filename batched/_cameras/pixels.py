@@ -13,6 +13,7 @@ from jointwise.collision import MESH, NEVER, PLANE, enter_drawn, entries, hit_tr
 from jointwise.fuse import Table, each, when
 from jointwise.spatial import dot, matvec, norm, vecmat
 
+from .sampling import Quad
 from .shading import shaded, towards
 from .texturing import Texturing
 
@@ -54,17 +55,13 @@ class _Pixels:
         ]
         self._is_colored = "camera" in lighting
         self._texturing = Texturing(scenery, own.collision, geometry) if "texture" in shapes else None
-        needed = {"depth": ()} | dict.fromkeys(
-            ["normal", "tint"] * self._is_colored + ["texel"] * bool(self._texturing), (3,)
-        )
+        real, index, vector = Table.field(), Table.field(dtype=int), Table.field(3)
+        needed: dict[str, Any] = {"depth": real} | dict.fromkeys(["normal", "albedo"] * self._is_colored, vector)
+        needed |= {"quad": Quad(index, index, Table.field(2))} if self._texturing else {}
         self._buffers = {
-            name: Table.empty((own.rows, own.columns), Table.field(*shape))
-            for name, shape in needed.items()
-            if name not in pixels
+            name: Table.empty((own.rows, own.columns), field) for name, field in needed.items() if name not in pixels
         }
-        self._buffers |= {
-            name: getattr(pixels, name) for name in ("depth", "shape", "normal", "tint", "texel") if name in pixels
-        }
+        self._buffers |= {name: getattr(pixels, name) for name in ("depth", "shape", "normal") if name in pixels}
 
     def draw(self) -> None:
         if "depth" not in self._pixels:
@@ -73,7 +70,10 @@ class _Pixels:
             each(group, partial(self._draw_shape, kind, enter))
         if self._is_colored:
             camera, spread = self._lighting.camera[()], self._lane.pitch[()] * (not self._own.is_parallel)
-            self._each_pixel(partial(self._light, self._texturing and self._texturing.in_sky(camera["sky"], spread)))
+            if self._texturing:
+                sky = partial(self._look_at_sky, self._texturing.in_sky(camera["sky"], spread))
+                when(camera["sky"] >= 0, partial(self._each_pixel, sky))
+            self._each_pixel(self._light)
 
     def _each_pixel(self, body: Callable[[Array, Array], None]) -> None:
         each(self._own.rows, lambda row: each(self._own.columns, partial(body, row), parallel=True))
@@ -86,15 +86,15 @@ class _Pixels:
         return (aside, jnp.asarray(ahead)) if self._own.is_parallel else (jnp.zeros_like(aside), aside + ahead)
 
     def _draw_shape(self, kind: int, enter: Callable, s: Array) -> None:
-        shape, texel = self._shapes[s], None
+        shape, quad = self._shapes[s], None
         (top, left), (tall, wide) = shape["first"], shape["blocks"]
         if self._texturing:
             size = self._drawn_size[s] if kind == PLANE else shape["size"]
-            texel = self._texturing.on_shape(kind, s, shape["texture"], shape["texture_repeat"], size)
+            quad = self._texturing.on_shape(kind, s, shape["texture"], shape["texture_repeat"], size)
 
         def draw_row(i: Array) -> None:
             def draw_pixel(k: Array) -> None:
-                self._draw_pixel(kind, enter, texel, s, (top + i, left + k))
+                self._draw_pixel(kind, enter, quad, s, (top + i, left + k))
 
             each(self._own.columns, draw_pixel, limit=wide, parallel=True)
 
@@ -110,29 +110,40 @@ class _Pixels:
             (distance, normal, _), row = enter_drawn(self._assets, kind, enter, s, *ray), None
         return distance, origin + heading * distance, normal, heading, row
 
-    def _draw_pixel(
-        self, kind: int, enter: Callable, texel: Callable | None, s: Array, at: tuple[Array, Array]
-    ) -> None:
+    def _draw_pixel(self, kind: int, enter: Callable, quad: Callable | None, s: Array, at: tuple[Array, Array]) -> None:
         shape = self._shapes[s]
         depth, point, normal, heading, row = self._meet(kind, enter, s, shape, *self._ray(*at))
 
         def keep() -> None:
-            found = {"depth": depth, "shape": s, "normal": vecmat(normal, shape["axes"]), "tint": shape.get("tint")}
-            if texel:
+            found = {"depth": depth, "shape": s, "normal": vecmat(normal, shape["axes"]), "albedo": shape.get("tint")}
+            if quad:
                 footprint = self._lane.pitch[()] * (1 if self._own.is_parallel else depth)
                 footprint *= norm(heading) / jnp.maximum(jnp.abs(dot(normal, heading)), _GRAZING)
-                found["texel"] = texel(point, normal, row, footprint)
+                found["quad"] = quad(point, normal, row, footprint)
             for name, buffer in self._buffers.items():
                 buffer[at] = found[name]
 
         when((depth > 0) & (depth < self._buffers["depth"][at]), keep)
 
-    def _light(self, sky: Any, *at: Array) -> None:
+    def _look_at_sky(self, sky: Callable[[Array], Quad], *at: Array) -> None:
+        way = vecmat(self._ray(*at)[1], self._lighting.camera[()]["axes"])
+        when(self._buffers["depth"][at] >= NEVER, lambda: self._buffers["quad"].__setitem__(at, sky(way)))
+
+    def _light(self, *at: Array) -> None:
+        """Texels are fetched only here, and so once for each pixel however many shapes covered it."""
         camera, (start, way), depth = self._lighting.camera[()], self._ray(*at), self._buffers["depth"][at]
         lights, is_hit = [self._lighting.lights[i] for i in range(len(self._own.beams))], depth < NEVER
+        texel, behind = jnp.ones_like(way), camera["background"]
+        if texturing := self._texturing:
+            has_sky = camera["sky"] >= 0
+            texel = when(is_hit | has_sky, lambda _: texturing.color(self._buffers["quad"][at]), texel)
+            behind = jnp.where(has_sky, texel, behind)
+        if "texel" in self._pixels:
+            self._pixels.texel[at] = texel
 
         def on_surface(_: Array) -> Array:
             surface, point = {name: buffer[at] for name, buffer in self._buffers.items()}, start + way * depth
+            surface["albedo"] *= texel
             if self._own.shadows:
                 off = point + surface["normal"] * (_SHADOW_BIAS * norm(point))
                 each_light = zip(self._own.beams, lights, strict=True)
@@ -141,10 +152,7 @@ class _Pixels:
                     self._pixels.lit[at] = surface["lit"]
             return shaded(self._own.beams, camera, lights, point, surface)
 
-        color = when(is_hit, on_surface, camera["background"])
-        if sky:
-            color = when(~is_hit & (camera["sky"] >= 0), lambda _: sky(vecmat(way, camera["axes"])), color)
-        self._pixels.color[at] = color
+        self._pixels.color[at] = when(is_hit, on_surface, behind)
 
     def _is_lit(self, beam: Beam, light: Any, point: Array, normal: Array) -> Array:
         """Whether no shape lies between. A plane stops only the light that falls on its top."""

@@ -17,14 +17,14 @@ def towards(beam: Beam, light: Any, point: Array) -> tuple[Array, Any]:
 
 
 def shaded(beams: Sequence[Beam], camera: Any, lights: Sequence[Any], point: Array, surface: Any) -> Array:
-    """`surface` has its `normal`, `tint` and `texel`, and for each light whether it is `lit`."""
+    """`surface` has its `normal` and `albedo`, and for each light whether it is `lit`."""
     normal = surface["normal"]
     total = camera["ambient"] + camera["headlight"] * jnp.maximum(normal[2], 0)
     for i, (beam, light) in enumerate(zip(beams, lights, strict=True)):
         way = towards(beam, light, point)[0]
         share = jnp.maximum(dot(normal, way), 0) * _within(beam, -dot(way, light["direction"]))
         total += light["color"] * (share * surface["lit"][i] if "lit" in surface else share)
-    return jnp.minimum(surface["tint"] * surface.get("texel", 1) * total, 1)
+    return jnp.minimum(surface["albedo"] * total, 1)
 
 
 def _within(beam: Beam, cosine: Array) -> Any:

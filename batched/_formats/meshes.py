@@ -4,7 +4,7 @@ import codecs
 import io
 import os
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, cast
 
 import numpy as np
@@ -40,14 +40,17 @@ def convex_parts(
 
 
 def read_mesh(file: Path) -> tuple[np.ndarray, np.ndarray]:
-    (mesh,) = _read(file, lambda scene: [scene.to_mesh()], materials=False)
+    (mesh,) = _read(file, lambda scene: [scene.to_mesh()], None)
     if not 4 <= len(mesh.vertices) <= MOST_POINTS:
         raise ValueError(f"The mesh {file} has {len(mesh.vertices):,} vertices. It needs from 4 to {MOST_POINTS:,}.")
     return np.asarray(mesh.vertices), np.asarray(mesh.faces)
 
 
-def read_colored_parts(file: Path) -> list[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
-    """The vertices and faces of each of a file's materials, with the properties that give a `Mesh` its look."""
+def read_colored_parts(file: Path, warn: Callable[[str], None]) -> list[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
+    """The vertices and faces of each of a file's materials, with the properties that give a `Mesh` its look.
+
+    `warn` is told of each material file or image that is missing.
+    """
     import trimesh
 
     by_look: dict[Any, list[Any]] = {}
@@ -55,7 +58,7 @@ def read_colored_parts(file: Path) -> list[tuple[np.ndarray, np.ndarray, dict[st
     def with_looks(scene: Any) -> list[Any]:
         return [(_look(one.visual), one) for one in scene.dump() if isinstance(one, trimesh.Trimesh) and len(one.faces)]
 
-    for key, mesh in _read(file, with_looks, materials=True):
+    for key, mesh in _read(file, with_looks, _resolver(file, warn)):
         by_look.setdefault(key, []).append(mesh)
     if not by_look:
         raise ValueError(f"The mesh {file} has no triangles.")
@@ -81,19 +84,39 @@ def _look(visual: Any) -> tuple[tuple[int, ...] | None, Texture | None, bool]:
     return tuple(color[:3]) if getattr(visual, "defined", False) and color is not None else None, None, is_mapped
 
 
-def _read(file: Path, take: Callable[[Any], list[Any]], materials: bool) -> list[Any]:
+def _resolver(file: Path, warn: Callable[[str], None]) -> Any:
+    """trimesh's own looks only below the mesh's folder, and its readers pass over what it cannot find."""
+    from trimesh.resolvers import FilePathResolver
+
+    class Resolver(FilePathResolver):
+        def __init__(self) -> None:
+            self.parent, self.file_path, self.file_name = str(file.parent), str(file), file.name
+
+        def get(self, name: str) -> bytes:
+            given = PureWindowsPath(name.strip())  # It takes either kind of slash.
+            for path in (file.parent / given.as_posix(), file.parent / given.name):
+                if path.is_file() and path.stat().st_size <= _MOST_BYTES:
+                    return path.read_bytes()
+            warn(f"The mesh {file} names {name.strip()}, which is missing or over {_MOST_BYTES >> 20} MB.")
+            raise FileNotFoundError(name)
+
+    return Resolver()
+
+
+def _read(file: Path, take: Callable[[Any], list[Any]], materials: Any) -> list[Any]:
+    """`materials` finds the files of those, or is None if they are not wanted."""
     import trimesh
 
     if not file.is_file():
         raise ValueError(f"There is no mesh file {file}. Check the path.")
     if file.stat().st_size > _MOST_BYTES:
         raise ValueError(f"The mesh {file} is over {_MOST_BYTES >> 20} MB. Simplify it.")
-    kind, resolver = file.suffix[1:].lower(), trimesh.resolvers.FilePathResolver(str(file))
+    kind, resolver = file.suffix[1:].lower(), materials or trimesh.resolvers.FilePathResolver(str(file))
     raw = file.read_bytes().removeprefix(codecs.BOM_UTF8)
     # An OBJ file's own vertices tell its parts apart, also where those touch.
-    options: Any = {"process": False, "maintain_order": True} if kind == "obj" and not materials else {}
+    options: Any = {"process": False, "maintain_order": True} if kind == "obj" and materials is None else {}
     try:
-        scene = trimesh.load_scene(io.BytesIO(raw), kind, resolver, skip_materials=not materials, **options)
+        scene = trimesh.load_scene(io.BytesIO(raw), kind, resolver, skip_materials=materials is None, **options)
         return take(scene.convert_units("meters") if scene.units else scene)
     except Exception as error:  # Each of its readers fails in its own way.
         raise ValueError(f"The mesh {file} cannot be read ({error}). Save it as STL, OBJ, PLY or COLLADA.") from None

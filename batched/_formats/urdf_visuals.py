@@ -32,7 +32,8 @@ def read_visuals(robot: ElementTree.Element, find: Callable[..., Path], omission
 
     @cache
     def meshes(name: str, scale: tuple[float, ...]) -> list[Shape]:
-        return [Mesh(points * scale, faces, **look) for points, faces, look in read_colored_parts(find(name))]
+        parts = read_colored_parts(find(name), omissions.add_broken_visual)
+        return [Mesh(points * scale, faces, **look) for points, faces, look in parts]
 
     @cache
     def texture(name: str) -> Texture | None:

@@ -5,6 +5,7 @@ Run `python -m speed.colors NAME`, with `humanoid` or one of Playground's enviro
 
 import json
 import sys
+from functools import partial
 
 import jax
 import mujoco
@@ -31,7 +32,14 @@ def measure(name: str) -> dict:
         return getattr(jw.capture(worlds, 0, SIDE, SIDE, shadows=shadows), field)
 
     jobs = {"Depth": ("depth", False), "Colour": ("color", False), "Colour with shadows": ("color", True)}
-    return race({label: (lambda job=job: image(worlds, *job), WORLDS) for label, job in jobs.items()}, "Depth")
+    calls = 30 if len(worlds.shapes) < 30 else 1  # Meshes take far longer.
+
+    def film(*job: object) -> None:
+        for _ in range(calls):
+            image(worlds, *job).block_until_ready()
+
+    jax.block_until_ready([image(worlds, *job) for job in jobs.values()])
+    return race({label: (partial(film, *job), WORLDS * calls) for label, job in jobs.items()}, "Depth")
 
 
 if __name__ == "__main__":

@@ -97,6 +97,10 @@ def _scalar_function(code: Emitter, op: str, params: Any, type: str, result: str
             return partial(_choose, code, type)
         case "convert_element_type":
             return partial(code.convert, type, result)
+        case "bitcast_convert_type":
+            return lambda x: code.pure(
+                f"bitcast {code.wide(type)} {code.operand(x, type)} to {code.wide(result)}", result, False
+            )
         case "neg":
             return partial(do, "sub", 0)
         case "not":

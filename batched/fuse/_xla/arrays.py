@@ -16,8 +16,9 @@ from jax import lax
 from .._tracing.jax_internals import Block, bind_again, called_block, called_jaxpr
 
 _ELEMENTWISE = set(
-    "abs add add_any and atan2 ceil convert_element_type copy cos div eq exp floor ge gt integer_pow is_finite le log "  # noqa: SIM905
-    "lt max min mul ne neg not or pow rem round rsqrt sign sin sqrt square stop_gradient sub tanh xor".split()
+    "abs add add_any and atan2 bitcast_convert_type ceil convert_element_type copy cos div eq exp floor ge gt "  # noqa: SIM905
+    "integer_pow is_finite le log lt max min mul ne neg not or pow rem round rsqrt sign sin sqrt square stop_gradient "
+    "sub tanh xor".split()
 )
 _REDUCTIONS: dict[str, tuple[Callable, Callable]] = {
     "reduce_sum": (lax.add, jnp.sum),

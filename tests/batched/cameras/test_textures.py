@@ -139,7 +139,7 @@ def test_a_files_texture_lies_the_right_way_up(tmp_path, source):
         mesh.visual.material = trimesh.visual.material.PBRMaterial(baseColorTexture=picture)
     mesh.export(tmp_path / (name := "card.glb" if source == "glb" else "card.obj"))
     if source == "urdf":
-        next(tmp_path.glob("*.mtl")).unlink()
+        next(tmp_path.glob("*.mtl")).write_text("")
     material = '<material name="a"><texture filename="skin.png"/></material>' * (source == "urdf")
     text = f"""<robot name="a"><link name="card"><visual><geometry><mesh filename="{name}"/></geometry>{material}
       </visual></link></robot>"""
@@ -163,6 +163,22 @@ def test_a_models_missing_texture_is_named(tmp_path):
       <material name="a"><texture filename="lost.png"/></material></visual></link></robot>""")
     with pytest.warns(UserWarning, match="texture lost.png was not found"):
         assert len(jw.Scene.from_file(path).shapes) == 1
+
+
+@pytest.mark.parametrize("named", ["../images/skin.png", r"..\images\skin.png"])
+def test_a_meshs_image_is_found_in_another_folder_or_else_named(tmp_path, named):
+    (tmp_path / "meshes").mkdir(), (tmp_path / "images").mkdir()
+    Image.fromarray(np.uint8(255 * QUARTERS)).save(image := tmp_path / "images" / "skin.png")
+    (tmp_path / "meshes" / "a.mtl").write_text(f"newmtl a\nmap_Kd {named}\n")
+    (tmp_path / "meshes" / "a.obj").write_text(
+        "mtllib a.mtl\nusemtl a\nv 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nvt 1 0\nvt 0 1\nf 1/1 2/2 3/3\n"
+    )
+    (path := tmp_path / "a.urdf").write_text("""<robot name="a"><link name="a"><visual>
+      <geometry><mesh filename="meshes/a.obj"/></geometry></visual></link></robot>""")
+    assert jw.Scene.from_file(path).shapes["a/visual1"].texture == jw.Texture(image)
+    image.unlink()
+    with pytest.warns(UserWarning, match=r"a\.obj names .*skin\.png, which is missing"):
+        assert not jw.Scene.from_file(path).shapes["a/visual1"].texture
 
 
 def test_images_of_any_depth_read_alike(tmp_path):
