@@ -25,6 +25,12 @@ ABLATIONS = {
     "SETTLED_SHARE": (1e9, "batched/solver/test_contacts.py::test_heavy_block_on_light_cubes"),
     "MOST_EXTRA": (1, "batched/solver/test_contacts.py::test_a_box_that_lands_flat_bounces_straight"),
     "MOST_EXTRA_IN_STACKS": (1, "batched/solver/test_contacts.py::test_heavy_block_on_light_cubes"),
+    "NEWTON_AFTER": (999, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
+    "MOST_NEWTON_SOLVES": (0, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
+    "MOST_NEWTON_DOFS": (0, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
+    "NEWTON_TOLERANCE": (1, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
+    "MOST_NEWTON_ITERATIONS": (1, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
+    "MOST_LINE_STEPS": (0, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
     "JOLT": (1e9, "batched/solver/test_stability.py::test_a_whip_gains_no_energy"),
     "BOUNDED_PASSES": (0, "joints/test_types.py::test_a_brake_holds_up_to_its_force"),
     "REDUNDANT": (0, "batched/solver/test_tuning.py::test_a_fast_linkage_with_redundant_rows_stay"),
@@ -71,7 +77,7 @@ UNPROVEN = (
     *("MOST_STIFFENING", "MOST_CLOSING_TURN", "STRAIN", "LAST_MIDDLE_ANGLE", "MOST_LEVERAGE", "RESPONSE_ROUNDING"),
     *("LEAST_PIVOT", "DEGENERATE", "FASTEST_COMPILED", "TOO_FAST", "DIVERGING", "ANGLE_ROUNDING", "TOLERANCE"),
     *("PASSIVE_TOLERANCE", "STAIR_PROBE", "STAIR_CLEARANCE", "NEAR_WALL"),
-    *("MOST_TURN", "TENSION_DAMPING", "LEAST_GUARDED_SPEED"),
+    *("MOST_TURN", "TENSION_DAMPING", "LEAST_GUARDED_SPEED", "NEWTON_EVERY"),
 )
 
 

@@ -23,7 +23,7 @@ class ContactSolver:
         one_body, two_body = OneBodyRows(layout, buffer, trees, h), TwoBodyRows(layout, buffer, trees, h)
         self.buffer, self.one_body, self.two_body = buffer, one_body, two_body
         self._kinds: list[OneBodyRows | TwoBodyRows] = [one_body] if one_body.takes_all else [one_body, two_body]
-        self.spin = SpinFriction(self.buffer, one_body.trees)
+        self.spin = SpinFriction(layout, self.buffer, one_body.trees)
         self.extrapolation, self.can_stack = Extrapolation(buffer.capacity), layout.can_stack
         self.add_applied = routine(self._add_applied)
 

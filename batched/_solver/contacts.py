@@ -60,6 +60,7 @@ class Contact(NamedTuple):
     )  # If soft: how fast it opens for each unit of sliding speed, as MuJoCo's convex friction does.
     compliance: Array | None  # If it has a `solref`: the speed that a unit impulse gives way by, along and across.
     ellipse: Array | None  # If friction differs by direction: that of the least, and its share of `friction`.
+    kept: Array | None  # If it has a `solref`: the part of a slip or a spin that friction lets last the step.
 
 
 class ContactFinder:
@@ -76,7 +77,8 @@ class ContactFinder:
         index, vector, two, real = Table.field(dtype=int), Table.field(3), Table.field(2), Table.field()
         dilation, ends = real if layout.is_soft or layout.cone else None, [index, index, index, Table.field(dtype=bool)]
         ellipse = Table.field(4) if layout.is_anisotropic else None
-        row = Contact._make([*ends, *[vector] * 4, real, real, two, two, real, dilation, layout.cone and two, ellipse])
+        law = real, two, two, real, dilation, layout.cone and two, ellipse, layout.cone and real
+        row = Contact._make([*ends, *[vector] * 4, real, *law])
         self.impacts: Any = Impacts(bodies) if self.speculates else None
         self.buffer = ContactBuffer(layout.max_contacts, row, layout.max_contacts < pairs.most_points)
 
@@ -241,6 +243,7 @@ class ContactFinder:
             delay=jnp.zeros_like(gap),
             dilation=jnp.where(gap < 0, contact.friction, 0),
             compliance=cone_compliance(law.compliance, contact.friction, self._layout.cone),
+            kept=kept,
         )
 
     def _consider(self, placed: Table, arms: Table, pair: Pair, point: Point) -> None:
@@ -289,14 +292,14 @@ class ContactFinder:
             dilation = None if yielding is None else friction * yielding
             ends = key_of(first, second), a, b, gap < travel, arm_a + back, arm_b - back
             spin_friction = jnp.where(walking, 0, material.spin_friction())
-            contact = Contact(*ends, normal, slip, gap, friction, speeds, spin_friction, delay, dilation, None, ellipse)
+            law = friction, speeds, spin_friction, delay, dilation, None, ellipse, None
+            contact = Contact._make([*ends, normal, slip, gap, *law])
             self.buffer.insert(soften(contact) if self._layout.cone else contact)
 
         def soften(rigid: Contact) -> Contact:
             soft = self._soft(placed, pair, material, rigid._replace(velocity=velocity, arm_a=arm_a, arm_b=arm_b))
-            rigid = rigid._replace(
-                dilation=0 * gap if rigid.dilation is None else rigid.dilation, compliance=jnp.zeros(2, h.dtype)
-            )
+            dilation = 0 * gap if rigid.dilation is None else rigid.dilation
+            rigid = rigid._replace(dilation=dilation, compliance=jnp.zeros(2, h.dtype), kept=0 * gap)
             return jax.tree.map(partial(jnp.where, is_soft), soft, rigid)
 
         farthest = SPECULATIVE_STEPS * travel + SPECULATIVE_SPEED * h + SKIN + stride + swing
@@ -353,7 +356,7 @@ class OverlapFinder(ContactFinder):
             material = self._material(pair)
             arm_a, arm_b, velocity = self._motion(placed, arms, pair, position, normal, 0.0)
             friction, ellipse = self._friction(material, normal, placed)
-            law = friction, None, material.spin_friction(), None, None, None, ellipse
+            law = friction, None, material.spin_friction(), None, None, None, ellipse, None
             contact = Contact._make([key_of(first, second), a, b, True, arm_a, arm_b, normal, velocity, gap, *law])
             buffer.contacts[slot] = self._soft(placed, pair, material, contact)
 

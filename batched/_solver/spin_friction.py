@@ -15,33 +15,59 @@ from jointwise._tuning import SETTLED_SPEED
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Trees
-from jointwise.spatial import dot, matvec, norm, ratio, trace
+from jointwise.spatial import direction, dot, matvec, norm, outer, ratio, symmetric, trace
 
 from .contact_rows import within_circle
+from .contacts import Contact
+from .layout import Layout
 
 
-class _Row(NamedTuple):
-    slot: Array
+class SpinRow(NamedTuple):
+    spin: Array  # What is to be stopped, of that at the start of the step.
     masses: Array  # For rolling, and for torsion.
+    compliance: Array | None  # Likewise.
 
 
-def spin_masses(response: Array, normal: Array) -> Array:
-    """For rolling and for torsion. `response` is the relative spin that a unit torque gives."""
-    about, least = dot(normal, matvec(response, normal)), 1e-5 * trace(response)
-    responses = jnp.stack([trace(response) - about, about])
-    return jnp.where(responses > least, ratio(1, responses), 0)
+def spin_fields(layout: Layout) -> SpinRow:
+    return SpinRow(Table.field(3), Table.field(2), layout.cone and Table.field(2))
 
 
-def solve_spin(old: Array, spin: Array, normal: Array, masses: Array, most: Array) -> Array:
-    """The new angular impulse."""
-    rolling, torsion = old - masses[0] * spin, jnp.clip(dot(old - masses[1] * spin, normal), -most[1], most[1])
+def make_spin_row(contact: Contact, frames: Table, response: Array) -> SpinRow:
+    """`response` is the relative spin that a unit torque gives. A soft contact's is as soft as MuJoCo makes it."""
+    spin, compliance = (frames.twist[contact.body_a] - frames.twist[contact.body_b])[3:], None
+    about, least = dot(contact.normal, matvec(response, contact.normal)), 1e-5 * trace(response)
+    responses = yielding = jnp.stack([trace(response) - about, about])
+    if contact.compliance is not None:
+        compliance = contact.compliance[1] * ratio(contact.friction, contact.spin_friction) ** 2
+        spin, yielding = spin - spin * contact.kept, responses + compliance
+    return SpinRow(spin, jnp.where(responses > least, ratio(1, yielding), 0), compliance)
+
+
+def solve_spin(row: SpinRow, old: Array, change: Array, normal: Array, most: Array) -> Array:
+    """The new angular impulse, given the `change` of relative spin so far."""
+    spin = row.spin + change if row.compliance is None else row.spin + change + row.compliance[:, None] * old
+    rolling, torsion = old - row.masses[:, None] * spin
+    torsion = jnp.clip(dot(torsion, normal), -most[1], most[1])
     return within_circle(rolling - normal * dot(rolling, normal), most[0]) + normal * torsion
 
 
+def soft_spin_impulse(row: SpinRow, change: Array, normal: Array, most: Array) -> tuple[Array, Array]:
+    """As `soft_impulse`, with the bounds held."""
+    assert row.compliance is not None
+    stiffness, twisting = ratio(1, row.compliance), dot(row.spin + change, normal)
+    way, rolling = direction(row.spin + change - normal * twisting, 0 * normal)
+    speeds = jnp.stack([rolling, jnp.abs(twisting)])
+    sticks = stiffness * speeds < most
+    grips, along = jnp.where(sticks, stiffness, ratio(most, speeds)), outer(normal, normal)
+    plane = np.eye(3, dtype=way.dtype) - along - outer(way, way) * ~sticks[0]
+    slope = grips[0] * plane + (grips[1] * sticks[1]) * along
+    return -way * (grips[0] * rolling) - normal * (grips[1] * twisting), symmetric(slope)
+
+
 class SpinFriction:
-    def __init__(self, buffer: ContactBuffer, trees: Trees) -> None:
+    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees) -> None:
         self._buffer, self._trees, index = buffer, trees, Table.field(dtype=int)
-        self._rows = Table.empty(buffer.capacity, _Row(index, Table.field(2)))
+        self._slots, self._rows = (Table.empty(buffer.capacity, field) for field in (index, spin_fields(layout)))
         self.count = Table.zeros((), index)
 
     def prepare(self) -> None:
@@ -50,7 +76,7 @@ class SpinFriction:
 
         def sort(slot: Array) -> None:
             has_any = buffer.contacts.spin_friction[slot].max() > 0
-            when(has_any, lambda: self._rows.slot.__setitem__(self.count.fetch_add((), 1), slot))
+            when(has_any, lambda: self._slots.__setitem__(self.count.fetch_add((), 1), slot))
             when(~has_any, lambda: buffer.angular_impulse.__setitem__(slot, 0))
 
         buffer.each(sort)
@@ -61,15 +87,13 @@ class SpinFriction:
         buffer, trees = self._buffer, self._trees
 
         def solve_row(i: Array) -> None:
-            slot, masses = self._rows[i]
+            slot, row = self._slots[i], self._rows[i]
             contact, old = buffer.contacts[slot], buffer.angular_impulse[slot]
             a, b, normal = contact.body_a, contact.body_b, contact.normal
-            spin = (trees.frames.twist[a] + trees.change[a] - trees.frames.twist[b] - trees.change[b])[3:]
-            new = solve_spin(
-                old, spin, normal, masses, contact.spin_friction * jnp.maximum(dot(buffer.impulse[slot], normal), 0)
-            )
+            most = contact.spin_friction * jnp.maximum(dot(buffer.impulse[slot], normal), 0)
+            new = solve_spin(row, old, (trees.change[a] - trees.change[b])[3:], normal, most)
             buffer.angular_impulse[slot] = new
-            unsettled.add((), norm(new - old) > 10 * SETTLED_SPEED * masses.max())
+            unsettled.add((), norm(new - old) > 10 * SETTLED_SPEED * row.masses.max())
             self._apply(a, b, new - old)
 
         trees.outward_pass()
@@ -81,7 +105,7 @@ class SpinFriction:
         loose, rows_of_tree = Table.constant(np.append(trees.forest.loose, True)), Table.zeros(len(root), Table.field())
 
         def ends(i: Array) -> tuple[Array, Array]:
-            return Table.join(buffer.contacts.body_a, buffer.contacts.body_b)[self._rows.slot[i]]
+            return Table.join(buffer.contacts.body_a, buffer.contacts.body_b)[self._slots[i]]
 
         def count(i: Array) -> None:
             for body in ends(i):
@@ -89,9 +113,9 @@ class SpinFriction:
 
         def prepare_row(i: Array) -> None:
             # A row does not see the others of its tree until the next sweep, so they split its inertia.
-            (a, b), slot = ends(i), self._rows.slot[i]
+            (a, b), slot = ends(i), self._slots[i]
             first, second = (trees.response[c][3:, 3:] * jnp.maximum(0.6 * rows_of_tree[root[c]], 1) for c in (a, b))
-            self._rows.masses[i] = spin_masses(first + second, buffer.contacts.normal[slot])
+            self._rows[i] = make_spin_row(buffer.contacts[slot], trees.frames, first + second)
             self._apply(a, b, buffer.angular_impulse[slot])
 
         each(buffer.capacity, count, limit=self.count[()])

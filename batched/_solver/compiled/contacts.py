@@ -3,28 +3,33 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise._tuning import SETTLED_SHARE
+from jointwise._tuning import MOST_NEWTON_DOFS, SETTLED_SHARE
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import VELOCITY_PASS
-from jointwise.spatial import ratio, trace, wrench_at
+from jointwise.spatial import dot, ratio, trace, wrench_at
 
-from ..contact_rows import make_row, row_fields, solve_friction, solve_normal, without_some_shear
+from ..contact_rows import make_row, row_fields, soft_impulse, solve_friction, solve_normal, without_some_shear
 from ..layout import Layout
-from ..spin_friction import solve_spin, spin_masses
+from ..spin_friction import make_spin_row, soft_spin_impulse, solve_spin, spin_fields
 from .equalities import Equalities
 from .links import Links
+from .newton import Newton
 from .rows import Rows, Unknowns
 
 _FORCES, _TORQUES = np.split(np.eye(6), 2)
 
 
 class Contacts:
-    """A world's contacts fill its slots from the first. Beside a world that has more, its other slots do nothing."""
+    """A world's contacts fill its slots from the first. Beside a world that has more, its other slots do nothing.
+
+    It is also Newton's `Problem`.
+    """
 
     def __init__(
         self, layout: Layout, buffer: ContactBuffer, links: Links, equalities: Equalities | None, z: Unknowns
@@ -33,14 +38,15 @@ class Contacts:
         self._buffer, self._links, self._equalities, self._z, self._world = buffer, links, equalities, z, layout.bodies
         self._y, self._rows = Rows(tree, capacity, 3), Table.empty(capacity, row_fields(layout))
         self._support, self._separate = Table.empty(capacity, index), Table.empty(capacity, Table.field(dtype=bool))
-        self._spin_y, self._spins = (
-            Rows(tree, capacity, 3),
-            Table.empty(capacity, (index, Table.field(3), Table.field(2))),
-        )
+        self._spin_y, self._spin_support = Rows(tree, capacity, 3), Table.empty(capacity, index)
+        self._spins = Table.empty(capacity, spin_fields(layout))
+        self.blocks = [(self._y, self._support), (self._spin_y, self._spin_support)][: 1 + tree.spin_friction]
         self.touched = Table.zeros((), index)  # The support of them all, where there are loose bodies.
         # Bounces and loads between separate trees get more sweeps, as in the general step.
         self.joins_trees = len(tree.trees.support) > 1
         self._may_be_unsettled = not tree.soft_contacts or self.joins_trees
+        is_convex = tree.soft_contacts and layout.cone and not (layout.cone.noslip or layout.is_anisotropic)
+        self.has_newton = bool(is_convex and self.joins_trees and tree.ground <= MOST_NEWTON_DOFS)
 
     def prepare(self) -> None:
         """Make the rows, and apply their warm starts."""
@@ -80,22 +86,17 @@ class Contacts:
 
             def prepare_spin() -> None:
                 response, _, offset = whiten(self._spin_y, spin_support, _TORQUES)
-                twist_a, twist_b = (coordinates.bodies.frames.twist[body] for body in bodies)
-                self._spins[slot] = (
-                    spin_support,
-                    (twist_a - twist_b)[3:] + offset,
-                    spin_masses(response, contact.normal),
-                )
+                row = make_spin_row(contact, coordinates.bodies.frames, response)
+                self._spins[slot] = row._replace(spin=row.spin + offset)
                 self._z.push(self._spin_y, slot, spin_support, buffer.angular_impulse[slot])
 
             resists = live & (contact.spin_friction.max() > 0) if links.tree.spin_friction else False
             buffer.angular_impulse[slot] = jnp.where(resists, buffer.angular_impulse[slot], 0)
             if links.tree.spin_friction:
-                spin_support = jnp.where(resists, support, 0)
-                self._spins[slot] = 0, 0, 0
+                spin_support = self._spin_support[slot] = jnp.where(resists, support, 0)
                 when(resists, prepare_spin, masked=False)
 
-        self._each(prepare_row, True)
+        self.each(prepare_row, True)
 
     def sweep(self, phase: Any, live: Array, judges: Array, unsettled: Table) -> None:
         """If it `judges`, it notes in `unsettled` whether another sweep is wanted."""
@@ -124,7 +125,30 @@ class Contacts:
             if self._links.tree.spin_friction:
                 self._solve_spin(slot, live & (phase == VELOCITY_PASS))
 
-        self._each(solve, live)
+        self.each(solve, live)
+
+    def solve_by_newton(self, wanted: Array) -> None:
+        Newton(self._links.tree, self, self._buffer.capacity, self._z).solve(wanted)
+
+    def impulses(self, slot: Array) -> list[Array]:
+        return [self._rows[slot].impulse, self._buffer.angular_impulse[slot]][: len(self.blocks)]
+
+    def set_impulses(self, slot: Array, impulses: list[Array], live: Array) -> None:
+        rows, row = self._rows, self._rows[slot]
+        normal = jnp.maximum(dot(impulses[0], row.normal), 0)
+        rows.normal_impulse[slot] = jnp.where(live, normal, row.normal_impulse)
+        rows.friction_impulse[slot] = jnp.where(live, impulses[0] - row.normal * normal, row.friction_impulse)
+        for torque in impulses[1:]:
+            self._buffer.angular_impulse[slot] = jnp.where(live, torque, self._buffer.angular_impulse[slot])
+
+    def soft_laws(self, slot: Array, changes: list[Array]) -> list[tuple[Array, Array]]:
+        row = self._rows[slot]
+        laws = [soft_impulse(row, row.velocity + changes[0])]
+        for change in changes[1:]:
+            most = self._buffer.contacts.spin_friction[slot] * jnp.maximum(dot(laws[0][0], row.normal), 0)
+            own = soft_spin_impulse(self._spins[slot], change, row.normal, most)
+            laws.append(jax.tree.map(lambda x: jnp.where(self._spin_support[slot] != 0, x, 0), own))
+        return laws
 
     def revise(self, visit: Callable) -> None:
         """As `EachRow`."""
@@ -174,18 +198,18 @@ class Contacts:
         return own if self.joins_trees else jnp.where(on_gpu(), self._links.tree.whole_support, own)
 
     def _solve_spin(self, slot: Array, live: Array) -> None:
-        support, spin, masses = self._spins[slot]
+        support = self._spin_support[slot]
         buffer, acts = self._buffer, live & (support != 0)
 
         def solve() -> None:
             old, row = buffer.angular_impulse[slot], self._rows[slot]
             most = buffer.contacts.spin_friction[slot] * row.normal_impulse
-            new = solve_spin(old, spin + self._z.speeds(self._spin_y, slot, support), row.normal, masses, most)
+            new = solve_spin(self._spins[slot], old, self._z.speeds(self._spin_y, slot, support), row.normal, most)
             new = buffer.angular_impulse[slot] = jnp.where(acts, new, old)
             self._z.push(self._spin_y, slot, support, new - old)
 
         when(acts, solve, masked=False)
 
-    def _each(self, body: Callable[[Array, Array], None], wanted: Any) -> None:
+    def each(self, body: Callable[[Array, Array], None], wanted: Any) -> None:
         count = jnp.where(wanted, self._buffer.count[()], 0)
         each(self._buffer.capacity, lambda slot: body(slot, slot < count), limit=count, masked=False)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._tuning import MOST_EXTRA_FOR_LIMITS
+from jointwise._tuning import MOST_EXTRA_FOR_LIMITS, MOST_NEWTON_SOLVES, NEWTON_AFTER, NEWTON_EVERY
 from jointwise.fuse import Table, each, repeat, routine, when
 from jointwise.joints import POSITION_PASS, VELOCITY_PASS, Actuators, ForceRanges, Paths, Rules, Tendons
 from jointwise.spatial import dot, row_of
@@ -166,16 +166,27 @@ class CompiledStep:
             self._contacts.sweep(phase, live, (done >= usual) & (done < longest), unsettled)
         if self._contacts and self._contacts.joins_trees:
             when(number == 0, self._extrapolation.forget)
-            when(
-                unsettled[()],
-                routine(partial(self._extrapolation.run, self._contacts.revise), "extrapolate"),
-                rare=True,
-            )
+            self._hasten(self._contacts, done, unsettled[()])
         if self._tendon_bounds:
             self._tendon_bounds.sweep(phase, live)
         yielding = self._bounds.sweep(phase, live)  # Last, or a body that lies on its limits would never come to rest.
         live &= (done < usual) | (yielding & (done < usual * MOST_EXTRA_FOR_LIMITS)) | unsettled[()]
         return live, live
+
+    def _hasten(self, contacts: Contacts, done: Array, unsettled: Array) -> None:
+        """Another sweep follows."""
+        since = done - NEWTON_AFTER
+        is_due = contacts.has_newton and (
+            (since >= 0) & (since % NEWTON_EVERY == 0) & (since < NEWTON_EVERY * MOST_NEWTON_SOLVES)
+        )
+
+        def solve() -> None:
+            routine(contacts.solve_by_newton)(unsettled)
+            self._extrapolation.forget()
+
+        extrapolate = routine(partial(self._extrapolation.run, contacts.revise), "extrapolate")
+        when(is_due, lambda: when(unsettled, solve, rare=True, masked=False), rare=True)
+        when(unsettled & jnp.logical_not(is_due), extrapolate, rare=True)
 
     def _prepare_equalities(self) -> None:
         assert self._equalities and self._units

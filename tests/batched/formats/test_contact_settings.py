@@ -34,6 +34,24 @@ def test_soft_contacts_sink_bounce_and_creep_as_in_mujoco(option):
     assert errors.max() < 1e-3, dict(zip(SOFT, errors, strict=True))
 
 
+@pytest.mark.parametrize("on_fast_path", [True, False])
+def test_soft_rolling_friction_slows_a_ball_and_lets_it_creep_as_in_mujoco(on_fast_path):
+    balls = "".join(
+        f'<body pos="0 {i} .05"><freejoint/><geom size=".05" condim="6" friction="1 .02 {rolling}"/></body>'
+        for i, rolling in enumerate((0.0001, 0.01))
+    )
+    model = mujoco.MjModel.from_xml_string(f"""<mujoco><option cone="elliptic" gravity=".3 0 -9.81"/>
+        <worldbody><geom type="plane" size="0 0 1" priority="-1"/>{balls}</worldbody></mujoco>""")
+    scene, data = jw.Scene.from_mujoco(model), mujoco.MjData(model)
+    scene.add_body("spare", type="static", position=(0, 0, 9))
+    data.qvel[[0, 4]] = 0.5, 10
+    worlds = scene.build().set_state(data.qpos, data.qvel)
+    end = jw.step(worlds.bodies["spare"].set(type="dynamic", where=not on_fast_path), 500)
+    mujoco.mj_step(model, data, 500)
+    assert end.on_fast_path == on_fast_path and data.qvel[10] > 0.1
+    np.testing.assert_allclose(end.qvel[np.array([4, 10])], data.qvel[[4, 10]], rtol=0.01)
+
+
 def test_a_files_own_softness_is_the_default_unless_rigid_contacts_are_asked_for():
     model = mujoco.MjModel.from_xml_path(str(jw.model_path("ant")))
     soft, rigid = jw.Scene.from_mujoco(model), jw.Scene.from_mujoco(model, soft_contacts=False)

@@ -1,0 +1,78 @@
+"""Soft contacts that sweeps would not settle. Spheres leave no doubt about where they touch."""
+
+import itertools
+
+import jax
+import mujoco
+import numpy as np
+
+import jointwise as jw
+
+MASSES = (0.001, 5, 0.01, 2, 0.002, 10)
+
+
+def jam(condim):
+    """Balls of very different masses, which are pressed into each other and into the corner of three planes."""
+    normals = ("0 0 1", "1 0 0", "0 1 0")
+    planes = "".join(f'<geom type="plane" size="0 0 1" zaxis="{normal}"/>' for normal in normals)
+    places = 0.045 + 0.09 * np.array(list(itertools.product(range(2), repeat=3)))
+    balls = "".join(
+        f'<body pos="{x} {y} {z}"><freejoint/><geom size=".05" mass="{mass}"/></body>'
+        for (x, y, z), mass in zip(places, MASSES, strict=False)
+    )
+    return mujoco.MjModel.from_xml_string(f"""<mujoco><option cone="elliptic" impratio="10" tolerance="1e-14"/>
+        <default><geom condim="{condim}" friction="1 .005 .002" solimp=".99 .99 .001"/></default>
+        <worldbody>{planes}{balls}</worldbody></mujoco>""")
+
+
+def starts(model, count):
+    random = np.random.default_rng(0)
+    shifts = np.pad(random.uniform(-0.002, 0.002, (count, len(MASSES), 3)), ((0, 0), (0, 0), (0, 4)))
+    return model.qpos0 + shifts.reshape(count, -1), random.normal(0, 0.1, (count, model.nv))
+
+
+def errors(ours, theirs, qvel):
+    """Of each world's change of velocity, as a share of it. Light balls count as much as heavy ones."""
+    return np.linalg.norm(ours - np.array(theirs), axis=1) / np.linalg.norm(theirs - qvel, axis=1)
+
+
+def test_a_jam_of_light_and_heavy_balls_is_solved_as_in_mujoco():
+    """Sweeps alone are off by 5% in the median."""
+    model, theirs = jam(3), []
+    end = jw.step(jw.Scene.from_mujoco(model).build(64).set_state(*starts(model, 64)))
+    for start in zip(*starts(model, 64), strict=True):
+        data = mujoco.MjData(model)
+        data.qpos, data.qvel = start
+        mujoco.mj_step(model, data)
+        theirs.append(data.qvel)
+    assert end.on_fast_path.all() and errors(end.qvel, theirs, starts(model, 64)[1]).max() < 0.01
+
+
+def test_with_friction_of_spin_it_is_solved_as_by_very_many_sweeps():
+    scene, (qpos, qvel), ends = jw.Scene.from_mujoco(jam(6)), starts(jam(6), 16), []
+    for scene.iterations in (4, 10_000):
+        ends.append(jw.step(scene.build(16).set_state(qpos, qvel)).qvel)
+    assert errors(*ends, qvel).max() < 0.01
+
+
+def test_a_world_in_a_jam_has_the_same_bits_beside_any_other():
+    model = jam(3)
+    scene, (qpos, qvel) = jw.Scene.from_mujoco(model), starts(model, 64)
+    together = jw.step(scene.build(64).set_state(qpos, qvel), 3)
+    apart = np.where(np.arange(64)[:, None] % 5 == 0, qpos, qpos * np.tile([3, 3, 3, 1, 1, 1, 1], len(MASSES)))
+    np.testing.assert_array_equal(jw.step(scene.build(64).set_state(apart, qvel), 3).qvel[::5], together.qvel[::5])
+
+
+def test_its_gradient_is_that_of_finite_differences():
+    model = jam(6)
+    (qpos, qvel), (way, weights) = starts(model, 16), np.random.default_rng(1).normal(size=(2, 16, model.nv))
+    with jax.enable_x64():
+        worlds = jw.Scene.from_mujoco(model).build(16)
+
+        def score(qvel):
+            return (jw.step(worlds.set_state(qpos, qvel), 2).qvel * weights).sum(1)
+
+        slope = (jax.grad(lambda qvel: score(qvel).sum())(qvel) * way).sum(1)
+        wanted = (score(qvel + 1e-6 * way) - score(qvel - 1e-6 * way)) / 2e-6
+    misses = abs(np.array(slope) / np.array(wanted) - 1)
+    assert np.median(misses) < 1e-6 and misses.max() < 0.01  # A nudge can change how many iterations a world takes.
