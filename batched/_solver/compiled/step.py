@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._tuning import MOST_EXTRA_FOR_LIMITS, MOST_NEWTON_SOLVES, NEWTON_AFTER, NEWTON_EVERY
+from jointwise._tuning import MOST_EXTRA_FOR_LIMITS, MOST_NEWTON_SOLVES, NEWTON_AFTER
 from jointwise.fuse import Table, each, repeat, routine, when
 from jointwise.joints import POSITION_PASS, VELOCITY_PASS, Actuators, ForceRanges, Paths, Rules, Tendons
 from jointwise.spatial import dot, row_of
@@ -175,10 +175,8 @@ class CompiledStep:
 
     def _hasten(self, contacts: Contacts, done: Array, unsettled: Array) -> None:
         """Another sweep follows."""
-        since = done - NEWTON_AFTER
-        is_due = contacts.has_newton and (
-            (since >= 0) & (since % NEWTON_EVERY == 0) & (since < NEWTON_EVERY * MOST_NEWTON_SOLVES)
-        )
+        last = NEWTON_AFTER * MOST_NEWTON_SOLVES
+        is_due = contacts.has_newton and (done % NEWTON_AFTER == 0) & (done <= last)
 
         def solve() -> None:
             routine(contacts.solve_by_newton)(unsettled)
