@@ -37,11 +37,11 @@ NEWTON_AFTER = 12  # Sweeps, after which soft contacts get Newton's method. Unti
 MOST_NEWTON_SOLVES = 3  # In a step, each after as many sweeps again, in which the other rows catch up.
 MOST_NEWTON_DOFS = 64  # Its cost grows with their cube.
 NEWTON_TOLERANCE = 1e-3  # Of what the contacts add to the velocities. A stiff contact's rounding is not much less.
+LINE_TOLERANCE = 0.01  # Of the length of a step of it.
 MOST_NEWTON_ITERATIONS = 12  # They bound the cost,
 MOST_LINE_STEPS = 6  # and so do these, in each.
 FULL_STACK = 100  # Contacts. A stack with more gets fewer sweeps in proportion, down to `MOST_EXTRA`.
 OVERRUN = 0.03  # m or rad past a rigid limit, which shows that it gives way.
-MASS_SPLIT = 0.6  # Of a tree's touched bodies, among which its mass is split. Anything over a half converges.
 
 # Joints in the general step
 TENSION_DAMPING = 0.1  # Of the flutter's momentum in the inertia that geometric stiffness adds, in each step.

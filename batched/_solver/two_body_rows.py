@@ -1,7 +1,8 @@
 """Contacts between two movable bodies.
 
 A row sees each body's own response at once, and the rest of their trees only in the next sweep. To keep that stable,
-each tree's mass is split among its touched bodies (Tonge et al., 2012).
+each tree's mass is split among its touched bodies (Tonge et al., 2012). With a larger share, the sweeps diverge where
+those bodies have several contacts each.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._tuning import MASS_SPLIT, SETTLED_SHARE
+from jointwise._tuning import SETTLED_SHARE
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, routine, when
 from jointwise.joints import VELOCITY_PASS, Trees
@@ -149,7 +150,7 @@ class TwoBodyRows:
             body = jnp.where(end == 0, contact.body_a, contact.body_b)
             arm = jnp.where(end == 0, contact.arm_a, contact.arm_b)
             response, count, own_root = Table.join(trees.response, self.touched, root)[body]
-            response = response * jnp.maximum(MASS_SPLIT * count, 1)
+            response = response * jnp.maximum(count, 1)
             rows.responses[i, end], at_point = point_response(response, arm)
             rows.bodies[i, end], rows.arms[i, end] = body, arm
             if len(self._loose) and self._jointed.any():

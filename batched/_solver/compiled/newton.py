@@ -17,6 +17,7 @@ import numpy as np
 from jax import Array
 
 from jointwise._tuning import (
+    LINE_TOLERANCE,
     MOST_LINE_STEPS,
     MOST_NEWTON_ITERATIONS,
     NEWTON_TOLERANCE,
@@ -57,6 +58,10 @@ class Newton:
         self._hessian, (self._p, self._descent, self._step) = Rows(tree, tree.ground), map(Unknowns, [tree] * 3)
         # Each block's change of velocity so far, and that by the step.
         self._change, self._rate = (Table.empty(capacity, Table.field(len(contacts.blocks), 3)) for _ in range(2))
+        # Their λ and G, as the line search last found them.
+        self._impulse, self._slope = (
+            Table.empty(capacity, Table.field(len(contacts.blocks), *n)) for n in ([3], [3, 3])
+        )
         self._sums = Table.empty((), Table.field(2))
 
     def solve(self, wanted: Array) -> None:
@@ -66,6 +71,7 @@ class Newton:
         def start(slot: Array, live: Array) -> None:
             self._push(self._p, slot, contacts.impulses(slot), live)
             self._change[slot] = self._speeds(self._z, slot)
+            self._impulse[slot], self._slope[slot] = self._laws(slot, self._change[slot])
 
         def iterate(number: Array, state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
             error = jnp.where(state[1], self._find_descent(state[1]), state[0])
@@ -74,7 +80,7 @@ class Newton:
             return (error, live), live
 
         def finish(slot: Array, live: Array) -> None:
-            impulses = [impulse for impulse, _ in self._laws(slot)]
+            impulses = list(self._impulse[slot])
             self._push(self._z, slot, list(map(jnp.subtract, impulses, contacts.impulses(slot))), live)
             contacts.set_impulses(slot, impulses, live)
 
@@ -83,9 +89,9 @@ class Newton:
         error, _ = repeat(MOST_NEWTON_ITERATIONS + 1, iterate, (jnp.ones((), float), wanted), masked=False)
         contacts.each(finish, wanted & (error < SETTLED_SHARE**2))
 
-    def _laws(self, slot: Array, length: Array | None = None) -> list[tuple[Array, Array]]:
-        changes = self._change[slot] if length is None else self._change[slot] + length * self._rate[slot]
-        return self._contacts.soft_laws(slot, list(changes))
+    def _laws(self, slot: Array, changes: Array) -> tuple[Array, Array]:
+        impulses, slopes = zip(*self._contacts.soft_laws(slot, list(changes)), strict=True)
+        return jnp.stack(impulses), jnp.stack(slopes)
 
     def _push(self, target: Unknowns, slot: Array, impulses: list[Array], live: Array) -> None:
         for (y, support), impulse in zip(self._contacts.blocks, impulses, strict=True):
@@ -98,7 +104,7 @@ class Newton:
         """-g. Returns its square, as a share of p's."""
 
         def add(slot: Array, live: Array) -> None:
-            self._push(self._descent, slot, [impulse for impulse, _ in self._laws(slot)], live)
+            self._push(self._descent, slot, list(self._impulse[slot]), live)
 
         self._descent.table[0] = 0
         self._descent.push(self._p, 0, self._whole, -jnp.ones((), float))
@@ -108,7 +114,7 @@ class Newton:
 
     def _descend(self, wanted: Array) -> None:
         def add_to_hessian(slot: Array, live: Array) -> None:
-            for (y, support), (_, slope) in zip(self._contacts.blocks, self._laws(slot), strict=True):
+            for (y, support), slope in zip(self._contacts.blocks, self._slope[slot], strict=True):
                 acts = live & (slope != 0).any()
                 self._add_block(y, slot, jnp.where(acts, support[slot], 0), jnp.where(acts, slope, 0))
 
@@ -179,10 +185,15 @@ class Newton:
         along, square = self._dot(self._p, self._step), self._dot(self._step, self._step)
 
         def trial(_: Array, state: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:
-            length, lower, upper, live = state
+            length, guess, lower, upper, live = state
+            length = jnp.where(live, guess, length)
 
             def add(slot: Array, live: Array) -> None:
-                for (impulse, slope), rate in zip(self._laws(slot, length), self._rate[slot], strict=True):
+                rates = self._rate[slot]
+                impulses, slopes = self._laws(slot, self._change[slot] + length * rates)
+                self._impulse[slot] = jnp.where(live, impulses, self._impulse[slot])
+                self._slope[slot] = jnp.where(live, slopes, self._slope[slot])
+                for impulse, slope, rate in zip(impulses, slopes, rates, strict=True):
                     own = jnp.stack([-dot(impulse, rate), dot(rate, matvec(slope, rate))])
                     self._sums.add((), jnp.where(live, own, 0))
 
@@ -192,11 +203,11 @@ class Newton:
             lower, upper = jnp.where(slope < 0, length, lower), jnp.where(slope < 0, upper, length)
             guess = length - ratio(slope, curvature)
             guess = jnp.where((guess >= lower) & (guess <= upper), guess, (lower + upper) / 2)
-            goes_on = live & (jnp.abs(guess - length) > SETTLED_SHARE * length)
-            return (jnp.where(live, guess, length), lower, upper, goes_on), goes_on
+            goes_on = live & (jnp.abs(guess - length) > LINE_TOLERANCE * length)
+            return (length, guess, lower, upper, goes_on), goes_on
 
         one = jnp.ones_like(square)
-        return repeat(MOST_LINE_STEPS, trial, (one, 0 * one, np.inf * one, wanted), masked=False)[0]
+        return repeat(MOST_LINE_STEPS, trial, (one, one, 0 * one, np.inf * one, wanted), masked=False)[0]
 
     def _dot(self, a: Unknowns, b: Unknowns) -> Array:
         return a.speeds(b, 0, self._whole)[0]

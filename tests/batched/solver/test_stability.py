@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
+from random_models import off_the_fast_path
 from rigs import G, chain, length, run, watch
 
 import jointwise as jw
@@ -105,3 +106,20 @@ def test_no_world_diverges_under_abuse(dt, soft_contacts):
     end, speed = jw.rollout(worlds, 10_000, bang, lambda w: jnp.abs(w.bodies.linear_velocity).max(), every=5)
     assert not end.diverged.any()
     assert speed.max() < 1e3
+
+
+def test_sweeps_converge_where_several_links_of_a_tree_each_have_several_contacts():
+    """Two fingers of four links lie against each other. The general step's rows see each other a sweep late."""
+    pads = "".join(f'<geom type="box" size=".004 .01 .01" pos="{x} 0 .012" mass=".005"/>' for x in (-0.006, 0.006))
+    links = f'<body pos="0 0 .025"><joint axis="0 1 0" damping=".03"/>{pads}' * 4 + "</body>" * 4
+    model = mujoco.MjModel.from_xml_string(f"""<mujoco><option cone="elliptic" impratio="100"/>
+        <default><geom solimp=".99 .99 .001"/></default><worldbody>
+        <body pos=".008 0 0">{links}</body><body pos="-.008 0 0">{links}</body>
+        <body pos="1 0 0"><joint name="idle"/><geom size=".1"/></body></worldbody>
+        <actuator><motor name="idle" joint="idle" gear="0"/></actuator></mujoco>""")
+    scene, random = jw.Scene.from_mujoco(model), np.random.default_rng(0)
+    scene.iterations = 400
+    worlds = scene.build(64).set_state(random.normal(0, 0.05, (64, 9)), random.normal(0, 10, (64, 9)))
+    compiled, general = jw.step(worlds), jw.step(off_the_fast_path(worlds))
+    assert not general.on_fast_path.any()
+    assert abs(general.qvel - compiled.qvel).max() < 0.2 * abs(compiled.qvel).max()
