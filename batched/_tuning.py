@@ -37,9 +37,11 @@ NEWTON_AFTER = 12  # Sweeps, after which soft contacts get Newton's method. Unti
 MOST_NEWTON_SOLVES = 3  # In a step, each after as many sweeps again, in which the other rows catch up.
 MOST_NEWTON_DOFS = 64  # Its cost grows with their cube.
 NEWTON_TOLERANCE = 1e-3  # Of what the contacts add to the velocities. A stiff contact's rounding is not much less.
-LINE_TOLERANCE = 0.01  # Of the length of a step of it.
+LINE_TOLERANCE = 0.1  # Of the length of one of its steps.
+LEAST_COMPLIANCE = 1e-4  # Of a row's response. A stiffer row would take it many iterations, and swamp float32.
 MOST_NEWTON_ITERATIONS = 12  # They bound the cost,
-MOST_LINE_STEPS = 6  # and so do these, in each.
+MOST_LINE_STEPS = 6  # and so do these, in each,
+MOST_PROXIMAL_STEPS = 4  # and these, each of which is a solve with such rows softened.
 FULL_STACK = 100  # Contacts. A stack with more gets fewer sweeps in proportion, down to `MOST_EXTRA`.
 OVERRUN = 0.03  # m or rad past a rigid limit, which shows that it gives way.
 

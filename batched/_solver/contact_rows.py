@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jointwise._tuning import (
     CLOSED_SPEED,
     CRUSH_DEPTH,
     CRUSH_SPEED,
+    LEAST_COMPLIANCE,
     LEAST_OPENING,
     RELEASE,
     SETTLED_SPEED,
@@ -25,7 +25,7 @@ from jointwise._tuning import (
 )
 from jointwise.fuse import Table, when
 from jointwise.joints import VELOCITY_PASS
-from jointwise.spatial import direction, dot, matvec, norm, outer, point_velocity, ratio, symmetric, trace
+from jointwise.spatial import direction, dot, matvec, norm, point_velocity, ratio, symmetric, trace
 
 from .contacts import Contact
 from .layout import Layout
@@ -70,8 +70,10 @@ class ContactRow(NamedTuple):
     def is_unsettled(self, added: Array, share: float = 0) -> Array:
         """Whether an added impulse changes the contact's speed by much more than a `share` of it."""
         change, allowed = added * norm(self.coupling), self.velocity * share
-        # A soft contact's impulse is off by no more than the error of its speed, over its compliance.
-        give = 0 if self.compliance is None else share * self.compliance.min() * self.normal_impulse
+        give: Any = 0
+        if self.compliance is not None:  # Its impulse is off by no more than the error of its speed, over that.
+            least = jnp.where(self.compliance[0] > 0, LEAST_COMPLIANCE * norm(self.coupling), 0)
+            give = share * jnp.maximum(self.compliance.min(), least) * self.normal_impulse
         return dot(change, change) > dot(allowed, allowed) + give * give + SETTLED_SPEED**2
 
 
@@ -189,25 +191,6 @@ def solve_friction(row: ContactRow, velocity: Array, normal_impulse: Array, phas
     more = normal_impulse - row.normal_impulse
     impulse = row.within_cone(impulse - across(row.coupling) * (row.tangent_mass * more), normal_impulse)
     return impulse, impulse + (row.normal * more - row.friction_impulse)
-
-
-@jax.jit
-def soft_impulse(row: ContactRow, velocity: Array) -> tuple[Array, Array]:
-    """The impulse at which the two above rest, for a contact with a `solref` and a round cone.
-
-    Also gives the matrix by which it falls as the velocity grows.
-    """
-    assert row.compliance is not None
-    (along, across), opening, mu = ratio(1, row.compliance), dot(row.normal, velocity), row.friction
-    pressing = along * (row.least_speeds[VELOCITY_PASS] - opening)
-    way, slip = direction(row.normal * opening - velocity, 0 * velocity)
-    sticks, share = across * slip < mu * pressing, ratio(1, 1 + mu * mu * ratio(along, across))
-    normal = jnp.where(sticks, pressing, jnp.maximum(pressing + mu * along * slip, 0) * share)
-    grip = jnp.where(sticks, across, ratio(mu * normal, slip))
-    way = jnp.where(sticks, 0, way)
-    edge, plane = row.normal + mu * way, np.eye(3, dtype=way.dtype) - outer(row.normal, row.normal) - outer(way, way)
-    slope = outer(edge, edge) * (along * jnp.where(sticks, 1, share * (normal > 0))) + grip * plane
-    return row.normal * normal + grip * (row.normal * opening - velocity), symmetric(slope)
 
 
 @jax.jit

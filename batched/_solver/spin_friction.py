@@ -15,7 +15,7 @@ from jointwise._tuning import SETTLED_SPEED
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Trees
-from jointwise.spatial import direction, dot, matvec, norm, outer, ratio, symmetric, trace
+from jointwise.spatial import dot, matvec, norm, ratio, trace
 
 from .contact_rows import within_circle
 from .contacts import Contact
@@ -49,19 +49,6 @@ def solve_spin(row: SpinRow, old: Array, change: Array, normal: Array, most: Arr
     rolling, torsion = old - row.masses[:, None] * spin
     torsion = jnp.clip(dot(torsion, normal), -most[1], most[1])
     return within_circle(rolling - normal * dot(rolling, normal), most[0]) + normal * torsion
-
-
-def soft_spin_impulse(row: SpinRow, change: Array, normal: Array, most: Array) -> tuple[Array, Array]:
-    """As `soft_impulse`, with the bounds held."""
-    assert row.compliance is not None
-    stiffness, twisting = ratio(1, row.compliance), dot(row.spin + change, normal)
-    way, rolling = direction(row.spin + change - normal * twisting, 0 * normal)
-    speeds = jnp.stack([rolling, jnp.abs(twisting)])
-    sticks = stiffness * speeds < most
-    grips, along = jnp.where(sticks, stiffness, ratio(most, speeds)), outer(normal, normal)
-    plane = np.eye(3, dtype=way.dtype) - along - outer(way, way) * ~sticks[0]
-    slope = grips[0] * plane + (grips[1] * sticks[1]) * along
-    return -way * (grips[0] * rolling) - normal * (grips[1] * twisting), symmetric(slope)
 
 
 class SpinFriction:

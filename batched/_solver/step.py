@@ -49,7 +49,7 @@ from .layout import Layout
 from .passivity import Passivity
 from .script import Script
 from .sites import Accelerometers
-from .substeps import in_substeps
+from .substeps import in_substeps, scale_impulses
 from .sweeps import Solver, Stage, in_turn, most_sweeps
 
 
@@ -180,6 +180,9 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
             tension = Table.join(data.joint_state.force, data.joint_state.position_force)
             when(last == COMPILED, partial(clear, tension))
             when(last == COMPILED, partial(clear, data.bodies.flutter))
+            # Its sweeps could not take back the huge impulses of a jam that has just ended.
+            is_stale = layout.articulation.soft_contacts and fits & (last == COMPILED)
+            when(is_stale, partial(scale_impulses, data, jnp.zeros_like(h)))
             general_step()
 
         done, last = when(fits, routine(compiled_step), np.False_, rare=True), data.world.last_step[()]

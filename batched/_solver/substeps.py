@@ -28,7 +28,7 @@ def in_substeps(layout: Layout, data: Table, h: Array, step: Callable[[Array], N
 
     turn = h * jnp.sqrt(each(layout.bodies, faster, jnp.zeros_like(h)))
     count = when(turn > SUBSTEP_SWING, lambda _: _count(layout, data, h, turn), np.int32(1), rare=True)
-    scale, one = routine(partial(_scale_impulses, data)), routine(step, "general_step")
+    scale, one = routine(partial(scale_impulses, data)), routine(step, "general_step")
     when(turn > MOST_SUBSTEPS * SUBSTEP_TURN, partial(_cap, data, MOST_SUBSTEPS * SUBSTEP_TURN / h), rare=True)
     when(count > 1, lambda: scale(1 / count.astype(h.dtype)), rare=True)
     each(MOST_SUBSTEPS, lambda _: one(h / count.astype(h.dtype)), limit=count, reverse=True, checkpoint=True)
@@ -68,7 +68,7 @@ def _cap(data: Table, most: Array) -> None:
     flag(data.world, jnp.bool(True), Error.TOO_FAST)
 
 
-def _scale_impulses(data: Table, factor: Array) -> None:
+def scale_impulses(data: Table, factor: Array) -> None:
     """Between steps, warm starts and readings are those of a whole step."""
 
     def scale(table: Table, limit: Array | None = None) -> None:

@@ -12,15 +12,16 @@ from jointwise._tuning import MOST_NEWTON_DOFS, SETTLED_SHARE
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import VELOCITY_PASS
-from jointwise.spatial import dot, ratio, trace, wrench_at
+from jointwise.spatial import dot, norm, ratio, trace, wrench_at
 
-from ..contact_rows import make_row, row_fields, soft_impulse, solve_friction, solve_normal, without_some_shear
+from ..contact_rows import make_row, row_fields, solve_friction, solve_normal, without_some_shear
 from ..layout import Layout
-from ..spin_friction import make_spin_row, soft_spin_impulse, solve_spin, spin_fields
+from ..spin_friction import make_spin_row, solve_spin, spin_fields
 from .equalities import Equalities
 from .links import Links
 from .newton import Newton
 from .rows import Rows, Unknowns
+from .soft_impulses import SoftRow, force_impulse, soft_force_row, soft_spin_row, spin_impulse
 
 _FORCES, _TORQUES = np.split(np.eye(6), 2)
 
@@ -141,14 +142,22 @@ class Contacts:
         for torque in impulses[1:]:
             self._buffer.angular_impulse[slot] = jnp.where(live, torque, self._buffer.angular_impulse[slot])
 
-    def soft_laws(self, slot: Array, changes: list[Array]) -> list[tuple[Array, Array]]:
-        row = self._rows[slot]
-        laws = [soft_impulse(row, row.velocity + changes[0])]
-        for change in changes[1:]:
-            most = self._buffer.contacts.spin_friction[slot] * jnp.maximum(dot(laws[0][0], row.normal), 0)
-            own = soft_spin_impulse(self._spins[slot], change, row.normal, most)
+    def soft_rows(self, slot: Array) -> list[SoftRow]:
+        row, torques = self._rows[slot], self.impulses(slot)[1:]
+        return [soft_force_row(row), *(soft_spin_row(self._spins[slot], row.normal, torque) for torque in torques)]
+
+    def soft_laws(self, slot: Array, rows: list[SoftRow], changes: list[Array]) -> list[tuple[Array, Array]]:
+        normal = self._rows.normal[slot]
+        laws = [force_impulse(rows[0], changes[0], normal, self._rows.friction[slot])]
+        for row, change in zip(rows[1:], changes[1:], strict=True):
+            most = self._buffer.contacts.spin_friction[slot] * jnp.maximum(dot(laws[0][0], normal), 0)
+            own = spin_impulse(row, change, normal, most)
             laws.append(jax.tree.map(lambda x: jnp.where(self._spin_support[slot] != 0, x, 0), own))
         return laws
+
+    def is_unsettled(self, slot: Array, error: Array) -> Array:
+        row = self._rows[slot]
+        return row.is_unsettled(error * ratio(1, norm(row.coupling)), SETTLED_SHARE)
 
     def revise(self, visit: Callable) -> None:
         """As `EachRow`."""

@@ -5,11 +5,10 @@ cost, so the solution is the one p where
 
     g = p - Σ yᵀ λ(v) = 0        H = 1 + Σ yᵀ G y        G = -dλ/dv
 
-Each iteration goes along -H⁻¹ g to where the cost is least. Their number does not grow with stiffness, as sweeps do.
+Each iteration goes along -H⁻¹ g to where the cost is least. Their number grows far less with stiffness than sweeps do.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Protocol
 
 import jax.numpy as jnp
@@ -20,6 +19,7 @@ from jointwise._tuning import (
     LINE_TOLERANCE,
     MOST_LINE_STEPS,
     MOST_NEWTON_ITERATIONS,
+    MOST_PROXIMAL_STEPS,
     NEWTON_TOLERANCE,
     RESPONSE_ROUNDING,
     SETTLED_SHARE,
@@ -29,6 +29,7 @@ from jointwise.spatial import dot, matvec, ratio
 
 from ..articulation import Articulation
 from .rows import Rows, Unknowns
+from .soft_impulses import SoftRow
 
 
 class Problem(Protocol):
@@ -42,8 +43,14 @@ class Problem(Protocol):
 
     def set_impulses(self, slot: Array, impulses: list[Array], live: Array) -> None: ...
 
-    def soft_laws(self, slot: Array, changes: list[Array]) -> list[tuple[Array, Array]]:
+    def soft_rows(self, slot: Array) -> list[SoftRow]: ...
+
+    def soft_laws(self, slot: Array, rows: list[SoftRow], changes: list[Array]) -> list[tuple[Array, Array]]:
         """λ and G, at these changes of velocity."""
+        ...
+
+    def is_unsettled(self, slot: Array, error: Array) -> Array:
+        """Whether this error of the contact's velocity matters."""
         ...
 
 
@@ -56,19 +63,24 @@ class Newton:
         # Each link's place in a row, and the support from its branch on. H is kept only there, since it is symmetric.
         self._links = Table.constant((branch, tree.links.place, tree.whole_support >> branch << branch))
         self._hessian, (self._p, self._descent, self._step) = Rows(tree, tree.ground), map(Unknowns, [tree] * 3)
-        # Each block's change of velocity so far, and that by the step.
-        self._change, self._rate = (Table.empty(capacity, Table.field(len(contacts.blocks), 3)) for _ in range(2))
-        # Their λ and G, as the line search last found them.
-        self._impulse, self._slope = (
-            Table.empty(capacity, Table.field(len(contacts.blocks), *n)) for n in ([3], [3, 3])
-        )
-        self._sums = Table.empty((), Table.field(2))
+        blocks = len(contacts.blocks)
+        self._rows = [Table.empty(capacity, SoftRow(Table.field(3), Table.field(2))) for _ in range(blocks)]
+        # Each block's change of velocity so far, that by the step, and λ and G as the line search last found them.
+        self._change, self._rate, self._impulse = (Table.empty(capacity, Table.field(blocks, 3)) for _ in range(3))
+        self._slope = Table.empty(capacity, Table.field(blocks, 3, 3))
+        self._sums, self._unsettled = Table.empty((), Table.field(2)), Table.empty((), Table.field(dtype=bool))
 
     def solve(self, wanted: Array) -> None:
-        """If it does not converge, the impulses stay as the sweeps left them."""
+        """If it does not converge, the impulses stay as they were."""
+        repeat(MOST_PROXIMAL_STEPS, lambda _, wanted: (self._solve_softened(wanted),) * 2, wanted, masked=False)
+
+    def _solve_softened(self, wanted: Array) -> Array:
+        """Returns whether the softening has left an error that matters."""
         contacts = self._contacts
 
         def start(slot: Array, live: Array) -> None:
+            for rows, row in zip(self._rows, contacts.soft_rows(slot), strict=True):
+                rows[slot] = row
             self._push(self._p, slot, contacts.impulses(slot), live)
             self._change[slot] = self._speeds(self._z, slot)
             self._impulse[slot], self._slope[slot] = self._laws(slot, self._change[slot])
@@ -76,21 +88,25 @@ class Newton:
         def iterate(number: Array, state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
             error = jnp.where(state[1], self._find_descent(state[1]), state[0])
             live = state[1] & ((number == 0) | (error > NEWTON_TOLERANCE**2)) & (number < MOST_NEWTON_ITERATIONS)
-            when(live, routine(partial(self._descend, live), "newton_step"), masked=False)
+            live &= when(live, routine(self._descend, "newton_step"), live, masked=False)
             return (error, live), live
 
         def finish(slot: Array, live: Array) -> None:
             impulses = list(self._impulse[slot])
             self._push(self._z, slot, list(map(jnp.subtract, impulses, contacts.impulses(slot))), live)
             contacts.set_impulses(slot, impulses, live)
+            error = contacts.soft_rows(slot)[0].velocity - self._rows[0].velocity[slot]
+            self._unsettled.add((), live & contacts.is_unsettled(slot, error))
 
-        self._p.table[0] = 0
+        self._p.table[0], self._unsettled[()] = 0, False
         contacts.each(start, wanted)
         error, _ = repeat(MOST_NEWTON_ITERATIONS + 1, iterate, (jnp.ones((), float), wanted), masked=False)
         contacts.each(finish, wanted & (error < SETTLED_SHARE**2))
+        return self._unsettled[()]
 
     def _laws(self, slot: Array, changes: Array) -> tuple[Array, Array]:
-        impulses, slopes = zip(*self._contacts.soft_laws(slot, list(changes)), strict=True)
+        laws = self._contacts.soft_laws(slot, [rows[slot] for rows in self._rows], list(changes))
+        impulses, slopes = zip(*laws, strict=True)
         return jnp.stack(impulses), jnp.stack(slopes)
 
     def _push(self, target: Unknowns, slot: Array, impulses: list[Array], live: Array) -> None:
@@ -112,7 +128,9 @@ class Newton:
         square = self._dot(self._descent, self._descent)
         return jnp.where(square < np.inf, ratio(square, square + self._dot(self._p, self._p)), 1)
 
-    def _descend(self, wanted: Array) -> None:
+    def _descend(self, wanted: Array) -> Array:
+        """Returns whether it could. H is at least 1, so only rounding can make a step much longer than g."""
+
         def add_to_hessian(slot: Array, live: Array) -> None:
             for (y, support), slope in zip(self._contacts.blocks, self._slope[slot], strict=True):
                 acts = live & (slope != 0).any()
@@ -123,11 +141,15 @@ class Newton:
 
         clear(self._hessian.table)
         self._contacts.each(add_to_hessian, wanted)
+        longest = 4 * self._dot(self._descent, self._descent)
         self._eliminate(wanted)
+        wanted &= self._dot(self._step, self._step) <= longest
+        self._step.table[0] = jnp.where(wanted, self._step.table[0], 0)
         self._contacts.each(lambda slot, _: self._rate.__setitem__(slot, self._speeds(self._step, slot)), wanted)
         length = self._search_line(wanted)
         self._p.push(self._step, 0, self._whole, length)
         self._contacts.each(move, wanted)
+        return wanted
 
     def _add_block(self, y: Rows, slot: Array, support: Array, slope: Array) -> None:
         def add_row(k: Array) -> None:

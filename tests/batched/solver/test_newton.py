@@ -36,16 +36,29 @@ def errors(ours, theirs, qvel):
     return np.linalg.norm(ours - np.array(theirs), axis=1) / np.linalg.norm(theirs - qvel, axis=1)
 
 
-def test_a_jam_of_light_and_heavy_balls_is_solved_as_in_mujoco():
-    """Sweeps alone are off by 5% in the median."""
-    model, theirs = jam(3), []
-    end = jw.step(jw.Scene.from_mujoco(model).build(64).set_state(*starts(model, 64)))
-    for start in zip(*starts(model, 64), strict=True):
+def errors_beside_mujoco(model, count):
+    (qpos, qvel), theirs = starts(model, count), []
+    end = jw.step(jw.Scene.from_mujoco(model).build(count).set_state(qpos, qvel))
+    for start in zip(qpos, qvel, strict=True):
         data = mujoco.MjData(model)
         data.qpos, data.qvel = start
         mujoco.mj_step(model, data)
         theirs.append(data.qvel)
-    assert end.on_fast_path.all() and errors(end.qvel, theirs, starts(model, 64)[1]).max() < 0.01
+    assert end.on_fast_path.all()
+    return errors(end.qvel, theirs, qvel)
+
+
+def test_a_jam_of_light_and_heavy_balls_is_solved_as_in_mujoco():
+    """Sweeps alone are off by 5% in the median."""
+    assert errors_beside_mujoco(jam(3), 64).max() < 0.01
+
+
+def test_so_is_a_jam_as_stiff_as_the_leap_hand():
+    """Unless such rows are softened, Newton's method seldom converges in float32, and the median is off by 40%."""
+    model = jam(3)
+    model.geom_solimp[:, :2], model.opt.impratio = 0.999, 100
+    errors = errors_beside_mujoco(model, 1024)
+    assert np.quantile(errors, 0.99) < 0.01 and errors.max() < 1
 
 
 def test_with_friction_of_spin_it_is_solved_as_by_very_many_sweeps():
@@ -73,6 +86,8 @@ def test_its_gradient_is_that_of_finite_differences():
             return (jw.step(worlds.set_state(qpos, qvel), 2).qvel * weights).sum(1)
 
         slope = (jax.grad(lambda qvel: score(qvel).sum())(qvel) * way).sum(1)
-        wanted = (score(qvel + 1e-6 * way) - score(qvel - 1e-6 * way)) / 2e-6
-    misses = abs(np.array(slope) / np.array(wanted) - 1)
-    assert np.median(misses) < 1e-6 and misses.max() < 0.01  # A nudge can change how many iterations a world takes.
+        nudges = np.array([1e-6, 1e-7, 1e-8])
+        changes = np.array([score(qvel + nudge * way) - score(qvel - nudge * way) for nudge in nudges])
+    # A nudge can change how many iterations a world takes, and then the score jumps by the solver's tolerance.
+    misses = abs(changes - 2 * nudges[:, None] * np.array(slope))
+    assert (misses / abs(changes)).min(0).max() < 1e-5 and misses.max() < 0.01
