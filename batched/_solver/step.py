@@ -181,7 +181,7 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
             when(last == COMPILED, partial(clear, tension))
             when(last == COMPILED, partial(clear, data.bodies.flutter))
             # Its sweeps could not take back the huge impulses of a jam that has just ended.
-            is_stale = layout.articulation.soft_contacts and fits & (last == COMPILED)
+            is_stale = coordinates.tree.soft_contacts and fits & (last == COMPILED)
             when(is_stale, partial(scale_impulses, data, jnp.zeros_like(h)))
             general_step()
 
