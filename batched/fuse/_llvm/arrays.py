@@ -23,6 +23,8 @@ def boxed(x: Any) -> np.ndarray:
 
 
 def elementwise(function: Callable, *arrays: np.ndarray) -> np.ndarray:
+    if not any(array.ndim for array in arrays):  # Most are scalars, for which NumPy's set-up would cost the most.
+        return boxed(function(*(array.item() for array in arrays)))
     with np.errstate(all="ignore"):  # NumPy would report the flags that folding a NaN or an infinity leaves set.
         return boxed(np.frompyfunc(function, len(arrays), 1)(*arrays))
 

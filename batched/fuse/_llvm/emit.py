@@ -7,11 +7,12 @@ An element is a Python number, known now, or a `Value`. Folding known zeros and 
 sparse blocks cheap, and doing it before LLVM sees the text is what keeps compiling fast.
 """
 
+import ctypes
 import operator
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,7 @@ class Value:
 Element = Any  # A Value or a Python number.
 
 
+@cache
 def llvm_type(dtype: Any) -> str:
     name = np.dtype(dtype).name
     if name not in TYPES:
@@ -81,8 +83,7 @@ def literal(x: float, type: str) -> str:
     if type not in REALS:
         return str(int(x))
     if type == "float":
-        with np.errstate(over="ignore"):
-            x = float(np.float32(x))
+        x = ctypes.c_float(x).value
     return "0x" + struct.pack(">d", x).hex()
 
 
