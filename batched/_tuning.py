@@ -33,6 +33,7 @@ SETTLED_SHARE = 0.01  # and so has one that changes this share of a sliding cont
 MOST_EXTRA = 8  # Times the usual sweeps, while loops or bounces have not settled,
 MOST_EXTRA_IN_STACKS = 32  # while contacts between trees have not, since a load crosses one of them in each,
 MOST_EXTRA_FOR_LIMITS = 4  # and while a limit gives way, as when a light head bears a whole body.
+JAM_SPEED = 0.03  # m/s. A soft contact within one tree whose speed the last sweep changed by more is in a jam.
 NEWTON_AFTER = 12  # Sweeps, after which soft contacts get Newton's method. Until then, sweeps are the cheaper.
 MOST_NEWTON_SOLVES = 3  # In a step, each after as many sweeps again, in which the other rows catch up.
 MOST_NEWTON_DOFS = 64  # Its cost grows with their cube.

@@ -31,6 +31,7 @@ ABLATIONS = {
     "NEWTON_TOLERANCE": (1, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
     "MOST_NEWTON_ITERATIONS": (1, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
     "MOST_LINE_STEPS": (0, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
+    "JAM_SPEED": (1e9, "batched/solver/test_newton.py::test_a_plug_in_a_tight_socket"),
     "LINE_TOLERANCE": (1e9, "batched/solver/test_newton.py::test_so_is_a_jam_as_stiff"),
     "LEAST_COMPLIANCE": (0, "batched/solver/test_newton.py::test_so_is_a_jam_as_stiff"),
     "MOST_PROXIMAL_STEPS": (1, "batched/solver/test_newton.py::test_so_is_a_jam_as_stiff"),

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise._tuning import MOST_NEWTON_DOFS, SETTLED_SHARE
+from jointwise._tuning import JAM_SPEED, MOST_NEWTON_DOFS, SETTLED_SHARE
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import VELOCITY_PASS
@@ -99,8 +99,11 @@ class Contacts:
 
         self.each(prepare_row, True)
 
-    def sweep(self, phase: Any, live: Array, judges: Array, unsettled: Table) -> None:
-        """If it `judges`, it notes in `unsettled` whether another sweep is wanted."""
+    def sweep(self, phase: Any, live: Array, judges: Array, is_extra: Array, unsettled: Table) -> None:
+        """If it `judges`, it notes in `unsettled` whether another sweep is wanted.
+
+        Where Newton's method can help, a jam within one tree wants more too. Once there are more, all contacts count.
+        """
 
         def solve(slot: Array, live: Array) -> None:
             rows, support = self._rows, self._support_of(slot)
@@ -116,9 +119,11 @@ class Contacts:
                 self._z.push(self._y, slot, support, jnp.where(acts, added, 0))
 
                 def judge() -> None:
-                    row, separate = rows[slot], self._separate[slot]
-                    moved = row.is_unsettled(added, jnp.where(separate, SETTLED_SHARE, 0))
-                    unsettled.add((), acts & (separate | row.bounces) & moved)
+                    row, counts = rows[slot], self._separate[slot]
+                    if self.has_newton:
+                        counts |= is_extra | (dot(added, added) * dot(row.coupling, row.coupling) > JAM_SPEED**2)
+                    moved = row.is_unsettled(added, jnp.where(counts, SETTLED_SHARE, 0))
+                    unsettled.add((), acts & (counts | row.bounces) & moved)
 
                 when(self._may_be_unsettled and judges, judge)
 

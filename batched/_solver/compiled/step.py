@@ -163,7 +163,7 @@ class CompiledStep:
     def _sweep(self, usual: Array, longest: Array, phase: Any, number: Array, live: Array) -> tuple[Array, Array]:
         done, unsettled = number + 1, Table.zeros((), Table.field(dtype=bool))
         if self._contacts:
-            self._contacts.sweep(phase, live, (done >= usual) & (done < longest), unsettled)
+            self._contacts.sweep(phase, live, (done >= usual) & (done < longest), done > usual, unsettled)
         if self._contacts and self._contacts.joins_trees:
             when(number == 0, self._extrapolation.forget)
             self._hasten(self._contacts, done, unsettled[()])

@@ -61,6 +61,24 @@ def test_so_is_a_jam_as_stiff_as_the_leap_hand():
     assert np.quantile(errors, 0.99) < 0.01 and errors.max() < 1
 
 
+def test_a_plug_in_a_tight_socket_stays_there_from_the_first_step():
+    """Four fixed walls squeeze it with hundreds of newtons. A few sweeps alone would kick it at 0.1 m/s."""
+    ways = ("0 1 0", "0 -1 0", "0 0 1", "0 0 -1")
+    places = -0.022 * np.array([way.split() for way in ways], float)
+    walls = (
+        f'<geom type="plane" size="0 0 1" zaxis="{way}" pos="{x} {y} {z}"/>'
+        for way, (x, y, z) in zip(ways, places, strict=True)
+    )
+    model = mujoco.MjModel.from_xml_string(f"""<mujoco><option cone="elliptic"/><worldbody>{"".join(walls)}
+        <body><freejoint/><geom size=".03" mass=".05"/><geom size=".01" pos=".05 0 0" mass=".03"/></body>
+        <body pos="1 0 0"><freejoint/><geom size=".01"/></body></worldbody></mujoco>""")
+    worlds, data = jw.Scene.from_mujoco(model).build(), mujoco.MjData(model)
+    for _ in range(20):
+        worlds = jw.step(worlds)
+        mujoco.mj_step(model, data)
+        np.testing.assert_allclose(worlds.qvel[:3], data.qvel[:3], atol=1e-3)
+
+
 def test_with_friction_of_spin_it_is_solved_as_by_very_many_sweeps():
     scene, (qpos, qvel), ends = jw.Scene.from_mujoco(jam(6)), starts(jam(6), 16), []
     for scene.iterations in (4, 10_000):
