@@ -108,4 +108,5 @@ def test_its_gradient_is_that_of_finite_differences():
         changes = np.array([score(qvel + nudge * way) - score(qvel - nudge * way) for nudge in nudges])
     # A nudge can change how many iterations a world takes, and then the score jumps by the solver's tolerance.
     misses = abs(changes - 2 * nudges[:, None] * np.array(slope))
+    assert np.median(misses[0] / abs(changes[0])) < 1e-6
     assert (misses / abs(changes)).min(0).max() < 1e-5 and misses.max() < 0.01
