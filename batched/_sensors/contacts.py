@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jointwise._checks import suggestion, whole_number
-from jointwise.spatial import cross, direction, dot, matvec, norm, ratio
+from jointwise.spatial import cross, dot, first_tangent, matvec, norm, ratio
 
 from .kind import Kind
 from .readings import Readings
@@ -92,11 +92,7 @@ def _shapes_among(
 
 
 def _contact_frames(normal: Array, sign: Array) -> Array:
-    """The normal and two tangents, chosen as MuJoCo chooses them."""
-    across = jnp.where(
-        jnp.abs(normal[..., 1:2]) < 0.5, np.eye(3, dtype=normal.dtype)[1], np.eye(3, dtype=normal.dtype)[2]
-    )
-    tangent = direction(across - normal * dot(normal, across)[..., None], across)[0]
+    tangent = first_tangent(normal)
     return jnp.stack([sign * normal, sign * tangent, cross(normal, tangent)], -2)
 
 

@@ -3,12 +3,15 @@
     n · v >= least speed        normal impulse >= 0        |friction impulse| <= friction * normal impulse
 
 v is the velocity of A's point relative to B's. Each sweep of projected Gauss-Seidel solves the normal, then friction.
+A contact that has a `solref` has one of MuJoCo's cones instead, which `friction_cones.py` describes.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jointwise._tuning import (
@@ -25,10 +28,10 @@ from jointwise._tuning import (
 )
 from jointwise.fuse import Table, when
 from jointwise.joints import VELOCITY_PASS
-from jointwise.spatial import direction, dot, matvec, norm, point_velocity, ratio, symmetric, trace
+from jointwise.spatial import cross, direction, dot, matvec, norm, point_velocity, ratio, symmetric, trace, vecmat
 
 from .contacts import Contact
-from .layout import Layout
+from .friction_cones import split_ellipsoid, split_pyramid
 
 _ELLIPSE_STEPS = 5  # They reach rounding at any ratio of its axes.
 
@@ -37,11 +40,12 @@ class ContactRow(NamedTuple):
     normal: Array
     velocity: Array  # At the start of the step.
     least_speeds: Array
-    delay: Array
+    delay: Array | None
     dilation: Array | None
     compliance: Array | None
     friction: Array
     ellipse: Array | None
+    tangent: Array | None
     normal_mass: Array
     tangent_mass: Array
     coupling: Array  # The velocity that a unit impulse along the normal gives.
@@ -62,14 +66,20 @@ class ContactRow(NamedTuple):
         )
 
     @property
-    def bounces(self) -> Array:
+    def bounces(self) -> Any:
         """A soft contact also opens as it recovers from an overlap, but then it has no impact ahead."""
+        if self.delay is None:
+            return False
         opens = self.least_speeds[VELOCITY_PASS] > 0
         return opens if self.dilation is None else opens & (self.delay > 0)
 
-    def is_unsettled(self, added: Array, share: float = 0) -> Array:
-        """Whether an added impulse changes the contact's speed by much more than a `share` of it."""
-        change, allowed = added * norm(self.coupling), self.velocity * share
+    def change_by(self, added: Array) -> Array:
+        """About how much an added impulse changes the contact's velocity."""
+        return added * norm(self.coupling)
+
+    def is_unsettled(self, change: Array, share: float | Array = 0) -> Array:
+        """Whether a change of the contact's velocity is much more than a `share` of it."""
+        allowed = self.velocity * share
         give: Any = 0
         if self.compliance is not None:  # Its impulse is off by no more than the error of its speed, over that.
             least = jnp.where(self.compliance[0] > 0, LEAST_COMPLIANCE * norm(self.coupling), 0)
@@ -77,11 +87,36 @@ class ContactRow(NamedTuple):
         return dot(change, change) > dot(allowed, allowed) + give * give + SETTLED_SPEED**2
 
 
-def row_fields(layout: Layout) -> ContactRow:
+class SpinTrial(NamedTuple):
+    """Each has a value for rolling, and one for torsion."""
+
+    impulses: Array  # The angular impulses that its rows would take if they had no bounds.
+    masses: Array
+    friction: Array
+
+
+class Support(NamedTuple):
+    normal_impulse: Array
+    parts: Array | None  # Of it, which bound friction: along both tangents, and perhaps about the normal and both.
+
+
+def row_fields(contact: Contact) -> ContactRow:
+    """From a contact's fields."""
     vector, real = Table.field(3), Table.field()
-    dilation, two = real if layout.is_soft or layout.cone else None, Table.field(2)
-    law = two, real, dilation, layout.cone and two, real, Table.field(4) if layout.is_anisotropic else None
+    law = (
+        contact.least_speeds,
+        contact.delay,
+        contact.dilation,
+        contact.compliance,
+        real,
+        contact.ellipse,
+        contact.tangent,
+    )
     return ContactRow(vector, vector, *law, real, real, vector, real, vector)
+
+
+def has_solref(contact: Contact | ContactRow) -> Any:
+    return contact.compliance is not None and (contact.delay is None or contact.compliance[0] > 0)
 
 
 @jax.jit
@@ -108,27 +143,33 @@ def without_some_shear(contact: Contact, impulse: Array, frames: Table, wanted: 
 
 
 @jax.jit
+def along_and_across(response: Array, normal: Array) -> tuple[Array, Array, Array]:
+    """The velocity that a unit impulse along the normal gives, its part along that, and the response across it.
+
+    One response serves both tangents, which keeps the cone round. It is within 20% of the softer tangent's.
+    """
+    total, response = trace(response), symmetric(response)
+    coupling, unit = matvec(response, normal), ratio(1, total)
+    along = dot(normal, coupling)
+    scaled, scaled_coupling, both = (response * unit).ravel(), coupling * unit, total - along
+    squares = dot(scaled, scaled) - 2 * dot(scaled_coupling, scaled_coupling) + jnp.square(along * unit)
+    return coupling, along, jnp.clip(ratio(squares * total, both * unit), both / 2, both)
+
+
+@jax.jit
 def make_row(
     contact: Contact, response: Array, scale: Array, impulse: Array, in_stack: Array | bool, h: Array
 ) -> ContactRow:
     """`response` is the point's velocity per impulse. A direction in which it cannot move gets no impulse."""
-    normal, total = contact.normal, trace(response)
-    response = symmetric(response)
-    least = 1e-5 * (total + scale)
-    coupling = matvec(response, normal)
-    along = dot(normal, coupling)
-    # One mass serves both tangents, which keeps the cone round. It is within 20% of the softer tangent's.
-    unit = ratio(1, total)
-    scaled, scaled_coupling, across = (response * unit).ravel(), coupling * unit, total - along
-    squares = dot(scaled, scaled) - 2 * dot(scaled_coupling, scaled_coupling) + jnp.square(along * unit)
-    softer = jnp.clip(ratio(squares * total, across * unit), across / 2, across)
+    normal, least = contact.normal, 1e-5 * (trace(response) + scale)
+    coupling, along, softer = along_and_across(response, normal)
     opening, release = dot(normal, contact.velocity), h * jnp.where(in_stack, STACK_RELEASE, RELEASE)
     if contact.dilation is not None:  # A soft contact opens under load too, as it recovers.
         opening = jnp.where(contact.dilation > 0, 0, opening)
     impulse = impulse * (release / (release + jnp.maximum(opening - LEAST_OPENING, 0)))
     crushing = jnp.where(contact.gap < -CRUSH_DEPTH, jnp.maximum(-dot(normal, contact.velocity), 0), 0)
     if contact.compliance is not None:  # Its force follows from its overlap, and needs none of the guards.
-        rigid = contact.compliance[0] == 0
+        rigid = jnp.logical_not(has_solref(contact))
         along, softer = along + contact.compliance[0], softer + contact.compliance[1]
         crushing, in_stack = jnp.where(rigid, crushing, 0), rigid & in_stack
     impulse = impulse * (CRUSH_SPEED / (CRUSH_SPEED + crushing))
@@ -145,6 +186,7 @@ def make_row(
         compliance=contact.compliance,
         friction=contact.friction,
         ellipse=contact.ellipse,
+        tangent=contact.tangent,
         normal_mass=normal_mass,
         tangent_mass=tangent_mass,
         coupling=coupling,
@@ -154,19 +196,50 @@ def make_row(
     return row._replace(friction_impulse=row.within_cone(row.friction_impulse, normal_impulse))
 
 
+def solve_normal(
+    row: ContactRow, velocity: Array, phase: Array, resists: Any = False, spin: Callable[[], SpinTrial] | None = None
+) -> Support:
+    """A soft contact that `resists` spin shares its cone with those rows, whose trial `spin` gives."""
+    trials, is_soft = _trials(row, velocity, phase), has_solref(row)
+    is_pyramid, shares = row.tangent is not None and is_soft, spin is not None and is_soft is not False
+    if is_pyramid is False and not shares:
+        return Support(_in_round_cone(row, *trials), None)
+
+    def in_round_cone(_: Support) -> Support:
+        impulse = _in_round_cone(row, *trials)
+        return Support(impulse, jnp.full(size, impulse))
+
+    def in_pyramid(_: Support) -> Support:
+        impulse, parts = _in_pyramid(row, *trials, None)
+        return Support(impulse, jnp.pad(jnp.asarray(parts), (0, size - 2)))
+
+    def with_spin(_: Support) -> Support:
+        assert spin
+        return (_in_ellipsoid if row.tangent is None else _in_pyramid)(row, *trials, spin())
+
+    size, zero = 5 if shares else 2, jnp.zeros_like(row.friction)
+    support = when(is_pyramid ^ True, in_round_cone, Support(zero, jnp.full(size, zero)), masked=False)
+    support = when(is_pyramid, in_pyramid, support)
+    return when(shares and resists & is_soft, with_spin, support)
+
+
 @jax.jit
-def solve_normal(row: ContactRow, velocity: Array, phase: Array) -> Array:
-    """The new normal impulse."""
+def _trials(row: ContactRow, velocity: Array, phase: Array) -> tuple[Array, Array]:
+    """The normal impulse and the friction impulse, if neither had a bound."""
     least = jnp.where(phase == VELOCITY_PASS, row.least_speeds[0], row.least_speeds[1])
     opening = dot(row.normal, velocity)
     if row.compliance is not None:
         velocity += row.compliance[1] * row.friction_impulse
         least -= row.compliance[0] * row.normal_impulse
-    impulse = row.normal_impulse + row.normal_mass * (least - opening)
+    friction = row.friction_impulse - row.tangent_mass * (velocity - row.normal * opening)
+    return row.normal_impulse + row.normal_mass * (least - opening), friction
+
+
+@jax.jit
+def _in_round_cone(row: ContactRow, impulse: Array, trial: Array) -> Array:
     if row.dilation is not None:
         # The slip that dilates it is what friction leaves, and friction grows with the impulse. Solved in turn, the two
         # would chase each other for ever.
-        trial = row.friction_impulse - row.tangent_mass * (velocity - row.normal * opening)
         sticking, share = (
             (norm(trial), 1.0) if row.ellipse is None else _along_slip(row, trial, jnp.maximum(impulse, 0))
         )
@@ -176,21 +249,89 @@ def solve_normal(row: ContactRow, velocity: Array, phase: Array) -> Array:
 
 
 @jax.jit
-def solve_friction(row: ContactRow, velocity: Array, normal_impulse: Array, phase: Array) -> tuple[Array, Array]:
+def _in_pyramid(row: ContactRow, impulse: Array, trial: Array, spin: SpinTrial | None) -> Support:
+    assert row.compliance is not None and row.dilation is not None
+    trials, friction, masses = jnp.abs(on_tangents(row, trial)), sliding_friction(row), row.tangent_mass
+    used: Any = np.ones(2, bool)
+    if spin:
+        trials = jnp.concatenate(
+            [trials, jnp.abs(jnp.append(dot(spin.impulses[1], row.normal), on_tangents(row, spin.impulses[0])))]
+        )
+        friction, masses = (
+            jnp.concatenate([jnp.broadcast_to(own, 2), jnp.stack([other[1], other[0], other[0]])])
+            for own, other in ((friction, spin.friction), (masses, spin.masses))
+        )
+        used = (friction > 0) | (np.arange(5) < 2)
+    give = jnp.maximum(row.normal_mass * row.compliance[0], 1e-7)  # A slip could not lift a contact that had none.
+    yielding = masses * (ratio(give, row.normal_mass) * used.sum())
+    stiff, per_friction = (
+        ratio(yielding, yielding + friction * friction),
+        jnp.where(row.dilation > 0, ratio(1, friction), 0),
+    )
+    parts = split_pyramid(impulse, trials * per_friction, give, stiff, used)
+    return Support(parts.sum(), parts)
+
+
+@jax.jit
+def _in_ellipsoid(row: ContactRow, impulse: Array, trial: Array, spin: SpinTrial) -> Support:
+    assert row.dilation is not None
+    if row.ellipse is not None:
+        trial += row.ellipse[:3] * (dot(trial, row.ellipse[:3]) * (ratio(1, row.ellipse[3]) - 1))
+    trials = jnp.stack([norm(trial), norm(across(row, spin.impulses[0])), jnp.abs(dot(spin.impulses[1], row.normal))])
+    per_friction, masses = ratio(1, jnp.append(row.friction, spin.friction)), jnp.append(row.tangent_mass, spin.masses)
+    lifting = jnp.where(row.dilation > 0, row.normal_mass, 0)
+    impulse, (sliding, rolling, torsion) = split_ellipsoid(
+        impulse, trials * per_friction, masses * per_friction**2, lifting
+    )
+    return Support(impulse, jnp.stack([sliding, sliding, torsion, rolling, rolling]))
+
+
+@jax.jit
+def solve_friction(row: ContactRow, velocity: Array, support: Support, phase: Array) -> tuple[Array, Array]:
     """The new friction impulse, and all that was added. `velocity` is from before the new normal impulse."""
-
-    def across(vector: Array) -> Array:
-        return vector - row.normal * dot(row.normal, vector)
-
-    # Until it hits, nothing holds the position back.
-    free_slip = row.velocity * jnp.where(phase == VELOCITY_PASS, 0, row.delay)
+    if row.delay is not None:  # Until it hits, nothing holds the position back.
+        velocity -= row.velocity * jnp.where(phase == VELOCITY_PASS, 0, row.delay)
     if row.compliance is not None:
         velocity += row.compliance[1] * row.friction_impulse
     # The normal impulse comes in last, so that the rest need not wait for it.
-    impulse = across(row.friction_impulse - row.tangent_mass * (velocity - free_slip))
-    more = normal_impulse - row.normal_impulse
-    impulse = row.within_cone(impulse - across(row.coupling) * (row.tangent_mass * more), normal_impulse)
+    trial, more = (
+        across(row, row.friction_impulse - row.tangent_mass * velocity),
+        support.normal_impulse - row.normal_impulse,
+    )
+    trial -= across(row, row.coupling) * (row.tangent_mass * more)
+    if support.parts is None:
+        impulse = row.within_cone(trial, support.normal_impulse)
+    else:
+        impulse = within_either(
+            row, trial, sliding_friction(row) * support.parts[:2], row.within_cone(trial, support.parts[0])
+        )
     return impulse, impulse + (row.normal * more - row.friction_impulse)
+
+
+def across(contact: Contact | ContactRow, vector: Array) -> Array:
+    return vector - contact.normal * dot(contact.normal, vector)
+
+
+def on_tangents(contact: Contact | ContactRow, vector: Array) -> Array:
+    return matvec(_tangents(contact), vector)
+
+
+def sliding_friction(row: ContactRow) -> Array:
+    """Along both tangents, if they differ."""
+    return row.friction if row.ellipse is None else row.friction * jnp.append(row.ellipse[3], 1)
+
+
+def within_either(contact: Contact | ContactRow, trial: Array, most: Array, if_round: Array) -> Array:
+    """In a pyramid, each tangent has its own `most`."""
+    if contact.tangent is None:
+        return if_round
+    clipped = vecmat(jnp.clip(on_tangents(contact, trial), -most, most), _tangents(contact))
+    return clipped if (is_soft := has_solref(contact)) is True else jnp.where(is_soft, clipped, if_round)
+
+
+def _tangents(contact: Contact | ContactRow) -> Array:
+    assert contact.tangent is not None
+    return jnp.stack([contact.tangent, cross(contact.normal, contact.tangent)])
 
 
 @jax.jit

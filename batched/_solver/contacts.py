@@ -54,12 +54,13 @@ class Contact(NamedTuple):
     friction: Array
     least_speeds: Array  # In the velocity pass, and in the position pass.
     spin_friction: Array  # Rolling and torsional.
-    delay: Array  # The part of the step that passes before it hits.
+    delay: Array | None  # The part of the step that passes before it hits, in a scene where some contacts are rigid.
     dilation: (
         Array | None
     )  # If soft: how fast it opens for each unit of sliding speed, as MuJoCo's convex friction does.
     compliance: Array | None  # If it has a `solref`: the speed that a unit impulse gives way by, along and across.
     ellipse: Array | None  # If friction differs by direction: that of the least, and its share of `friction`.
+    tangent: Array | None  # If soft contacts have pyramidal cones: the first direction of friction.
     kept: Array | None  # If it has a `solref`: the part of a slip or a spin that friction lets last the step.
 
 
@@ -77,7 +78,9 @@ class ContactFinder:
         index, vector, two, real = Table.field(dtype=int), Table.field(3), Table.field(2), Table.field()
         dilation, ends = real if layout.is_soft or layout.cone else None, [index, index, index, Table.field(dtype=bool)]
         ellipse = Table.field(4) if layout.is_anisotropic else None
-        law = real, two, two, real, dilation, layout.cone and two, ellipse, layout.cone and real
+        self._is_pyramidal, delay = bool(layout.cone and layout.cone.is_pyramidal), real if self.speculates else None
+        tangent = vector if self._is_pyramidal else None
+        law = real, two, two, delay, dilation, layout.cone and two, ellipse, tangent, layout.cone and real
         row = Contact._make([*ends, *[vector] * 4, real, *law])
         self.impacts: Any = Impacts(bodies) if self.speculates else None
         self.buffer = ContactBuffer(layout.max_contacts, row, layout.max_contacts < pairs.most_points)
@@ -187,10 +190,13 @@ class ContactFinder:
     def _material(self, pair: Pair) -> PairMaterial:
         return PairMaterial(self._layout, self._materials, self._data, pair)
 
-    def _friction(self, material: PairMaterial, normal: Array, placed: Table) -> tuple[Array, Array | None]:
-        """As a `Contact` has it, with its `ellipse`."""
-        friction = material.friction()
-        return material.friction_ellipse(friction, normal, placed) if self._layout.is_anisotropic else (friction, None)
+    def _friction(self, material: PairMaterial, normal: Array, placed: Table) -> tuple[Array, Any, Any]:
+        """As a `Contact` has it, with its `ellipse` and its `tangent`."""
+        friction, ellipse, tangent = material.friction(), None, material.tangent(normal, placed)
+        if self._layout.is_anisotropic:
+            friction, ellipse = material.friction_ellipse(friction, normal, tangent)
+            tangent = ellipse[:3]
+        return friction, ellipse, tangent if self._is_pyramidal else None
 
     def _overrules_solrefs(self) -> Array:
         """Whether some contact of a shape that has a `solref` may not follow it."""
@@ -240,9 +246,9 @@ class ContactFinder:
         return contact._replace(
             velocity=contact.velocity - (contact.velocity - contact.normal * opening) * kept,
             least_speeds=jnp.stack([least, least]),
-            delay=jnp.zeros_like(gap),
+            delay=None if contact.delay is None else jnp.zeros_like(gap),
             dilation=jnp.where(gap < 0, contact.friction, 0),
-            compliance=cone_compliance(law.compliance, contact.friction, self._layout.cone),
+            compliance=cone_compliance(law.compliance, contact.friction, contact.spin_friction, self._layout.cone),
             kept=kept,
         )
 
@@ -284,7 +290,7 @@ class ContactFinder:
             speeds = when(restitution > 0, bounce, speeds)
             # With one end left inside, the other could take the middle of a thin, fast shape through.
             speeds = jnp.where((swing > 0) & (gap < -slop), jnp.maximum(speeds, jnp.stack([-1e9, -gap / h])), speeds)
-            friction, ellipse = self._friction(material, normal, placed)
+            friction, *shape = self._friction(material, normal, placed)
             friction = jnp.where(walking, 0, friction)
             # Friction will act on each body's surface, and not halfway across the gap that is still open.
             back = normal * jnp.where(hits & (friction > 0), jnp.maximum(gap, 0) / 2, 0)
@@ -292,7 +298,7 @@ class ContactFinder:
             dilation = None if yielding is None else friction * yielding
             ends = key_of(first, second), a, b, gap < travel, arm_a + back, arm_b - back
             spin_friction = jnp.where(walking, 0, material.spin_friction())
-            law = friction, speeds, spin_friction, delay, dilation, None, ellipse, None
+            law = friction, speeds, spin_friction, delay, dilation, None, *shape, None
             contact = Contact._make([*ends, normal, slip, gap, *law])
             self.buffer.insert(soften(contact) if self._layout.cone else contact)
 
@@ -355,8 +361,8 @@ class OverlapFinder(ContactFinder):
             )
             material = self._material(pair)
             arm_a, arm_b, velocity = self._motion(placed, arms, pair, position, normal, 0.0)
-            friction, ellipse = self._friction(material, normal, placed)
-            law = friction, None, material.spin_friction(), None, None, None, ellipse, None
+            friction, *shape = self._friction(material, normal, placed)
+            law = friction, None, material.spin_friction(), None, None, None, *shape, None
             contact = Contact._make([key_of(first, second), a, b, True, arm_a, arm_b, normal, velocity, gap, *law])
             buffer.contacts[slot] = self._soft(placed, pair, material, contact)
 

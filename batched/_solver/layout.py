@@ -29,7 +29,7 @@ class Materials(NamedTuple):
 
 
 class FrictionCone(NamedTuple):
-    """How the softness of friction follows from that along the normal, as MuJoCo's `cone` and `impratio` say."""
+    """The shape of soft contacts' friction, and its softness, as MuJoCo's `cone` and `impratio` say."""
 
     is_pyramidal: bool
     impedance_ratio: float

@@ -11,7 +11,7 @@ from jointwise._schema import NO_PART, STATIC
 from jointwise.collision import CAPSULE, PLANE, Pair, effective_filter, filters_meet
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Joints
-from jointwise.spatial import cross, direction, dot, norm, ratio, vecmat
+from jointwise.spatial import cross, direction, dot, first_tangent, norm, ratio, vecmat
 
 from .bodies import PlacedBodies
 from .layout import FrictionCone, Layout, Materials
@@ -43,21 +43,22 @@ class PairMaterial:
         slips = (a.slippery | (a.priority < b.priority)) & (b.slippery | (a.priority > b.priority))
         return self._own_or("friction", jnp.where(slips, 0, _mixed(sides, "friction", self._layout.friction_mix)))
 
-    def friction_ellipse(self, friction: Array, normal: Array, placed: Table) -> tuple[Array, Array]:
-        """The greater of the two frictions, and the direction of the lesser, followed by its share of the greater.
-
-        Where neither shape has an axis, the first direction is MuJoCo's: along a capsule that lies on a plane, and
-        otherwise the nearest to the world's Y or, if the normal is near that, to its Z.
-        """
-        lateral, shapes = self._own_or("lateral_friction", friction), self._pair[:2]
-        kinds, (_, y, z) = Table.constant(self._layout.shape_kind), np.eye(3, dtype=normal.dtype)
+    def tangent(self, normal: Array, placed: Table) -> Array:
+        """Friction's first direction. Where neither shape has an axis, it is MuJoCo's: along a capsule that lies on a
+        plane, and otherwise `first_tangent`."""
+        kinds, shapes, along = Table.constant(self._layout.shape_kind), self._pair[:2], first_tangent(normal)
         lies = (kinds[shapes[0]] == CAPSULE) & (kinds[shapes[1]] == PLANE)
-        along, given = jnp.where(jnp.abs(normal[1]) < 0.5, y, z), self._materials.friction_axis
-        along = direction(along - normal * dot(normal, along), y)[0]
-        owned = [vecmat(given[shape], placed.axes[shape]) for shape in shapes[::-1]]
-        for axis in (jnp.where(lies, placed.axes[shapes[0]][2], 0), *owned):
+        axes = [jnp.where(lies, placed.axes[shapes[0]][2], 0)]
+        if self._layout.is_anisotropic:
+            axes += [vecmat(self._materials.friction_axis[shape], placed.axes[shape]) for shape in shapes[::-1]]
+        for axis in axes:
             tangent, length = direction(axis - normal * dot(normal, axis), along)
             along = jnp.where(length > 1e-3 * norm(axis), tangent, along)
+        return along
+
+    def friction_ellipse(self, friction: Array, normal: Array, along: Array) -> tuple[Array, Array]:
+        """The greater of the two frictions, and the direction of the lesser, followed by its share of the greater."""
+        lateral = self._own_or("lateral_friction", friction)
         greater, lesser = jnp.maximum(friction, lateral), jnp.minimum(friction, lateral)
         return greater, jnp.append(jnp.where(friction < lateral, along, cross(normal, along)), ratio(lesser, greater))
 
@@ -149,12 +150,13 @@ def _in_series(a: Any, b: Any) -> tuple[Array, Array]:
     return jnp.where((a.solref[0] > 0) & (b.solref[0] > 0), standard, direct), solimp
 
 
-def cone_compliance(normal: Array, friction: Array, cone: FrictionCone) -> Array:
+def cone_compliance(normal: Array, friction: Array, spin_friction: Array, cone: FrictionCone) -> Array:
     """A soft contact's, along its normal and across it."""
     across = normal / cone.impedance_ratio
-    if cone.is_pyramidal:  # Its four edges act side by side.
+    if cone.is_pyramidal:  # All its edges act side by side.
         across *= 1 + friction * friction
-        normal = jnp.where(friction > 0, across * friction * friction / 2, normal)
+        directions = 2 + jnp.where(spin_friction > 0, np.array([2, 1], normal.dtype), 0).sum()
+        normal = jnp.where(friction > 0, across * friction * friction / directions, normal)
     return jnp.stack([normal, 0 * across if cone.noslip else across])
 
 

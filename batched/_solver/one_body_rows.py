@@ -17,10 +17,10 @@ from .contact_rows import (
     point_response,
     row_fields,
     solve_friction,
-    solve_normal,
     without_some_shear,
 )
 from .layout import Layout
+from .spin_friction import SpinFriction
 
 _MOST_ROWS = 8  # For each body. Any more are solved as two-body rows.
 
@@ -33,12 +33,12 @@ class _Row(NamedTuple):
 
 
 class OneBodyRows:
-    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, h: Array) -> None:
-        self.buffer, self.trees, self._bodies, self._h = buffer, trees, layout.bodies, h
+    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, spin: SpinFriction, h: Array) -> None:
+        self.buffer, self.trees, self._bodies, self._h, self._spin = buffer, trees, layout.bodies, h, spin
         self.room = min(layout.most_body_contacts, _MOST_ROWS, buffer.capacity)
         self.takes_all = not layout.solids_meet and layout.most_body_contacts <= _MOST_ROWS
         index = Table.field(dtype=int)
-        row = _Row(index, Table.field(), Table.field(3), row_fields(layout))
+        row = _Row(index, Table.field(), Table.field(3), row_fields(buffer.fields))
         self.rows = Table.empty((layout.bodies, self.room), row)
         self.count = Table.zeros(layout.bodies, index)
 
@@ -74,17 +74,17 @@ class OneBodyRows:
         def solve_row(k: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             arm = self.rows.arm[b, k]
             velocity = rows.velocity[b, k] + point_velocity(sums[0], arm)
-            normal_impulse = solve_normal(rows[b, k], velocity, phase)
+            support = self._spin.solve_normal(self.rows.slot[b, k], rows[b, k], velocity, phase)
 
             def apply(sums: tuple[Array, Array]) -> tuple[Array, Array]:
                 row = rows[b, k]
-                friction_impulse, added = solve_friction(row, velocity, normal_impulse, phase)
-                rows.normal_impulse[b, k], rows.friction_impulse[b, k] = normal_impulse, friction_impulse
-                when(row.bounces, lambda: unsettled.add((), rows[b, k].is_unsettled(added)))
+                friction_impulse, added = solve_friction(row, velocity, support, phase)
+                rows.normal_impulse[b, k], rows.friction_impulse[b, k] = support.normal_impulse, friction_impulse
+                when(row.bounces, lambda: unsettled.add((), rows[b, k].is_unsettled(rows[b, k].change_by(added))))
                 impulse = wrench_at(added, arm)
                 return sums[0] + matvec(self.trees.response[b], impulse), sums[1] + impulse
 
-            return when((normal_impulse > 0) | (rows.normal_impulse[b, k] > 0), apply, sums)
+            return when((support.normal_impulse > 0) | (rows.normal_impulse[b, k] > 0), apply, sums)
 
         start = change, jnp.zeros_like(change)
         return *each(self.room, solve_row, start, limit=count), count > 0

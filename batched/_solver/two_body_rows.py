@@ -26,10 +26,10 @@ from .contact_rows import (
     point_response,
     row_fields,
     solve_friction,
-    solve_normal,
     without_some_shear,
 )
 from .layout import Layout
+from .spin_friction import SpinFriction
 
 _MANY_LOOSE = 32  # Bodies. With as many, they have a shorter way of taking their impulses.
 
@@ -44,14 +44,16 @@ class _Row(NamedTuple):
 
 
 class TwoBodyRows:
-    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, h: Array) -> None:
-        self._buffer, self._trees, self._bodies, self._h = buffer, trees, layout.bodies, h
+    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, spin: SpinFriction, h: Array) -> None:
+        self._buffer, self._trees, self._bodies, self._h, self._spin = buffer, trees, layout.bodies, h, spin
         is_loose, index, flag = layout.forest.loose, Table.field(dtype=int), Table.field(dtype=bool)
         self._loose, self._jointed = (
             np.flatnonzero(is_loose & (is_loose.sum() >= _MANY_LOOSE)),
             np.append(~is_loose, False),
         )
-        row = _Row(index, flag, Table.field(2, dtype=int), Table.field(2, 3), Table.field(2, 3, 6), row_fields(layout))
+        row = _Row(
+            index, flag, Table.field(2, dtype=int), Table.field(2, 3), Table.field(2, 3, 6), row_fields(buffer.fields)
+        )
         self._rows = Table.empty(buffer.capacity, row)
         self._in_tree = Table.empty((buffer.capacity, 2), flag)
         self.count = Table.zeros((), index)
@@ -92,18 +94,24 @@ class TwoBodyRows:
             row = self._rows[i]
             (a, b), (arm_a, arm_b) = row.bodies, row.arms
             velocity = row.contact.velocity + point_velocity(change[a], arm_a) - point_velocity(change[b], arm_b)
-            normal_impulse, compliance = solve_normal(row.contact, velocity, phase), row.contact.compliance
+            support, compliance = (
+                self._spin.solve_normal(row.slot, row.contact, velocity, phase),
+                row.contact.compliance,
+            )
             # The position pass asks nothing new of a soft contact.
             is_done = np.False_ if compliance is None else (compliance[0] > 0) & (phase != VELOCITY_PASS)
 
             def apply() -> None:
-                friction_impulse, added = solve_friction(contacts[i], velocity, normal_impulse, phase)
-                contacts.normal_impulse[i], contacts.friction_impulse[i] = normal_impulse, friction_impulse
+                friction_impulse, added = solve_friction(contacts[i], velocity, support, phase)
+                contacts.normal_impulse[i], contacts.friction_impulse[i] = support.normal_impulse, friction_impulse
                 self._apply(i, 0, a, added, arm_a)
                 self._apply(i, 1, b, -added, arm_b)
-                when(row.separate & ~is_done, lambda: unsettled.add((), contacts[i].is_unsettled(added, SETTLED_SHARE)))
+                when(
+                    row.separate & ~is_done,
+                    lambda: unsettled.add((), contacts[i].is_unsettled(contacts[i].change_by(added), SETTLED_SHARE)),
+                )
 
-            when((normal_impulse > 0) | (row.contact.normal_impulse > 0), apply)
+            when((support.normal_impulse > 0) | (row.contact.normal_impulse > 0), apply)
 
         self._in_order(solve_row, backwards)
 

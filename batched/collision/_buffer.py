@@ -21,7 +21,7 @@ class ContactBuffer:
     """
 
     def __init__(self, capacity: int, row: Any, can_overflow: bool) -> None:
-        self.capacity, self.can_overflow = capacity, can_overflow
+        self.capacity, self.can_overflow, self.fields = capacity, can_overflow, row
         self.contacts = Table.empty(capacity, row)
         self.impulse = Table.empty(capacity, Table.field(3))  # On A, in world axes.
         self.angular_impulse = Table.empty(capacity, Table.field(3))

@@ -18,8 +18,8 @@ from jointwise.spatial import (
     axes_of,
     conjugate,
     cross,
-    direction,
     dot,
+    first_tangent,
     joined,
     matvec,
     multiply,
@@ -220,9 +220,8 @@ class Fields:
         ranks = jnp.asarray(np.append(model.geom_type * model.ngeom + np.arange(model.ngeom), 0), np.int32)
         swaps = (ranks[b] > ranks[a])[..., None]
         geoms = jnp.where(swaps, jnp.stack([a, b], -1), jnp.stack([b, a], -1))
-        normal, axes = jnp.where(swaps, -contacts.normal, contacts.normal), np.eye(3, dtype=contacts.normal.dtype)
-        hint = jnp.where(abs(normal[..., 1:2]) < 0.5, axes[1], axes[2])
-        tangent = direction(hint - normal * dot(normal, hint)[..., None], hint)[0]
+        normal = jnp.where(swaps, -contacts.normal, contacts.normal)
+        tangent = first_tangent(normal)
         frame, margin = jnp.stack([normal, tangent, cross(normal, tangent)], -2), contacts.margin
         dist = jnp.where(self._worlds.contacts.valid, jnp.minimum(contacts.distance, margin - 1e-9), contacts.distance)
         return Contact(

@@ -92,6 +92,14 @@ def direction(vector: Array, fallback: Array) -> tuple[Array, Array]:
 
 
 @jax.jit
+def first_tangent(normal: Array) -> Array:
+    """As MuJoCo chooses it: the nearest to Y or, if the normal is near that, to Z."""
+    _, y, z = np.eye(3, dtype=normal.dtype)
+    hint = jnp.where(jnp.abs(normal[..., 1:2]) < 0.5, y, z)
+    return direction(hint - normal * dot(normal, hint)[..., None], hint)[0]
+
+
+@jax.jit
 def trace(matrix: Array) -> Array:
     """Of the first three rows and columns, which for a 6 x 6 matrix are its linear part."""
     return matrix[0, 0] + matrix[1, 1] + matrix[2, 2]

@@ -1,6 +1,7 @@
 """The rows of contacts. Each has three directions, which are the world's axes, and three more for friction of spin."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,16 +13,16 @@ from jointwise._tuning import JAM_SPEED, MOST_NEWTON_DOFS, SETTLED_SHARE
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import VELOCITY_PASS
-from jointwise.spatial import dot, norm, ratio, trace, wrench_at
+from jointwise.spatial import dot, ratio, trace, wrench_at
 
-from ..contact_rows import make_row, row_fields, solve_friction, solve_normal, without_some_shear
+from ..contact_rows import SpinTrial, Support, make_row, row_fields, solve_friction, solve_normal, without_some_shear
 from ..layout import Layout
-from ..spin_friction import make_spin_row, solve_spin, spin_fields
+from ..spin_friction import make_spin_row, solve_spin, spin_fields, try_spin
 from .equalities import Equalities
 from .links import Links
 from .newton import Newton
 from .rows import Rows, Unknowns
-from .soft_impulses import SoftRow, force_impulse, soft_force_row, soft_spin_row, spin_impulse
+from .soft_impulses import SoftRow, soft_row
 
 _FORCES, _TORQUES = np.split(np.eye(6), 2)
 
@@ -37,7 +38,7 @@ class Contacts:
     ) -> None:
         tree, capacity, index = links.tree, buffer.capacity, Table.field(dtype=int)
         self._buffer, self._links, self._equalities, self._z, self._world = buffer, links, equalities, z, layout.bodies
-        self._y, self._rows = Rows(tree, capacity, 3), Table.empty(capacity, row_fields(layout))
+        self._y, self._rows = Rows(tree, capacity, 3), Table.empty(capacity, row_fields(buffer.fields))
         self._support, self._separate = Table.empty(capacity, index), Table.empty(capacity, Table.field(dtype=bool))
         self._spin_y, self._spin_support = Rows(tree, capacity, 3), Table.empty(capacity, index)
         self._spins = Table.empty(capacity, spin_fields(layout))
@@ -47,6 +48,7 @@ class Contacts:
         self.joins_trees = len(tree.trees.support) > 1
         self._may_be_unsettled = not tree.soft_contacts or self.joins_trees
         is_convex = tree.soft_contacts and layout.cone and not (layout.cone.noslip or layout.is_anisotropic)
+        self.is_pyramidal = bool(layout.cone and layout.cone.is_pyramidal)
         self.has_newton = bool(is_convex and self.joins_trees and tree.ground <= MOST_NEWTON_DOFS)
 
     def prepare(self) -> None:
@@ -108,28 +110,31 @@ class Contacts:
         def solve(slot: Array, live: Array) -> None:
             rows, support = self._rows, self._support_of(slot)
             velocity = rows.velocity[slot] + self._z.speeds(self._y, slot, support)
-            normal_impulse = solve_normal(rows[slot], velocity, phase)
+            resists = self._links.tree.spin_friction and self._spin_support[slot] != 0
+            spin = partial(self._try_spin, slot) if self._links.tree.spin_friction else None
+            found = solve_normal(rows[slot], velocity, phase, resists, spin)
+            normal_impulse = found.normal_impulse
             acts = live & ((normal_impulse > 0) | (rows.normal_impulse[slot] > 0))
 
             def apply() -> None:
                 row = rows[slot]
-                friction_impulse, added = solve_friction(row, velocity, normal_impulse, phase)
+                friction_impulse, added = solve_friction(row, velocity, found, phase)
                 rows.normal_impulse[slot] = jnp.where(acts, normal_impulse, row.normal_impulse)
                 rows.friction_impulse[slot] = jnp.where(acts, friction_impulse, row.friction_impulse)
                 self._z.push(self._y, slot, support, jnp.where(acts, added, 0))
 
                 def judge() -> None:
-                    row, counts = rows[slot], self._separate[slot]
+                    row, counts, change = rows[slot], self._separate[slot], rows[slot].change_by(added)
                     if self.has_newton:
-                        counts |= is_extra | (dot(added, added) * dot(row.coupling, row.coupling) > JAM_SPEED**2)
-                    moved = row.is_unsettled(added, jnp.where(counts, SETTLED_SHARE, 0))
+                        counts |= is_extra | (dot(change, change) > JAM_SPEED**2)
+                    moved = row.is_unsettled(change, jnp.where(counts, SETTLED_SHARE, 0))
                     unsettled.add((), acts & (counts | row.bounces) & moved)
 
                 when(self._may_be_unsettled and judges, judge)
 
             when(acts, apply, masked=False)
-            if self._links.tree.spin_friction:
-                self._solve_spin(slot, live & (phase == VELOCITY_PASS))
+            if spin:
+                self._solve_spin(slot, found, live & resists & (phase == VELOCITY_PASS))
 
         self.each(solve, live)
 
@@ -147,22 +152,15 @@ class Contacts:
         for torque in impulses[1:]:
             self._buffer.angular_impulse[slot] = jnp.where(live, torque, self._buffer.angular_impulse[slot])
 
-    def soft_rows(self, slot: Array) -> list[SoftRow]:
-        row, torques = self._rows[slot], self.impulses(slot)[1:]
-        return [soft_force_row(row), *(soft_spin_row(self._spins[slot], row.normal, torque) for torque in torques)]
-
-    def soft_laws(self, slot: Array, rows: list[SoftRow], changes: list[Array]) -> list[tuple[Array, Array]]:
-        normal = self._rows.normal[slot]
-        laws = [force_impulse(rows[0], changes[0], normal, self._rows.friction[slot])]
-        for row, change in zip(rows[1:], changes[1:], strict=True):
-            most = self._buffer.contacts.spin_friction[slot] * jnp.maximum(dot(laws[0][0], normal), 0)
-            own = spin_impulse(row, change, normal, most)
-            laws.append(jax.tree.map(lambda x: jnp.where(self._spin_support[slot] != 0, x, 0), own))
-        return laws
+    def soft_row(self, slot: Array) -> SoftRow:
+        if not self._links.tree.spin_friction:
+            return soft_row(self._rows[slot], None)
+        resists, buffer = self._spin_support[slot] != 0, self._buffer
+        spin = self._spins[slot], buffer.contacts.spin_friction[slot], buffer.angular_impulse[slot]
+        return soft_row(self._rows[slot], jax.tree.map(lambda x: jnp.where(resists, x, 0), spin))
 
     def is_unsettled(self, slot: Array, error: Array) -> Array:
-        row = self._rows[slot]
-        return row.is_unsettled(error * ratio(1, norm(row.coupling)), SETTLED_SHARE)
+        return self._rows[slot].is_unsettled(error, SETTLED_SHARE)
 
     def revise(self, visit: Callable) -> None:
         """As `EachRow`."""
@@ -211,16 +209,17 @@ class Contacts:
         own = self._support[slot]
         return own if self.joins_trees else jnp.where(on_gpu(), self._links.tree.whole_support, own)
 
-    def _solve_spin(self, slot: Array, live: Array) -> None:
-        support = self._spin_support[slot]
-        buffer, acts = self._buffer, live & (support != 0)
+    def _try_spin(self, slot: Array) -> SpinTrial:
+        change, buffer = self._z.speeds(self._spin_y, slot, self._spin_support[slot]), self._buffer
+        return try_spin(self._spins[slot], buffer.angular_impulse[slot], change, buffer.contacts.spin_friction[slot])
+
+    def _solve_spin(self, slot: Array, found: Support, acts: Array) -> None:
+        impulses = self._buffer.angular_impulse
 
         def solve() -> None:
-            old, row = buffer.angular_impulse[slot], self._rows[slot]
-            most = buffer.contacts.spin_friction[slot] * row.normal_impulse
-            new = solve_spin(self._spins[slot], old, self._z.speeds(self._spin_y, slot, support), row.normal, most)
-            new = buffer.angular_impulse[slot] = jnp.where(acts, new, old)
-            self._z.push(self._spin_y, slot, support, new - old)
+            old, new = impulses[slot], solve_spin(self._rows[slot], self._try_spin(slot), found)
+            new = impulses[slot] = jnp.where(acts, new, old)
+            self._z.push(self._spin_y, slot, self._spin_support[slot], new - old)
 
         when(acts, solve, masked=False)
 

@@ -29,13 +29,14 @@ from jointwise.spatial import dot, matvec, ratio
 
 from ..articulation import Articulation
 from .rows import Rows, Unknowns
-from .soft_impulses import SoftRow
+from .soft_impulses import SoftRow, soft_fields
 
 
 class Problem(Protocol):
     """A contact has a block of three rows for its force, and perhaps one for its torque. The lists are by block."""
 
     blocks: list[tuple[Rows, Table]]  # Each one's y, and each slot's support there.
+    is_pyramidal: bool
 
     def each(self, body: Callable[[Array, Array], None], wanted: Array) -> None: ...
 
@@ -43,11 +44,7 @@ class Problem(Protocol):
 
     def set_impulses(self, slot: Array, impulses: list[Array], live: Array) -> None: ...
 
-    def soft_rows(self, slot: Array) -> list[SoftRow]: ...
-
-    def soft_laws(self, slot: Array, rows: list[SoftRow], changes: list[Array]) -> list[tuple[Array, Array]]:
-        """λ and G, at these changes of velocity."""
-        ...
+    def soft_row(self, slot: Array) -> SoftRow: ...
 
     def is_unsettled(self, slot: Array, error: Array) -> Array:
         """Whether this error of the contact's velocity matters."""
@@ -63,11 +60,11 @@ class Newton:
         # Each link's place in a row, and the support from its branch on. H is kept only there, since it is symmetric.
         self._links = Table.constant((branch, tree.links.place, tree.whole_support >> branch << branch))
         self._hessian, (self._p, self._descent, self._step) = Rows(tree, tree.ground), map(Unknowns, [tree] * 3)
-        blocks = len(contacts.blocks)
-        self._rows = [Table.empty(capacity, SoftRow(Table.field(3), Table.field(2))) for _ in range(blocks)]
-        # Each block's change of velocity so far, that by the step, and λ and G as the line search last found them.
-        self._change, self._rate, self._impulse = (Table.empty(capacity, Table.field(blocks, 3)) for _ in range(3))
-        self._slope = Table.empty(capacity, Table.field(blocks, 3, 3))
+        size = 3 * len(contacts.blocks)
+        self._rows = Table.empty(capacity, soft_fields(size, contacts.is_pyramidal))
+        # Along each contact's directions: its change of speed so far, that by the step, and λ and G as last found.
+        self._change, self._rate, self._impulse = (Table.empty(capacity, Table.field(size)) for _ in range(3))
+        self._slope = Table.empty(capacity, Table.field(size, size, symmetric=True))
         self._sums, self._unsettled = Table.empty((), Table.field(2)), Table.empty((), Table.field(dtype=bool))
 
     def solve(self, wanted: Array) -> None:
@@ -79,11 +76,10 @@ class Newton:
         contacts = self._contacts
 
         def start(slot: Array, live: Array) -> None:
-            for rows, row in zip(self._rows, contacts.soft_rows(slot), strict=True):
-                rows[slot] = row
+            self._rows[slot] = contacts.soft_row(slot)
             self._push(self._p, slot, contacts.impulses(slot), live)
             self._change[slot] = self._speeds(self._z, slot)
-            self._impulse[slot], self._slope[slot] = self._laws(slot, self._change[slot])
+            self._impulse[slot], self._slope[slot] = self._rows[slot].law(self._change[slot])
 
         def iterate(number: Array, state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
             error = jnp.where(state[1], self._find_descent(state[1]), state[0])
@@ -92,10 +88,10 @@ class Newton:
             return (error, live), live
 
         def finish(slot: Array, live: Array) -> None:
-            impulses = list(self._impulse[slot])
+            impulses = self._rows[slot].to_world(self._impulse[slot])
             self._push(self._z, slot, list(map(jnp.subtract, impulses, contacts.impulses(slot))), live)
             contacts.set_impulses(slot, impulses, live)
-            error = contacts.soft_rows(slot)[0].velocity - self._rows[0].velocity[slot]
+            error = (contacts.soft_row(slot).speeds - self._rows.speeds[slot])[:3]
             self._unsettled.add((), live & contacts.is_unsettled(slot, error))
 
         self._p.table[0], self._unsettled[()] = 0, False
@@ -104,23 +100,18 @@ class Newton:
         contacts.each(finish, wanted & (error < SETTLED_SHARE**2))
         return self._unsettled[()]
 
-    def _laws(self, slot: Array, changes: Array) -> tuple[Array, Array]:
-        laws = self._contacts.soft_laws(slot, [rows[slot] for rows in self._rows], list(changes))
-        impulses, slopes = zip(*laws, strict=True)
-        return jnp.stack(impulses), jnp.stack(slopes)
-
     def _push(self, target: Unknowns, slot: Array, impulses: list[Array], live: Array) -> None:
         for (y, support), impulse in zip(self._contacts.blocks, impulses, strict=True):
             target.push(y, slot, support[slot], jnp.where(live, impulse, 0))
 
     def _speeds(self, source: Unknowns, slot: Array) -> Array:
-        return jnp.stack([source.speeds(y, slot, support[slot]) for y, support in self._contacts.blocks])
+        return self._rows[slot].from_world([source.speeds(y, slot, own[slot]) for y, own in self._contacts.blocks])
 
     def _find_descent(self, wanted: Array) -> Array:
         """-g. Returns its square, as a share of p's."""
 
         def add(slot: Array, live: Array) -> None:
-            self._push(self._descent, slot, list(self._impulse[slot]), live)
+            self._push(self._descent, slot, self._rows[slot].to_world(self._impulse[slot]), live)
 
         self._descent.table[0] = 0
         self._descent.push(self._p, 0, self._whole, -jnp.ones((), float))
@@ -131,16 +122,11 @@ class Newton:
     def _descend(self, wanted: Array) -> Array:
         """Returns whether it could. H is at least 1, so only rounding can make a step much longer than g."""
 
-        def add_to_hessian(slot: Array, live: Array) -> None:
-            for (y, support), slope in zip(self._contacts.blocks, self._slope[slot], strict=True):
-                acts = live & (slope != 0).any()
-                self._add_block(y, slot, jnp.where(acts, support[slot], 0), jnp.where(acts, slope, 0))
-
         def move(slot: Array, live: Array) -> None:
             self._change.add(slot, jnp.where(live, length * self._rate[slot], 0))
 
         clear(self._hessian.table)
-        self._contacts.each(add_to_hessian, wanted)
+        self._contacts.each(self._add_to_hessian, wanted)
         longest = 4 * self._dot(self._descent, self._descent)
         self._eliminate(wanted)
         wanted &= self._dot(self._step, self._step) <= longest
@@ -151,17 +137,27 @@ class Newton:
         self._contacts.each(move, wanted)
         return wanted
 
-    def _add_block(self, y: Rows, slot: Array, support: Array, slope: Array) -> None:
+    def _add_to_hessian(self, slot: Array, live: Array) -> None:
+        acts, blocks = live & (self._slope[slot][0, 0] > 0), self._contacts.blocks
+        supports = [jnp.where(acts, support[slot], 0) for _, support in blocks]
+        slope = jnp.where(acts, self._rows[slot].slope_in_world(self._slope[slot]), 0)
+
         def add_row(k: Array) -> None:
             branch, place, onward = self._links[k]
+            has_link = [support & onward & -onward != 0 for support in supports]
 
             def add() -> None:
-                weights = matvec(slope, y.table[slot, branch, place])
-                self._hessian.add(k, y, slot, support & onward, weights[:, None])
+                column = [
+                    jnp.where(has, y.table[slot, branch, place], 0)
+                    for (y, _), has in zip(blocks, has_link, strict=True)
+                ]
+                weights = jnp.split(matvec(slope, jnp.concatenate(column))[:, None], len(blocks))
+                for (y, _), support, own in zip(blocks, supports, weights, strict=True):
+                    self._hessian.add(k, y, slot, support & onward, own)
 
-            when(support & onward & -onward != 0, add, masked=False)
+            when(has_link[0], add, masked=False)
 
-        when(support != 0, lambda: each(self._count, add_row), masked=False)
+        when(acts, lambda: each(self._count, add_row), masked=False)
 
     def _eliminate(self, wanted: Array) -> None:
         """Solve H step = -g, by Gauss. It uses up both."""
@@ -211,13 +207,11 @@ class Newton:
             length = jnp.where(live, guess, length)
 
             def add(slot: Array, live: Array) -> None:
-                rates = self._rate[slot]
-                impulses, slopes = self._laws(slot, self._change[slot] + length * rates)
-                self._impulse[slot] = jnp.where(live, impulses, self._impulse[slot])
-                self._slope[slot] = jnp.where(live, slopes, self._slope[slot])
-                for impulse, slope, rate in zip(impulses, slopes, rates, strict=True):
-                    own = jnp.stack([-dot(impulse, rate), dot(rate, matvec(slope, rate))])
-                    self._sums.add((), jnp.where(live, own, 0))
+                rate = self._rate[slot]
+                impulse, slope = self._rows[slot].law(self._change[slot] + length * rate)
+                self._impulse[slot] = jnp.where(live, impulse, self._impulse[slot])
+                self._slope[slot] = jnp.where(live, slope, self._slope[slot])
+                self._sums.add((), jnp.where(live, jnp.stack([-dot(impulse, rate), dot(rate, matvec(slope, rate))]), 0))
 
             self._sums[()] = jnp.stack([along + length * square, square])
             self._contacts.each(add, live)

@@ -12,65 +12,94 @@ import numpy as np
 from jax import Array
 
 from jointwise._tuning import LEAST_COMPLIANCE
+from jointwise.fuse import Table
 from jointwise.joints import VELOCITY_PASS
-from jointwise.spatial import cross, direction, dot, outer, ratio, symmetric
+from jointwise.spatial import cross, direction, first_tangent, matvec, outer, ratio, symmetric, vecmat
 
 from ..contact_rows import ContactRow
+from ..friction_cones import split_pyramid
 from ..spin_friction import SpinRow
 
 
 class SoftRow(NamedTuple):
-    velocity: Array  # Less that at which it has no impulse.
-    stiffness: Array  # Along the normal, and across it.
+    """Its directions are MuJoCo's: the normal and two tangents, along and perhaps about them.
+
+    Along each, a speed is times the coefficient of friction, and an impulse is over it. The cone is then regular.
+    """
+
+    axes: Array
+    friction: Array  # By direction.
+    speeds: Array  # Less those at which it has no impulse.
+    stiffness: Array  # Of an elliptic cone: along the normal, and across it. Of a pyramid: each direction's edges'.
+    pressing: Array | None  # Of a pyramid: the speed that softening adds to each direction's edges.
+
+    def from_world(self, velocities: list[Array]) -> Array:
+        return jnp.concatenate([matvec(self.axes, velocity) for velocity in velocities]) * self.friction
+
+    def to_world(self, impulse: Array) -> list[Array]:
+        return [vecmat(block, self.axes) for block in (impulse * self.friction).reshape(-1, 3)]
+
+    def slope_in_world(self, slope: Array) -> Array:
+        for _ in range(2):
+            slope = jnp.stack([jnp.concatenate(self.to_world(row)) for row in slope]).T
+        return symmetric(slope)
+
+    def law(self, change: Array) -> tuple[Array, Array]:
+        """λ and G, at this change of its speeds."""
+        return (_in_ellipsoid if self.pressing is None else _in_pyramid)(self, self.speeds + change)
 
 
-def soft_force_row(row: ContactRow) -> SoftRow:
+def soft_fields(size: int, is_pyramidal: bool) -> SoftRow:
+    own, edges = Table.field(size), Table.field(size - 1)
+    return SoftRow(Table.field(3, 3), own, own, *((edges, edges) if is_pyramidal else (Table.field(2), None)))
+
+
+@jax.jit
+def soft_row(row: ContactRow, spin: tuple[SpinRow, Array, Array] | None) -> SoftRow:
+    """With its row of spin, if it has one: that, its friction and its impulse."""
     assert row.compliance is not None
+    tangent = first_tangent(row.normal) if row.tangent is None else row.tangent
+    axes = jnp.stack([row.normal, tangent, cross(row.normal, tangent)])
     velocity = row.velocity - row.normal * row.least_speeds[VELOCITY_PASS]
-    return _softened(velocity, row.compliance, jnp.stack([row.normal_mass, row.tangent_mass]), row.normal, row.impulse)
-
-
-def soft_spin_row(row: SpinRow, normal: Array, impulse: Array) -> SoftRow:
-    assert row.compliance is not None
-    return _softened(row.spin, row.compliance[::-1], row.masses[::-1], normal, impulse)
+    blocks = [(velocity, row.impulse, jnp.stack([1, row.friction]), jnp.stack([row.normal_mass, row.tangent_mass]))]
+    if spin:
+        blocks.append((spin[0].spin, spin[2], spin[1][::-1], spin[0].masses[::-1]))
+    velocities, impulses, *pairs = zip(*blocks, strict=True)
+    speeds, impulse = (jnp.concatenate([matvec(axes, x) for x in own]) for own in (velocities, impulses))
+    friction, masses = (jnp.concatenate([jnp.append(x, x[1]) for x in own]) for own in pairs)
+    speeds, impulse, least = speeds * friction, ratio(impulse, friction), ratio(LEAST_COMPLIANCE * friction**2, masses)
+    if row.tangent is None:
+        compliance = jnp.stack([row.compliance[0], row.compliance[1] * row.friction**2])
+        added = jnp.maximum(jnp.stack([least[0], least[1:].max()]) - compliance, 0)
+        speeds -= jnp.where(np.arange(len(speeds)) == 0, *added) * impulse
+        return SoftRow(axes, friction, speeds, ratio(1, compliance + added), None)
+    used = (friction[1:] > 0) | (np.arange(len(speeds) - 1) < 2)
+    count, zero = used.sum(), jnp.zeros_like(row.friction)
+    added = jnp.maximum(jnp.maximum(least[0] * count, least[1:].max()) - row.compliance[0] * count, 0)
+    parts, mean = split_pyramid(impulse[0], jnp.abs(impulse[1:]), zero, 0 * impulse[1:], used), impulse[0] / count
+    speeds -= added * jnp.append(mean, impulse[1:])
+    stiffness = jnp.where(used, ratio(0.5, row.compliance[0] * count + added), 0)
+    return SoftRow(axes, friction, speeds, stiffness, added * (parts - mean))
 
 
 @jax.jit
-def force_impulse(row: SoftRow, change: Array, normal: Array, friction: Array) -> tuple[Array, Array]:
-    """Within a round cone."""
-    (along, across), (opening, sliding) = row.stiffness, _parts(row.velocity + change, normal)
-    (way, slip), pressing = direction(-sliding, 0 * normal), -along * opening
-    sticks, share = across * slip < friction * pressing, ratio(across, across + friction * friction * along)
-    size = jnp.where(sticks, pressing, jnp.maximum(pressing + friction * along * slip, 0) * share)
-    grip = jnp.where(sticks, across, ratio(friction * size, slip))
-    edge = normal + jnp.where(sticks, 0, friction * way)
-    slope = outer(edge, edge) * (along * jnp.where(sticks, 1, share * (size > 0))) + grip * _held(normal, way, sticks)
-    return normal * size - grip * sliding, symmetric(slope)
+def _in_ellipsoid(row: SoftRow, speeds: Array) -> tuple[Array, Array]:
+    (along, across), (way, slip) = row.stiffness, direction(-speeds[1:], 0 * speeds[1:])
+    pressing = -along * speeds[0]
+    sticks, share = across * slip < pressing, ratio(across, across + along)
+    size = jnp.where(sticks, pressing, jnp.maximum(pressing + along * slip, 0) * share)
+    grip, way = jnp.where(sticks, across, ratio(size, slip)), jnp.where(sticks, 0, way)
+    edge, held = jnp.append(1, way), jnp.pad(np.eye(len(way), dtype=way.dtype) - outer(way, way), (1, 0))
+    slope = outer(edge, edge) * (along * jnp.where(sticks, 1, share * (size > 0))) + grip * held
+    return jnp.append(size, -grip * speeds[1:]), slope
 
 
 @jax.jit
-def spin_impulse(row: SoftRow, change: Array, normal: Array, most: Array) -> tuple[Array, Array]:
-    """With `most` held, which bounds the rolling impulse and the torsional one."""
-    twisting, rolling = _parts(row.velocity + change, normal)
-    way, rate = direction(rolling, 0 * normal)
-    speeds = jnp.stack([jnp.abs(twisting), rate])
-    sticks = row.stiffness * speeds < most[::-1]
-    along, across = jnp.where(sticks, row.stiffness, ratio(most[::-1], speeds))
-    slope = (along * sticks[0]) * outer(normal, normal) + across * _held(normal, way, sticks[1])
-    return -normal * (along * twisting) - across * rolling, symmetric(slope)
-
-
-def _softened(velocity: Array, compliance: Array, masses: Array, normal: Array, impulse: Array) -> SoftRow:
-    added, (along, across) = jnp.maximum(ratio(LEAST_COMPLIANCE, masses) - compliance, 0), _parts(impulse, normal)
-    return SoftRow(velocity - normal * (added[0] * along) - added[1] * across, ratio(1, compliance + added))
-
-
-def _parts(vector: Array, normal: Array) -> tuple[Array, Array]:
-    along = dot(vector, normal)
-    return along, vector - normal * along
-
-
-def _held(normal: Array, way: Array, sticks: Array) -> Array:
-    """The projection onto both tangents, or the one across the `way` that it slips. Rounding leaves this one convex."""
-    across = cross(normal, way)
-    return jnp.where(sticks, np.eye(3, dtype=way.dtype) - outer(normal, normal), outer(across, across))
+def _in_pyramid(row: SoftRow, speeds: Array) -> tuple[Array, Array]:
+    assert row.pressing is not None
+    edges = row.pressing - speeds[0] + jnp.stack([-speeds[1:], speeds[1:]])
+    slopes = jnp.where(edges > 0, row.stiffness, 0)
+    (forth, back), both, tilt = slopes * edges, slopes.sum(0), slopes[0] - slopes[1]
+    below = jnp.concatenate([tilt[:, None], jnp.where(np.eye(len(both), dtype=bool), both, 0)], 1)
+    slope = jnp.concatenate([jnp.append(both.sum(), tilt)[None], below])
+    return jnp.append((forth + back).sum(), forth - back), slope
