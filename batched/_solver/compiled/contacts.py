@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise._tuning import JAM_SPEED, MOST_NEWTON_DOFS, SETTLED_SHARE
+from jointwise._tuning import CRUSH_DEPTH, JAM_SPEED, MOST_NEWTON_DOFS, SETTLED_SHARE
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import VELOCITY_PASS
@@ -46,10 +46,12 @@ class Contacts:
         self.touched = Table.zeros((), index)  # The support of them all, where there are loose bodies.
         # Bounces and loads between separate trees get more sweeps, as in the general step.
         self.joins_trees = len(tree.trees.support) > 1
-        self._may_be_unsettled = not tree.soft_contacts or self.joins_trees
-        is_convex = tree.soft_contacts and layout.cone and not (layout.cone.noslip or layout.is_anisotropic)
         self.is_pyramidal = bool(layout.cone and layout.cone.is_pyramidal)
-        self.has_newton = bool(is_convex and self.joins_trees and tree.ground <= MOST_NEWTON_DOFS)
+        is_convex = tree.soft_contacts and layout.cone and not (layout.cone.noslip or layout.is_anisotropic)
+        is_lone_robot = not self.joins_trees and len(layout.transmissions.joint) > 0
+        self.has_newton = bool(is_convex and not is_lone_robot and tree.ground <= MOST_NEWTON_DOFS)
+        ends = (tree.owners.dynamic[layout.shape_body[shapes]] for shapes in tree.pairs.listed[:2])
+        self.can_jam = self.joins_trees or self.has_newton or (tree.soft_contacts and bool(np.logical_and(*ends).any()))
 
     def prepare(self) -> None:
         """Make the rows, and apply their warm starts."""
@@ -104,7 +106,7 @@ class Contacts:
     def sweep(self, phase: Any, live: Array, judges: Array, is_extra: Array, unsettled: Table) -> None:
         """If it `judges`, it notes in `unsettled` whether another sweep is wanted.
 
-        Where Newton's method can help, a jam within one tree wants more too. Once there are more, all contacts count.
+        A jam of soft contacts wants more too. Once it has them, all contacts count.
         """
 
         def solve(slot: Array, live: Array) -> None:
@@ -125,12 +127,12 @@ class Contacts:
 
                 def judge() -> None:
                     row, counts, change = rows[slot], self._separate[slot], rows[slot].change_by(added)
-                    if self.has_newton:
-                        counts |= is_extra | (dot(change, change) > JAM_SPEED**2)
+                    if self.can_jam and self._links.tree.soft_contacts:
+                        counts |= is_extra | ((dot(change, change) > JAM_SPEED**2) & self._may_be_jammed(slot))
                     moved = row.is_unsettled(change, jnp.where(counts, SETTLED_SHARE, 0))
                     unsettled.add((), acts & (counts | row.bounces) & moved)
 
-                when(self._may_be_unsettled and judges, judge)
+                when((self.can_jam or not self._links.tree.soft_contacts) and judges, judge)
 
             when(acts, apply, masked=False)
             if spin:
@@ -208,6 +210,11 @@ class Contacts:
         """A warp's contacts between them move most of a lone tree, and a GPU is faster with no branches to skip."""
         own = self._support[slot]
         return own if self.joins_trees else jnp.where(on_gpu(), self._links.tree.whole_support, own)
+
+    def _may_be_jammed(self, slot: Array) -> Any:
+        """A robot's feet are often as far from settled, so without Newton's method it must be deep inside itself."""
+        contact, dynamic = self._buffer.contacts[slot], self._links.coordinates.owners.dynamic
+        return self.has_newton or (contact.gap < -CRUSH_DEPTH) & dynamic[contact.body_a] & dynamic[contact.body_b]
 
     def _try_spin(self, slot: Array) -> SpinTrial:
         change, buffer = self._z.speeds(self._spin_y, slot, self._spin_support[slot]), self._buffer

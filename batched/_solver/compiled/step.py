@@ -164,7 +164,7 @@ class CompiledStep:
         done, unsettled = number + 1, Table.zeros((), Table.field(dtype=bool))
         if self._contacts:
             self._contacts.sweep(phase, live, (done >= usual) & (done < longest), done > usual, unsettled)
-        if self._contacts and self._contacts.joins_trees:
+        if self._contacts and self._contacts.can_jam:
             when(number == 0, self._extrapolation.forget)
             self._hasten(self._contacts, done, unsettled[()])
         if self._tendon_bounds:
