@@ -56,6 +56,8 @@ MOST_STIFFENING = 2  # Times a loop's inertia, which the position pass's tension
 JOLT = 0.1  # rad: a change of spin, times the step, at which the Coriolis terms fade. They would add energy.
 MOST_CLOSING_TURN = 0.3  # rad a step. A gap beyond the reach of the linear model closes over several steps,
 STRAIN = 0.1  # and from this share of that reach, a tree's child is slid back.
+INERTIA_ROUNDING = 1  # Units in the last place of a child's inertia, which its parent has at least,
+TOLERATED_ROUNDING = 0.02  # once that is over this share of its own. Up to there, the mass matrix stays as it is.
 LAST_MIDDLE_ANGLE = 1.4  # rad, at which soft limits turn rigid. The other angles then turn 6 times as fast as the body.
 
 # Loops

@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jointwise._tuning import RESPONSE_ROUNDING
+from jointwise._tuning import INERTIA_ROUNDING, RESPONSE_ROUNDING, TOLERATED_ROUNDING
 from jointwise.fuse import Table, clear, each, routine, when
 from jointwise.spatial import (
     Frame,
@@ -37,6 +37,7 @@ from jointwise.spatial import (
     shift_twist,
     shift_wrench,
     symmetric,
+    trace,
 )
 
 from ._graph import Forest
@@ -87,6 +88,7 @@ class Trees:
         self._factors = Table.empty((rows, 6), _Factor(six, six, real, six, real))
         self._u_over_d = Table.empty((rows, 6), real)
         self._tau = Table.empty((rows, 6), real)  # The part of it that has not gone inward yet.
+        self._tolerated = Table.empty(rows, Table.field(2))  # The rounding error of its mass and of its inertia.
         self.inward_pass, self.outward_pass, _ = self.passes(lambda _: True)
         self._update_bias = routine(self._take_target)
 
@@ -146,6 +148,11 @@ class Trees:
 
         On the way, it applies each joint's springs, actuators, warm starts and target velocity.
         """
+
+        def note_own(b: Array) -> None:
+            self._tolerated[b] = TOLERATED_ROUNDING * _traces(self.inertia[b])
+
+        each(np.unique(self.forest.parent[self._children]), note_own, parallel=True)
         self.upwards(self._add_to_parent)
 
         def respond_as_root(b: Array) -> None:
@@ -305,11 +312,15 @@ class Trees:
             self._tau[b, k] = self._own_impulse(b, k)
             return inertia - outer(u, momentum)
 
+        mass, moment = _traces(self.inertia[b])
         inertia = self.inertia[b] = symmetric(self._dofs_in_turn(b, eliminate, self.inertia[b], reverse=True))
         offset = self._offset[b] = (geometry.arm_b[j] - geometry.arm_a[j]) * self.sign[b]
         bias = self._bias_twist[b] = self._at_center(b, self.joints.target[j])
         self.bias_impulse.add(self.parent[b], -shift_wrench(matvec(inertia, bias), offset))
-        self.inertia.add(self.parent[b], shift_inertia(inertia, offset))
+        # Where the child's rounding error could outweigh its parent, the sum would not stay positive definite.
+        error = INERTIA_ROUNDING * jnp.finfo(mass.dtype).eps * jnp.stack([mass, moment + mass * dot(offset, offset)])
+        padding = jnp.repeat(jnp.maximum(lax.stop_gradient(error - self._tolerated[self.parent[b]]), 0), 3)
+        self.inertia.add(self.parent[b], shift_inertia(inertia, offset) + jnp.where(np.eye(6, dtype=bool), padding, 0))
 
     def _own_impulse(self, b: Array, k: Any) -> Array:
         assert self.joints
@@ -338,3 +349,7 @@ class Trees:
 @jax.jit
 def _signed_shift(relative: Array, arm_a: Array, arm_b: Array, sign: Array) -> Array:
     return shift_twist(relative, -jnp.where(sign > 0, arm_a, arm_b)) * sign
+
+
+def _traces(inertia: Array) -> Array:
+    return jnp.stack([trace(inertia), trace(inertia[3:, 3:])])

@@ -109,6 +109,11 @@ def find_joint_loads(
         """`applied` lacks the joints' impulses, which cancel within an island."""
         passivity.imbalance[b] = (trees.applied[b] - bodies.momentum(b, trees.change[b]))[:3]
 
+    def note_residual(b: Array) -> None:
+        """A root has no joint to account for what rounding has added to its tree's momentum."""
+        change = trees.change[b]
+        passivity.work.add(b, dot(bodies.momentum(b, change) - trees.applied[b], bodies.frames.twist[b] + change / 2))
+
     def count_from_here() -> None:
         """From now on, `applied` has only what the position pass adds."""
         clear(trees.applied)
@@ -121,6 +126,7 @@ def find_joint_loads(
     if loops:
         loops.if_any(loops.add_applied)
     trees.add_loads(bodies.momentum)
+    bodies.each_movable(lambda b: when(~trees.jointed[b], lambda: note_residual(b)))
     if loops:
         loops.if_any(loops.add_loads)
         loops.if_any(count_from_here)

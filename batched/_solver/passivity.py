@@ -46,6 +46,7 @@ class _Sums(NamedTuple):
     energy: Array
     mass: Array
     imbalance: Array
+    momentum: Array
 
 
 class Passivity:
@@ -123,7 +124,7 @@ class Passivity:
     def enforce(self) -> None:
         table, flag, vector, real = self._bodies.table, Table.field(dtype=bool), Table.field(3), Table.field()
         sums, wanted, unbalanced = (
-            Table.zeros(len(self.work), _Sums(real, real, real, vector)),
+            Table.zeros(len(self.work), _Sums(real, real, real, vector, vector)),
             *(Table.zeros((), flag) for _ in range(2)),
         )
 
@@ -133,7 +134,8 @@ class Passivity:
             spin = rotate(conjugate(body.rotation), body.angular_velocity)
             energy = self._energy[b] = kinetic_energy(body.mass, body.inertia, joined(velocity, spin))
             surplus = body.surplus + self.work[b] + jnp.where(self._is_noted[b], energy, 0)
-            sums.add(self._island[b], _Sums(surplus, energy, body.mass, lax.stop_gradient(self.imbalance[b])))
+            imbalance = lax.stop_gradient(self.imbalance[b])
+            sums.add(self._island[b], _Sums(surplus, energy, body.mass, imbalance, body.mass * velocity))
 
         def lost_velocity(i: Array) -> Array:
             velocity = sums.imbalance[i] * ratio(1, sums.mass[i])
@@ -145,15 +147,17 @@ class Passivity:
             share = self._energy[b] / jnp.maximum(own.energy, _least_energy(own))
             table.surplus[b] = share * jnp.clip(own.surplus, -_allowed(own), _allowed(own))
             wanted.add((), _excess(own) > 0)
-            unbalanced.add((), (lost_velocity(self._island[b]) != 0).any())
 
         def rebalance(b: Array) -> None:
-            table.linear_velocity.add(b, lost_velocity(self._island[b]))
+            i, velocity = self._island[b], lost_velocity(self._island[b])
+            table.linear_velocity.add(b, velocity)
+            sums.surplus.add(i, jnp.where(i == b, dot(velocity, sums.momentum[i] + sums.imbalance[i] / 2), 0))
 
         when(self._has_unions[()], self._flatten, rare=True)
         self._each_member(add)
-        self._each_member(judge)
+        self._each_member(lambda b: unbalanced.add((), (lost_velocity(self._island[b]) != 0).any()))
         when(unbalanced[()], lambda: self._each_member(rebalance), rare=True)
+        self._each_member(judge)
         when(wanted[()], routine(lambda: self._remove(sums), "remove_surplus"), rare=True)
 
     def _each_member(self, body: Callable[[Array], None]) -> None:
