@@ -253,7 +253,8 @@ def _least_energy(island: Any) -> Array:
 
 
 def _allowed(island: _Sums) -> Array:
-    return MOST_SURPLUS * island.energy + _least_energy(island)
+    """A share of the energy that it ought to have. One of what it has would grow with the fault."""
+    return MOST_SURPLUS * jnp.clip(island.energy - island.surplus, 0, island.energy) + _least_energy(island)
 
 
 def _excess(island: _Sums) -> Array:
