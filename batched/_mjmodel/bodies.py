@@ -46,8 +46,20 @@ def _size_counts(model: Any) -> np.ndarray:
 
 
 def _geom_friction(m: Fields) -> Values:
-    sliding, torsional, rolling = (m.geom_friction * (m.built.geom_condim[:, None] >= np.array([0, 4, 6]))).T
-    return {"friction": sliding, "torsional_friction": torsional, "rolling_friction": rolling}
+    torsional, rolling = (_at_least(m, m.geom_friction[:, 1:]) * (m.built.geom_condim[:, None] >= np.array([4, 6]))).T
+    return {"friction": m.geom_friction[:, 0], "torsional_friction": torsional, "rolling_friction": rolling}
+
+
+def _partner_spin_friction(m: Fields) -> Values:
+    condim, needed = m.built.geom_condim, np.array([6, 4])
+    return {
+        "partner_spin_friction": m.geom_friction[:, :0:-1] * ((condim[:, None] < needed) & (condim.max() >= needed))
+    }
+
+
+def _at_least(m: Fields, spin_friction: Any) -> Any:
+    """Even with none, its edges make a pyramid stiffer."""
+    return m.xp.maximum(spin_friction, mujoco.mjMINMU)
 
 
 def _geom_softness(m: Fields) -> Values:
@@ -63,9 +75,8 @@ def _color(m: Fields) -> Values:
 
 
 def _pair_friction(m: Fields) -> Values:
-    along, across, torsional, rolling, _ = (
-        m.pair_friction * (m.built.pair_dim[:, None] >= np.array([3, 3, 4, 6, 6]))
-    ).T
+    along, across = (m.pair_friction[:, :2] * (m.built.pair_dim[:, None] >= 3)).T
+    torsional, rolling = (_at_least(m, m.pair_friction[:, 2:4]) * (m.built.pair_dim[:, None] >= np.array([4, 6]))).T
     own = {"friction": along, "torsional_friction": torsional, "rolling_friction": rolling}
     return own | {"lateral_friction": m.xp.where(along == across, -1.0, across)}
 
@@ -106,6 +117,7 @@ RULES = (
         _size_counts,
     ),
     Rule("geom", "shapes", _geom_friction),
+    Rule("geom", "shapes", _partner_spin_friction, lambda model: (model.geom_condim > 3).any()),
     Rule("geom", "shapes", lambda m: {"margin": m.xp.maximum(m.geom_margin, 0)}),
     Rule("geom", "shapes", lambda m: {"surface_velocity": m.geom_surfacevel}),
     Rule("geom", "shapes", _geom_softness, has_contacts, soft=True),

@@ -34,6 +34,7 @@ _SOFT = ["solref", "solimp", "inverse_weight", "torque_scale"]
 _RARE: dict[str, list[tuple[str, ...]]] = {  # Each set of properties has its arrays only if the scene uses one of them.
     "joints": [("actuator_force_range",)],
     "tendons": [("actuator_force_range",), ("stiffness_polynomial", "damping_polynomial")],
+    "shapes": [("surface_velocity",), ("partner_spin_friction",)],
     "pairs": [("friction_solref",)],
 }
 
@@ -48,7 +49,6 @@ def initial_state(scene: SceneSpec, topology: Topology) -> State:
     optional += [name for name in LOOKS if topology.variants and name in topology.variants.values]
     optional += ["lateral_friction"] * layout.is_anisotropic
     optional += ["delay"] * bool(samples := layout.transmissions.samples.max(initial=0))
-    optional += ["surface_velocity"] * any(shape.surface_velocity.any() for shape in scene.shapes)
     groups: dict[str, Any] = {
         "world": WorldArrays.allocate(**{name: getattr(scene, name) for name in own}),
         "bodies": _from_items(

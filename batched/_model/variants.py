@@ -23,7 +23,7 @@ from .textures import Texture, numbered
 MOST_VARIANTS = 4096
 # Parts that share a shape must agree on the first, and on whether they use the second. The step's code depends on both.
 _FIXED = [name for name, row in PROPERTIES["shapes"].items() if row.role == "fixed" and name != "density"]
-_USED = ("solref", "restitution", "rolling_friction", "torsional_friction", "surface_velocity")
+_USED = ("solref", "restitution", "rolling_friction", "torsional_friction", "partner_spin_friction", "surface_velocity")
 
 
 def slots_of(owner: str, variants: Any) -> list[Slot]:

@@ -91,6 +91,9 @@ class ShapeArrays(Group):
         NOT_NEGATIVE, since=2)
     torsional_friction = declare(PARAMETER, 0.0, "m", "The same, against spinning about the normal.", NOT_NEGATIVE,
         since=2)
+    partner_spin_friction = declare(PARAMETER, (0.0, 0.0), "m", "A rolling and a torsional friction that count only if "
+        "the other shape has that kind, as in MuJoCo when `condim` is too low for them.", NOT_NEGATIVE, optional=True,
+        since=3)
     restitution = declare(PARAMETER, 0.0, "", "Mixed by the scene's `restitution_mix`. It comes before a `solref`.",
         FRACTION)
     margin = declare(PARAMETER, 0.0, "m", "Contact begins this far outside the surface.", NOT_NEGATIVE)

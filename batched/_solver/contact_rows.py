@@ -248,10 +248,14 @@ def _in_round_cone(row: ContactRow, impulse: Array, trial: Array) -> Array:
     return jnp.maximum(impulse, 0)
 
 
-@jax.jit
 def _in_pyramid(row: ContactRow, impulse: Array, trial: Array, spin: SpinTrial | None) -> Support:
     assert row.compliance is not None and row.dilation is not None
-    trials, friction, masses = jnp.abs(on_tangents(row, trial)), sliding_friction(row), row.tangent_mass
+    softer = _softer(row)
+    trials, friction, masses = (
+        jnp.abs(on_tangents(row, trial)) * softer,
+        sliding_friction(row),
+        row.tangent_mass * softer,
+    )
     used: Any = np.ones(2, bool)
     if spin:
         trials = jnp.concatenate(
@@ -272,7 +276,6 @@ def _in_pyramid(row: ContactRow, impulse: Array, trial: Array, spin: SpinTrial |
     return Support(parts.sum(), parts)
 
 
-@jax.jit
 def _in_ellipsoid(row: ContactRow, impulse: Array, trial: Array, spin: SpinTrial) -> Support:
     assert row.dilation is not None
     if row.ellipse is not None:
@@ -302,9 +305,8 @@ def solve_friction(row: ContactRow, velocity: Array, support: Support, phase: Ar
     if support.parts is None:
         impulse = row.within_cone(trial, support.normal_impulse)
     else:
-        impulse = within_either(
-            row, trial, sliding_friction(row) * support.parts[:2], row.within_cone(trial, support.parts[0])
-        )
+        if_round = row.within_cone(trial, support.parts[0])
+        impulse = within_either(row, trial, sliding_friction(row) * support.parts[:2], if_round, _softer(row))
     return impulse, impulse + (row.normal * more - row.friction_impulse)
 
 
@@ -321,12 +323,20 @@ def sliding_friction(row: ContactRow) -> Array:
     return row.friction if row.ellipse is None else row.friction * jnp.append(row.ellipse[3], 1)
 
 
-def within_either(contact: Contact | ContactRow, trial: Array, most: Array, if_round: Array) -> Array:
-    """In a pyramid, each tangent has its own `most`."""
+def within_either(contact: Contact | ContactRow, trial: Array, most: Array, if_round: Array, scale: Any = 1) -> Array:
+    """In a pyramid, each tangent has its own `most`, and its own `scale` of the trial."""
     if contact.tangent is None:
         return if_round
-    clipped = vecmat(jnp.clip(on_tangents(contact, trial), -most, most), _tangents(contact))
+    clipped = vecmat(jnp.clip(on_tangents(contact, trial) * scale, -most, most), _tangents(contact))
     return clipped if (is_soft := has_solref(contact)) is True else jnp.where(is_soft, clipped, if_round)
+
+
+def _softer(row: ContactRow) -> Any:
+    """Each tangent's mass, over `tangent_mass`. A pyramid is more compliant along the one that has less friction."""
+    if row.ellipse is None or row.compliance is None:
+        return 1
+    square = row.ellipse[3] ** 2
+    return jnp.append(ratio(square, square + row.tangent_mass * row.compliance[1] * (1 - square)), 1)
 
 
 def _tangents(contact: Contact | ContactRow) -> Array:

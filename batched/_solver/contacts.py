@@ -248,7 +248,9 @@ class ContactFinder:
             least_speeds=jnp.stack([least, least]),
             delay=None if contact.delay is None else jnp.zeros_like(gap),
             dilation=jnp.where(gap < 0, contact.friction, 0),
-            compliance=cone_compliance(law.compliance, contact.friction, contact.spin_friction, self._layout.cone),
+            compliance=cone_compliance(
+                law.compliance, material.friction(), contact.friction, contact.spin_friction, self._layout.cone
+            ),
             kept=kept,
         )
 

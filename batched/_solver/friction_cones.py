@@ -7,47 +7,35 @@ and those of an elliptic cone do so in their squares. A slip also lifts the cont
 A *trial* is the impulse that a row would take if it had no bound. Here each of friction's is over its coefficient.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from jax import Array, lax
 
+from jointwise.fuse import repeat
 from jointwise.spatial import dot, ratio
 
-_STEPS = (
-    4  # Of Newton's method. Both equations are convex, and it comes to them from the side where it cannot overshoot.
-)
+_MOST_STEPS = 16  # Of Newton's method. Both equations are convex, and it starts on the side where it cannot overshoot.
+_TOLERANCE = 1e-3  # Of the root. One more step follows.
 
 
-@jax.jit
 def split_pyramid(normal: Array, trials: Array, give: Array, stiff: Array, used: Array) -> Array:
     """The parts, from the `normal` trial. `give` and `stiff` are the shares of compliance in the rows' responses.
 
     Each direction has two edges. Both bear while it sticks, and its part is then the same q for all. One bears while
     it slips, and the part is `stiff` q + (1 - `stiff`) trial. So the normal row is piecewise linear in q.
     """
-    count, slipping = used.sum(), (1 - stiff) * trials
-
-    def parts(q: Array) -> Array:
-        return jnp.where(used, jnp.maximum(jnp.maximum(q, stiff * q + slipping), 0), 0)
-
-    def root(slopes: Array, offsets: Array) -> Array:
-        return (normal - (1 - give) * offsets) / jnp.maximum(give * count + (1 - give) * slopes, 1e-12)
-
-    if not jnp.ndim(stiff):  # Two like directions have so few pieces that all are tried.
-        slopes = jnp.stack([jnp.full_like(stiff, 2), 1 + stiff, stiff])
-        one = root(slopes, slipping.max() * np.array([0, 1, 1], trials.dtype)).min()
-        return parts(jnp.minimum(one, root(2 * stiff, slipping.sum())))
-    q = normal / count
-    for _ in range(_STEPS):
-        own = parts(q)
-        slips = own > jnp.maximum(q, 0)
-        slopes = jnp.where(slips, stiff, used & (q > 0))
-        q = jnp.minimum(q, root(slopes.sum(), jnp.where(slips, slipping, 0).sum()))
-    return parts(q)
+    slipping = (1 - stiff) * trials
+    if jnp.ndim(stiff):
+        q = _root(_lower_part, normal / used.sum(), normal, slipping, give, stiff, used)
+    else:  # Two like directions have so few pieces that all are tried.
+        slopes, most = jnp.stack([jnp.full_like(stiff, 2), 1 + stiff, 2 * stiff, stiff]), slipping.max()
+        q = _part_on_piece(normal, give, 2, slopes, jnp.stack([jnp.zeros_like(most), most, slipping.sum(), most])).min()
+    return jnp.where(used, jnp.maximum(jnp.maximum(q, stiff * q + slipping), 0), 0)
 
 
-@jax.jit
 def split_ellipsoid(normal: Array, trials: Array, masses: Array, normal_mass: Array) -> tuple[Array, Array]:
     """The normal impulse and the parts. The `masses` are the rows', each over the square of its coefficient.
 
@@ -55,13 +43,38 @@ def split_ellipsoid(normal: Array, trials: Array, masses: Array, normal_mass: Ar
     trial / (`normal` + s (mass + `normal_mass`)), and their squares add up to 1, as in a trust region.
     """
     masses += normal_mass
-    speed = least = jnp.maximum(ratio(trials - normal, masses).max(), 0)
-    for step in range(_STEPS):
-        inverses = ratio(1, normal + speed * masses)
-        squares = jnp.square(trials * inverses)
-        total = jnp.maximum(squares.sum(), 1e-12)
-        if step < _STEPS - 1:
-            speed = jnp.maximum(speed + (jnp.sqrt(total) - 1) * ratio(total, dot(squares, masses * inverses)), least)
-    impulse = jnp.maximum(normal + speed * normal_mass, 0)
-    spare = jnp.where(speed > 0, 0, jnp.maximum(1 - total, 0))  # While it sticks, any direction may take that.
-    return impulse, impulse * jnp.sqrt(jnp.maximum((squares + spare) / (total + spare), 1e-12))
+    least = jnp.maximum(ratio(trials - normal, masses).max(), 0)
+    speed = _root(_higher_speed, least, least, normal, trials, masses)
+    squares, impulse = jnp.square(ratio(trials, normal + speed * masses)), jnp.maximum(normal + speed * normal_mass, 0)
+    spare = jnp.where(speed > 0, 0, jnp.maximum(1 - squares.sum(), 0))  # While it sticks, any direction may take that.
+    return impulse, impulse * jnp.sqrt(jnp.maximum(ratio(squares + spare, squares.sum() + spare), 1e-12))
+
+
+def _root(improve: Callable[..., Array], start: Array, *others: Array) -> Array:
+    """Only the last step has a derivative, and that is the root's."""
+
+    def step(improve: Callable[[Array], Array], _: Array, old: Array) -> tuple[Array, Array]:
+        new = improve(old)
+        return new, jnp.abs(new - old) > _TOLERANCE * jnp.abs(new)
+
+    start, held = lax.stop_gradient((start, others))
+    return improve(*others, repeat(_MOST_STEPS, partial(step, partial(improve, *held)), start))
+
+
+def _part_on_piece(normal: Array, give: Array, count: Array | int, slope: Array, offset: Array) -> Array:
+    return (normal - (1 - give) * offset) / jnp.maximum(give * count + (1 - give) * slope, 1e-12)
+
+
+@jax.jit
+def _lower_part(normal: Array, slipping: Array, give: Array, stiff: Array, used: Array, q: Array) -> Array:
+    slips = used & (stiff * q + slipping > jnp.maximum(q, 0))
+    slope, offset = jnp.where(slips, stiff, used & (q > 0)).sum(), jnp.where(slips, slipping, 0).sum()
+    return jnp.where(slope + give > 0, _part_on_piece(normal, give, used.sum(), slope, offset), q)
+
+
+@jax.jit
+def _higher_speed(least: Array, normal: Array, trials: Array, masses: Array, speed: Array) -> Array:
+    inverses = ratio(1, normal + speed * masses)
+    squares = jnp.square(trials * inverses)
+    total = jnp.maximum(squares.sum(), 1e-12)
+    return jnp.maximum(speed + (jnp.sqrt(total) - 1) * ratio(total, dot(squares, masses * inverses)), least)

@@ -64,10 +64,12 @@ class PairMaterial:
 
     def spin_friction(self) -> Array:
         """Rolling, and then torsional."""
-        sides = self._sides()
-        return jnp.stack(
-            [self._own_or(name, _mixed(sides, name, "max")) for name in ("rolling_friction", "torsional_friction")]
-        )
+        (a, b), names = self._sides(), ("rolling_friction", "torsional_friction")
+        mix = jnp.stack([_mixed((a, b), name, "max") for name in names])
+        if "partner_spin_friction" in self._data.shapes:
+            raised = jnp.maximum(mix, _mixed((a, b), "partner_spin_friction", "max"))
+            mix = jnp.where(mix > 0, raised, 0)
+        return jnp.stack([self._own_or(name, own) for name, own in zip(names, mix, strict=True)])
 
     def softness(self) -> Array:
         return self._own_or("softness", self._data.world.softness[()])
@@ -150,13 +152,16 @@ def _in_series(a: Any, b: Any) -> tuple[Array, Array]:
     return jnp.where((a.solref[0] > 0) & (b.solref[0] > 0), standard, direct), solimp
 
 
-def cone_compliance(normal: Array, friction: Array, spin_friction: Array, cone: FrictionCone) -> Array:
-    """A soft contact's, along its normal and across it."""
+def cone_compliance(normal: Array, first: Array, friction: Array, spin_friction: Array, cone: FrictionCone) -> Array:
+    """A soft contact's, along its normal and across it. `first` is the friction along its first tangent."""
     across = normal / cone.impedance_ratio
     if cone.is_pyramidal:  # All its edges act side by side.
-        across *= 1 + friction * friction
+        edges = across * (1 + first * first) * first * first
         directions = 2 + jnp.where(spin_friction > 0, np.array([2, 1], normal.dtype), 0).sum()
-        normal = jnp.where(friction > 0, across * friction * friction / directions, normal)
+        normal, across = (
+            jnp.where(first > 0, edges / directions, normal),
+            jnp.where(first > 0, ratio(edges, friction * friction), across),
+        )
     return jnp.stack([normal, 0 * across if cone.noslip else across])
 
 

@@ -81,7 +81,7 @@ def random_model(seed, features=(), bodies=7, dt=0.00025):
     return mujoco.MjModel.from_xml_string(f"""
         <mujoco>
           <compiler angle="radian"/>
-          <option timestep="{dt}" integrator="implicitfast" cone="elliptic"/>
+          <option timestep="{dt}" integrator="implicitfast" cone="{("elliptic", "pyramidal")[seed % 2]}"/>
           <default><geom condim="{condim}" friction="0.7 0.02 0.01"/></default>
           <worldbody>{ground}{tree}{loose * ("loose" in features)}</worldbody>
           <actuator><motor name="idle" joint="joint1_0" gear="0"/>{actuators}</actuator>

@@ -48,10 +48,13 @@ class Contacts:
         self.joins_trees = len(tree.trees.support) > 1
         self.is_pyramidal = bool(layout.cone and layout.cone.is_pyramidal)
         is_convex = tree.soft_contacts and layout.cone and not (layout.cone.noslip or layout.is_anisotropic)
+        # A robot's feet are often far from settled, at no harm. So alone, it is jammed only deep inside itself.
         is_lone_robot = not self.joins_trees and len(layout.transmissions.joint) > 0
-        self.has_newton = bool(is_convex and not is_lone_robot and tree.ground <= MOST_NEWTON_DOFS)
+        is_small = bool(is_convex and tree.ground <= MOST_NEWTON_DOFS)
         ends = (tree.owners.dynamic[layout.shape_body[shapes]] for shapes in tree.pairs.listed[:2])
-        self.can_jam = self.joins_trees or self.has_newton or (tree.soft_contacts and bool(np.logical_and(*ends).any()))
+        self._any_may_jam = is_small and not is_lone_robot
+        self.can_jam = self.joins_trees or self._any_may_jam or (tree.soft_contacts and np.logical_and(*ends).any())
+        self.has_newton = is_small and self.can_jam
 
     def prepare(self) -> None:
         """Make the rows, and apply their warm starts."""
@@ -212,9 +215,8 @@ class Contacts:
         return own if self.joins_trees else jnp.where(on_gpu(), self._links.tree.whole_support, own)
 
     def _may_be_jammed(self, slot: Array) -> Any:
-        """A robot's feet are often as far from settled, so without Newton's method it must be deep inside itself."""
         contact, dynamic = self._buffer.contacts[slot], self._links.coordinates.owners.dynamic
-        return self.has_newton or (contact.gap < -CRUSH_DEPTH) & dynamic[contact.body_a] & dynamic[contact.body_b]
+        return self._any_may_jam or (contact.gap < -CRUSH_DEPTH) & dynamic[contact.body_a] & dynamic[contact.body_b]
 
     def _try_spin(self, slot: Array) -> SpinTrial:
         change, buffer = self._z.speeds(self._spin_y, slot, self._spin_support[slot]), self._buffer

@@ -54,7 +54,6 @@ def soft_fields(size: int, is_pyramidal: bool) -> SoftRow:
     return SoftRow(Table.field(3, 3), own, own, *((edges, edges) if is_pyramidal else (Table.field(2), None)))
 
 
-@jax.jit
 def soft_row(row: ContactRow, spin: tuple[SpinRow, Array, Array] | None) -> SoftRow:
     """With its row of spin, if it has one: that, its friction and its impulse."""
     assert row.compliance is not None

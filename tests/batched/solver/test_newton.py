@@ -5,13 +5,14 @@ import itertools
 import jax
 import mujoco
 import numpy as np
+import pytest
 
 import jointwise as jw
 
 MASSES = (0.001, 5, 0.01, 2, 0.002, 10)
 
 
-def jam(condim):
+def jam(condim, cone="elliptic"):
     """Balls of very different masses, which are pressed into each other and into the corner of three planes."""
     normals = ("0 0 1", "1 0 0", "0 1 0")
     planes = "".join(f'<geom type="plane" size="0 0 1" zaxis="{normal}"/>' for normal in normals)
@@ -20,7 +21,7 @@ def jam(condim):
         f'<body pos="{x} {y} {z}"><freejoint/><geom size=".05" mass="{mass}"/></body>'
         for (x, y, z), mass in zip(places, MASSES, strict=False)
     )
-    return mujoco.MjModel.from_xml_string(f"""<mujoco><option cone="elliptic" impratio="10" tolerance="1e-14"/>
+    return mujoco.MjModel.from_xml_string(f"""<mujoco><option cone="{cone}" impratio="10" tolerance="1e-14"/>
         <default><geom condim="{condim}" friction="1 .005 .002" solimp=".99 .99 .001"/></default>
         <worldbody>{planes}{balls}</worldbody></mujoco>""")
 
@@ -36,8 +37,8 @@ def errors(ours, theirs, qvel):
     return np.linalg.norm(ours - np.array(theirs), axis=1) / np.linalg.norm(theirs - qvel, axis=1)
 
 
-def errors_beside_mujoco(model, count):
-    (qpos, qvel), theirs = starts(model, count), []
+def errors_beside_mujoco(model, count, state=None):
+    (qpos, qvel), theirs = state or starts(model, count), []
     end = jw.step(jw.Scene.from_mujoco(model).build(count).set_state(qpos, qvel))
     for start in zip(qpos, qvel, strict=True):
         data = mujoco.MjData(model)
@@ -48,9 +49,10 @@ def errors_beside_mujoco(model, count):
     return errors(end.qvel, theirs, qvel)
 
 
-def test_a_jam_of_light_and_heavy_balls_is_solved_as_in_mujoco():
+@pytest.mark.parametrize(("condim", "cone"), [(3, "elliptic"), (6, "elliptic"), (3, "pyramidal"), (6, "pyramidal")])
+def test_a_jam_of_light_and_heavy_balls_is_solved_as_in_mujoco(condim, cone):
     """Sweeps alone are off by 5% in the median."""
-    assert errors_beside_mujoco(jam(3), 64).max() < 0.01
+    assert errors_beside_mujoco(jam(condim, cone), 64).max() < 0.01
 
 
 def test_so_is_a_jam_as_stiff_as_the_leap_hand():
@@ -71,7 +73,7 @@ def test_a_plug_in_a_tight_socket_stays_there_from_the_first_step():
     )
     model = mujoco.MjModel.from_xml_string(f"""<mujoco><option cone="elliptic"/><worldbody>{"".join(walls)}
         <body><freejoint/><geom size=".03" mass=".05"/><geom size=".01" pos=".05 0 0" mass=".03"/></body>
-        <body pos="1 0 0"><freejoint/><geom size=".01"/></body></worldbody></mujoco>""")
+        </worldbody></mujoco>""")
     worlds, data = jw.Scene.from_mujoco(model).build(), mujoco.MjData(model)
     for _ in range(20):
         worlds = jw.step(worlds)
@@ -79,11 +81,15 @@ def test_a_plug_in_a_tight_socket_stays_there_from_the_first_step():
         np.testing.assert_allclose(worlds.qvel[:3], data.qvel[:3], atol=1e-3)
 
 
-def test_with_friction_of_spin_it_is_solved_as_by_very_many_sweeps():
-    scene, (qpos, qvel), ends = jw.Scene.from_mujoco(jam(6)), starts(jam(6), 16), []
-    for scene.iterations in (4, 10_000):
-        ends.append(jw.step(scene.build(16).set_state(qpos, qvel)).qvel)
-    assert errors(*ends, qvel).max() < 0.01
+def test_a_robot_that_starts_deep_inside_itself_moves_as_in_mujoco():
+    """It is a chain that is folded at random. With only the usual sweeps, the median is off by a tenth."""
+    link = '<body pos=".1 0 0"><joint name="{0}" axis="0 0 1"/><joint axis="0 1 0"/><geom/>'
+    model = mujoco.MjModel.from_xml_string(f"""<mujoco><default><joint armature="1e-4"/>
+        <geom type="capsule" size=".03" fromto="0 0 0 .1 0 0" condim="1"/></default>
+        <worldbody>{"".join(map(link.format, range(8)))}{"</body>" * 8}</worldbody>
+        <actuator><motor joint="0"/></actuator></mujoco>""")
+    qpos = np.random.default_rng(0).uniform((1, -0.5), (2.5, 0.5), (64, 8, 2)).reshape(64, -1)
+    assert np.median(errors_beside_mujoco(model, 64, (qpos, 0 * qpos))) < 0.01
 
 
 def test_a_world_in_a_jam_has_the_same_bits_beside_any_other():
