@@ -22,8 +22,9 @@ RELEASE = 10.0  # m/s². A contact that opens at the speed which this gives in o
 STACK_RELEASE = 1.0  # and this is for one between two trees.
 LEAST_OPENING = 1e-4  # m/s. Less is only what the sweeps left, and to act on that would make a grip creep.
 CLOSED_SPEED = 0.5  # m/s. In a stack, a loaded contact whose gap would close at less than this counts as closed.
-CRUSH_DEPTH = 1e-2  # m. A contact that is deeper and still closing cannot be met, and would load up without end,
-CRUSH_SPEED = 1.0  # so at this many m/s it gives up half.
+CRUSH_DEPTH = (
+    1e-2  # m. A rigid contact that is deeper cannot be met. It keeps half its warm start, and is not hastened.
+)
 SHEAR_DECAY = 0.004  # Of the friction of a body at rest, in each step. With more, a limb that needs it would creep.
 STUCK_SPEED = 2e-7  # m/s and rad/s. A body that moves faster is not at rest, and keeps its friction.
 

@@ -17,7 +17,6 @@ from jax import Array
 from jointwise._tuning import (
     CLOSED_SPEED,
     CRUSH_DEPTH,
-    CRUSH_SPEED,
     LEAST_COMPLIANCE,
     LEAST_OPENING,
     RELEASE,
@@ -119,6 +118,13 @@ def has_solref(contact: Contact | ContactRow) -> Any:
     return contact.compliance is not None and (contact.delay is None or contact.compliance[0] > 0)
 
 
+def is_crushed(contact: Contact) -> Any:
+    """Whether it cannot be met, so that its load would grow without end, and fling its bodies once they came free."""
+    opening, least = dot(contact.normal, contact.velocity), contact.least_speeds[VELOCITY_PASS]
+    gives_way = True if contact.dilation is None else (contact.dilation == 0) | (opening < jnp.minimum(least, 0))
+    return (contact.gap < -CRUSH_DEPTH) & gives_way & jnp.logical_not(has_solref(contact))
+
+
 @jax.jit
 def point_response(response: Array, arm: Array) -> tuple[Array, Array]:
     """For a unit impulse at `arm` along each world axis: the body's twist, and the velocity of that point."""
@@ -167,12 +173,10 @@ def make_row(
     if contact.dilation is not None:  # A soft contact opens under load too, as it recovers.
         opening = jnp.where(contact.dilation > 0, 0, opening)
     impulse = impulse * (release / (release + jnp.maximum(opening - LEAST_OPENING, 0)))
-    crushing = jnp.where(contact.gap < -CRUSH_DEPTH, jnp.maximum(-dot(normal, contact.velocity), 0), 0)
     if contact.compliance is not None:  # Its force follows from its overlap, and needs none of the guards.
-        rigid = jnp.logical_not(has_solref(contact))
         along, softer = along + contact.compliance[0], softer + contact.compliance[1]
-        crushing, in_stack = jnp.where(rigid, crushing, 0), rigid & in_stack
-    impulse = impulse * (CRUSH_SPEED / (CRUSH_SPEED + crushing))
+        in_stack &= jnp.logical_not(has_solref(contact))
+    impulse = jnp.where(is_crushed(contact), impulse / 2, impulse)
     normal_impulse = jnp.where(along > least, jnp.maximum(dot(impulse, normal), 0), 0)
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
     least_speed = contact.least_speeds[VELOCITY_PASS]

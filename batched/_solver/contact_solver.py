@@ -24,7 +24,7 @@ class ContactSolver:
         one_body, two_body = OneBodyRows(layout, buffer, trees, spin, h), TwoBodyRows(layout, buffer, trees, spin, h)
         self.buffer, self.one_body, self.two_body = buffer, one_body, two_body
         self._kinds: list[OneBodyRows | TwoBodyRows] = [one_body] if one_body.takes_all else [one_body, two_body]
-        self.extrapolation, self.can_stack = Extrapolation(buffer.capacity), layout.can_stack
+        self.extrapolation, self.can_stack = Extrapolation(buffer), layout.can_stack
         self.add_applied = routine(self._add_applied)
 
     def prepare(self, gait: Table[Gait] | None) -> None:

@@ -164,10 +164,13 @@ def note_bodies_work(bodies: Bodies, fast_spin: FastSpin, passivity: Passivity) 
     bodies.each_movable(if_wanted)
 
 
-def note_contacts_work(bodies: Bodies, finder: ContactFinder, data: Table, passivity: Passivity) -> None:
+def note_contacts_work(
+    bodies: Bodies, finder: ContactFinder, contacts: ContactSolver, data: Table, passivity: Passivity
+) -> None:
+    """Only where they may have added energy: in a bounce, or by the warm start of a jam that has ended."""
     change, gravity = bodies.velocity_change.__getitem__, data.world.gravity[()]
     note = partial(passivity.add_contacts, finder.buffer, data.contacts.impulse, change, gravity)
-    when(finder.impacts.happen[()] | passivity.doubts_contacts[()], note, rare=True)
+    when(finder.impacts.happen[()] | passivity.doubts_contacts[()] | contacts.two_body.overshot[()], note, rare=True)
 
 
 def add_position_bias(bodies: Bodies, joints: Joints, trees: Trees) -> None:

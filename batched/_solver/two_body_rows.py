@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._tuning import SETTLED_SHARE
+from jointwise._tuning import JAM_SPEED, SETTLED_SHARE
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, routine, when
 from jointwise.joints import VELOCITY_PASS, Trees
@@ -57,6 +57,7 @@ class TwoBodyRows:
         self._rows = Table.empty(buffer.capacity, row)
         self._in_tree = Table.empty((buffer.capacity, 2), flag)
         self.count = Table.zeros((), index)
+        self.overshot = Table.zeros((), flag)  # The last sweep was still taking back much of some impulse.
         self.touched = Table.zeros(layout.bodies + 1, Table.field())
 
     def each(self, body: Callable[[Array], None]) -> None:
@@ -88,7 +89,7 @@ class TwoBodyRows:
 
     def solve(self, phase: Array, unsettled: Table, backwards: Array) -> None:
         """The twists must be up to date. Rows between separate trees count as `unsettled`."""
-        contacts, change = self._rows.contact, self._trees.change
+        contacts, change, self.overshot[()] = self._rows.contact, self._trees.change, False
 
         def solve_row(i: Array) -> None:
             row = self._rows[i]
@@ -104,6 +105,9 @@ class TwoBodyRows:
             def apply() -> None:
                 friction_impulse, added = solve_friction(contacts[i], velocity, support, phase)
                 contacts.normal_impulse[i], contacts.friction_impulse[i] = support.normal_impulse, friction_impulse
+                self.overshot.add(
+                    (), row.contact.normal_impulse - support.normal_impulse > JAM_SPEED * row.contact.normal_mass
+                )
                 self._apply(i, 0, a, added, arm_a)
                 self._apply(i, 1, b, -added, arm_b)
                 when(
