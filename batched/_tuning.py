@@ -17,11 +17,7 @@ SKIN = 5e-4  # m. Shapes at rest keep their contact, and its warm start, across 
 LEAST_BOUNCE_SPEED = 0.01  # m/s. Otherwise bounces never end.
 PRELOAD = 0.25  # Of a hit's impulse. A contact that bore more takes the hit at once, or a heavy load would rattle.
 
-# Warm starts. Where sweeps have not converged, one acts as a spring, and a stack would rock on it for ever.
-RELEASE = 10.0  # m/s². A contact that opens at the speed which this gives in one step gives up half of it,
-STACK_RELEASE = 1.0  # and this is for one between two trees.
-LEAST_OPENING = 1e-4  # m/s. Less is only what the sweeps left, and to act on that would make a grip creep.
-CLOSED_SPEED = 0.5  # m/s. In a stack, a loaded contact whose gap would close at less than this counts as closed.
+# Warm starts
 CRUSH_DEPTH = (
     1e-2  # m. A rigid contact that is deeper cannot be met. It keeps half its warm start, and is not hastened.
 )
@@ -53,7 +49,6 @@ FLUTTER_MEMORY = 0.7  # Of a change of spin, which still counts as flutter a ste
 MOST_SURPLUS = 0.02  # Of the kinetic energy of an island, which the step may add. Resolved motion stays within it,
 LEAST_GUARDED_SPEED = 0.01  # and below this many m/s, what it adds is rounding.
 LOST_SPEED = 1e-5  # m/s that rounding may take from jointed bodies in a step, before it is put back.
-MOST_STIFFENING = 2  # Times a loop's inertia, which the position pass's tension may add. More would pull yet harder.
 JOLT = 0.1  # rad: a change of spin, times the step, at which the Coriolis terms fade. They would add energy.
 MOST_CLOSING_TURN = 0.3  # rad a step. A gap beyond the reach of the linear model closes over several steps,
 STRAIN = 0.1  # and from this share of that reach, a tree's child is slid back.
@@ -63,10 +58,8 @@ LAST_MIDDLE_ANGLE = 1.4  # rad, at which soft limits turn rigid. The other angle
 
 # Loops
 BOUNDED_PASSES = 4  # Over the limits and motors in a loop, in each sweep. They are coupled far more than a tree's.
-MOST_LEVERAGE = 10  # A limit that would have to move its loop this many times faster than itself yields.
 RESPONSE_ROUNDING = 40  # Units in the last place. With them added, the matrix stays positive definite.
 LEAST_PIVOT = 5  # Times that rounding. A row with a smaller pivot is redundant.
-DEGENERATE = 1e-7  # Of its bodies' response in other directions. A row that they answer less cannot move at all.
 REDUNDANT = 1e-6  # Of a row's response in the compiled step. With less left, the equalities already decide its speed.
 LOOP_DAMPING = 10  # Times a loop's error, as a share of its size: the pivot below which a row is damped.
 CLOSED_LOOP = 2e-3  # Of a loop's size, or rad. A narrower gap is one that the position pass left, and no conflict.
@@ -74,8 +67,7 @@ CLOSED_LOOP = 2e-3  # Of a loop's size, or rad. A narrower gap is one that the p
 # Fast rotation, in rad a step
 FAST_IN_FLIGHT = 0.01  # From here a free body takes the energy-momentum rule,
 FAST = 0.1  # and any other tree's velocity terms are solved to the end. Below, the usual ones drift too little to see.
-FASTEST_COMPILED = 0.5  # With more, a passive tree would gain energy in the compiled step,
-TOO_FAST = 1.2  # and the exact terms do not converge beyond this.
+TOO_FAST = 1.2  # The exact terms do not converge beyond this, and the compiled step gives up.
 MOST_TURN = 1.5  # A body turns by no more, in the very step that spins it up.
 SUBSTEP_TURN = 1.0  # With more, the general step is split,
 SUBSTEP_SWING = 0.3  # and so it is if a joint's anchor swings by this much. Its speed is then off by 1.5%.

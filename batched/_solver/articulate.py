@@ -76,7 +76,7 @@ def articulate(layout: Layout, state: State) -> Articulation | None:
     link_support = _widened(chains, supports)
     pairs = _pairs(layout, built, dynamic)
     tree_of_body = np.append(links.tree, links.tree[-1] + 1)[link_of_body]
-    trees = _trees(layout, links, link_support[link_of_body], np.array(of_tendons, int))
+    trees = _trees(layout, state, links, link_support[link_of_body], np.array(of_tendons, int))
     holding = np.flatnonzero(built.implicit_tendons | built.bounded_tendons | (layout.terms.used > 0))
     tied = _union(of_tendons, holding) | _union(of_loops, range(len(of_loops)))
     is_alone = np.bincount(tree_of_body)[tree_of_body[order]] == 1
@@ -190,7 +190,7 @@ def _branches(links: Links) -> tuple[Links, Branches]:
     return links._replace(branch=branch, place=np.arange(ground) - start[branch]), branches
 
 
-def _trees(layout: Layout, links: Links, of_bodies: np.ndarray, of_tendons: np.ndarray) -> Trees:
+def _trees(layout: Layout, state: State, links: Links, of_bodies: np.ndarray, of_tendons: np.ndarray) -> Trees:
     """The last two are supports."""
     graph, drives = layout.graph, layout.transmissions
     joints = drives.joint[drives.joint >= 0]
@@ -198,7 +198,13 @@ def _trees(layout: Layout, links: Links, of_bodies: np.ndarray, of_tendons: np.n
     driven = _union(of_bodies, bodies) | _union(of_tendons, drives.tendon[drives.tendon >= 0])
     support = np.zeros(links.tree[-1] + 1, int)
     np.bitwise_or.at(support, links.tree, 1 << links.branch)
-    return Trees(support, support & driven == 0)
+    own, is_servo = state.joints, np.asarray(state.actuators.kind) != kinds.ACTUATOR_KINDS.index("force")
+    resists = np.asarray(own.damping + own.armature + own.free_damping + own.free_armature > 0)
+    is_damped = (graph.member >= 0) & resists[graph.member]
+    servos = is_servo & (drives.joint >= 0)
+    is_damped[drives.joint[servos], drives.axis[servos]] = True
+    swings = ~links.floats & (links.axis >= 3) & ~is_damped[links.joint, links.axis]
+    return Trees(support, support & driven == 0, np.isin(np.arange(len(support)), links.tree[swings]))
 
 
 def _tendon_links(layout: Layout, link_of: np.ndarray, link_of_body: np.ndarray) -> Iterable[list[int]]:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointwise._tuning import FASTEST_COMPILED, TOO_FAST
 from jointwise.collision import Pairs
 from jointwise.joints import locks
 
@@ -39,11 +38,7 @@ class Branches(NamedTuple):
 class Trees(NamedTuple):
     support: np.ndarray
     passive: np.ndarray  # No actuator drives it.
-
-    @property
-    def fastest(self) -> np.ndarray:
-        """The turn of a body in one step, up to which the compiled step serves."""
-        return np.where(self.passive, FASTEST_COMPILED, TOO_FAST)
+    undamped: np.ndarray  # It turns about a joint that has no damping, armature or servo to hide a gain of energy.
 
 
 class Members(NamedTuple):
@@ -132,9 +127,8 @@ class Articulation(NamedTuple):
     def watched_members(self) -> np.ndarray:
         """Those whose energy the step checks. A loose body can gain some only from rigid contacts."""
         trees, is_loose = self.owners.tree[self.members.body], np.isin(np.arange(len(self.members.body)), self.loose)
-        return np.flatnonzero(
-            self.swinging_trees[trees] | (is_loose & self.trees.passive[trees] & (not self.soft_contacts))
-        )
+        swings = self.swinging_trees | (self.trees.undamped & (np.bincount(self.links.tree) > 1))
+        return np.flatnonzero(swings[trees] | (is_loose & self.trees.passive[trees] & (not self.soft_contacts)))
 
     @property
     def whole_support(self) -> int:

@@ -15,14 +15,10 @@ import numpy as np
 from jax import Array
 
 from jointwise._tuning import (
-    CLOSED_SPEED,
     CRUSH_DEPTH,
     LEAST_COMPLIANCE,
-    LEAST_OPENING,
-    RELEASE,
     SETTLED_SPEED,
     SHEAR_DECAY,
-    STACK_RELEASE,
     STUCK_SPEED,
 )
 from jointwise.fuse import Table, when
@@ -163,28 +159,19 @@ def along_and_across(response: Array, normal: Array) -> tuple[Array, Array, Arra
 
 
 @jax.jit
-def make_row(
-    contact: Contact, response: Array, scale: Array, impulse: Array, in_stack: Array | bool, h: Array
-) -> ContactRow:
+def make_row(contact: Contact, response: Array, scale: Array, impulse: Array) -> ContactRow:
     """`response` is the point's velocity per impulse. A direction in which it cannot move gets no impulse."""
     normal, least = contact.normal, 1e-5 * (trace(response) + scale)
     coupling, along, softer = along_and_across(response, normal)
-    opening, release = dot(normal, contact.velocity), h * jnp.where(in_stack, STACK_RELEASE, RELEASE)
-    if contact.dilation is not None:  # A soft contact opens under load too, as it recovers.
-        opening = jnp.where(contact.dilation > 0, 0, opening)
-    impulse = impulse * (release / (release + jnp.maximum(opening - LEAST_OPENING, 0)))
-    if contact.compliance is not None:  # Its force follows from its overlap, and needs none of the guards.
+    if contact.compliance is not None:
         along, softer = along + contact.compliance[0], softer + contact.compliance[1]
-        in_stack &= jnp.logical_not(has_solref(contact))
     impulse = jnp.where(is_crushed(contact), impulse / 2, impulse)
     normal_impulse = jnp.where(along > least, jnp.maximum(dot(impulse, normal), 0), 0)
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
-    least_speed = contact.least_speeds[VELOCITY_PASS]
-    closed = in_stack & (normal_impulse > 0) & (least_speed > -CLOSED_SPEED)
     row = ContactRow(
         normal=normal,
         velocity=contact.velocity,
-        least_speeds=jnp.stack([jnp.where(closed, jnp.maximum(least_speed, 0), least_speed), contact.least_speeds[1]]),
+        least_speeds=contact.least_speeds,
         delay=contact.delay,
         dilation=contact.dilation,
         compliance=contact.compliance,

@@ -33,8 +33,8 @@ class _Row(NamedTuple):
 
 
 class OneBodyRows:
-    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, spin: SpinFriction, h: Array) -> None:
-        self.buffer, self.trees, self._bodies, self._h, self._spin = buffer, trees, layout.bodies, h, spin
+    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, spin: SpinFriction) -> None:
+        self.buffer, self.trees, self._bodies, self._spin = buffer, trees, layout.bodies, spin
         self.room = min(layout.most_body_contacts, _MOST_ROWS, buffer.capacity)
         self.takes_all = not layout.solids_meet and layout.most_body_contacts <= _MOST_ROWS
         index = Table.field(dtype=int)
@@ -58,7 +58,7 @@ class OneBodyRows:
             sign, arm = jnp.where(is_a, 1.0, -1.0), jnp.where(is_a, contact.arm_a, contact.arm_b)
             impulse = without_some_shear(contact, impulse, self.trees.frames)
             contact = contact._replace(normal=contact.normal * sign, velocity=contact.velocity * sign)
-            row = make_row(contact, point_response(response, arm)[1], trace(response), impulse * sign, False, self._h)
+            row = make_row(contact, point_response(response, arm)[1], trace(response), impulse * sign)
             self.rows[b, k] = _Row(slot, sign, arm, row)
             self.trees.bias_impulse.add(b, wrench_at(row.impulse, arm))
 

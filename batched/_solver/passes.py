@@ -7,7 +7,7 @@ from jax import Array, lax
 
 from jointwise._checks import Error
 from jointwise._schema import GENERAL, POSED
-from jointwise._tuning import FAST_IN_FLIGHT, MOST_CLOSING_TURN, MOST_STIFFENING
+from jointwise._tuning import FAST_IN_FLIGHT, MOST_CLOSING_TURN
 from jointwise.fuse import Table, clear, each, when
 from jointwise.joints import Joints, Loops, Trees
 from jointwise.spatial import dot, norm, ratio
@@ -201,12 +201,9 @@ def find_position_forces(
         joints.each_active(record)
 
     def record(j: Array) -> None:
-        """Tension adds inertia, which makes a conflict pull harder. So it may add no more than the loops have."""
-        (a, b), geometry, root = joints.ends[j], joints.geometry[j], Table.constant(trees.forest.root)
-        mass, inertia = loops.mass[root[a]] + loops.mass[root[b]]
-        most = MOST_STIFFENING * ratio(inertia, bodies.h**2 * jnp.maximum(norm(geometry.arm_a), norm(geometry.arm_b)))
-        force, tension = _tension_counted(bodies, joints, j), joints.load[j][:3] / bodies.h
-        joints.state.position_force[j] = jnp.where(mass > 0, within_circle(force + tension, most) - force, 0)
+        (a, b), root = joints.ends[j], Table.constant(trees.forest.root)
+        is_looped = loops.touched[root[a]] | loops.touched[root[b]]
+        joints.state.position_force[j] = jnp.where(is_looped, joints.load[j][:3] / bodies.h, 0)
 
     clear(joints.state.position_force)
     loops.if_any(find)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jointwise._schema import UNRESOLVED
-from jointwise._tuning import ANGLE_ROUNDING, BALANCED, CALM, FAST, LOOP_ALLOWANCE, WIDEST_ANGLE, WIDEST_GAP
+from jointwise._tuning import ANGLE_ROUNDING, BALANCED, CALM, FAST, LOOP_ALLOWANCE, TOO_FAST, WIDEST_ANGLE, WIDEST_GAP
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Rules, euler, misalignment, mount, position_noise, twist_angle, unwrap, weld_axes
 from jointwise.spatial import (
@@ -96,10 +96,9 @@ class Coordinates:
         fits = each(len(self.members), measure_member, fits, unroll=True)
         if len(tree.loops):
             fits &= for_all(len(tree.loops), self._measure_loop)
-        fastest = Table.constant(tree.trees.fastest)
         is_calm = for_all(np.flatnonzero(tree.swinging_trees), lambda t: self.turn_square[t] < CALM**2)
         fits &= is_calm | (self._data.world.last_step[()] != UNRESOLVED)
-        return fits & for_all(len(self.turn_square), lambda t: self.turn_square[t] < fastest[t] ** 2)
+        return fits & for_all(len(self.turn_square), lambda t: self.turn_square[t] < TOO_FAST**2)
 
     def is_idle(self, j: Array) -> Array:
         """Whether a member's joint neither holds it nor acts on it."""

@@ -1,4 +1,4 @@
-"""The work of the velocity terms in passive trees, whose energy no actuator hides."""
+"""The work of the velocity terms in trees that are passive or undamped, where nothing hides it."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -31,7 +31,9 @@ class Energy:
             least = self._data.bodies.mass[b] * LEAST_GUARDED_SPEED**2
             totals.add(self._coordinates.owners.tree[b], jnp.stack([work, MOST_EXCHANGE * energy + least]))
 
-        each(self._watched, add, parallel=True)
+        tree = self._links.tree
+        is_passive = tree.trees.passive[tree.owners.tree[tree.members.body[self._watched]]]
+        each(self._watched[is_passive], add, parallel=True)
         return each(len(totals), lambda t, so_far: so_far & (jnp.abs(totals[t, 0]) <= totals[t, 1]), np.True_)
 
     def connect(self, members: np.ndarray) -> None:

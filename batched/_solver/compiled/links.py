@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise._tuning import MOST_TENSION
+from jointwise._tuning import MOST_TENSION, TOO_FAST
 from jointwise.fuse import Table, each, when
 from jointwise.joints import Rules, dof_fields, start_dof
 from jointwise.spatial import (
@@ -156,15 +156,12 @@ class Links:
         """With the changes as solved so far. A joint between two bodies may turn twice as fast as either."""
 
         def fastest(k: Array, most: Array) -> Array:
-            speed = jnp.abs(self.dofs.velocity[k] + self.dofs.change[k]) * shares[k]
+            speed = jnp.abs(self.dofs.velocity[k] + self.dofs.change[k])
             return jnp.maximum(most, when(is_leaf[k], lambda own: own * self.coordinates.turn_share[k], speed))
 
         is_leaf = Table.constant(np.isin(np.arange(self.count), self.tree.members.links[self.tree.hinged_leaves, 3]))
-        turning, shares = (
-            np.flatnonzero(self.tree.links.axis >= 3),
-            Table.constant(1 / self.tree.trees.fastest[self.tree.links.tree]),
-        )
-        return self.h * each(turning, fastest, jnp.zeros_like(self.h), unroll=True) > 2
+        turning = np.flatnonzero(self.tree.links.axis >= 3)
+        return self.h * each(turning, fastest, jnp.zeros_like(self.h), unroll=True) > 2 * TOO_FAST
 
     def would_flutter(self) -> Array:
         """Whether a link's tension is a spring against turning that is too stiff for the step, as in a taut chain."""

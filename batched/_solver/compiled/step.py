@@ -214,7 +214,7 @@ class CompiledStep:
         )
 
     def _note_work(self) -> None:
-        """Of a driven tree, only the contacts count."""
+        """Of a tree that is not watched, only the contacts count."""
         assert self._energy
         energy, others = self._energy, np.setdiff1d(np.arange(len(self._tree.members.body)), self._watched)
         energy.connect(self._watched)
