@@ -17,10 +17,11 @@ SKIN = 5e-4  # m. Shapes at rest keep their contact, and its warm start, across 
 LEAST_BOUNCE_SPEED = 0.01  # m/s. Otherwise bounces never end.
 PRELOAD = 0.25  # Of a hit's impulse. A contact that bore more takes the hit at once, or a heavy load would rattle.
 
-# Warm starts
-CRUSH_DEPTH = (
-    1e-2  # m. A rigid contact that is deeper cannot be met. It keeps half its warm start, and is not hastened.
-)
+# Warm starts. Where sweeps have not converged, one acts as a spring, and a heavy load would bob on it for ever.
+RELEASE = 10.0  # m/s². A contact that opens at the speed which this gives in one step gives up half of it.
+LEAST_OPENING = 1e-4  # m/s. Less is only what the sweeps left, and to act on that would make a grip creep.
+CRUSH_DEPTH = 1e-2  # m. A contact that is deeper and still closing cannot be met, and would load up without end,
+CRUSH_SPEED = 1.0  # so at this many m/s it gives up half.
 SHEAR_DECAY = 0.004  # Of the friction of a body at rest, in each step. With more, a limb that needs it would creep.
 STUCK_SPEED = 2e-7  # m/s and rad/s. A body that moves faster is not at rest, and keeps its friction.
 
@@ -30,6 +31,8 @@ SETTLED_SHARE = 0.01  # and so has one that changes this share of a sliding cont
 MOST_EXTRA = 8  # Times the usual sweeps, while loops or bounces have not settled,
 MOST_EXTRA_IN_STACKS = 32  # while contacts between trees have not, since a load crosses one of them in each,
 MOST_EXTRA_FOR_LIMITS = 4  # and while a limit gives way, as when a light head bears a whole body.
+SINKING_DEPTH = 2e-3  # m a step. A rigid contact whose speed the last sweep changed by more gets further sweeps,
+SUNKEN_DEPTH = 5e-5  # and this is for one that is twice its slop deep. Feet that only land do not pay for it.
 JAM_SPEED = 0.03  # m/s. A soft contact within one tree whose speed the last sweep changed by more is in a jam.
 NEWTON_AFTER = 12  # Sweeps, after which soft contacts get Newton's method. Until then, sweeps are the cheaper.
 MOST_NEWTON_SOLVES = 3  # In a step, each after as many sweeps again, in which the other rows catch up.

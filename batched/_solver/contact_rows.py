@@ -15,14 +15,21 @@ import numpy as np
 from jax import Array
 
 from jointwise._tuning import (
+    CONTACT_SLOP,
     CRUSH_DEPTH,
+    CRUSH_SPEED,
     LEAST_COMPLIANCE,
+    LEAST_OPENING,
+    RECOVERY,
+    RELEASE,
     SETTLED_SPEED,
     SHEAR_DECAY,
+    SINKING_DEPTH,
     STUCK_SPEED,
+    SUNKEN_DEPTH,
 )
 from jointwise.fuse import Table, when
-from jointwise.joints import VELOCITY_PASS
+from jointwise.joints import POSITION_PASS, VELOCITY_PASS
 from jointwise.spatial import cross, direction, dot, matvec, norm, point_velocity, ratio, symmetric, trace, vecmat
 
 from .contacts import Contact
@@ -67,6 +74,15 @@ class ContactRow(NamedTuple):
             return False
         opens = self.least_speeds[VELOCITY_PASS] > 0
         return opens if self.dilation is None else opens & (self.delay > 0)
+
+    def sinks(self, normal_impulse: Array, h: Array) -> Array:
+        """Whether other rows keep undoing its work, as when a limit puts a heavy body on a light foot."""
+        is_rigid, is_deep = (
+            self.dilation is None or self.dilation == 0,
+            h * self.least_speeds[POSITION_PASS] > RECOVERY * CONTACT_SLOP,
+        )
+        depth = jnp.where(is_deep, SUNKEN_DEPTH, SINKING_DEPTH)
+        return is_rigid & (h * jnp.abs(normal_impulse - self.normal_impulse) > depth * self.normal_mass)
 
     def change_by(self, added: Array) -> Array:
         """About how much an added impulse changes the contact's velocity."""
@@ -114,13 +130,6 @@ def has_solref(contact: Contact | ContactRow) -> Any:
     return contact.compliance is not None and (contact.delay is None or contact.compliance[0] > 0)
 
 
-def is_crushed(contact: Contact) -> Any:
-    """Whether it cannot be met, so that its load would grow without end, and fling its bodies once they came free."""
-    opening, least = dot(contact.normal, contact.velocity), contact.least_speeds[VELOCITY_PASS]
-    gives_way = True if contact.dilation is None else (contact.dilation == 0) | (opening < jnp.minimum(least, 0))
-    return (contact.gap < -CRUSH_DEPTH) & gives_way & jnp.logical_not(has_solref(contact))
-
-
 @jax.jit
 def point_response(response: Array, arm: Array) -> tuple[Array, Array]:
     """For a unit impulse at `arm` along each world axis: the body's twist, and the velocity of that point."""
@@ -159,13 +168,13 @@ def along_and_across(response: Array, normal: Array) -> tuple[Array, Array, Arra
 
 
 @jax.jit
-def make_row(contact: Contact, response: Array, scale: Array, impulse: Array) -> ContactRow:
+def make_row(contact: Contact, response: Array, scale: Array, impulse: Array, h: Array) -> ContactRow:
     """`response` is the point's velocity per impulse. A direction in which it cannot move gets no impulse."""
     normal, least = contact.normal, 1e-5 * (trace(response) + scale)
     coupling, along, softer = along_and_across(response, normal)
     if contact.compliance is not None:
         along, softer = along + contact.compliance[0], softer + contact.compliance[1]
-    impulse = jnp.where(is_crushed(contact), impulse / 2, impulse)
+    impulse = impulse * _share_kept(contact, h)
     normal_impulse = jnp.where(along > least, jnp.maximum(dot(impulse, normal), 0), 0)
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
     row = ContactRow(
@@ -185,6 +194,15 @@ def make_row(contact: Contact, response: Array, scale: Array, impulse: Array) ->
         friction_impulse=impulse - normal * dot(impulse, normal),
     )
     return row._replace(friction_impulse=row.within_cone(row.friction_impulse, normal_impulse))
+
+
+def _share_kept(contact: Contact, h: Array) -> Array:
+    """Of its warm start, which would push it on as it opens, or grow without end as it is crushed."""
+    opening, is_rigid = dot(contact.normal, contact.velocity), jnp.logical_not(has_solref(contact))
+    closing = jnp.where(is_rigid & (contact.gap < -CRUSH_DEPTH), jnp.maximum(-opening, 0), 0)
+    if contact.dilation is not None:  # A soft contact opens under load too, as it recovers.
+        opening = jnp.where(is_rigid & (contact.dilation == 0), opening, 0)
+    return 1 / (1 + jnp.maximum(opening - LEAST_OPENING, 0) * (1 / (h * RELEASE)) + closing / CRUSH_SPEED)
 
 
 def solve_normal(

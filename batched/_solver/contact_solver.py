@@ -19,12 +19,12 @@ from .two_body_rows import TwoBodyRows
 
 
 class ContactSolver:
-    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees) -> None:
+    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, h: Array) -> None:
         spin = self.spin = SpinFriction(layout, buffer, trees)
-        one_body, two_body = OneBodyRows(layout, buffer, trees, spin), TwoBodyRows(layout, buffer, trees, spin)
+        one_body, two_body = OneBodyRows(layout, buffer, trees, spin, h), TwoBodyRows(layout, buffer, trees, spin, h)
         self.buffer, self.one_body, self.two_body = buffer, one_body, two_body
         self._kinds: list[OneBodyRows | TwoBodyRows] = [one_body] if one_body.takes_all else [one_body, two_body]
-        self.extrapolation, self.can_stack = Extrapolation(buffer), layout.can_stack
+        self.extrapolation, self.can_stack = Extrapolation(buffer.capacity), layout.can_stack
         self.add_applied = routine(self._add_applied)
 
     def prepare(self, gait: Table[Gait] | None) -> None:

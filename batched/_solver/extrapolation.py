@@ -12,19 +12,17 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
-from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, when
 from jointwise.spatial import dot, ratio
 
-from .contact_rows import ContactRow, is_crushed
+from .contact_rows import ContactRow
 
 # It calls `visit(slot, row)` for each contact, and gives the row the impulses that this returns, if any.
 EachRow = Callable[[Callable[[Array, ContactRow], tuple[Array, Array] | None]], None]
 
 
 class Extrapolation:
-    def __init__(self, buffer: ContactBuffer) -> None:
-        self._contacts, capacity = buffer.contacts, buffer.capacity
+    def __init__(self, capacity: int) -> None:
         self._before, self._direction = (Table.empty(capacity, Table.field(3)) for _ in range(2))
         self._square, self._last_square = (Table.empty((), Table.field()) for _ in range(2))
         self._has_begun = Table.zeros((), Table.field(dtype=bool))
@@ -44,7 +42,7 @@ class Extrapolation:
 
         def go_on() -> None:
             def extrapolate(slot: Array, row: ContactRow) -> tuple[Array, Array]:
-                step = jnp.where(is_crushed(self._contacts[slot]), 0, share) * self._direction[slot]
+                step = share * self._direction[slot]
                 normal = jnp.maximum(row.normal_impulse + dot(step, row.normal), 0)
                 friction = row.friction_impulse + step - row.normal * dot(step, row.normal)
                 friction = row.within_cone(friction, normal)

@@ -33,8 +33,8 @@ class _Row(NamedTuple):
 
 
 class OneBodyRows:
-    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, spin: SpinFriction) -> None:
-        self.buffer, self.trees, self._bodies, self._spin = buffer, trees, layout.bodies, spin
+    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, spin: SpinFriction, h: Array) -> None:
+        self.buffer, self.trees, self._bodies, self._spin, self._h = buffer, trees, layout.bodies, spin, h
         self.room = min(layout.most_body_contacts, _MOST_ROWS, buffer.capacity)
         self.takes_all = not layout.solids_meet and layout.most_body_contacts <= _MOST_ROWS
         index = Table.field(dtype=int)
@@ -58,7 +58,7 @@ class OneBodyRows:
             sign, arm = jnp.where(is_a, 1.0, -1.0), jnp.where(is_a, contact.arm_a, contact.arm_b)
             impulse = without_some_shear(contact, impulse, self.trees.frames)
             contact = contact._replace(normal=contact.normal * sign, velocity=contact.velocity * sign)
-            row = make_row(contact, point_response(response, arm)[1], trace(response), impulse * sign)
+            row = make_row(contact, point_response(response, arm)[1], trace(response), impulse * sign, self._h)
             self.rows[b, k] = _Row(slot, sign, arm, row)
             self.trees.bias_impulse.add(b, wrench_at(row.impulse, arm))
 
@@ -67,7 +67,7 @@ class OneBodyRows:
     def solve(self, b: Array, change: Array, phase: Array, unsettled: Table) -> tuple[Array, Array, Array]:
         """Returns the body's new change of twist, the impulse added, and whether it has any rows.
 
-        A bounce counts as `unsettled`, since no later step can mend what its own leaves unsolved.
+        A bounce counts as `unsettled`, since no later step can mend what its own leaves unsolved. So does sinking.
         """
         rows, count = self.rows.contact, self.count[b]
 
@@ -81,6 +81,7 @@ class OneBodyRows:
                 friction_impulse, added = solve_friction(row, velocity, support, phase)
                 rows.normal_impulse[b, k], rows.friction_impulse[b, k] = support.normal_impulse, friction_impulse
                 when(row.bounces, lambda: unsettled.add((), rows[b, k].is_unsettled(rows[b, k].change_by(added))))
+                unsettled.add((), bool(self.trees.joints) and row.sinks(support.normal_impulse, self._h))
                 impulse = wrench_at(added, arm)
                 return sums[0] + matvec(self.trees.response[b], impulse), sums[1] + impulse
 

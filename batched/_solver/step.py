@@ -279,6 +279,6 @@ def _allocate(layout: Layout, data: Table, rules: Rules | None, bounds: Any, h: 
         actuators = Actuators(layout.transmissions, layout.actuator_kinds, data, trees, joints, tendons, ranges, h)
     if layout.max_contacts:
         finder = ContactFinder(layout, layout.pairs, data, bodies, joints, trees.change.__getitem__)
-        contacts = ContactSolver(layout, finder.buffer, trees)
+        contacts = ContactSolver(layout, finder.buffer, trees, h)
         footing = Footing(layout, data, characters, bounds, finder.buffer, trees) if characters else None
     return _Parts(bodies, trees, joints, tendons, actuators, loops, contacts, finder, characters, footing, cars)

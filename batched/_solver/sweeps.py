@@ -80,7 +80,7 @@ class Solver:
         Sweep(trees, self._contacts, self._unsettled, number, phase).run()
         if self._contacts:
             self._contacts.solve_spin_friction(phase, self._unsettled)
-        if (contacts := self._contacts) and contacts.can_stack:
+        if (contacts := self._contacts) and (contacts.can_stack or joints):
             # A sweep forwards and one backwards make one symmetric step. A large pile has too few to gain by it.
             is_due = (
                 (number >= usual) & (number < longest) & (number % 2 == 0) & (contacts.two_body.count[()] <= FULL_STACK)

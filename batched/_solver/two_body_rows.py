@@ -44,8 +44,8 @@ class _Row(NamedTuple):
 
 
 class TwoBodyRows:
-    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, spin: SpinFriction) -> None:
-        self._buffer, self._trees, self._bodies, self._spin = buffer, trees, layout.bodies, spin
+    def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, spin: SpinFriction, h: Array) -> None:
+        self._buffer, self._trees, self._bodies, self._spin, self._h = buffer, trees, layout.bodies, spin, h
         is_loose, index, flag = layout.forest.loose, Table.field(dtype=int), Table.field(dtype=bool)
         self._loose, self._jointed = (
             np.flatnonzero(is_loose & (is_loose.sum() >= _MANY_LOOSE)),
@@ -140,7 +140,7 @@ class TwoBodyRows:
 
         def add(i: Array) -> None:
             row = self._rows[i]
-            error = jnp.where(row.separate, jnp.finfo(row.arms.dtype).eps * row.contact.normal_impulse, 0)
+            error = jnp.where(row.separate, jnp.finfo(self._h.dtype).eps * row.contact.normal_impulse, 0)
             for body in row.bodies:
                 rounding.add(body, error)
 
@@ -173,7 +173,7 @@ class TwoBodyRows:
         start = jnp.zeros((3, 3), zero.dtype), zero, jnp.int32(0)
         at_point, scale, roots = each(2, respond, start)
         impulse = without_some_shear(contact, impulse, trees.frames, roots == 0)
-        row = rows.contact[i] = make_row(contact, at_point, scale, impulse)
+        row = rows.contact[i] = make_row(contact, at_point, scale, impulse, self._h)
         rows.separate[i] = roots != 0
         trees.bias_impulse.add(contact.body_a, wrench_at(row.impulse, contact.arm_a))
         trees.bias_impulse.add(contact.body_b, wrench_at(-row.impulse, contact.arm_b))

@@ -11,7 +11,7 @@ from jointwise import testing
 
 BODIES, STEPS = 5, 25  # The steps between two operations.
 NAMES = [f"body{i}" for i in range(BODIES)]
-MOST_SPEED = 1e3  # m/s. Nothing is given more than a few.
+MOST_SPEED = 1e3  # m/s. Nothing is given more than a few, so a world that passes it is suspect.
 MOST_GAIN = 0.05  # Of its energy, for a world that floats.
 
 
@@ -124,4 +124,23 @@ def abuse(worlds, key, operations):
 
     worlds, found = jax.lax.scan(stretch, worlds, jax.random.split(key, operations))
     found = {name: x.max(0) for name, x in found.items()}
-    return found | {"diverged": worlds.diverged | ~(found["speed"] < MOST_SPEED)}
+    return found | {"diverged": worlds.diverged}
+
+
+def speeds_when_refined(start, key, operations, world, fine):
+    """A world's top speed in the stretch where it passes `MOST_SPEED`, and that in `fine` worlds with a shorter step.
+
+    A light bead on an endless rail can truly get that fast, when a kinematic body drags the rail round.
+    """
+
+    def top_speed(worlds):
+        return jw.rollout(worlds, STEPS, record=lambda worlds: abs(worlds.bodies.linear_velocity[world]).max())[1].max()
+
+    worlds, operate_once = start, jax.jit(operate)
+    for own in jax.random.split(key, operations):
+        before = operate_once(worlds, own)
+        worlds = jw.step(before, STEPS)
+        if abs(worlds.bodies.linear_velocity[world]).max() >= MOST_SPEED:
+            break
+    refined = jax.tree.unflatten(jax.tree.structure(fine), jax.tree.leaves(before))
+    return float(top_speed(before)), float(top_speed(refined))

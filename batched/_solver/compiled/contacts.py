@@ -53,7 +53,13 @@ class Contacts:
         is_small = bool(is_convex and tree.ground <= MOST_NEWTON_DOFS)
         ends = (tree.owners.dynamic[layout.shape_body[shapes]] for shapes in tree.pairs.listed[:2])
         self._any_may_jam = is_small and not is_lone_robot
-        self.can_jam = self.joins_trees or self._any_may_jam or (tree.soft_contacts and np.logical_and(*ends).any())
+        self._may_sink = not tree.soft_contacts and not tree.links.floats.all()
+        self.can_jam = (
+            self.joins_trees
+            or self._may_sink
+            or self._any_may_jam
+            or (tree.soft_contacts and np.logical_and(*ends).any())
+        )
         self.has_newton = is_small and self.can_jam
 
     def prepare(self) -> None:
@@ -88,7 +94,7 @@ class Contacts:
             separate = self._separate[slot] = (a.tree != b.tree) & a.dynamic & b.dynamic
             response, scale, offset = whiten(self._y, support, _FORCES)
             impulse = without_some_shear(contact, buffer.impulse[slot], coordinates.bodies.frames, live & ~separate)
-            row = make_row(contact, response, scale, impulse)
+            row = make_row(contact, response, scale, impulse, links.h)
             self._rows[slot] = row._replace(velocity=row.velocity + offset)
             self._z.push(self._y, slot, support, jnp.where(live, row.impulse, 0))
 
@@ -109,7 +115,7 @@ class Contacts:
     def sweep(self, phase: Any, live: Array, judges: Array, is_extra: Array, unsettled: Table) -> None:
         """If it `judges`, it notes in `unsettled` whether another sweep is wanted.
 
-        A jam of soft contacts wants more too. Once it has them, all contacts count.
+        A rigid contact that sinks wants more too, and so does a jam of soft ones, in which all then count.
         """
 
         def solve(slot: Array, live: Array) -> None:
@@ -122,10 +128,10 @@ class Contacts:
             acts = live & ((normal_impulse > 0) | (rows.normal_impulse[slot] > 0))
 
             def apply() -> None:
-                row = rows[slot]
-                friction_impulse, added = solve_friction(row, velocity, found, phase)
-                rows.normal_impulse[slot] = jnp.where(acts, normal_impulse, row.normal_impulse)
-                rows.friction_impulse[slot] = jnp.where(acts, friction_impulse, row.friction_impulse)
+                before = rows[slot]
+                friction_impulse, added = solve_friction(before, velocity, found, phase)
+                rows.normal_impulse[slot] = jnp.where(acts, normal_impulse, before.normal_impulse)
+                rows.friction_impulse[slot] = jnp.where(acts, friction_impulse, before.friction_impulse)
                 self._z.push(self._y, slot, support, jnp.where(acts, added, 0))
 
                 def judge() -> None:
@@ -133,7 +139,8 @@ class Contacts:
                     if self.can_jam and self._links.tree.soft_contacts:
                         counts |= is_extra | ((dot(change, change) > JAM_SPEED**2) & self._may_be_jammed(slot))
                     moved = row.is_unsettled(change, jnp.where(counts, SETTLED_SHARE, 0))
-                    unsettled.add((), acts & (counts | row.bounces) & moved)
+                    sinks = self._may_sink and before.sinks(normal_impulse, self._links.h)
+                    unsettled.add((), acts & (((counts | row.bounces) & moved) | sinks))
 
                 when((self.can_jam or not self._links.tree.soft_contacts) and judges, judge)
 

@@ -70,7 +70,7 @@ class CompiledStep:
             finder = OverlapFinder if tree.soft_contacts else ContactFinder
             self._finder = finder(layout, tree.pairs, data, coordinates.bodies, None, links.change_of)
             self._contacts = Contacts(layout, self._finder.buffer, links, self._equalities, self._z)
-            self._extrapolation = Extrapolation(self._finder.buffer)
+            self._extrapolation = Extrapolation(layout.max_contacts)
         self._watched, self._may_bounce = tree.watched_members, bool(self._finder and self._finder.speculates)
         self._energy = Energy(layout, data, rules, links) if len(self._watched) or self._may_bounce else None
         self._resolved = Table.empty((), Table.field(dtype=bool))

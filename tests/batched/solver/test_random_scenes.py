@@ -2,7 +2,7 @@
 
 import jax
 import pytest
-from random_scenes import MOST_GAIN, abuse, random_scene, varied
+from random_scenes import MOST_GAIN, MOST_SPEED, abuse, random_scene, varied
 
 
 @pytest.mark.parametrize("seed", range(3))  # Each has another step.
@@ -10,6 +10,6 @@ def test_no_operation_gives_nan_or_energy_or_momentum_from_nowhere(seed):
     worlds = random_scene(seed, ("sphere", "capsule", "box")).build(48)
     for run in range(3 * seed, 3 * seed + 3):
         found = abuse(varied(worlds, run), jax.random.key(run), 24)
-        assert not found["diverged"].any()
+        assert not found["diverged"].any() and found["speed"].max() < MOST_SPEED
         assert found["energy"].max() < MOST_GAIN
         assert found["momentum"].max() < 1e-3
