@@ -52,6 +52,7 @@ FLUTTER_MEMORY = 0.7  # Of a change of spin, which still counts as flutter a ste
 MOST_SURPLUS = 0.02  # Of the kinetic energy of an island, which the step may add. Resolved motion stays within it,
 LEAST_GUARDED_SPEED = 0.01  # and below this many m/s, what it adds is rounding.
 LOST_SPEED = 1e-5  # m/s that rounding may take from jointed bodies in a step, before it is put back.
+MOST_STIFFENING = 2  # Times a loop's inertia, which the position pass's tension may add. More would pull yet harder.
 JOLT = 0.1  # rad: a change of spin, times the step, at which the Coriolis terms fade. They would add energy.
 MOST_CLOSING_TURN = 0.3  # rad a step. A gap beyond the reach of the linear model closes over several steps,
 STRAIN = 0.1  # and from this share of that reach, a tree's child is slid back.
@@ -61,6 +62,7 @@ LAST_MIDDLE_ANGLE = 1.4  # rad, at which soft limits turn rigid. The other angle
 
 # Loops
 BOUNDED_PASSES = 4  # Over the limits and motors in a loop, in each sweep. They are coupled far more than a tree's.
+MOST_LEVERAGE = 10  # A limit that would have to move its loop this many times faster than itself yields.
 RESPONSE_ROUNDING = 40  # Units in the last place. With them added, the matrix stays positive definite.
 LEAST_PIVOT = 5  # Times that rounding. A row with a smaller pivot is redundant.
 REDUNDANT = 1e-6  # Of a row's response in the compiled step. With less left, the equalities already decide its speed.

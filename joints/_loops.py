@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise._tuning import BOUNDED_PASSES, LEAST_PIVOT, RESPONSE_ROUNDING, SETTLED_SPEED
+from jointwise._tuning import BOUNDED_PASSES, LEAST_PIVOT, MOST_LEVERAGE, RESPONSE_ROUNDING, SETTLED_SPEED
 from jointwise.fuse import Table, each, repeat, routine, when
 from jointwise.spatial import dot, joined, ratio, shift_wrench
 
@@ -64,8 +64,9 @@ class Loops:
             islands.each_in_turn,
         )
         self._regularization = Table.empty(
-            self.joints.count if self.joints else 1, Regularization(*[Table.field(2)] * 2)
+            self.joints.count if self.joints else 1, Regularization(*[Table.field(2)] * 3)
         )
+        self.mass = Table.zeros(len(trees.forest.root), Table.field(2))  # And inertia, that each tree's loops move.
         self.touched = Table.zeros(len(trees.forest.root), flag)  # For the root of each tree: whether it has a loop.
         self._measured, self._answer, self._added = (Table.empty(capacity, real) for _ in range(3))
         self._below = Table.zeros(len(trees.forest.root), flag)  # For each body: whether a row is on it or below it.
@@ -122,7 +123,9 @@ class Loops:
             when(joints.active[j] & wanted, gather_joint)
 
         def regularize(j: Array) -> None:
-            self._regularization[j] = regularization(joints, trees, self._bodies, j)
+            own = self._regularization[j] = regularization(joints, trees, self._bodies, j)
+            for body in joints.ends[j]:
+                self.mass.add(root[body], jnp.where(joints.frames.movable[body], own.mass, 0))
 
         def warm_start(i: Array) -> None:
             """A bound that the equalities leave nothing to move is not solved, so it must not keep an old impulse."""
@@ -180,7 +183,9 @@ class Loops:
                 return -error
 
             def bound(_: Array) -> Array:
-                change, response = self._measured[i] + self._answer[i], self._schur.pivot(i)
+                change = self._measured[i] + self._answer[i]
+                give = self._give(i)
+                change, response = change + give * (row.impulse + self._added[i]), self._schur.pivot(i) + give
                 added = self._by_kind(
                     row,
                     lambda _: joints.bounded_impulse(row.joint, row.axis, change, response, phase),
@@ -273,7 +278,7 @@ class Loops:
         def add_work(i: Array) -> None:
             """Beyond what rounding accounts for. The island's first row holds the sum."""
             first = self._islands.member(i, jnp.int32(0))
-            work.add(first, -(pressed[i] ** 2) * rows.least_pivot[i])
+            work.add(first, pressed[i] ** 2 * (self._give(i) - rows.least_pivot[i]))
             self._islands.each_member(i, lambda j, p: work.add(first, pressed[i] * matrix[i, p] * pressed[j]))
 
         def drop(i: Array) -> None:
@@ -288,6 +293,10 @@ class Loops:
         self._each_row(lambda i: when(rows.one_sided[i] & (rows.impulse[i] != 0), lambda: note(i)))
         self._each_row(lambda i: when(pressed[i] != 0, lambda: add_work(i)))
         self._each_row(lambda i: when(is_jammed(i), lambda: drop(i)))
+
+    def _give(self, i: Array) -> Array:
+        """The compliance of a bounded row whose pivot is less than is safe."""
+        return jnp.maximum(self._rows.safe_pivot[i] - self._schur.pivot(i), 0)
 
     def _by_kind(self, row: _Row, of_joint: Callable, of_tendon: Callable, carry: Any = None) -> Any:
         """Call one or the other, with the carry if there is one. `of_tendon` gets the tendons first."""
@@ -323,7 +332,12 @@ class Loops:
         explicit = jnp.where(soft, dof.impulse - dof.spring * dof.velocity, 0)
         scale = _response_scale(response[a], geometry.arm_a, k) + _response_scale(response[b], geometry.arm_b, k)
         locked = ~joints.dof_rules.free[j, k]
-        yielding, safe = (jnp.where(locked, jnp.where(k < 3, x[0], x[1]), 0) for x in self._regularization[j])
+        yielding, safe = (jnp.where(locked, jnp.where(k < 3, x[0], x[1]), 0) for x in self._regularization[j][:2])
+        root = Table.constant(self.trees.forest.root)
+        moved = self.mass[root[a]] + self.mass[root[b]]
+        mass = jnp.where(k < 3, moved[0], moved[1])
+        one_sided = bounded & ~joints.dof_rules.driven[j, k]
+        safe = jnp.where(one_sided, ratio(MOST_LEVERAGE**-2, mass), safe)
         self._rows[i] = _Row(
             joint=j,
             axis=k,
@@ -331,7 +345,7 @@ class Loops:
             on_b=on_b,
             in_tree=joints.is_tree_dof(j, k),
             bounded=bounded,
-            one_sided=bounded & ~joints.dof_rules.driven[j, k],
+            one_sided=one_sided,
             exact=~bounded & (~soft | (dof.diagonal > 0)),
             compliance=jnp.where(soft, ratio(1, dof.diagonal), yielding),
             explicit=explicit,
@@ -438,6 +452,7 @@ class Loops:
         # With its rounding error added, the matrix stays positive definite, so the sweeps cannot diverge.
         rounding = jnp.finfo(own.dtype).eps * (RESPONSE_ROUNDING * own + rows.scale[i])
         rows.least_pivot[i] = LEAST_PIVOT * rounding
+        rows.safe_pivot[i] = jnp.where(rows.bounded[i], jnp.minimum(rows.safe_pivot[i], own), rows.safe_pivot[i])
         self._schur.matrix.add((i, self._islands.place(i)), rows.compliance[i] + rounding)
 
 

@@ -25,6 +25,7 @@ class Regularization(NamedTuple):
 
     compliance: Array  # With it, constraints that conflict settle on their least-squares compromise.
     safe_pivot: Array  # With a smaller one, the joint's axes turn too much within the step to be trusted.
+    mass: Array  # And inertia, of all that the loop moves.
 
 
 def regularization(joints: Joints, trees: Trees, bodies: Table, j: Array) -> Regularization:
@@ -71,5 +72,5 @@ def regularization(joints: Joints, trees: Trees, bodies: Table, j: Array) -> Reg
     asked = jnp.stack([joints.target[j], *(jnp.where(frames.movable[end], 0, frames.twist[end]) for end in (a, b))])
     opening = h * (ratio(norm(asked[:, :3]), jnp.sqrt(jnp.maximum(size_square, 1e-12))) + norm(asked[:, 3:])).sum()
     safe = responses * jnp.minimum(LOOP_DAMPING * error + h * h * spin_square + opening, 1)
-    rigid = Regularization(responses * yielding, safe)
-    return when(joints.is_soft(j), lambda _: Regularization(joints.compliance[j], 0 * safe), rigid)
+    rigid = Regularization(responses * yielding, safe, jnp.stack([mass, inertia + armature]))
+    return when(joints.is_soft(j), lambda own: Regularization(joints.compliance[j], 0 * safe, own.mass), rigid)

@@ -7,7 +7,7 @@ from jax import Array, lax
 
 from jointwise._checks import Error
 from jointwise._schema import GENERAL, POSED
-from jointwise._tuning import FAST_IN_FLIGHT, MOST_CLOSING_TURN
+from jointwise._tuning import FAST_IN_FLIGHT, MOST_CLOSING_TURN, MOST_STIFFENING
 from jointwise.fuse import Table, clear, each, when
 from jointwise.joints import Joints, Loops, Trees
 from jointwise.spatial import dot, norm, ratio
@@ -165,12 +165,20 @@ def note_bodies_work(bodies: Bodies, fast_spin: FastSpin, passivity: Passivity) 
 
 
 def note_contacts_work(
-    bodies: Bodies, finder: ContactFinder, contacts: ContactSolver, data: Table, passivity: Passivity
+    bodies: Bodies,
+    finder: ContactFinder,
+    contacts: ContactSolver,
+    loops: Loops | None,
+    data: Table,
+    passivity: Passivity,
 ) -> None:
-    """Only where they may have added energy: in a bounce, or by the warm start of a jam that has ended."""
+    """Only where they may add energy: in a bounce, wedged in a loop, or by the warm start of a jam that has ended."""
     change, gravity = bodies.velocity_change.__getitem__, data.world.gravity[()]
     note = partial(passivity.add_contacts, finder.buffer, data.contacts.impulse, change, gravity)
-    when(finder.impacts.happen[()] | passivity.doubts_contacts[()] | contacts.two_body.overshot[()], note, rare=True)
+    may_jam = contacts.two_body.overshot[()] | (
+        contacts.has_two_body_rows() & (loops.count[()] > 0 if loops else False)
+    )
+    when(finder.impacts.happen[()] | passivity.doubts_contacts[()] | may_jam, note, rare=True)
 
 
 def add_position_bias(bodies: Bodies, joints: Joints, trees: Trees) -> None:
@@ -201,9 +209,12 @@ def find_position_forces(
         joints.each_active(record)
 
     def record(j: Array) -> None:
-        (a, b), root = joints.ends[j], Table.constant(trees.forest.root)
-        is_looped = loops.touched[root[a]] | loops.touched[root[b]]
-        joints.state.position_force[j] = jnp.where(is_looped, joints.load[j][:3] / bodies.h, 0)
+        """Tension adds inertia, which makes a conflict pull harder. So it may add no more than the loops have."""
+        (a, b), geometry, root = joints.ends[j], joints.geometry[j], Table.constant(trees.forest.root)
+        mass, inertia = loops.mass[root[a]] + loops.mass[root[b]]
+        most = MOST_STIFFENING * ratio(inertia, bodies.h**2 * jnp.maximum(norm(geometry.arm_a), norm(geometry.arm_b)))
+        force, tension = _tension_counted(bodies, joints, j), joints.load[j][:3] / bodies.h
+        joints.state.position_force[j] = jnp.where(mass > 0, within_circle(force + tension, most) - force, 0)
 
     clear(joints.state.position_force)
     loops.if_any(find)

@@ -99,7 +99,7 @@ def _step(layout: Layout, parts: _Parts, data: Table, iterations: Array, most_sw
         (joints or loops) and partial(passes.find_joint_loads, bodies, trees, contacts, loops, passivity),
         joints and partial(passes.note_joints_work, bodies, joints, trees, passivity),
         partial(passes.note_bodies_work, bodies, fast_spin, passivity),
-        finder and contacts and partial(passes.note_contacts_work, bodies, finder, contacts, data, passivity),
+        finder and contacts and partial(passes.note_contacts_work, bodies, finder, contacts, loops, data, passivity),
         cars and cars.record,
         tendons and tendons.record,
         actuators and actuators.record,

@@ -181,3 +181,24 @@ def test_the_enemy_blocks_the_player_until_it_is_shot():
     assert length(enemy.position[0] - before.position[0]) > 1
     assert enemy.position[0, 2] < 0.5
     np.testing.assert_allclose(enemy.position[1:], [(-10.5, 0, 0.9)] * 2, atol=1e-5)
+
+
+@either_shape
+def test_far_from_the_origin_it_keeps_its_pace_over_lips_and_up_stairs(shape):
+    """Rounding then decides on which side of an edge a ray falls. A box meets a skewed stair with one corner."""
+    scene, random, far, count = jw.Scene(dt=1 / 60), np.random.default_rng(0), np.array([300, -200, 40]), 256
+    scene.add_body("ground", jw.Box((50, 50, 0.5)), type="static", position=far - (0, 0, 0.5))
+    scene.add_body("block", jw.Box((5, 5, 0.5)), type="kinematic", position=far - (0, 0, 9))
+    scene.add_character(scene.add_body("player", SHAPES[shape], position=np.add(far, (0, 0, 0.9)), mass=70))
+    heights = random.uniform(0, 0.002 if shape == "box" else 0.199, count)
+    worlds = (
+        run(scene.build(count), 0.1)
+        .bodies["block"]
+        .set(
+            position=np.add(far, (6.7, 0, -0.5)) + np.outer(heights, (0, 0, 1)),
+            rotation=quaternion(Rotation.from_euler("z", random.uniform(-0.3, 0.3, (count, 1)))),
+        )
+    )
+    seen = watch(told(worlds, forward=10 ** random.uniform(-1, 0, count)), 6, track)[1]
+    speeds = length(seen["velocity"][40:, :, :2])
+    assert (speeds.min(0) / speeds.max(0)).min() > (0.7 if shape == "box" else 0.95)

@@ -93,3 +93,8 @@ def test_a_parallelogram_is_cranked_through_its_flat_poses():
     worlds, gaps = watch(worlds, 5, lambda worlds: worlds.joints.gap)
     assert gaps.max() < 2e-4
     np.testing.assert_allclose(worlds.joints["left"].position, 5 * speeds, rtol=2e-3)
+
+
+def test_a_target_that_jumps_far_tears_no_joint_of_the_arm(arm):
+    worlds = arm.bodies["target"].set(position=np.array([0.8, 0, 0]) + 0.5 * directions(32))
+    assert watch(worlds, 0.2, lambda worlds: worlds.joints.gap[:, :3])[1].max() < 2e-3

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 import pytest
-from rigs import length, watch
+from rigs import length, run, watch
 
 import jointwise as jw
 from jointwise import testing
@@ -84,3 +84,42 @@ def test_things_that_bounce_and_jam_in_a_corner_gain_none(restitution, friction)
     worlds = worlds.bodies["rod"].set(linear_velocity=4 * motion[0], angular_velocity=40 * motion[1])
     energies = watch(worlds, 3, testing.energy)[1]
     assert ((energies - np.minimum.accumulate(energies)) / energies[0]).max() < 0.05
+
+
+@pytest.mark.parametrize("joint", ['type="ball"', 'axis="1 2 3"'])
+def test_no_mass_ratio_makes_a_tree_fly_apart(joint):
+    """The root is up to 10¹⁰ times lighter than its child. At 10⁴, rounding would make a fifth of the worlds NaN."""
+    text = f"""<mujoco><option gravity="0 0 0"/><worldbody><body><freejoint/><geom size=".03"/><body pos=".1 0 0">
+      <joint {joint}/><geom type="box" size=".1 .2 .3" pos="1 0 0"/></body></body></worldbody></mujoco>"""
+    worlds = jw.Scene.from_mujoco(mujoco.MjModel.from_xml_string(text)).build(COUNT)
+    worlds = worlds.bodies.set(mass=np.stack([np.geomspace(0.1, 1e-8, COUNT), np.full(COUNT, 100)], 1))
+    worlds = worlds.set_state(qvel=np.random.default_rng(0).normal(size=worlds.qvel.shape))
+    np.testing.assert_allclose(testing.energy(run(worlds, 2)) / testing.energy(worlds), 0.98, atol=0.07)
+
+
+def test_a_robot_whose_motors_are_off_gains_none():
+    """It tumbles fast, and has no damping. Unguarded, some would gain 25 times their energy."""
+    link = '<body pos=".3 0 0"><joint name="{}" axis="{}"/><geom size=".05" pos=".2 0 0"/>'
+    text = f"""<mujoco><option gravity="0 0 0" timestep=".01"/><default><geom contype="0"/></default><worldbody>
+      <body><freejoint/><geom type="box" size=".1 .2 .05"/>{link.format("a", "0 1 1")}{link.format("b", "1 1 0")}
+      </body></body></body></worldbody><actuator><motor joint="a"/></actuator></mujoco>"""
+    spins = np.random.default_rng(0).normal(size=(COUNT, 8)) * np.linspace(5, 30, COUNT)[:, None] * (np.arange(8) > 2)
+    worlds = jw.Scene.from_mujoco(mujoco.MjModel.from_xml_string(text)).build(COUNT).set_state(qvel=spins)
+    energies, fast = watch(worlds, 3, lambda worlds: (testing.energy(worlds), worlds.on_fast_path))[1]
+    assert fast.mean() > 0.5 and (energies / testing.energy(worlds)).max() < 1.05
+
+
+def test_a_jam_that_ends_gives_none():
+    """Two heavy bodies on a light hub are locked deep inside each other, and then let go."""
+    scene, random = jw.Scene(dt=0.002, gravity=(0, 0, 0)), np.random.default_rng(0)
+    scene.add_body("hub", jw.Sphere(0.05, **GHOST), position=(0, 0, 0.4), mass=0.1)
+    for name, x in (("left", -0.05), ("right", 0.05)):
+        scene.add_body(name, jw.Sphere(0.1), position=(x, 0, 0), mass=20)
+        scene.add_joint(name, "hinge", name, "hub", anchor=(x, 0, 0.3), axis=random.normal(size=3))
+    scene.add_joint("lock", "fixed", "left", "hub")
+    motion = random.normal(size=(2, COUNT, 3, 3))
+    worlds = scene.build(COUNT).bodies.set(linear_velocity=motion[0], angular_velocity=3 * motion[1])
+    worlds = worlds.joints["right"].set(limits=(0, 0), enable_limits=True)
+    jammed = run(worlds, 0.2)
+    energies = watch(jammed.joints["lock"].set(enabled=False), 0.1, testing.energy)[1]
+    assert (energies / testing.energy(jammed)).max() < 1.05

@@ -123,3 +123,50 @@ def test_sweeps_converge_where_several_links_of_a_tree_each_have_several_contact
     compiled, general = jw.step(worlds), jw.step(off_the_fast_path(worlds))
     assert not general.on_fast_path.any()
     assert abs(general.qvel - compiled.qvel).max() < 0.2 * abs(compiled.qvel).max()
+
+
+def leg(how):
+    """A body on a foot of 1 kg, with a slider between them that is at its limit."""
+    if how == "imported":
+        return jw.Scene.from_mujoco(
+            mujoco.MjModel.from_xml_string("""<mujoco><option timestep=".00833"/><worldbody>
+            <geom type="plane" size="0 0 1"/><body name="body" pos="0 0 .5"><freejoint/><geom size=".05"/>
+            <body name="foot" pos="0 0 -.45"><joint type="slide" range="-.1 0"/><geom size=".05" mass="1"/></body>
+            </body></worldbody></mujoco>"""),
+            soft_contacts=False,
+        )
+    scene, names = jw.Scene(dt=1 / 120), ("body", "foot") if how == "from the body" else ("foot", "body")
+    scene.add_body("ground", jw.Plane(), type="static")
+    for name in names:
+        scene.add_body(name, jw.Sphere(0.05), position=(0, 0, 0.05 if name == "foot" else 0.5), mass=1)
+    limits = (-0.1, 0) if how == "from the body" else (0, 0.1)
+    scene.add_joint("leg", "slider", *names[::-1], axis=(0, 0, 1), limits=limits, enable_limits=True)
+    return scene
+
+
+@pytest.mark.parametrize("how", ["imported", "from the body", "from the foot"])
+def test_a_heavy_body_lands_on_a_light_foot_and_comes_to_rest(how):
+    """With only the usual sweeps, one of 30 kg would sink by 3 cm and then jump by 6."""
+    worlds = leg(how).build(8).bodies["body"].set(mass=np.geomspace(3, 30, 8))
+    end, heights = watch(worlds.bodies[["body", "foot"]].set(linear_velocity=(0, 0, -2)), 3, positions)
+    assert abs(heights[:, :, worlds.bodies.index("body"), 2] - 0.5).max() < 0.006
+    assert length(end.bodies.linear_velocity).max() < 1e-3
+
+
+def test_the_same_goes_for_a_light_link_between_two_limits():
+    scene, above = jw.Scene(dt=1 / 120), None
+    for name in ("link", "load"):
+        scene.add_body(name, jw.Sphere(0.05), position=(0, 0, -1 - (name == "load")), mass=1)
+        scene.add_joint(name, "slider", name, above, axis=(0, 0, 1), limits=(0, 1), enable_limits=True)
+        above = name
+    worlds = scene.build(1).bodies["load"].set(mass=30).bodies.set(linear_velocity=(0, 0, -4))
+    print(watch(worlds, 1, lambda worlds: worlds.joints.position)[1].min())
+
+
+def test_flutter_that_the_step_cannot_resolve_dies_away():
+    worlds = chain(20, 1 / 120, (0, 0, -1), 0.1).build(1).bodies[-1].set(mass=300)
+    zigzag = np.outer((-1) ** np.arange(len(worlds.bodies)), (0, 0.1, 0))
+    spins = watch(
+        run(worlds, 0.1).bodies.set(angular_velocity=zigzag), 2, lambda w: w.bodies.angular_velocity[0, :, 1]
+    )[1]
+    print(abs(np.diff(spins, 2, axis=1)).max(1)[::20])

@@ -3,13 +3,14 @@
 import runpy
 from pathlib import Path
 
+import jax
 import mujoco
 import numpy as np
 import pytest
 from rigs import run, watch
 
 import jointwise as jw
-from jointwise import _tuning
+from jointwise import _tuning, testing
 
 ROOT = Path(__file__).parents[3]
 
@@ -100,6 +101,57 @@ def test_a_car_that_starts_past_its_stops_rises_gently():
     worlds = scene.build(1).cars.set(suspension_range=(0.6, 0.7), suspension_frequency=0)
     heights = watch(worlds, 2, lambda worlds: worlds.bodies["car"].position[0, 2])[1]
     assert np.diff(heights).max() * 60 < 0.55 and heights[-1] > 0.69
+
+
+def test_a_ball_that_is_forced_into_the_ground_builds_up_no_load():
+    scene = jw.Scene(dt=1 / 120)
+    scene.add_body("ground", jw.Plane(), type="static")
+    scene.add_body("ball", jw.Sphere(0.5), position=(0, 0, 0.5), mass=1)
+    scene.add_body("press", type="kinematic", linear_velocity=(0, 0, -0.2))
+    scene.add_joint("grip", "fixed")
+    worlds = scene.build().joints["grip"].attach("ball", "press")
+    forces = watch(worlds, 2, lambda worlds: worlds.bodies["ball"].contact_force[2])[1]
+    assert forces[-1] == pytest.approx(forces[120], rel=0.01)
+
+
+def test_an_arm_at_rest_keeps_its_bits():
+    elbow = '<body pos=".3 0 0" euler="4 5 0"><joint axis="3 1 1"/><geom size=".1" pos=".2 0 0"/></body></body>'
+    start = imported(ARM.replace("</body>", elbow), 64).set_state(np.random.default_rng(0).uniform(-3, 1, (64, 2)))
+    first = jw.step(start)
+    later = jw.step(first, 1000)
+    np.testing.assert_array_equal(later.bodies.rotation, first.bodies.rotation)
+    assert not any(np.isnan(array).any() for array in jax.tree.leaves(later))
+
+
+def test_a_slow_wobble_keeps_its_energy():
+    wobbling = '<body pos=".3 0 0"><joint axis="0 1 0"/><geom size=".03" pos=".2 0 0"/></body>'
+    hub = f'<body><joint/><geom size=".1" pos=".05 0 0" mass="3"/>{wobbling}</body>'
+    worlds = imported(f'<option gravity="0 0 0"/><worldbody>{hub}</worldbody>').set_state([0, 0.1], [40, 0])
+    assert abs(testing.energy(run(worlds, 10)) / testing.energy(worlds) - 1) < 3e-4
+
+
+def test_a_body_that_is_spun_up_within_a_step_turns_by_a_bounded_angle(balls):
+    spun = jw.step(balls.bodies["other"].set(torque=(0, 0, 1e5)))
+    np.testing.assert_allclose(spun.bodies["other"].rotation[0], [np.cos(0.75), 0, 0, np.sin(0.75)], atol=1e-4)
+
+
+def test_a_joint_that_is_nudged_into_its_limit_stops_there():
+    """It is at rest when the step starts, and has less far to go than the nudge takes it."""
+    pusher = '<body pos="-.2 0 0"><joint type="slide" axis="1 0 0"/><geom size=".1" mass="1000"/></body>'
+    slider = '<body><joint type="slide" axis="1 0 0" range="-1 .0005"/><geom size=".1" mass="1000"/></body>'
+    text = f'<option gravity="0 0 0" timestep=".01"/><worldbody>{pusher}{slider}</worldbody>'
+    worlds = imported(text, soft_contacts=False).set_state(qvel=[0.2, 0])
+    assert watch(worlds, 0.1, lambda worlds: worlds.qpos[0, 1])[1].max() == pytest.approx(0.0005, abs=1e-5)
+
+
+def test_a_ball_that_is_knocked_to_the_end_of_its_rope_stops_there():
+    scene = jw.Scene(dt=1 / 120, gravity=(0, 0, 0))
+    scene.add_body("ball", jw.Sphere(0.1), position=(0.995, 0, 0), mass=1)
+    scene.add_body("other", jw.Sphere(0.1), position=(0.795, 0, 0), mass=1, linear_velocity=(4, 0, 0))
+    scene.add_site("top", scene.add_body("hook", type="static"))
+    scene.add_site("eye", "ball")
+    scene.add_tendon("rope", path=["top", "eye"], limits=(0, 1))
+    assert watch(scene.build(), 0.1, lambda worlds: worlds.bodies["ball"].position[0])[1].max() < 1.001
 
 
 def test_the_list_of_ablations_is_whole_and_its_tests_exist(monkeypatch):
