@@ -73,16 +73,37 @@ ABLATIONS = {
     "FRICTION_USED": (1e9, "batched/test_cars.py::test_it_accelerates_as_its_engine_or_its_gri"),
     "STOP_RECOVERY": (0, "batched/solver/test_tuning.py::test_a_car_that_starts_past_its_stops_rises"),
     "MOST_STOP_SPEED": (1e9, "batched/solver/test_tuning.py::test_a_car_that_starts_past_its_stops_rises"),
+    "SPECULATIVE_JOINT_SPEED": (0, "batched/solver/test_tuning.py::test_a_light_joint_that_a_heavy_one_nudges"),
+    "SPECULATIVE_TENDON_SPEED": (0, "batched/solver/test_tuning.py::test_a_ball_that_is_knocked_to_the_end"),
+    "RELEASE": (1e9, "batched/solver/test_stability.py::test_a_heavy_body_lands_on_a_light_foot"),
+    "CRUSH_DEPTH": (1e9, "batched/solver/test_tuning.py::test_a_ball_that_is_forced_into"),
+    "CRUSH_SPEED": (1e9, "batched/solver/test_tuning.py::test_a_ball_that_is_forced_into"),
+    "SINKING_DEPTH": (1e9, "batched/solver/test_stability.py::test_a_heavy_body_lands_on_a_light_foot"),
+    "SUNKEN_DEPTH": (1e9, "batched/solver/test_stability.py::test_a_heavy_body_lands_on_a_light_foot"),
+    "MOST_EXTRA_FOR_LIMITS": (1, "batched/solver/test_stability.py::test_so_does_one_that_falls"),
+    "OVERRUN": (1e9, "batched/solver/test_stability.py::test_so_does_one_that_falls"),
+    "FULL_STACK": (0, "batched/solver/test_contacts.py::test_a_block_of_any_weight"),
+    "MOST_STIFFENING": (1e9, "joints/test_conflicts.py::test_links_that_a_loop_holds"),
+    "MOST_CLOSING_TURN": (1e3, "joints/test_conflicts.py::test_a_target_that_jumps_far"),
+    "STRAIN": (1e3, "joints/test_conflicts.py::test_a_target_that_jumps_far"),
+    "INERTIA_ROUNDING": (0, "batched/solver/test_passivity.py::test_no_mass_ratio"),
+    "TOLERATED_ROUNDING": (1e9, "batched/solver/test_passivity.py::test_no_mass_ratio"),
+    "LAST_MIDDLE_ANGLE": (1e3, "batched/solver/test_stability.py::test_no_world_diverges_under_abuse"),
+    "DIVERGING": (1e9, "batched/solver/test_random_scenes.py::test_nor_in_thousands"),
+    "ANGLE_ROUNDING": (0, "batched/solver/test_tuning.py::test_an_arm_at_rest"),
+    "LEAST_GUARDED_SPEED": (0, "batched/solver/test_tuning.py::test_an_arm_at_rest"),
+    "PASSIVE_TOLERANCE": (0.1, "batched/solver/test_tuning.py::test_a_slow_wobble"),
+    "MOST_TURN": (10, "batched/solver/test_tuning.py::test_a_body_that_is_spun_up"),
+    "TENSION_DAMPING": (0, "batched/solver/test_stability.py::test_flutter_that"),
+    "STAIR_PROBE": (0, "batched/test_characters.py::test_far_from_the_origin"),
+    "STAIR_CLEARANCE": (0, "batched/test_characters.py::test_far_from_the_origin"),
+    "NEAR_WALL": (0, "batched/test_characters.py::test_far_from_the_origin"),
+    "TOO_FAST": (1e3, "batched/solver/test_rotors.py::test_a_marble_rolls_on"),
+    "TOLERANCE": (1e9, "batched/solver/test_tuning.py::test_a_fast_linkage"),
+    "MOST_LEVERAGE": (1e9, "joints/test_conflicts.py::test_a_jam_against"),
+    "RESPONSE_ROUNDING": (0, "batched/solver/test_random_scenes.py::test_nor_in_thousands"),
+    "LEAST_PIVOT": (0, "batched/solver/test_random_scenes.py::test_nor_in_thousands"),
 }
-# No test is known to fail without one of these alone.
-UNPROVEN = (
-    *("SPECULATIVE_JOINT_SPEED", "SPECULATIVE_TENDON_SPEED", "RELEASE", "STACK_RELEASE", "CLOSED_SPEED"),
-    *("CRUSH_DEPTH", "CRUSH_SPEED", "MOST_EXTRA_FOR_LIMITS", "FULL_STACK", "OVERRUN"),
-    *("MOST_STIFFENING", "MOST_CLOSING_TURN", "STRAIN", "LAST_MIDDLE_ANGLE", "MOST_LEVERAGE", "RESPONSE_ROUNDING"),
-    *("LEAST_PIVOT", "DEGENERATE", "FASTEST_COMPILED", "TOO_FAST", "DIVERGING", "ANGLE_ROUNDING", "TOLERANCE"),
-    *("PASSIVE_TOLERANCE", "STAIR_PROBE", "STAIR_CLEARANCE", "NEAR_WALL"),
-    *("MOST_TURN", "TENSION_DAMPING", "LEAST_GUARDED_SPEED"),
-)
 
 
 def fails_without(name: str) -> bool:
@@ -97,10 +118,10 @@ def fails_without(name: str) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="CONSTANT", help="default: all that have a test")
+    parser.add_argument("names", nargs="*", metavar="CONSTANT", help="default: all")
     names, passed = parser.parse_args().names or ABLATIONS, []
     if unknown := set(names) - set(ABLATIONS):
-        parser.error(f"{unknown.pop()!r} has no test; choose from {', '.join(ABLATIONS)}")
+        parser.error(f"{unknown.pop()!r} is not a tuned constant; choose from {', '.join(ABLATIONS)}")
     for name in names:
         passed += [] if fails_without(name) else [name]
         print(f"{name}: its test {'still passes' if name in passed else 'fails, as it should'}", flush=True)

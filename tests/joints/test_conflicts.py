@@ -98,3 +98,20 @@ def test_a_parallelogram_is_cranked_through_its_flat_poses():
 def test_a_target_that_jumps_far_tears_no_joint_of_the_arm(arm):
     worlds = arm.bodies["target"].set(position=np.array([0.8, 0, 0]) + 0.5 * directions(32))
     assert watch(worlds, 0.2, lambda worlds: worlds.joints.gap[:, :3])[1].max() < 2e-3
+
+
+def test_links_that_a_loop_holds_inside_each_other_do_not_pull_ever_harder():
+    """The position pass cannot part them. Its pull adds inertia to the light ones, which then take more to move."""
+    scene, random = jw.Scene(dt=0.002), np.random.default_rng(0)
+    for i, (name, above) in enumerate({"base": None, "first": "base", "second": "first"}.items()):
+        place = (0.1 * (i == 2), 0.3 * (i == 1), 0)
+        scene.add_body(name, jw.Box((0.1, 0.1, 0.1)), position=place, mass=0.05 if i else 3)
+        scene.add_joint(name, "ball", name, above, anchor=(0.05 * i, 0.15, 0.1 * i), axis=random.normal(size=3))
+    scene.add_joint("loop", "ball", "base", None, anchor=(0.2, 0, 0))
+    worlds = scene.build(256).joints.set(
+        type=random.integers(4, size=(256, 4)), enable_limits=random.random((256, 4)) < 0.5
+    )
+    forces = watch(worlds.bodies.set(angular_velocity=random.normal(size=(256, 3, 3))), 0.2, lambda w: w.joints.force)[
+        1
+    ]
+    assert abs(forces).max() < 1e4

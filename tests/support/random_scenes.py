@@ -22,6 +22,7 @@ def solid(kind, random, **properties):
         "capsule": lambda: jw.Capsule(x / 2, y),
         "cylinder": lambda: jw.Cylinder(x, y),
         "box": lambda: jw.Box((x, y, z)),
+        "ghost": lambda: jw.Box((x, y, z), collision_type=0, collision_affinity=0),
         "hull": lambda: jw.ConvexHull(random.normal(size=(10, 3)) * 0.05),
     }
     return made[kind]().set(**properties)

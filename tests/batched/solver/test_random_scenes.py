@@ -13,3 +13,9 @@ def test_no_operation_gives_nan_or_energy_or_momentum_from_nowhere(seed):
         assert not found["diverged"].any() and found["speed"].max() < MOST_SPEED
         assert found["energy"].max() < MOST_GAIN
         assert found["momentum"].max() < 1e-3
+
+
+def test_nor_in_thousands_of_mechanisms_that_touch_nothing():
+    """Without contacts a step is cheap, so this meets poses and spins that are rare."""
+    found = abuse(varied(random_scene(2, ("ghost",)).build(2048), 0), jax.random.key(0), 12)
+    assert not found["diverged"].any() and found["energy"].max() < MOST_GAIN

@@ -105,7 +105,7 @@ def test_no_world_diverges_under_abuse(dt, soft_contacts):
     worlds = worlds.actuators.set(gear=10 * worlds.actuators.gear)
     end, speed = jw.rollout(worlds, 10_000, bang, lambda w: jnp.abs(w.bodies.linear_velocity).max(), every=5)
     assert not end.diverged.any()
-    assert speed.max() < 1e3
+    assert speed.max() < 200
 
 
 def test_sweeps_converge_where_several_links_of_a_tree_each_have_several_contacts():
@@ -153,20 +153,18 @@ def test_a_heavy_body_lands_on_a_light_foot_and_comes_to_rest(how):
     assert length(end.bodies.linear_velocity).max() < 1e-3
 
 
-def test_the_same_goes_for_a_light_link_between_two_limits():
+def test_so_does_one_that_falls_on_a_light_link_between_two_limits():
     scene, above = jw.Scene(dt=1 / 120), None
     for name in ("link", "load"):
         scene.add_body(name, jw.Sphere(0.05), position=(0, 0, -1 - (name == "load")), mass=1)
         scene.add_joint(name, "slider", name, above, axis=(0, 0, 1), limits=(0, 1), enable_limits=True)
         above = name
     worlds = scene.build(1).bodies["load"].set(mass=30).bodies.set(linear_velocity=(0, 0, -4))
-    print(watch(worlds, 1, lambda worlds: worlds.joints.position)[1].min())
+    assert watch(worlds, 1, lambda worlds: worlds.joints.position)[1].min() > -0.055
 
 
 def test_flutter_that_the_step_cannot_resolve_dies_away():
-    worlds = chain(20, 1 / 120, (0, 0, -1), 0.1).build(1).bodies[-1].set(mass=300)
-    zigzag = np.outer((-1) ** np.arange(len(worlds.bodies)), (0, 0.1, 0))
-    spins = watch(
-        run(worlds, 0.1).bodies.set(angular_velocity=zigzag), 2, lambda w: w.bodies.angular_velocity[0, :, 1]
-    )[1]
-    print(abs(np.diff(spins, 2, axis=1)).max(1)[::20])
+    worlds = run(chain(20, 1 / 120, (0, 0, -1), 0.1).build(8), 0.5)
+    worlds = worlds.bodies.set(angular_velocity=np.outer((-1) ** np.arange(len(worlds.bodies)), (0, 0.1, 0)))
+    jerks = abs(np.diff(watch(worlds, 4, lambda worlds: worlds.bodies.angular_velocity)[1], 2, axis=0))
+    assert jerks[-100:].mean() < jerks[:100].mean() / 2

@@ -135,13 +135,15 @@ def test_a_body_that_is_spun_up_within_a_step_turns_by_a_bounded_angle(balls):
     np.testing.assert_allclose(spun.bodies["other"].rotation[0], [np.cos(0.75), 0, 0, np.sin(0.75)], atol=1e-4)
 
 
-def test_a_joint_that_is_nudged_into_its_limit_stops_there():
-    """It is at rest when the step starts, and has less far to go than the nudge takes it."""
-    pusher = '<body pos="-.2 0 0"><joint type="slide" axis="1 0 0"/><geom size=".1" mass="1000"/></body>'
-    slider = '<body><joint type="slide" axis="1 0 0" range="-1 .0005"/><geom size=".1" mass="1000"/></body>'
-    text = f'<option gravity="0 0 0" timestep=".01"/><worldbody>{pusher}{slider}</worldbody>'
-    worlds = imported(text, soft_contacts=False).set_state(qvel=[0.2, 0])
-    assert watch(worlds, 0.1, lambda worlds: worlds.qpos[0, 1])[1].max() == pytest.approx(0.0005, abs=1e-5)
+def test_a_light_joint_that_a_heavy_one_nudges_into_its_limit_stops_there():
+    """They are geared together, and at rest when the step starts."""
+    scene = jw.Scene(dt=0.01, gravity=(0, 0, 0))
+    for y, (name, mass) in enumerate({"light": 1, "heavy": 1000}.items()):
+        scene.add_body(name, jw.Sphere(0.1), position=(0, y, 0), mass=mass)
+        scene.add_joint(name, "slider", name, None, limits=(-1, 0.0005), enable_limits=name == "light")
+    scene.add_tendon("gears", {"light": 1, "heavy": -1}, limits=(0, 0))
+    end = jw.step(scene.build().bodies["heavy"].set(force=(2e4, 0, 0)))
+    np.testing.assert_allclose(end.joints.position, 0.0005, atol=1e-5)
 
 
 def test_a_ball_that_is_knocked_to_the_end_of_its_rope_stops_there():
@@ -157,7 +159,7 @@ def test_a_ball_that_is_knocked_to_the_end_of_its_rope_stops_there():
 def test_the_list_of_ablations_is_whole_and_its_tests_exist(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     script = runpy.run_path(str(ROOT / "benchmarks" / "ablate.py"))
-    assert sorted([*script["ABLATIONS"], *script["UNPROVEN"]]) == sorted(filter(str.isupper, vars(_tuning)))
+    assert sorted(script["ABLATIONS"]) == sorted(filter(str.isupper, vars(_tuning)))
     for _, test in script["ABLATIONS"].values():
         file, name = test.split("::")
         assert f"def {name}" in (ROOT / "tests" / file).read_text(encoding="utf-8")
