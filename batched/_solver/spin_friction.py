@@ -18,17 +18,8 @@ from jointwise.fuse import Table, each, when
 from jointwise.joints import Trees
 from jointwise.spatial import dot, matvec, norm, ratio, trace
 
-from .contact_rows import (
-    ContactRow,
-    SpinTrial,
-    Support,
-    across,
-    along_and_across,
-    has_solref,
-    solve_normal,
-    within_circle,
-    within_either,
-)
+from .contact_impulses import SpinTrial, Support, across, solve_normal, within_either
+from .contact_rows import ContactRow, along_and_across, has_solref, within_circle
 from .contacts import Contact
 from .layout import Layout
 

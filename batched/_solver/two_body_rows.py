@@ -20,14 +20,8 @@ from jointwise.fuse import Table, each, routine, when
 from jointwise.joints import VELOCITY_PASS, Trees
 from jointwise.spatial import matvec, point_velocity, trace, vecmat, wrench_at
 
-from .contact_rows import (
-    ContactRow,
-    make_row,
-    point_response,
-    row_fields,
-    solve_friction,
-    without_some_shear,
-)
+from .contact_impulses import solve_friction
+from .contact_rows import ContactRow, make_row, point_response, row_fields, without_some_shear
 from .layout import Layout
 from .spin_friction import SpinFriction
 

@@ -15,7 +15,8 @@ from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import VELOCITY_PASS
 from jointwise.spatial import dot, ratio, trace, wrench_at
 
-from ..contact_rows import SpinTrial, Support, make_row, row_fields, solve_friction, solve_normal, without_some_shear
+from ..contact_impulses import SpinTrial, Support, solve_friction, solve_normal
+from ..contact_rows import make_row, row_fields, without_some_shear
 from ..layout import Layout
 from ..spin_friction import make_spin_row, solve_spin, spin_fields, try_spin
 from .equalities import Equalities
