@@ -18,7 +18,8 @@ LEAST_BOUNCE_SPEED = 0.01  # m/s. Otherwise bounces never end.
 PRELOAD = 0.25  # Of a hit's impulse. A contact that bore more takes the hit at once, or a heavy load would rattle.
 
 # Warm starts. Where sweeps have not converged, one acts as a spring, and a heavy load would bob on it for ever.
-RELEASE = 10.0  # m/s². A contact that opens at the speed which this gives in one step gives up half of it.
+RELEASE = 10.0  # m/s². A contact that opens at the speed which this gives in one step gives up half of it,
+STACK_RELEASE = 1.0  # and this is for one between two trees.
 LEAST_OPENING = 1e-4  # m/s. Less is only what the sweeps left, and to act on that would make a grip creep.
 CRUSH_DEPTH = 1e-2  # m. A contact that is deeper and still closing cannot be met, and would load up without end,
 CRUSH_SPEED = 1.0  # so at this many m/s it gives up half.

@@ -17,6 +17,7 @@ from jointwise._tuning import (
     SETTLED_SPEED,
     SHEAR_DECAY,
     SINKING_DEPTH,
+    STACK_RELEASE,
     STUCK_SPEED,
     SUNKEN_DEPTH,
 )
@@ -146,13 +147,13 @@ def along_and_across(response: Array, normal: Array) -> tuple[Array, Array, Arra
 
 
 @jax.jit
-def make_row(contact: Contact, response: Array, scale: Array, impulse: Array, h: Array) -> ContactRow:
+def make_row(contact: Contact, response: Array, scale: Array, impulse: Array, in_stack: Any, h: Array) -> ContactRow:
     """`response` is the point's velocity per impulse. A direction in which it cannot move gets no impulse."""
     normal, least = contact.normal, 1e-5 * (trace(response) + scale)
     coupling, along, softer = along_and_across(response, normal)
     if contact.compliance is not None:
         along, softer = along + contact.compliance[0], softer + contact.compliance[1]
-    impulse = impulse * _share_kept(contact, h)
+    impulse = impulse * _share_kept(contact, h * jnp.where(in_stack, STACK_RELEASE, RELEASE))
     normal_impulse = jnp.where(along > least, jnp.maximum(dot(impulse, normal), 0), 0)
     normal_mass, tangent_mass = [jnp.where(x > least, ratio(1, x), 0) for x in (along, softer)]
     row = ContactRow(
@@ -174,13 +175,13 @@ def make_row(contact: Contact, response: Array, scale: Array, impulse: Array, h:
     return row._replace(friction_impulse=row.within_cone(row.friction_impulse, normal_impulse))
 
 
-def _share_kept(contact: Contact, h: Array) -> Array:
+def _share_kept(contact: Contact, release: Array) -> Array:
     """Of its warm start, which would push it on as it opens, or grow without end as it is crushed."""
     opening, is_rigid = dot(contact.normal, contact.velocity), jnp.logical_not(has_solref(contact))
     closing = jnp.where(is_rigid & (contact.gap < -CRUSH_DEPTH), jnp.maximum(-opening, 0), 0)
     if contact.dilation is not None:  # A soft contact opens under load too, as it recovers.
         opening = jnp.where(is_rigid & (contact.dilation == 0), opening, 0)
-    return 1 / (1 + jnp.maximum(opening - LEAST_OPENING, 0) * (1 / (h * RELEASE)) + closing / CRUSH_SPEED)
+    return 1 / (1 + jnp.maximum(opening - LEAST_OPENING, 0) / release + closing / CRUSH_SPEED)
 
 
 @jax.jit

@@ -52,7 +52,7 @@ class OneBodyRows:
             sign, arm = jnp.where(is_a, 1.0, -1.0), jnp.where(is_a, contact.arm_a, contact.arm_b)
             impulse = without_some_shear(contact, impulse, self.trees.frames)
             contact = contact._replace(normal=contact.normal * sign, velocity=contact.velocity * sign)
-            row = make_row(contact, point_response(response, arm)[1], trace(response), impulse * sign, self._h)
+            row = make_row(contact, point_response(response, arm)[1], trace(response), impulse * sign, False, self._h)
             self.rows[b, k] = _Row(slot, sign, arm, row)
             self.trees.bias_impulse.add(b, wrench_at(row.impulse, arm))
 

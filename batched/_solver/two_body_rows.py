@@ -167,7 +167,7 @@ class TwoBodyRows:
         start = jnp.zeros((3, 3), zero.dtype), zero, jnp.int32(0)
         at_point, scale, roots = each(2, respond, start)
         impulse = without_some_shear(contact, impulse, trees.frames, roots == 0)
-        row = rows.contact[i] = make_row(contact, at_point, scale, impulse, self._h)
+        row = rows.contact[i] = make_row(contact, at_point, scale, impulse, roots != 0, self._h)
         rows.separate[i] = roots != 0
         trees.bias_impulse.add(contact.body_a, wrench_at(row.impulse, contact.arm_a))
         trees.bias_impulse.add(contact.body_b, wrench_at(-row.impulse, contact.arm_b))

@@ -95,7 +95,7 @@ class Contacts:
             separate = self._separate[slot] = (a.tree != b.tree) & a.dynamic & b.dynamic
             response, scale, offset = whiten(self._y, support, _FORCES)
             impulse = without_some_shear(contact, buffer.impulse[slot], coordinates.bodies.frames, live & ~separate)
-            row = make_row(contact, response, scale, impulse, links.h)
+            row = make_row(contact, response, scale, impulse, separate, links.h)
             self._rows[slot] = row._replace(velocity=row.velocity + offset)
             self._z.push(self._y, slot, support, jnp.where(live, row.impulse, 0))
 
