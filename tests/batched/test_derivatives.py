@@ -17,13 +17,14 @@ def test_twenty_steps_of_ant_match_central_differences():
     with jax.enable_x64():
         random = np.random.default_rng(0)
         worlds = jw.step(drive(jw.Scene.from_file(jw.model_path("ant")).build(), random.uniform(-0.3, 0.3, 8)), 40)
-        assert worlds.contacts.valid.any()
+        controls = random.uniform(-1, 1, (4, 8))
+        assert jw.rollout(worlds, 20, drive, lambda worlds: worlds.contacts.valid, every=5, inputs=controls)[1].any()
 
         def end(controls, qvel, mass, friction):
             start = worlds.set_state(qvel=qvel).bodies["torso"].set(mass=mass).shapes.set(friction=friction)
             return jw.rollout(start, 20, drive, every=5, inputs=controls)[0].qpos
 
-        assert_gradient(end, random.uniform(-1, 1, (4, 8)), worlds.qvel, 0.4, 0.9)
+        assert_gradient(end, controls, worlds.qvel, 0.4, 0.9)
 
 
 @pytest.mark.slow

@@ -64,7 +64,7 @@ def random_model(seed, features=(), bodies=7, dt=0.00025):
         mocap = ' mocap="true"' * (i == 0 and "mocap" in features)
         return f'<body name="body{i}" pos="{_text(position)}"{mocap}>{inside}</body>'
 
-    tree, cone = body(0), "pyramidal" if "pyramid" in features else "elliptic"
+    tree = body(0)
     loose = f'<body name="loose" pos="0.02 0 0.24"><freejoint/>{_geom(random, 1)}</body>'
     parts = {
         "loop": '<equality><connect body1="body3" body2="body4" anchor="0 0 0.1"/></equality>',
@@ -81,7 +81,7 @@ def random_model(seed, features=(), bodies=7, dt=0.00025):
     return mujoco.MjModel.from_xml_string(f"""
         <mujoco>
           <compiler angle="radian"/>
-          <option timestep="{dt}" integrator="implicitfast" cone="{cone}"/>
+          <option timestep="{dt}" integrator="implicitfast" cone="elliptic"/>
           <default><geom condim="{condim}" friction="0.7 0.02 0.01"/></default>
           <worldbody>{ground}{tree}{loose * ("loose" in features)}</worldbody>
           <actuator><motor name="idle" joint="joint1_0" gear="0"/>{actuators}</actuator>

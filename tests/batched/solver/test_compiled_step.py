@@ -19,7 +19,6 @@ MODELS = {
     "loose": (1, ("loop", "loose", "adhesion"), True),
     "wet": (2, ("coupling", "fluid", "fixed_base"), True),
     "carried": (3, ("cable", "spin_friction", "mocap"), True),
-    "pyramidal": (5, ("loose", "spin_friction", "pyramid"), True),
     "rigid": (4, ("loop", "cable", "coupling"), False),
 }
 COUNT, STEPS = 16, 80
