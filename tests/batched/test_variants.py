@@ -69,8 +69,9 @@ def test_rays_and_pictures_meet_each_worlds_own(mixed):
 
 def test_they_stay_on_the_fast_path():
     worlds = scene_of(variants=variants()[:2], imported=True).build(2).bodies["thing"].set(variant=[0, 1])
-    found, expected = jw.step(worlds, 150), jw.step(alone(variants()[1], imported=True), 150)
-    assert found.on_fast_path.all() and expected.contacts.valid.any()
+    found, single = jw.step(worlds, 150), alone(variants()[1], imported=True)
+    expected, touches = jw.rollout(single, 150, record=lambda worlds: worlds.contacts.valid)
+    assert found.on_fast_path.all() and touches.any()
     np.testing.assert_allclose(found.bodies["thing"].position[1], expected.bodies["thing"].position, atol=1e-5)
 
 
