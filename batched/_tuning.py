@@ -1,6 +1,6 @@
 """The solver's tuned constants, each with its unit and its reason.
 
-`benchmarks/ablate.py` names a test for each, and checks that it fails when the constant is turned off.
+`benchmarks/ablate.py` names the tests that fail when one is turned off, and lists those that have no such test.
 """
 
 # Contacts and limits

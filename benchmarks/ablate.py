@@ -75,14 +75,14 @@ ABLATIONS = {
     "MOST_STOP_SPEED": (1e9, "batched/solver/test_tuning.py::test_a_car_that_starts_past_its_stops_rises"),
     "SPECULATIVE_JOINT_SPEED": (0, "batched/solver/test_tuning.py::test_a_light_joint_that_a_heavy_one_nudges"),
     "SPECULATIVE_TENDON_SPEED": (0, "batched/solver/test_tuning.py::test_a_ball_that_is_knocked_to_the_end"),
-    "RELEASE": (1e9, "batched/solver/test_stability.py::test_a_heavy_body_lands_on_a_light_foot"),
+    "RELEASE": (1e9, "batched/solver/test_stability.py::test_a_far_heavier_one_hardly_bobs"),
     "STACK_RELEASE": (1e9, "batched/solver/test_smoothing.py::test_the_median_impact_of_every_pair"),
     "CRUSH_DEPTH": (1e9, "batched/solver/test_tuning.py::test_a_ball_that_is_forced_into"),
     "CRUSH_SPEED": (1e9, "batched/solver/test_tuning.py::test_a_ball_that_is_forced_into"),
     "SINKING_DEPTH": (1e9, "batched/solver/test_stability.py::test_a_heavy_body_lands_on_a_light_foot"),
     "SUNKEN_DEPTH": (1e9, "batched/solver/test_stability.py::test_a_heavy_body_lands_on_a_light_foot"),
-    "MOST_EXTRA_FOR_LIMITS": (1, "batched/solver/test_stability.py::test_so_does_one_that_falls"),
-    "OVERRUN": (1e9, "batched/solver/test_stability.py::test_so_does_one_that_falls"),
+    "MOST_EXTRA_FOR_LIMITS": (1, "batched/solver/test_stability.py::test_a_load_that_falls_on_a_light_link"),
+    "OVERRUN": (1e9, "batched/solver/test_stability.py::test_a_load_that_falls_on_a_light_link"),
     "FULL_STACK": (0, "batched/solver/test_contacts.py::test_a_block_of_any_weight"),
     "MOST_STIFFENING": (1e9, "joints/test_conflicts.py::test_links_that_a_loop_holds"),
     "MOST_CLOSING_TURN": (1e3, "joints/test_conflicts.py::test_a_target_that_jumps_far"),
@@ -99,12 +99,11 @@ ABLATIONS = {
     "STAIR_PROBE": (0, "batched/test_characters.py::test_far_from_the_origin"),
     "STAIR_CLEARANCE": (0, "batched/test_characters.py::test_far_from_the_origin"),
     "NEAR_WALL": (0, "batched/test_characters.py::test_far_from_the_origin"),
-    "TOO_FAST": (1e3, "batched/solver/test_rotors.py::test_a_marble_rolls_on"),
-    "TOLERANCE": (1e9, "batched/solver/test_tuning.py::test_a_fast_linkage"),
-    "MOST_LEVERAGE": (1e9, "joints/test_conflicts.py::test_a_jam_against"),
-    "RESPONSE_ROUNDING": (0, "batched/solver/test_random_scenes.py::test_nor_in_thousands"),
-    "LEAST_PIVOT": (0, "batched/solver/test_random_scenes.py::test_nor_in_thousands"),
+    "TOO_FAST": (1e3, "batched/solver/test_tuning.py::test_an_arm_that_turns_by_radians"),
+    "LEAST_PIVOT": (0, "joints/test_conflicts.py::test_a_jam_against_two_limits"),
 }
+# No test is known to fail without one of these alone.
+UNPROVEN = ("TOLERANCE", "MOST_LEVERAGE", "RESPONSE_ROUNDING")
 
 
 def fails_without(name: str) -> bool:
@@ -119,10 +118,10 @@ def fails_without(name: str) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="CONSTANT", help="default: all")
+    parser.add_argument("names", nargs="*", metavar="CONSTANT", help="default: all that have a test")
     names, passed = parser.parse_args().names or ABLATIONS, []
     if unknown := set(names) - set(ABLATIONS):
-        parser.error(f"{unknown.pop()!r} is not a tuned constant; choose from {', '.join(ABLATIONS)}")
+        parser.error(f"{unknown.pop()!r} has no test; choose from {', '.join(ABLATIONS)}")
     for name in names:
         passed += [] if fails_without(name) else [name]
         print(f"{name}: its test {'still passes' if name in passed else 'fails, as it should'}", flush=True)

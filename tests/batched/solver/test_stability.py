@@ -153,7 +153,13 @@ def test_a_heavy_body_lands_on_a_light_foot_and_comes_to_rest(how):
     assert length(end.bodies.linear_velocity).max() < 1e-3
 
 
-def test_so_does_one_that_falls_on_a_light_link_between_two_limits():
+def test_a_far_heavier_one_hardly_bobs():
+    worlds = leg("from the body").build(8).bodies["body"].set(mass=np.geomspace(50, 100, 8))
+    settled = run(worlds.bodies[["body", "foot"]].set(linear_velocity=(0, 0, -2)), 3)
+    assert length(watch(settled, 0.5, lambda worlds: worlds.bodies["body"].linear_velocity)[1]).max() < 0.1
+
+
+def test_a_load_that_falls_on_a_light_link_between_two_limits_is_soon_stopped():
     scene, above = jw.Scene(dt=1 / 120), None
     for name in ("link", "load"):
         scene.add_body(name, jw.Sphere(0.05), position=(0, 0, -1 - (name == "load")), mass=1)

@@ -135,6 +135,12 @@ def test_a_body_that_is_spun_up_within_a_step_turns_by_a_bounded_angle(balls):
     np.testing.assert_allclose(spun.bodies["other"].rotation[0], [np.cos(0.75), 0, 0, np.sin(0.75)], atol=1e-4)
 
 
+def test_an_arm_that_turns_by_radians_in_a_step_takes_the_general_step():
+    worlds = imported(ARM, 16, soft_contacts=False).joints.set(enable_limits=False).set_state(qvel=[1000])
+    assert not worlds.on_fast_path.any()
+    assert jw.step(worlds).qpos[0, 0] == pytest.approx(2, rel=0.02)
+
+
 def test_a_light_joint_that_a_heavy_one_nudges_into_its_limit_stops_there():
     """They are geared together, and at rest when the step starts."""
     scene = jw.Scene(dt=0.01, gravity=(0, 0, 0))
@@ -159,7 +165,7 @@ def test_a_ball_that_is_knocked_to_the_end_of_its_rope_stops_there():
 def test_the_list_of_ablations_is_whole_and_its_tests_exist(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     script = runpy.run_path(str(ROOT / "benchmarks" / "ablate.py"))
-    assert sorted(script["ABLATIONS"]) == sorted(filter(str.isupper, vars(_tuning)))
+    assert sorted([*script["ABLATIONS"], *script["UNPROVEN"]]) == sorted(filter(str.isupper, vars(_tuning)))
     for _, test in script["ABLATIONS"].values():
         file, name = test.split("::")
         assert f"def {name}" in (ROOT / "tests" / file).read_text(encoding="utf-8")
