@@ -21,7 +21,7 @@ from jointwise.joints import VELOCITY_PASS, Trees
 from jointwise.spatial import matvec, point_velocity, trace, vecmat, wrench_at
 
 from .contact_impulses import solve_friction
-from .contact_rows import ContactRow, make_row, point_response, row_fields, without_some_shear
+from .contact_rows import ContactRow, has_solref, make_row, point_response, row_fields, without_some_shear
 from .layout import Layout
 from .spin_friction import SpinFriction
 
@@ -83,18 +83,16 @@ class TwoBodyRows:
 
     def solve(self, phase: Array, unsettled: Table, backwards: Array) -> None:
         """The twists must be up to date. Rows between separate trees count as `unsettled`."""
-        contacts, change, self.overshot[()] = self._rows.contact, self._trees.change, False
+        contacts, change = self._rows.contact, self._trees.change
+        self.overshot[()] = False
 
         def solve_row(i: Array) -> None:
             row = self._rows[i]
             (a, b), (arm_a, arm_b) = row.bodies, row.arms
             velocity = row.contact.velocity + point_velocity(change[a], arm_a) - point_velocity(change[b], arm_b)
-            support, compliance = (
-                self._spin.solve_normal(row.slot, row.contact, velocity, phase),
-                row.contact.compliance,
-            )
+            support = self._spin.solve_normal(row.slot, row.contact, velocity, phase)
             # The position pass asks nothing new of a soft contact.
-            is_done = np.False_ if compliance is None else (compliance[0] > 0) & (phase != VELOCITY_PASS)
+            is_done = has_solref(row.contact) & (phase != VELOCITY_PASS)
 
             def apply() -> None:
                 friction_impulse, added = solve_friction(contacts[i], velocity, support, phase)

@@ -223,8 +223,10 @@ class Contacts:
         return own if self.joins_trees else jnp.where(on_gpu(), self._links.tree.whole_support, own)
 
     def _may_be_jammed(self, slot: Array) -> Any:
+        if self._any_may_jam:
+            return True
         contact, dynamic = self._buffer.contacts[slot], self._links.coordinates.owners.dynamic
-        return self._any_may_jam or (contact.gap < -CRUSH_DEPTH) & dynamic[contact.body_a] & dynamic[contact.body_b]
+        return (contact.gap < -CRUSH_DEPTH) & dynamic[contact.body_a] & dynamic[contact.body_b]
 
     def _try_spin(self, slot: Array) -> SpinTrial:
         change, buffer = self._z.speeds(self._spin_y, slot, self._spin_support[slot]), self._buffer
