@@ -79,6 +79,7 @@ ABLATIONS = {
     "STACK_RELEASE": (1e9, "batched/solver/test_smoothing.py::test_the_median_impact_of_every_pair"),
     "CRUSH_DEPTH": (1e9, "batched/solver/test_tuning.py::test_a_ball_that_is_forced_into"),
     "CRUSH_SPEED": (1e9, "batched/solver/test_tuning.py::test_a_ball_that_is_forced_into"),
+    "HEAVY_LOAD": (1e9, "batched/solver/test_stability.py::test_a_ragdoll_that_lies_on_its_own_arm"),
     "SINKING_DEPTH": (1e9, "batched/solver/test_stability.py::test_a_heavy_body_lands_on_a_light_foot"),
     "SUNKEN_DEPTH": (1e9, "batched/solver/test_stability.py::test_a_heavy_body_lands_on_a_light_foot"),
     "MOST_EXTRA_FOR_LIMITS": (1, "batched/solver/test_stability.py::test_a_load_that_falls_on_a_light_link"),

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jointwise._tuning import (
     CONTACT_SLOP,
     CRUSH_DEPTH,
     CRUSH_SPEED,
+    HEAVY_LOAD,
     LEAST_COMPLIANCE,
     LEAST_OPENING,
     RECOVERY,
@@ -26,6 +27,8 @@ from jointwise.joints import POSITION_PASS, VELOCITY_PASS
 from jointwise.spatial import dot, matvec, norm, point_velocity, ratio, symmetric, trace
 
 from .contacts import Contact
+
+_LEAST_SQUARE = 1e-24  # Of an impulse. The derivative of a smaller one's inverse root would overflow.
 
 _ELLIPSE_STEPS = 5  # They reach rounding at any ratio of its axes.
 
@@ -69,12 +72,9 @@ class ContactRow(NamedTuple):
 
     def sinks(self, normal_impulse: Array, h: Array) -> Array:
         """Whether other rows keep undoing its work, as when a limit puts a heavy body on a light foot."""
-        is_rigid, is_deep = (
-            self.dilation is None or self.dilation == 0,
-            h * self.least_speeds[POSITION_PASS] > RECOVERY * CONTACT_SLOP,
-        )
-        depth = jnp.where(is_deep, SUNKEN_DEPTH, SINKING_DEPTH)
-        return is_rigid & (h * jnp.abs(normal_impulse - self.normal_impulse) > depth * self.normal_mass)
+        is_deep, reach = h * self.least_speeds[POSITION_PASS] > RECOVERY * CONTACT_SLOP, self.normal_mass / h
+        moved = jnp.abs(normal_impulse - self.normal_impulse) > jnp.where(is_deep, SUNKEN_DEPTH, SINKING_DEPTH) * reach
+        return moved & (normal_impulse > HEAVY_LOAD * reach) & (self.dilation is None or self.dilation == 0)
 
     def change_by(self, added: Array) -> Array:
         """About how much an added impulse changes the contact's velocity."""
@@ -186,8 +186,9 @@ def _share_kept(contact: Contact, release: Array) -> Array:
 
 @jax.jit
 def within_circle(impulse: Array, most: Array) -> Array:
-    size = norm(impulse)
-    return impulse * jnp.where(size > most, ratio(most, size), most > 0)
+    square = dot(impulse, impulse)
+    slips = square > jnp.maximum(most * most, _LEAST_SQUARE)
+    return impulse * jnp.where(slips, most * lax.rsqrt(jnp.where(slips, square, 1)), most > 0)
 
 
 @jax.jit

@@ -232,7 +232,7 @@ def limit_corrections(bodies: Bodies, trees: Trees, loops: Loops) -> None:
             widest[root[b]] = jnp.maximum(widest[root[b]], dot(turn, turn))
 
         def shorten(b: Array) -> None:
-            share = MOST_CLOSING_TURN * lax.rsqrt(jnp.maximum(widest[root[b]], MOST_CLOSING_TURN**2))
+            share = MOST_CLOSING_TURN / jnp.sqrt(jnp.maximum(widest[root[b]], MOST_CLOSING_TURN**2))
             trees.change[b] = bodies.velocity_change[b] + share * (trees.change[b] - bodies.velocity_change[b])
 
         each(bodies.count, lambda b: when(bodies.frames.movable[b] & loops.touched[root[b]], lambda: measure(b)))

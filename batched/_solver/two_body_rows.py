@@ -82,7 +82,7 @@ class TwoBodyRows:
         self.each(partial(self._prepare_row, root))
 
     def solve(self, phase: Array, unsettled: Table, backwards: Array) -> None:
-        """The twists must be up to date. Rows between separate trees count as `unsettled`."""
+        """The twists must be up to date. Rows between separate trees count as `unsettled`, and so does sinking."""
         contacts, change = self._rows.contact, self._trees.change
         self.overshot[()] = False
 
@@ -100,6 +100,7 @@ class TwoBodyRows:
                 self.overshot.add(
                     (), row.contact.normal_impulse - support.normal_impulse > JAM_SPEED * row.contact.normal_mass
                 )
+                unsettled.add((), self._jointed.any() and row.contact.sinks(support.normal_impulse, self._h))
                 self._apply(i, 0, a, added, arm_a)
                 self._apply(i, 1, b, -added, arm_b)
                 when(

@@ -15,6 +15,7 @@ from ._geometry import PlacedShape, Report, Solid
 
 _PARALLEL = 0.02  # The squared sine below which two capsules may rest on each other along a line.
 _BISECTIONS = 12
+_TOUCHING = 1e-10  # m. A nearer point has its face's normal, since its offset is too short to give one.
 _Z = np.array([0, 0, 1], np.float32)
 
 
@@ -111,7 +112,7 @@ def _rounded_on_solid(a: Solid, solid: Solid, report: Report, distance_to: Calla
 
     def narrow(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
         t = (bracket[0] + bracket[1]) / 2
-        rising = dot(distance(t)[0], half) > 0
+        rising = dot(_box_gradient(middle + half * t, solid.size) if is_box else distance(t)[0], half) > 0
         return jnp.where(rising, bracket[0], t), jnp.where(rising, t, bracket[1])
 
     def search(nothing: Array) -> Array:
@@ -126,9 +127,10 @@ def _rounded_on_solid(a: Solid, solid: Solid, report: Report, distance_to: Calla
         first, last = stretch_over(middle, half, solid.size, distance(deepest)[0])
         return jnp.stack([first, last, deepest])
 
+    is_box = distance_to is _box_distance
     places = when(a.size[1] > 0, search, jnp.zeros_like(middle))
     # A cylinder's caps are its only faces.
-    extents, faces = (solid.size, range(3)) if distance_to is _box_distance else (solid.size[1] * _Z, [2])
+    extents, faces = (solid.size, range(3)) if is_box else (solid.size[1] * _Z, [2])
     inside = (a.size[1] > 0) & (distance(places[2])[1] <= 0)
     least = jnp.full_like(radius, -1e30) if len(faces) == 3 else -solid.size[0]
     _, face, extent, places = when(
@@ -165,11 +167,18 @@ def _between_balls(
 @jax.jit
 def _box_distance(point: Array, half_extents: Array) -> tuple[Array, Array]:
     """The outward normal and the signed distance, in the box's axes."""
-    beyond, side = jnp.abs(point) - half_extents, jnp.where(point < 0, -1, 1)
-    most = beyond.max()
-    x, y, _ = beyond == most
-    normal, outside = direction(jnp.maximum(beyond, 0), jnp.stack([x, y & ~x, ~x & ~y]).astype(point.dtype))
-    return normal * side, outside + jnp.minimum(most, 0)
+    most = (jnp.abs(point) - half_extents).max()
+    normal, length = direction(_box_gradient(point, half_extents), 0 * point)
+    return normal, jnp.where(most > _TOUCHING, length, most)
+
+
+@jax.jit
+def _box_gradient(point: Array, half_extents: Array) -> Array:
+    """Along that normal. Outside, its length is the distance."""
+    beyond = jnp.abs(point) - half_extents
+    x, y, _ = beyond == beyond.max()
+    face = jnp.stack([x, y & ~x, ~x & ~y]).astype(point.dtype)
+    return jnp.where(beyond.max() > _TOUCHING, jnp.maximum(beyond, 0), face) * jnp.where(point < 0, -1, 1)
 
 
 @jax.jit

@@ -33,4 +33,8 @@ def advance(pose: Pose, center: Array, linear: Array, turn: Array, rounding: Arr
     rotation, turned = multiply(turn, pose.rotation), rotate(turn, center)
     shift = linear + (center - turned) + rounding
     position = pose.position + shift
-    return Pose(position, rotation * lax.rsqrt(dot(rotation, rotation))), turned, shift - (position - pose.position)
+    return (
+        Pose(position, rotation * (1 / lax.sqrt(dot(rotation, rotation)))),
+        turned,
+        shift - (position - pose.position),
+    )

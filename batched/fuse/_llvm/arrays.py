@@ -114,7 +114,7 @@ def _scalar_function(code: Emitter, op: str, params: Any, type: str, result: str
         case "square" | "integer_pow":
             return lambda x: power(x, params.get("y", 2))
         case "rsqrt":
-            return lambda x: do("div", 1, code.intrinsic("sqrt", type, x))
+            return partial(code.inverse_root, type)
         case "round":
             return partial(code.intrinsic, "roundeven" if params["rounding_method"] else "round", type)
         case "clamp":

@@ -214,6 +214,10 @@ class Emitter:
             value.remake = partial(self.binary, op, type, a), b
         return value
 
+    def inverse_root(self, type: str, x: Element) -> Value:
+        """Of a positive number, to about three units in the last place. That takes half the time of an exact one."""
+        return self.instruction("fdiv nsz arcp afn", type, type, 1.0, self.intrinsic("sqrt", type, x))
+
     def _approximate(self, type: str) -> str:
         """A GPU's own quotients and roots are right to two units in the last place. Exact ones are subroutines."""
         return " afn" if self.scalar and type == "float" else ""

@@ -287,8 +287,7 @@ def _each_distinct(
     bits = code.bits_type
 
     def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
-        lane = code.emit(f"call {bits} @llvm.cttz.{bits}({bits} {carry[0].name}, i1 1)")
-        one = Value(code.emit(f"extractelement {code.wide('i32')} {row.name}, {bits} {lane}"), "i32", True)
+        one = _in_lowest_lane(code, row, carry[0].name)[0]
         lanes = code.binary("eq", "i32", row, one)
         results = visit(code.convert("i32", "i64", one), lanes, carry[1:])
         left = code.emit(f"and {bits} {carry[0].name}, {code.emit(f'sub {bits} {carry[0].name}, 1')}")
@@ -298,14 +297,24 @@ def _each_distinct(
     return code.repeat([(bits, True), *[(t, False) for t in types]], [firsts, *[0] * len(types)], turn)[1:]
 
 
+def _in_lowest_lane(code: Emitter, row: Value, lanes: str) -> tuple[Value, str]:
+    """Its row, and its bit. `extractelement` would go through the stack, and wait there for every earlier store."""
+    lowest = code.emit(f"and {code.bits_type} {lanes}, {code.emit(f'sub {code.bits_type} 0, {lanes}')}")
+    return _union(code, code.from_bits(lowest), row, "i32"), lowest
+
+
+def _union(code: Emitter, mask: Value | None, own: Element, type: str) -> Value:
+    lanes = code.operand(own if mask is None else code.select(type, mask, 0, own), type)
+    return code.pure(f"call {type} @llvm.vector.reduce.or.v{code.lanes}{type}({code.wide(type)} {lanes})", type, True)
+
+
 def _first_of_each(code: Emitter, mask: Value | None, row: Value) -> Value:
     """As bits, the active lanes whose row no earlier one has. With these known ahead, no trip waits for the last."""
     own, wide, bits = row if mask is None else code.select("i32", mask, -1, row), code.wide("i32"), code.bits_type
     active = code.binary("ge", "i32", own, 0)
-    lane = code.emit(f"call {bits} @llvm.cttz.{bits}({bits} {code.to_bits(active)}, i1 1)")
-    usual = Value(code.emit(f"extractelement {wide} {row.name}, {bits} {lane}"), "i32", True)
+    usual, lowest = _in_lowest_lane(code, row, code.to_bits(active))
     differ = code.any_lane(code.both(mask, code.binary("ne", "i32", row, usual)))
-    lowest, several, after, before = code.emit(f"shl {bits} 1, {lane}"), code.fresh(), code.fresh(), code.block
+    several, after, before = code.fresh(), code.fresh(), code.block
     code.lines.append(f"br i1 {differ}, label %{several}, label %{after}")
     code.start(several)
     with code.region():
@@ -324,11 +333,7 @@ def _each_present(
     code: Emitter, mask: Value | None, row: Value, bits: str, types: Sequence[str], visit: Callable
 ) -> list[Any]:
     """The same, where the set of rows fits in one integer."""
-    own = code.instruction("shl", bits, bits, 1, code.convert("i32", bits, row))
-    lanes = code.operand(own if mask is None else code.select(bits, mask, 0, own), bits)
-    present = code.pure(
-        f"call {bits} @llvm.vector.reduce.or.v{code.lanes}{bits}({code.wide(bits)} {lanes})", bits, True
-    )
+    present = _union(code, mask, code.instruction("shl", bits, bits, 1, code.convert("i32", bits, row)), bits)
 
     def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
         one = Value(code.emit(f"call {bits} @llvm.cttz.{bits}({bits} {carry[0].name}, i1 1)"), bits, True)

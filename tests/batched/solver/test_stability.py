@@ -7,6 +7,7 @@ from random_models import off_the_fast_path
 from rigs import G, chain, length, run, watch
 
 import jointwise as jw
+from jointwise._demos import ragdolls
 from jointwise.testing import energy
 
 
@@ -174,3 +175,11 @@ def test_flutter_that_the_step_cannot_resolve_dies_away():
     worlds = worlds.bodies.set(angular_velocity=np.outer((-1) ** np.arange(len(worlds.bodies)), (0, 0.1, 0)))
     jerks = abs(np.diff(watch(worlds, 4, lambda worlds: worlds.bodies.angular_velocity)[1], 2, axis=0))
     assert jerks[-100:].mean() < jerks[:100].mean() / 2
+
+
+def test_a_ragdoll_that_lies_on_its_own_arm_does_not_sink_into_it():
+    """With only the usual sweeps, some would lie 5 cm deep."""
+    worlds = ragdolls.spin(ragdolls.ragdolls().build(128))
+    depths = watch(run(worlds, 2), 3, lambda worlds: jnp.where(worlds.contacts.valid, worlds.contacts.depth, 0).max(-1))
+    assert np.median(depths[1], 0).max() < 0.002
+    assert depths[1].max() < 0.015
