@@ -32,11 +32,9 @@ SETTLED_SHARE = 0.01  # and so has one that changes this share of a sliding cont
 MOST_EXTRA = 8  # Times the usual sweeps, while loops or bounces have not settled,
 MOST_EXTRA_IN_STACKS = 32  # while contacts between trees have not, since a load crosses one of them in each,
 MOST_EXTRA_FOR_LIMITS = 4  # and while a limit gives way, as when a light head bears a whole body.
-HEAVY_LOAD = (
-    1e-2  # m that its load alone would drive a rigid contact in, in one step. Lighter ones need no more sweeps,
-)
-SINKING_DEPTH = 2e-3  # while this one gets them if the last changed its speed by so many m a step,
-SUNKEN_DEPTH = 5e-5  # or by so many once it is twice its slop deep.
+SINKING_DEPTH = 2e-3  # m a step. A rigid contact whose speed the last sweep changed by more gets further sweeps,
+SUNKEN_DEPTH = 5e-5  # and this is for one that is twice its slop deep,
+HEAVY_LOAD = 1e-2  # under a load that would drive it in by this many m in a step. Feet that only land do not pay.
 JAM_SPEED = 0.03  # m/s. A soft contact within one tree whose speed the last sweep changed by more is in a jam.
 NEWTON_AFTER = 12  # Sweeps, after which soft contacts get Newton's method. Until then, sweeps are the cheaper.
 MOST_NEWTON_SOLVES = 3  # In a step, each after as many sweeps again, in which the other rows catch up.

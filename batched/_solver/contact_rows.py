@@ -73,8 +73,9 @@ class ContactRow(NamedTuple):
     def sinks(self, normal_impulse: Array, h: Array) -> Array:
         """Whether other rows keep undoing its work, as when a limit puts a heavy body on a light foot."""
         is_deep, reach = h * self.least_speeds[POSITION_PASS] > RECOVERY * CONTACT_SLOP, self.normal_mass / h
-        moved = jnp.abs(normal_impulse - self.normal_impulse) > jnp.where(is_deep, SUNKEN_DEPTH, SINKING_DEPTH) * reach
-        return moved & (normal_impulse > HEAVY_LOAD * reach) & (self.dilation is None or self.dilation == 0)
+        depth = jnp.where(is_deep & (self.normal_impulse > HEAVY_LOAD * reach), SUNKEN_DEPTH, SINKING_DEPTH)
+        moved = jnp.abs(normal_impulse - self.normal_impulse) > depth * reach
+        return moved & (self.dilation is None or self.dilation == 0)
 
     def change_by(self, added: Array) -> Array:
         """About how much an added impulse changes the contact's velocity."""
