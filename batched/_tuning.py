@@ -93,6 +93,7 @@ BALANCED = 1e-3  # Of its inertia and of its size, by which a rotor may be uneve
 MOST_EXCHANGE = 0.03  # Of a passive tree's kinetic energy, which its velocity terms may move in a step.
 CALM = 0.01  # rad a step, below which such a tree comes back. Each change of step would cost it some energy.
 SHORTEST_FREE_CHAIN = 3  # Joints that swing freely in a row. In joint space such a chain gains energy where it cracks.
+SLOWEST_DECAY = 2.0  # s. A joint whose damping takes longer to stop its link hides no gain, so its tree is checked.
 ANGLE_ROUNDING = 16  # Units in the last place, within which the last step's angle holds. Otherwise it would creep.
 
 # Its velocity terms. A tolerance is the last correction's size, as a share of the tree's whole change of velocity.

@@ -38,6 +38,10 @@ class OneIsland:
         """Of a row's island."""
         return place
 
+    def rank(self, i: Array, place: Array) -> Array:
+        """Of that member, with the rows in order of their islands. It takes no lookup that differs by world."""
+        return place
+
     def each_place(self, body: Callable[[Array], None]) -> None:
         """Up to the size of the largest."""
         self.each_in_turn(body)
@@ -107,7 +111,10 @@ class Islands(OneIsland):
         return self._size[i]
 
     def member(self, i: Array, place: Array) -> Array:
-        return self._sorted[self._first[i] + place]
+        return self._sorted[self.rank(i, place)]
+
+    def rank(self, i: Array, place: Array) -> Array:
+        return self._first[i] + place
 
     def each_place(self, body: Callable[[Array], None]) -> None:
         each(self.capacity, body, limit=self._largest[()])

@@ -167,6 +167,10 @@ class Loops:
     def solve(self, phase: Array, unsettled: Table) -> None:
         """Close the loops, and leave no impulse that has not gone inward. Any error met counts as `unsettled`."""
         rows, joints, tendons, matrix = self._rows, self.joints, self.tendons, self._schur.matrix
+        islands = self._islands
+
+        def answer(i: Array) -> Array:
+            return self._answer[islands.rank(i, islands.place(i))]
 
         def start(i: Array) -> None:
             self._answer[i], self._added[i] = 0, 0
@@ -183,7 +187,7 @@ class Loops:
                 return -error
 
             def bound(_: Array) -> Array:
-                change = self._measured[i] + self._answer[i]
+                change = self._measured[i] + answer(i)
                 give = self._give(i)
                 change, response = change + give * (row.impulse + self._added[i]), self._schur.pivot(i) + give
                 added = self._by_kind(
@@ -199,7 +203,11 @@ class Loops:
             amount = when((stage == 0) & row.exact, close, jnp.zeros_like(row.explicit))
             amount = when((stage > 0) & movable, bound, amount)
             acts = jnp.where(stage == 0, row.exact, movable & ~(is_slack(i) & (amount == 0)))
-            when(acts, lambda: self._islands.each_member(i, lambda j, p: self._answer.add(j, matrix[i, p] * amount)))
+
+            def respond(place: Array) -> None:
+                self._answer.add(islands.rank(i, place), matrix[i, place] * amount)
+
+            when(acts, lambda: each(self.capacity, respond, limit=islands.size(i), parallel=True))
             return busy | acts
 
         def is_slack(i: Array) -> Array:
@@ -207,7 +215,7 @@ class Loops:
             return rows.one_sided[i] & (rows.impulse[i] + self._added[i] == 0)
 
         def finish(i: Array) -> None:
-            added = jnp.where(rows.exact[i], self._answer[i], self._added[i])
+            added = jnp.where(rows.exact[i], answer(i), self._added[i])
             when(~(is_slack(i) & (added == 0)), lambda: self._apply(i, added))
             rows.impulse.add(i, added)
 

@@ -24,7 +24,8 @@ def test_a_package_is_used_only_through_its_init():
     def is_exported(module):
         """`from package import name` reads as an import of the module `name`, where a function has that name too."""
         owner, name = module.rsplit(".", 1)
-        return name in getattr(importlib.import_module(owner), "__all__", ())
+        source = Path(importlib.import_module(owner).__file__).read_bytes()
+        return any(isinstance(node, ast.alias) and node.name == name for node in ast.walk(ast.parse(source)))
 
     reached = {
         (importer, module)

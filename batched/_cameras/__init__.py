@@ -1,5 +1,3 @@
 """What a camera sees in every world."""
 
 from .image import Image, capture
-
-__all__ = ["Image", "capture"]

@@ -3,5 +3,3 @@
 from .catalog import DEMOS, FITS
 from .demo import Demo, add_projectiles, fire
 from .pointer import add_pointer, grab, release
-
-__all__ = ["DEMOS", "FITS", "Demo", "add_pointer", "add_projectiles", "fire", "grab", "release"]

@@ -4,18 +4,3 @@ from .choice import BACKENDS, choose_backend, default_device, platform_of
 from .memory import physical_memory, require_memory
 from .replication import serve_brax_trainers
 from .verdicts import NO_DEVICE, driver_of, problem_on, run_self_check, versions
-
-__all__ = [
-    "BACKENDS",
-    "NO_DEVICE",
-    "choose_backend",
-    "default_device",
-    "driver_of",
-    "physical_memory",
-    "platform_of",
-    "problem_on",
-    "require_memory",
-    "run_self_check",
-    "serve_brax_trainers",
-    "versions",
-]

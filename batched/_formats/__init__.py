@@ -7,19 +7,3 @@ from .meshes import convex_parts
 from .named import model_names, model_path
 from .options import Options
 from .saving import load, save
-
-__all__ = [
-    "Options",
-    "convex_parts",
-    "json_ready",
-    "load",
-    "load_file",
-    "load_mujoco",
-    "model_names",
-    "model_path",
-    "read_archive",
-    "read_scene",
-    "save",
-    "write_archive",
-    "write_scene",
-]

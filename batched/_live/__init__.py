@@ -3,5 +3,3 @@
 from .panel import control_ranges
 from .playground import Playground
 from .server import listen, serving
-
-__all__ = ["Playground", "control_ranges", "listen", "serving"]

@@ -6,29 +6,3 @@ from .energy import elastic_energy, gravitational_energy, kinetic_energy
 from .forces import applied_force, constraint_force, external_wrench, fluid_force, generalized_wrench, passive_force
 from .joint_space import bias_force, gravity_compensation, loop_equations, mass_matrix, point_jacobian, tendon_jacobian
 from .masses import Masses, masses_of
-
-__all__ = [
-    "Masses",
-    "actuator_forces",
-    "actuator_moment",
-    "applied_force",
-    "bias_force",
-    "constraint_force",
-    "displacement",
-    "dofs_of",
-    "elastic_energy",
-    "external_wrench",
-    "fluid_force",
-    "generalized_wrench",
-    "gravitational_energy",
-    "gravity_compensation",
-    "joint_actuator_force",
-    "kinetic_energy",
-    "loop_equations",
-    "mass_matrix",
-    "masses_of",
-    "moved",
-    "passive_force",
-    "point_jacobian",
-    "tendon_jacobian",
-]

@@ -10,24 +10,3 @@ from .joints import BALL, FREE, HINGE, OF_JOINTS, SLIDE, WELD, equality_bodies, 
 from .rule import Fields, Rule, field_of, is_disabled
 
 RULES = (*bodies.RULES, *joints.RULES, *actuators.RULES)
-
-__all__ = [
-    "BALL",
-    "FREE",
-    "HINGE",
-    "OF_JOINTS",
-    "RULES",
-    "SLIDE",
-    "WELD",
-    "Fields",
-    "Rule",
-    "acts",
-    "equality_bodies",
-    "equality_frames",
-    "field_of",
-    "has_contacts",
-    "has_one_gear",
-    "is_disabled",
-    "needs_tendon",
-    "tracks",
-]

@@ -16,22 +16,3 @@ from .paths import (
     Parametric,
     Path,
 )
-
-__all__ = [
-    "Arrays",
-    "Ballistic",
-    "Bezier",
-    "CatmullRom",
-    "Circular",
-    "Commands",
-    "DampedSpring",
-    "Elliptical",
-    "Linear",
-    "Parabolic",
-    "Parametric",
-    "Path",
-    "advance_controller",
-    "checked_function",
-    "clock",
-    "room_for",
-]

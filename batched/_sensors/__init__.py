@@ -5,16 +5,3 @@ from .distances import RAY_DATA
 from .kinds import SENSOR_KINDS
 from .rays import cast_at, sensed_shapes
 from .view import Sensors, check_sensor, needs_acceleration, sensor_data
-
-__all__ = [
-    "CONTACT_DATA",
-    "RAY_DATA",
-    "REDUCTIONS",
-    "SENSOR_KINDS",
-    "Sensors",
-    "cast_at",
-    "check_sensor",
-    "needs_acceleration",
-    "sensed_shapes",
-    "sensor_data",
-]

@@ -12,28 +12,3 @@ from .near_misses import convex_pairs, find_near_misses
 from .rays import Targets
 from .script import SCRIPT_STEPS, Cue
 from .step import find_fast_path, step_kernel, step_settings
-
-__all__ = [
-    "CONES",
-    "MIXES",
-    "SCRIPT_STEPS",
-    "WHEELS",
-    "Bodies",
-    "Bounds",
-    "Cue",
-    "Drag",
-    "Fluid",
-    "FrictionCone",
-    "Layout",
-    "Materials",
-    "Targets",
-    "articulate",
-    "convex_pairs",
-    "find_fast_path",
-    "find_near_misses",
-    "is_there",
-    "kernel_of",
-    "step_kernel",
-    "step_settings",
-    "wheel_mount",
-]

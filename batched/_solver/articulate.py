@@ -6,7 +6,7 @@ import numpy as np
 
 from jointwise import joints as kinds
 from jointwise._schema import DYNAMIC, State
-from jointwise._tuning import SHORTEST_FREE_CHAIN
+from jointwise._tuning import SHORTEST_FREE_CHAIN, SLOWEST_DECAY
 from jointwise.collision import Pair, Pairs
 
 from .articulation import (
@@ -199,8 +199,11 @@ def _trees(layout: Layout, state: State, links: Links, of_bodies: np.ndarray, of
     support = np.zeros(links.tree[-1] + 1, int)
     np.bitwise_or.at(support, links.tree, 1 << links.branch)
     own, is_servo = state.joints, np.asarray(state.actuators.kind) != kinds.ACTUATOR_KINDS.index("force")
-    resists = np.asarray(own.damping + own.armature + own.free_damping + own.free_armature > 0)
-    is_damped = (graph.member >= 0) & resists[graph.member]
+    child = np.minimum(graph.body_a, layout.bodies - 1)
+    mass, center, tensor = (np.asarray(state.bodies[name])[child] for name in ("mass", "center_of_mass", "inertia"))
+    inertia = np.einsum("jkk->j", tensor) / 2 + mass * np.square(state.joint_state.anchor_a - center).sum(1)
+    damping = np.asarray(own.damping + own.free_damping)[graph.member]
+    is_damped = (graph.member >= 0) & (damping * SLOWEST_DECAY > inertia[:, None])
     servos = is_servo & (drives.joint >= 0)
     is_damped[drives.joint[servos], drives.axis[servos]] = True
     swings = ~links.floats & (links.axis >= 3) & ~is_damped[links.joint, links.axis]

@@ -8,19 +8,3 @@ from .page import page, scenery
 from .picture import Camera, render
 from .replay import FPS, to_html
 from .solids import rotated
-
-__all__ = [
-    "FPS",
-    "MOST_WORLDS",
-    "Camera",
-    "Frames",
-    "channels",
-    "frame",
-    "framing",
-    "pack",
-    "page",
-    "render",
-    "rotated",
-    "scenery",
-    "to_html",
-]

@@ -8,26 +8,3 @@ from .standalone import KinematicController, Transform
 from .stepping import check, rollout, step, step_alike, step_once
 from .sync import apply_sync, sync_message
 from .worlds import Worlds, build, require_concrete, require_worlds, usual_batch, with_compiled_step
-
-__all__ = [
-    "Events",
-    "KinematicController",
-    "Transform",
-    "Worlds",
-    "apply_sync",
-    "build",
-    "check",
-    "height_scan",
-    "raycast",
-    "require_concrete",
-    "require_worlds",
-    "rollout",
-    "scan_changes",
-    "shard",
-    "step",
-    "step_alike",
-    "step_once",
-    "sync_message",
-    "usual_batch",
-    "with_compiled_step",
-]

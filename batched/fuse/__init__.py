@@ -11,24 +11,3 @@ from ._llvm.host import instruction_set
 from ._operations import fusing_problem
 from ._tracing.control import clear, each, on_gpu, repeat, routine, when
 from ._tracing.table import Table
-
-__all__ = [
-    "Kernel",
-    "Memo",
-    "Table",
-    "by_world",
-    "cache_folder",
-    "clear",
-    "cuda_driver_version",
-    "digest",
-    "each",
-    "fusing_problem",
-    "instruction_set",
-    "on_each_device",
-    "on_gpu",
-    "remembered",
-    "repeat",
-    "routine",
-    "source_digest",
-    "when",
-]

@@ -4,5 +4,3 @@ from .coordinates import Coordinates
 from .masses import Masses
 from .step import CompiledStep
 from .structure import for_all, is_as_built
-
-__all__ = ["CompiledStep", "Coordinates", "Masses", "for_all", "is_as_built"]
