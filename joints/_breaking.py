@@ -37,11 +37,9 @@ def judge_loads(rules: Table[JointRule], state: Table, hit_began: Any, h: Array)
     """
 
     def judge(j: Array) -> None:
-        rule, earlier, loads = (
-            rules[j],
-            state.last_impulses[j],
-            jnp.stack([norm(state.force[j]), norm(state.torque[j])]),
-        )
+        rule = rules[j]
+        earlier = state.last_impulses[j]
+        loads = jnp.stack([norm(state.force[j]), norm(state.torque[j])])
         impulses = h * loads
         state.last_impulses[j] = jnp.concatenate([earlier[1:], jnp.append(impulses, hit_began)[None]])
         hit = jnp.maximum(earlier[1, :2] + earlier[2, :2] - jnp.maximum(earlier[0, :2], impulses), impulses)

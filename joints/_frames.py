@@ -44,10 +44,8 @@ def measure_frames(segments: Any, own: Any, data: Table, frames: Table[Frame]) -
         return pose
 
     on_a, on_b = mount(a.pose, local(0)), mount(b.pose, local(1))
-    arm_b, drives_free = (
-        a.pose.position - b.pose.position + on_a.arm,
-        (way == FREE_IN_OWN_AXES) | (way == FREE_IN_WORLD_AXES),
-    )
+    arm_b = a.pose.position - b.pose.position + on_a.arm
+    drives_free = (way == FREE_IN_OWN_AXES) | (way == FREE_IN_WORLD_AXES)
     offset, turn = arm_b - on_b.arm, to_rotation_vector(multiply(conjugate(on_b.rotation), on_a.rotation))
     other_axes = jnp.where(drives_free | (way == FREE_COORDINATES), np.eye(3, dtype=offset.dtype), on_b.axes)
     about = when(way == WHOLE_ANGLE, lambda x: direction(turn, x)[0], own.wrench[3:].astype(turn.dtype))

@@ -67,11 +67,9 @@ class Islands(OneIsland):
     def find(self, trees: Trees, each_body: Callable) -> None:
         """By union and find, over the bodies."""
         world, index, movable = len(trees.forest.parent), Table.field(dtype=int), trees.frames.movable
-        leader, firsts, sizes = (
-            Table.empty(world + 1, index),
-            Table.empty(world + 1, index),
-            Table.zeros(world + 1, index),
-        )
+        leader = Table.empty(world + 1, index)
+        firsts = Table.empty(world + 1, index)
+        sizes = Table.zeros(world + 1, index)
         island = Table.empty(self.capacity, index)
 
         def last_leader(body: Array) -> Array:

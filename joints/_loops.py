@@ -58,11 +58,9 @@ class Loops:
         self.count, self.overflow = Table.zeros((), index), Table.zeros((), flag)
         self._rows = Table.empty(capacity, _Row(index, index, six, six, *[flag] * 4, *[real] * 7))
         islands = self._islands = (Islands if has_islands else OneIsland)(capacity, self.count)
-        self._schur, self._each_row, self._each_in_turn = (
-            SchurComplement(islands),
-            islands.each_row,
-            islands.each_in_turn,
-        )
+        self._schur = SchurComplement(islands)
+        self._each_row = islands.each_row
+        self._each_in_turn = islands.each_in_turn
         self._regularization = Table.empty(
             self.joints.count if self.joints else 1, Regularization(*[Table.field(2)] * 3)
         )

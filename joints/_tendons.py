@@ -135,10 +135,8 @@ class Tendons:
             tension = stiffness * stretch + damping * velocity
             if "stiffness_polynomial" in own:
                 more, *slopes = nonlinear_force(own, stretch, velocity)
-                tension, (stiffness, damping) = (
-                    tension + more,
-                    jnp.maximum(jnp.stack([stiffness, damping]) + jnp.stack(slopes), 0),
-                )
+                tension = tension + more
+                stiffness, damping = jnp.maximum(jnp.stack([stiffness, damping]) + jnp.stack(slopes), 0)
             spring = jnp.where(taut, h * h * stiffness, 0)
             self.dofs[t] = Dof(length, velocity, -h * tension, own.armature + h * damping + spring, spring, 1, 0)  # type: ignore[arg-type]
             self._measure_limits(t, length, velocity)

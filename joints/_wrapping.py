@@ -37,10 +37,8 @@ def wrap(start: Array, end: Array, radius: Array, is_cylinder: Array, side: Arra
     before, after = norm(flat.first - a), norm(b - flat.last)
     slope = jnp.where(is_cylinder, ratio(end[2] - start[2], before + flat.arc + after), 0)
     height = jnp.where(is_cylinder, start[2], 0) + slope * before
-    first, last = (
-        vecmat(flat.first, plane) + unit[2] * height,
-        vecmat(flat.last, plane) + unit[2] * (height + slope * flat.arc),
-    )
+    first = vecmat(flat.first, plane) + unit[2] * height
+    last = vecmat(flat.last, plane) + unit[2] * (height + slope * flat.arc)
     return Wrap(
         flat.wraps & (norm(a) > radius) & (norm(b) > radius), first, last, flat.arc * jnp.sqrt(1 + slope * slope)
     )

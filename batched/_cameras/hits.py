@@ -120,10 +120,8 @@ def _drawing(shot: Shot, fields: tuple[str, ...]) -> Callable[[View], dict[str, 
     @custom_vmap
     def draw(view: View) -> dict[str, Array]:
         batch = view.fovy.shape
-        count, flat = (
-            math.prod(batch),
-            jax.tree.map(lambda x: x.reshape(math.prod(batch), *x.shape[len(batch) :]), view),
-        )
+        count = math.prod(batch)
+        flat = jax.tree.map(lambda x: x.reshape(math.prod(batch), *x.shape[len(batch) :]), view)
         most = worlds_at_once(shot.width, shot.height)
         if count <= most:
             found = draw_some(flat)

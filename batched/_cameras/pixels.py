@@ -45,10 +45,8 @@ class _Pixels:
     ) -> None:
         self._own, self._shapes, self._lane, self._pixels, self._lighting = own, shapes, lane, pixels, lighting
         shown = scenery.shown(own.collision)
-        self._assets, self._drawn_size = (
-            assets_of(scenery, own.collision, shown, geometry),
-            Table.constant(scenery.drawn_size),
-        )
+        self._assets = assets_of(scenery, own.collision, shown, geometry)
+        self._drawn_size = Table.constant(scenery.drawn_size)
         self._groups = [
             (self._assets.kinds[group[0]], enter, group)
             for group, enter in entries(self._assets, np.flatnonzero(shown))

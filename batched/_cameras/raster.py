@@ -122,10 +122,8 @@ def _covered(shot: Shot, solids: Solid, half: Array, pitch: Array) -> tuple[Arra
     kind, size, lens, width, height = shot.scenery.kind[:, None], solids.size, shot.lens, shot.width, shot.height
     corners = solids.center[..., None, :] + vecmat(_CORNERS * half[..., None, :], solids.axes[..., None, :, :])
     depth, sides = -corners[..., 2:], np.array([height, width], size.dtype)
-    is_parallel, places = (
-        lens.orthographic_height > 0,
-        corners[..., 1::-1] * np.array([-1, 1], size.dtype) / pitch[:, None, None],
-    )
+    is_parallel = lens.orthographic_height > 0
+    places = corners[..., 1::-1] * np.array([-1, 1], size.dtype) / pitch[:, None, None]
     places = places if is_parallel else places / jnp.maximum(depth, _NEAR)
     places = jnp.clip(places + axis_pixel(lens, width, height).astype(size.dtype), -1, sides)
     everywhere, behind = (kind == PLANE) | (depth.min(-2) < _NEAR), (kind != PLANE) & ~(depth.max(-2) > 0)

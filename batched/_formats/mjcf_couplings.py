@@ -25,10 +25,8 @@ def add_tendons(model: Any, scene: SceneSpec, names: Names, room: Collection[str
     pulled = model.actuator_trnid[model.actuator_trntype == mujoco.mjtTrn.mjTRN_TENDON, 0]
     sensed = model.sensor_objid[model.sensor_objtype == mujoco.mjtObj.mjOBJ_TENDON]
     for t, name in enumerate(names["tendon"]):
-        is_limited, terms = (
-            bool(model.tendon_limited[t]) and not is_disabled(model, "CONSTRAINT", "LIMIT"),
-            _terms(model, t, names["joint"]),
-        )
+        is_limited = bool(model.tendon_limited[t]) and not is_disabled(model, "CONSTRAINT", "LIMIT")
+        terms = _terms(model, t, names["joint"])
         is_used = (
             is_limited or t in pulled or t in sensed or any(getattr(model, "tendon_" + one)[t].any() for one in _FORCES)
         )

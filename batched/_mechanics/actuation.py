@@ -76,11 +76,9 @@ def adhesion(worlds: Batch, forces: Array) -> Array:
     layout = topology_of(worlds).layout
     if not ((layout.transmissions.sticks >= 0).any() and layout.max_contacts):
         return jnp.zeros((*forces.shape[:-1], layout.bodies, 6), forces.dtype)
-    contacts, sticks, centers = (
-        NearContacts(worlds),
-        topology_of(worlds).layout.transmissions.sticks,
-        Bodies(worlds).com_position,
-    )
+    contacts = NearContacts(worlds)
+    sticks = topology_of(worlds).layout.transmissions.sticks
+    centers = Bodies(worlds).com_position
     a, b = contacts.body_a[..., None, :], contacts.body_b[..., None, :]
     counts = ((a == sticks[:, None]) | (b == sticks[:, None])) & contacts.valid[..., None, :]
     pulls = (counts * ratio(forces, counts.sum(-1).astype(forces.dtype))[..., None]).sum(-2)

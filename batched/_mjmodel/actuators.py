@@ -45,10 +45,8 @@ def _bias(m: Fields) -> Any:
 def _servo(m: Fields) -> Values:
     xp, (constant, kp, kd) = m.xp, (0.0 - m.actuator_biasprm[:, :3]).T
     force, position, velocity = (ACTUATOR_KINDS.index(name) for name in ("force", "position", "velocity"))
-    kind, scale = (
-        xp.where(kp != 0, position, xp.where(kd != 0, velocity, force)),
-        xp.where(kp != 0, kp, xp.where(kd != 0, kd, 1)),
-    )
+    kind = xp.where(kp != 0, position, xp.where(kd != 0, velocity, force))
+    scale = xp.where(kp != 0, kp, xp.where(kd != 0, kd, 1))
     return {"kind": kind, "kp": kp, "kd": kd, "bias": 0.0 - constant, "gain": m.actuator_gainprm[:, 0] / scale}
 
 

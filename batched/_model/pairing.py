@@ -64,10 +64,8 @@ def pair_up(
     bits = np.stack([fixed("collision_type"), fixed("collision_affinity")], -1).astype(np.uint32).view(np.int32)
     rules = Filter(kind, body, bits, bond_keys, np.array([bonds[key] for key in bond_keys], int), explicit_keys)
     attraction = fixed("adhesion_range")
-    numbers, margins = (
-        np.array([explicit[key] for key in explicit_keys], int),
-        np.array([pair.margin for pair in scene.pairs]),
-    )
+    numbers = np.array([explicit[key] for key in explicit_keys], int)
+    margins = np.array([pair.margin for pair in scene.pairs])
     materials = Materials(
         fixed("priority").astype(int),
         fixed("slippery").astype(bool),

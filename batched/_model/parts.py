@@ -91,10 +91,8 @@ class Body(Item):
                 values["layers"] = np.array(part.into(layers, part.row.checked(str(self), bits)))
         if not 0 <= values.get("variant", 0) < (len(self._variants) or 1):
             raise ValueError(f"{self} has {len(self._variants)} variants, so it has no variant {values['variant']}.")
-        kind, kinds = (
-            values.get("type", self._values["type"]),
-            {shape._kind for shape in self._shapes if not shape.visual},
-        )
+        kind = values.get("type", self._values["type"])
+        kinds = {shape._kind for shape in self._shapes if not shape.visual}
         if kind != STATIC and MESH in kinds:
             raise ValueError(
                 f"{self} has a Mesh, which has no inside, so it cannot move. Give it type='static', or give the Mesh "

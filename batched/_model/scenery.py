@@ -146,10 +146,8 @@ def mount_of(item: MountedCamera | Light, bodies: dict[str, int], forest: Forest
         beam = Beam._make(getattr(item, name) for name in Beam._fields)
         return Mount(body, CAMERA_MODES.index("track" if item.tracks else "fixed"), (body,), beam, target=aim)
     lens = Lens(item.pixel_aspect, tuple(item.principal_point.tolist()), item.orthographic_height)
-    mount, key = (
-        Mount(body, CAMERA_MODES.index(item.mode), lens=lens),
-        "target" if item.mode.startswith("target") else "body",
-    )
+    mount = Mount(body, CAMERA_MODES.index(item.mode), lens=lens)
+    key = "target" if item.mode.startswith("target") else "body"
     if item.mode == "fixed":
         return mount
     if (name := getattr(item, key)) is None and item.mode == "trackcom":

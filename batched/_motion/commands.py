@@ -16,10 +16,8 @@ from .paths import CatmullRom, Path
 Result = TypeVar("Result")
 
 _POSITION, _ROTATION = Property("position", (0.0,) * 3, "m", ""), Property("rotation", (1.0, 0.0, 0.0, 0.0), "", "")
-_DURATION, _PATH_DURATION = (
-    Property("duration", 0.0, "s", "", NOT_NEGATIVE),
-    Property("duration", 0.0, "s", "", ANY_NUMBER),
-)
+_DURATION = Property("duration", 0.0, "s", "", NOT_NEGATIVE)
+_PATH_DURATION = Property("duration", 0.0, "s", "", ANY_NUMBER)
 _LOOP = Property("loop", False, "", "")
 
 

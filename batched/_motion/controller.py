@@ -56,11 +56,9 @@ def _translate(
     state: Arrays, position: Array, dt: Array, live: Array, functions: Sequence[Callable]
 ) -> tuple[Arrays, Array, Array]:
     start = _where(state["translation_started"], state["translation_start"], position)
-    now, duration, is_move = (
-        clock.add(state["translation_clock"], dt),
-        state["translation_duration"],
-        state["kind"] == MOVE,
-    )
+    now = clock.add(state["translation_clock"], dt)
+    duration = state["translation_duration"]
+    is_move = state["kind"] == MOVE
     ends, h = clock.is_span(duration[..., 0]), dt[..., :1]
     span = _where(ends, duration, jnp.ones_like(duration))
     reached = clock.has_reached(now, duration)

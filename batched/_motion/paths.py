@@ -124,11 +124,9 @@ class Parabolic(Path):
 
     def __init__(self, start: Any, velocity: Any, acceleration: Any, duration: Any = None) -> None:
         given = _Arguments(self)
-        start, v, a = (
-            given.point("start", start),
-            given.point("velocity", velocity),
-            given.point("acceleration", acceleration),
-        )
+        start = given.point("start", start)
+        v = given.point("velocity", velocity)
+        a = given.point("acceleration", acceleration)
         self._pack(given, given.duration(duration, -2 * (v * a).sum(-1), (a * a).sum(-1)), [start, v, a], [0.0])
 
 

@@ -41,10 +41,8 @@ def _rangefinder(
         raise TypeError("it needs a `site`, or else a camera's `focal` lengths and `resolution`")
     else:
         x, y = np.meshgrid(*((np.arange(n) + 0.5 - n / 2) / f for n, f in zip(resolution, focal, strict=True)))
-        frame, pixels = (
-            readings.frame("xbody", refname, refpos, refquat),
-            np.stack([x, -y, -1 + 0 * x], -1).reshape(-1, 3),
-        )
+        frame = readings.frame("xbody", refname, refpos, refquat)
+        pixels = np.stack([x, -y, -1 + 0 * x], -1).reshape(-1, 3)
         ways = readings.constant(pixels / np.linalg.norm(pixels, axis=1, keepdims=True))
         heading, own = rotate(frame.rotation[..., None, :], ways), np.array([-1 if frame.body is None else frame.body])
         origin = jnp.broadcast_to(frame.position[..., None, :], heading.shape)

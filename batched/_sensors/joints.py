@@ -49,10 +49,8 @@ def _limit(view: Any, position: Array, force: Array) -> dict[str, Array]:
 
 def _joint_limit(part: str, readings: Readings, joint: str) -> Array:
     topology, number, view = readings.topology, readings.joints.index(joint), readings.joints[joint]
-    impulses, axis = (
-        readings.state.joint_state.impulse[..., topology.solver_joint[number], :],
-        topology.joint_axis[number],
-    )
+    impulses = readings.state.joint_state.impulse[..., topology.solver_joint[number], :]
+    axis = topology.joint_axis[number]
     impulse = impulses[..., axis] if axis >= 0 else jnp.where(view.type == HINGE, impulses[..., 3], impulses[..., 0])
     return _limit(view, view.position, impulse * topology.joint_sign[number] / readings.h)[part]
 

@@ -42,10 +42,8 @@ def cast_at(worlds: Batch, seen: np.ndarray, origin: Array, heading: Array, own:
 
 
 def _cast(scenery: Scenery, seen: tuple[bool, ...], solids: Table, rays: Table, found: Table, geometry: Table) -> None:
-    assets, constants = (
-        assets_of(scenery, False, np.array(seen), geometry),
-        Table.constant((scenery.body, scenery.drawn_size)),
-    )
+    assets = assets_of(scenery, False, np.array(seen), geometry)
+    constants = Table.constant((scenery.body, scenery.drawn_size))
 
     def from_outside(kind: int, enter: Callable, s: Array, origin: Array, heading: Array) -> tuple[Array, ...]:
         return enter_drawn(assets, kind, enter, s, origin, heading, solids.size[s], constants[s][1])

@@ -121,10 +121,8 @@ def _as_built(layout: Layout, state: State) -> AsBuilt:
     needs = np.zeros((3, len(layout.terms.used)), bool)
     if "tendons" in state:
         needs[:, : len(state.tendons.enabled)] = tendon_needs(state.tendons)
-    (locked, implicit, bounded), pulled = (
-        needs,
-        layout.transmissions.tendon[~np.isin(state.actuators.kind, _EXPLICIT_KINDS)],
-    )
+    locked, implicit, bounded = needs
+    pulled = layout.transmissions.tendon[~np.isin(state.actuators.kind, _EXPLICIT_KINDS)]
     implicit[pulled[pulled >= 0]] = True
     return AsBuilt(
         holds=np.asarray(state.joint_state.attached),

@@ -91,11 +91,9 @@ def _in_round_cone(row: ContactRow, impulse: Array, trial: Array) -> Array:
 def _in_pyramid(row: ContactRow, impulse: Array, trial: Array, spin: SpinTrial | None) -> Support:
     assert row.compliance is not None and row.dilation is not None
     softer = _softer(row)
-    trials, friction, masses = (
-        jnp.abs(on_tangents(row, trial)) * softer,
-        sliding_friction(row),
-        row.tangent_mass * softer,
-    )
+    trials = jnp.abs(on_tangents(row, trial)) * softer
+    friction = sliding_friction(row)
+    masses = row.tangent_mass * softer
     used: Any = np.ones(2, bool)
     if spin:
         trials = jnp.concatenate(
@@ -108,10 +106,8 @@ def _in_pyramid(row: ContactRow, impulse: Array, trial: Array, spin: SpinTrial |
         used = (friction > 0) | (np.arange(5) < 2)
     give = jnp.maximum(row.normal_mass * row.compliance[0], 1e-7)  # A slip could not lift a contact that had none.
     yielding = masses * (ratio(give, row.normal_mass) * used.sum())
-    stiff, per_friction = (
-        ratio(yielding, yielding + friction * friction),
-        jnp.where(row.dilation > 0, ratio(1, friction), 0),
-    )
+    stiff = ratio(yielding, yielding + friction * friction)
+    per_friction = jnp.where(row.dilation > 0, ratio(1, friction), 0)
     parts = split_pyramid(impulse, trials * per_friction, give, stiff, used)
     return Support(parts.sum(), parts)
 
@@ -137,10 +133,8 @@ def solve_friction(row: ContactRow, velocity: Array, support: Support, phase: Ar
     if row.compliance is not None:
         velocity += row.compliance[1] * row.friction_impulse
     # The normal impulse comes in last, so that the rest need not wait for it.
-    trial, more = (
-        across(row, row.friction_impulse - row.tangent_mass * velocity),
-        support.normal_impulse - row.normal_impulse,
-    )
+    trial = across(row, row.friction_impulse - row.tangent_mass * velocity)
+    more = support.normal_impulse - row.normal_impulse
     trial -= across(row, row.coupling) * (row.tangent_mass * more)
     if support.parts is None:
         impulse = row.within_cone(trial, support.normal_impulse)

@@ -143,10 +143,8 @@ class ContactFinder:
                     may_tunnel = Table.constant(layout.forest.loose)[body_of[s]] & (travel > thickness / 2)
                     looks_ahead = (shape.solref[0] == 0) | has_rigid_pairs | may_tunnel
                     travel, swing, motion = (jnp.where(looks_ahead, x, 0) for x in moves)
-                reach, ahead = (
-                    reach + travel + swing,
-                    (swing, shape.margin, motion, sunk[body_of[s]] + position_noise(frame.pose.position)),
-                )
+                reach = reach + travel + swing
+                ahead = (swing, shape.margin, motion, sunk[body_of[s]] + position_noise(frame.pose.position))
             axes = axes_of(multiply(frame.pose.rotation, shape.rotation))
             placed[s] = PlacedShape(frame.pose.position + offset, axes, size, radius, reach, *ahead)
 
@@ -357,10 +355,8 @@ class OverlapFinder(ContactFinder):
 
         def make_contact(slot: Array) -> None:
             (first, second), explicit, position, normal, gap = overlaps.contacts[slot]
-            pair, (a, b) = (
-                Pair(first, second, None, explicit, None),
-                (self._body_of[shape] for shape in (first, second)),
-            )
+            pair = Pair(first, second, None, explicit, None)
+            a, b = (self._body_of[shape] for shape in (first, second))
             material = self._material(pair)
             arm_a, arm_b, velocity = self._motion(placed, arms, pair, position, normal, 0.0)
             friction, *shape = self._friction(material, normal, placed)

@@ -35,13 +35,11 @@ class Fluid:
 
     def __init__(self, layout: Layout, data: Table, h: Array) -> None:
         assert layout.drag
-        self._drag, self._kinds, self._shapes, self._world, self._h = (
-            layout.drag,
-            layout.shape_kind,
-            data.shapes,
-            data.world,
-            h,
-        )
+        self._drag = layout.drag
+        self._kinds = layout.shape_kind
+        self._shapes = data.shapes
+        self._world = data.world
+        self._h = h
         self.resistance = Table.empty(layout.bodies, Table.field(6, 6, symmetric=True))  # Impulse for a unit twist.
         self._lift = Table.empty(layout.bodies, Table.field(6)) if len(layout.drag.shapes) else None
 
@@ -73,10 +71,8 @@ class Fluid:
             shape = self._shapes[s]
             radius, half, _ = shape.size
             radii = jnp.where(is_round, jnp.stack([radius, radius, half + jnp.where(has_caps, radius, 0)]), shape.size)
-            arm, axes = (
-                rotate(body.rotation, shape.position - body.center_of_mass),
-                axes_of(multiply(body.rotation, shape.rotation)),
-            )
+            arm = rotate(body.rotation, shape.position - body.center_of_mass)
+            axes = axes_of(multiply(body.rotation, shape.rotation))
             velocity, spin = matvec(axes, twist[:3] + cross(twist[3:], arm) - world.wind[()]), matvec(axes, twist[3:])
             drags, force, torque = _on_ellipsoid(
                 radii, coefficients, velocity, spin, world.fluid_density[()], world.fluid_viscosity[()]

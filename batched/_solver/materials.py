@@ -158,10 +158,8 @@ def cone_compliance(normal: Array, first: Array, friction: Array, spin_friction:
     if cone.is_pyramidal:  # All its edges act side by side.
         edges = across * (1 + first * first) * first * first
         directions = 2 + jnp.where(spin_friction > 0, np.array([2, 1], normal.dtype), 0).sum()
-        normal, across = (
-            jnp.where(first > 0, edges / directions, normal),
-            jnp.where(first > 0, ratio(edges, friction * friction), across),
-        )
+        normal = jnp.where(first > 0, edges / directions, normal)
+        across = jnp.where(first > 0, ratio(edges, friction * friction), across)
     return jnp.stack([normal, 0 * across if cone.noslip else across])
 
 

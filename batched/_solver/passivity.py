@@ -105,10 +105,8 @@ class Passivity:
             change_a, change_b = (jnp.where(self._movable[end], change(end), 0) for end in (a, b))
             after = before + point_velocity(change_a, contact.arm_a) - point_velocity(change_b, contact.arm_b)
             # A bounce is also given what the fall within the step has gained, but not times the impulse of a jam.
-            rebound, weight = (
-                jnp.maximum(contact.least_speeds[VELOCITY_PASS], 0),
-                self._bodies.inverse_mass(a) + self._bodies.inverse_mass(b),
-            )
+            rebound = jnp.maximum(contact.least_speeds[VELOCITY_PASS], 0)
+            weight = self._bodies.inverse_mass(a) + self._bodies.inverse_mass(b)
             gained = jnp.clip(rebound + dot(normal, before), 0, 2 * self._bodies.h * norm(gravity))
             work = dot(impulse, before + after) - gained * jnp.minimum(dot(impulse, normal), ratio(2 * rebound, weight))
             is_rigid = True if contact.dilation is None else (contact.dilation == 0) | (contact.delay > 0)
@@ -194,10 +192,8 @@ class Passivity:
         """An island's motion has two parts that are slowed in turn: its bodies' own, and its turning."""
         bodies, rows, six, frame = self._bodies, len(sums), Table.field(6), routine(self._frame)
         inertias = Table.empty(rows, Table.field(6, 6, symmetric=True))
-        wholes, energies = (
-            Table.zeros(rows, (Table.field(6, 6, symmetric=True), six)),
-            Table.zeros(rows, Table.field(2)),
-        )
+        wholes = Table.zeros(rows, (Table.field(6, 6, symmetric=True), six))
+        energies = Table.zeros(rows, Table.field(2))
         rigid, drift, own = Table.empty(rows, six), Table.empty(rows, six), Table.empty(rows, (six, Table.field(3)))
 
         def arm(frame: Frame, origin: Frame) -> Array:

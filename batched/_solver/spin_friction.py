@@ -55,11 +55,9 @@ def try_spin(row: SpinRow, old: Array, change: Array, friction: Array) -> SpinTr
 def solve_spin(contact: Contact | ContactRow, trial: SpinTrial, support: Support) -> Array:
     """The new angular impulse."""
     parts = jnp.full(3, support.normal_impulse) if support.parts is None else support.parts[2:]
-    rolling, most, most_torsion = (
-        across(contact, trial.impulses[0]),
-        trial.friction[0] * parts[1:],
-        trial.friction[1] * parts[0],
-    )
+    rolling = across(contact, trial.impulses[0])
+    most = trial.friction[0] * parts[1:]
+    most_torsion = trial.friction[1] * parts[0]
     torsion = jnp.clip(dot(trial.impulses[1], contact.normal), -most_torsion, most_torsion)
     return within_either(contact, rolling, most, within_circle(rolling, most[0])) + contact.normal * torsion
 

@@ -41,10 +41,8 @@ class TwoBodyRows:
     def __init__(self, layout: Layout, buffer: ContactBuffer, trees: Trees, spin: SpinFriction, h: Array) -> None:
         self._buffer, self._trees, self._bodies, self._spin, self._h = buffer, trees, layout.bodies, spin, h
         is_loose, index, flag = layout.forest.loose, Table.field(dtype=int), Table.field(dtype=bool)
-        self._loose, self._jointed = (
-            np.flatnonzero(is_loose & (is_loose.sum() >= _MANY_LOOSE)),
-            np.append(~is_loose, False),
-        )
+        self._loose = np.flatnonzero(is_loose & (is_loose.sum() >= _MANY_LOOSE))
+        self._jointed = np.append(~is_loose, False)
         row = _Row(
             index, flag, Table.field(2, dtype=int), Table.field(2, 3), Table.field(2, 3, 6), row_fields(buffer.fields)
         )

@@ -61,10 +61,8 @@ def render(
     shapes = {
         name: np.asarray(getattr(worlds.shapes, name))[place] for name in ("position", "rotation", "size", "color")
     }
-    geometry, colors = (
-        jax.tree.map(lambda x: np.asarray(x[place]), own_geometry(worlds)),
-        shapes["color"].astype(np.float32),
-    )
+    geometry = jax.tree.map(lambda x: np.asarray(x[place]), own_geometry(worlds))
+    colors = shapes["color"].astype(np.float32)
     shapes["size"], is_there = map(np.asarray, scenery.as_drawn(False, shapes["size"], geometry))
     solids = _placed(bodies["position"][scenery.body], bodies["rotation"][scenery.body], shapes)
     shown = bodies["enabled"][scenery.body] & (colors[:, 3] > 0) & shown_at_first(scenery) & is_there
@@ -127,10 +125,8 @@ def _draw_row(scenery: Scenery, shapes: Table, lens: Table, pixels: Table, geome
         far, normal, s = cast(eye, pixels[x])
         point = eye + pixels[x] * jnp.minimum(far, 1e6)
         shade = cast(point + 1e-3 * distance * normal, jnp.asarray(_SUN)).shape
-        lit, tiles = (
-            (shade < 0) | (assets.kind[shade] == PLANE),
-            matvec(shapes.solid.axes[s], point)[:2] / lens.tile[()],
-        )
+        lit = (shade < 0) | (assets.kind[shade] == PLANE)
+        tiles = matvec(shapes.solid.axes[s], point)[:2] / lens.tile[()]
         squares = jnp.floor(tiles).sum() / 2
         tiled = (assets.kind[s] == PLANE) | (assets.kind[s] == HEIGHTFIELD)
         color = shapes.color[s] * jnp.where(tiled & (squares == jnp.floor(squares)), 0.85, 1)

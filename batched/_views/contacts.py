@@ -97,10 +97,8 @@ class Contacts:
         own = bodies.reshape(*batch_of(self._worlds), -1, 1)
         a, b = self.body_a, self.body_b
         a_counts, b_counts = (jnp.take_along_axis(counted, end, -1) & self.valid for end in (a, b))
-        as_a, as_b = (
-            (a[..., None, :] == own) & b_counts[..., None, :],
-            (b[..., None, :] == own) & a_counts[..., None, :],
-        )
+        as_a = (a[..., None, :] == own) & b_counts[..., None, :]
+        as_b = (b[..., None, :] == own) & a_counts[..., None, :]
         partners = jnp.where(as_a, b[..., None, :], jnp.where(as_b, a[..., None, :], NO_BODY))
         loads = jnp.where(as_a | as_b, norm(self._stored.impulse)[..., None, :], -1)
         return jnp.take_along_axis(partners, loads.argmax(-1, keepdims=True), -1).reshape(bodies.shape)
@@ -118,10 +116,8 @@ class NearContacts(Contacts):
 
     @property
     def valid(self) -> Array:
-        used, reach = (
-            self._worlds._data.world.contacts[..., None] > np.arange(len(self)),
-            self._layout.materials.attraction,
-        )
+        used = self._worlds._data.world.contacts[..., None] > np.arange(len(self))
+        reach = self._layout.materials.attraction
         if not reach.any():
             return super().valid
         a, b = (jnp.asarray(reach, self._stored.gap.dtype)[shape] for shape in shapes_of(self._stored.pair))

@@ -111,10 +111,8 @@ def posed(worlds: Batch, qpos: Array, qvel: Array) -> Changes:
     zeros = jnp.zeros((*batch, 6 * count), qpos.dtype)
     position = zeros.at[..., slots].set((qpos[..., at_qpos] - references) * signs).reshape(*batch, count, 6)
     velocity = zeros.at[..., slots].set(qvel[..., at_qvel] * signs).reshape(*batch, count, 6)
-    rotation, spin = (
-        jnp.broadcast_to(_IDENTITY.astype(qpos.dtype), (*batch, count, 4)),
-        jnp.zeros_like(joint_state.force),
-    )
+    rotation = jnp.broadcast_to(_IDENTITY.astype(qpos.dtype), (*batch, count, 4))
+    spin = jnp.zeros_like(joint_state.force)
     locked = ~np.isin(np.arange(6 * count), slots).reshape(count, 6)
     for entry in own:
         if entry.kind in ("free", "ball"):

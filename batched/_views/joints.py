@@ -180,10 +180,8 @@ class Joints(JointReadings[W]):
 
     def _on_solver_joints(self, by_solver_joint: Array, value: Any, write: Write, reached: Array) -> Array:
         """An array of all the solver's joints, with `value` in those whose members the write has `reached`."""
-        by_joint, axis = (
-            self._written(self._by_joint(by_solver_joint), value, write.applies),
-            len(batch_of(self._worlds)),
-        )
+        by_joint = self._written(self._by_joint(by_solver_joint), value, write.applies)
+        axis = len(batch_of(self._worlds))
         for joints in np.unique(wiring.members(self._worlds), axis=1).T:
             by_solver_joint = jnp.where(
                 expand(reached[..., joints], by_solver_joint.ndim), jnp.take(by_joint, joints, axis), by_solver_joint

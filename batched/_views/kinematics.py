@@ -92,10 +92,8 @@ def _reading(layout: Layout, data: Table, j: Array) -> dict[str, tuple[Array, Ar
     """Each has a linear and an angular part."""
     joint_state, ends = data.joint_state, joint_ends(layout.graph, data.joint_state)
     (a, velocity_a, spin_a), (b, velocity_b, spin_b) = (_end(layout, data, body) for body in ends[j])
-    turned_a, turned_b = (
-        multiply(a.rotation, joint_state.rotation_a[j]),
-        multiply(b.rotation, joint_state.rotation_b[j]),
-    )
+    turned_a = multiply(a.rotation, joint_state.rotation_a[j])
+    turned_b = multiply(b.rotation, joint_state.rotation_b[j])
     axes_b, arm_a = axes_of(turned_b), rotate(a.rotation, joint_state.anchor_a[j])
     arm_b, turning = a.position - b.position + arm_a, euler(axes_of(turned_a), axes_b)
     angles = when(
@@ -134,10 +132,8 @@ def _place(layout: Layout, order: tuple[int, ...], data: Table, given: Table, st
         (offset, angles), (sliding, velocities) = jnp.split(row["position"], 2), jnp.split(row["velocity"] + kept[j], 2)
         frame, spin = from_euler(on_b.rotation, angles, velocities)
         frame = multiply(frame, row["rotation"])
-        spin, rotation = (
-            spin_b + spin + rotate(frame, row["spin"]),
-            multiply(frame, conjugate(joint_state.rotation_a[j])),
-        )
+        spin = spin_b + spin + rotate(frame, row["spin"])
+        rotation = multiply(frame, conjugate(joint_state.rotation_a[j]))
         arm_a, arm_b = rotate(rotation, joint_state.anchor_a[j]), on_b.arm + vecmat(offset, on_b.axes)
         velocity = velocity_b + cross(spin_b, arm_b) + vecmat(sliding, on_b.axes) - cross(spin, arm_a)
         moving = bodies.type[a] != STATIC

@@ -51,10 +51,8 @@ def tendons_act(worlds: Batch) -> Array:
     """Whether each is enabled, with its joints attached and the bodies of its path enabled."""
     data, layout = worlds._data, worlds._topology.layout
     terms, ends, joint = layout.terms, layout.segments.bodies[:, :2], layout.segments.joint
-    used, place = (
-        np.arange(terms.joint.shape[1]) < terms.used[:, None],
-        np.arange(len(ends)) - terms.first_segment[:, None],
-    )
+    used = np.arange(terms.joint.shape[1]) < terms.used[:, None]
+    place = np.arange(len(ends)) - terms.first_segment[:, None]
     loose = (used & ~data.joint_state.attached[..., terms.joint]).any(-1)
     holds = (data.bodies.enabled[..., ends % layout.bodies] | (ends == layout.bodies)).all(-1)
     holds &= (joint < 0) | data.joint_state.attached[..., joint] if (joint >= 0).any() else True

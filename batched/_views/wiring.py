@@ -49,10 +49,8 @@ def captured(worlds: Batch, chosen: Array, afresh: Array) -> dict[str, Array]:
 
     Where a joint starts `afresh` with a new A, its frame starts at that body and not where the carrier has it.
     """
-    joint_state, (a, b, carrier) = (
-        worlds._data.joint_state,
-        (_pose(worlds, end) for end in ("body_a", "body_b", "carrier")),
-    )
+    joint_state = worlds._data.joint_state
+    a, b, carrier = (_pose(worlds, end) for end in ("body_a", "body_b", "carrier"))
     arm, rotation = _arm_and_rotation(joint_state, carrier)
     restarts = (afresh & (joint_state.body_a != joint_state.carrier))[..., None]
     arm = jnp.where(restarts & ~joint_state.pending[..., :1], 0, carrier.position - a.position + arm)
@@ -72,10 +70,8 @@ def captured(worlds: Batch, chosen: Array, afresh: Array) -> dict[str, Array]:
 
 
 def _arm_and_rotation(joint_state: JointState, carrier: Pose) -> tuple[Array, Array]:
-    copy, written = (
-        Pose(joint_state.anchor_a, joint_state.rotation_a),
-        Pose(joint_state.written_anchor, joint_state.written_rotation),
-    )
+    copy = Pose(joint_state.anchor_a, joint_state.rotation_a)
+    written = Pose(joint_state.written_anchor, joint_state.written_rotation)
     return frame_to_capture(carrier, copy, written, joint_state.pending)
 
 

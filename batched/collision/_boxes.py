@@ -136,10 +136,8 @@ def _crossed_edges(a: Solid, b: Solid, axis: _Axis) -> tuple[Array, Array, Array
         corner = jnp.where(along, 0, jnp.where(matvec(box.axes, toward) < 0, -box.size, box.size))
         return box.center + vecmat(corner, box.axes), row_of(box.axes, i), jnp.where(along, box.size, 0).sum()
 
-    (on_a, along_a, half_a), (on_b, along_b, half_b) = (
-        edge(a, axis.first, -axis.normal),
-        edge(b, axis.second, axis.normal),
-    )
+    on_a, along_a, half_a = edge(a, axis.first, -axis.normal)
+    on_b, along_b, half_b = edge(b, axis.second, axis.normal)
     offset, cosine = on_b - on_a, dot(along_a, along_b)
     s = jnp.clip(ratio(dot(offset, along_a - cosine * along_b), 1 - cosine * cosine), -half_a, half_a)
     t = jnp.clip(s * cosine - dot(offset, along_b), -half_b, half_b)

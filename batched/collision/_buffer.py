@@ -72,10 +72,8 @@ class ContactBuffer:
 
         The pair is the key, and not the touching features, so a box keeps its support when its manifold is renumbered.
         """
-        impulses, earlier = (
-            Table.join(self.impulse, self.angular_impulse),
-            Table.join(previous.impulse, previous.angular_impulse),
-        )
+        impulses = Table.join(self.impulse, self.angular_impulse)
+        earlier = Table.join(previous.impulse, previous.angular_impulse)
         self.each(lambda slot: impulses.__setitem__(slot, (0, 0)))
         each_candidate = self._each_slot if self.capacity <= _MOST_UNHASHED else self._hashed()
 
@@ -105,11 +103,9 @@ class ContactBuffer:
     def _hashed(self) -> Callable:
         """Like `_each_slot`, for those whose pairs share a bucket."""
         buckets, index = 1 << self.capacity.bit_length(), Table.field(dtype=int)
-        heads, lengths, following = (
-            Table.zeros(buckets, index),
-            Table.zeros(buckets, index),
-            Table.empty(self.capacity, index),
-        )
+        heads = Table.zeros(buckets, index)
+        lengths = Table.zeros(buckets, index)
+        following = Table.empty(self.capacity, index)
 
         def enter(slot: Array) -> None:
             bucket = self.contacts.pair[slot] & (buckets - 1)

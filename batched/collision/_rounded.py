@@ -119,10 +119,8 @@ def _rounded_on_solid(a: Solid, solid: Solid, report: Report, distance_to: Calla
         # The distance is convex along the axis. Outside a box its slope, times itself, is linear between kinks.
         low, high = each(_BISECTIONS, narrow, (nothing[0] - 1, nothing[0] + 1))
         (low_normal, low_distance), (high_normal, high_distance) = distance(low), distance(high)
-        falling, rising = (
-            -dot(low_normal, half) * jnp.abs(low_distance),
-            dot(high_normal, half) * jnp.abs(high_distance),
-        )
+        falling = -dot(low_normal, half) * jnp.abs(low_distance)
+        rising = dot(high_normal, half) * jnp.abs(high_distance)
         deepest = low + (high - low) * jnp.clip(jnp.where(rising <= 0, 1, ratio(falling, falling + rising)), 0, 1)
         first, last = stretch_over(middle, half, solid.size, distance(deepest)[0])
         return jnp.stack([first, last, deepest])

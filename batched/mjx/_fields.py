@@ -250,10 +250,8 @@ class Fields:
     def _coefficients(self) -> Array:
         """Of the fixed tendons."""
         model, found = self._model, np.zeros((self._model.ntendon, self._model.nv))
-        terms, tendon = (
-            model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT.value,
-            np.repeat(np.arange(model.ntendon), model.tendon_num),
-        )
+        terms = model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT.value
+        tendon = np.repeat(np.arange(model.ntendon), model.tendon_num)
         np.add.at(found, (tendon[terms], model.jnt_dofadr[model.wrap_objid[terms]]), model.wrap_prm[terms])
         return jnp.asarray(found, self._given.time.dtype)
 

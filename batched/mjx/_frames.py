@@ -43,10 +43,8 @@ def tree_frames(conversion: Conversion, fields: Mapping[str, Any]) -> Changes:
 def loop_frames(conversion: Conversion, fields: Mapping[str, Any]) -> tuple[np.ndarray, dict[str, Array]]:
     """The solver's joints that are equalities, and their frames. One that holds a body to the world has that as A."""
     model, (theirs, ours) = conversion.model, conversion.places("equality", "joints")
-    joints, first = (
-        np.array(topology_of(conversion.worlds).solver_joint, int)[ours],
-        equality_bodies(model)[theirs, 0] == 0,
-    )
+    joints = np.array(topology_of(conversion.worlds).solver_joint, int)[ours]
+    first = equality_bodies(model)[theirs, 0] == 0
     (anchors, turns), frames = equality_frames(Fields(model, fields, jnp)), {}
     for end, column in (("a", first.astype(int)), ("b", 1 - first)):
         old = conversion.start.joint_state["rotation_" + end][joints]
@@ -83,21 +81,15 @@ def _in_bodies(conversion: Conversion, m: Fields, old: dict[str, Array]) -> dict
         return jnp.pad(jnp.asarray(values, dtype), ((0, 1), (0, 0)))[joints]
 
     was, now = of(model.jnt_axis, last), direction(of(m.jnt_axis, last), np.zeros(3, dtype))[0]
-    is_single, across = (
-        np.append(model.jnt_type >= SLIDE, False)[last, None],
-        rotate(old["rotation_a"][j], np.eye(3, dtype=dtype)[1]),
-    )
+    is_single = np.append(model.jnt_type >= SLIDE, False)[last, None]
+    across = rotate(old["rotation_a"][j], np.eye(3, dtype=dtype)[1])
     swing = jnp.concatenate([1 + dot(was, now)[:, None], cross(was, now)], 1)
     swing = jnp.where(swing[:, :1] > 1e-6, swing, jnp.pad(across, ((0, 0), (1, 0))))
-    anchor, rotation = (
-        of(m.jnt_pos, last),
-        multiply(jnp.where(is_single, direction(swing, _IDENTITY)[0], _IDENTITY), old["rotation_a"][j]),
-    )
-    position, turn, is_first = (
-        jnp.asarray(m.body_pos, dtype)[body],
-        _turns(m)[body].astype(dtype),
-        (before < 0)[:, None],
-    )
+    anchor = of(m.jnt_pos, last)
+    rotation = multiply(jnp.where(is_single, direction(swing, _IDENTITY)[0], _IDENTITY), old["rotation_a"][j])
+    position = jnp.asarray(m.body_pos, dtype)[body]
+    turn = _turns(m)[body].astype(dtype)
+    is_first = (before < 0)[:, None]
     new = {"anchor_a": anchor - of(model.jnt_pos, after), "rotation_a": rotation}
     new["anchor_b"] = jnp.where(is_first, position + rotate(turn, anchor), anchor - of(model.jnt_pos, before))
     new["rotation_b"] = jnp.where(is_first, multiply(turn, rotation), rotation)
@@ -124,11 +116,9 @@ def _static_poses(conversion: Conversion, m: Fields) -> Changes:
 def _outer_hinges(conversion: Conversion) -> tuple[np.ndarray, np.ndarray]:
     """Those that turn next to B's copy of their frame, and next to A's."""
     joint, axis, _ = conversion.slots
-    hinges, slides, shares = (
-        conversion.model.jnt_type == HINGE,
-        conversion.model.jnt_type == SLIDE,
-        joint[:, None] == joint,
-    )
+    hinges = conversion.model.jnt_type == HINGE
+    slides = conversion.model.jnt_type == SLIDE
+    shares = joint[:, None] == joint
     is_last = hinges & ~(shares & hinges & (axis > axis[:, None])).any(1)
     return hinges & ~is_last & (axis == 3) & ~(shares & slides).any(1), is_last
 

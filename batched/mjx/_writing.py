@@ -32,10 +32,8 @@ def as_model_has_it(m: Model, d: Data) -> tuple[Data, Changes]:
     conversion = m._conversion
     if (differences := _differences(conversion, d._conversion)) is None:
         fresh = jax.tree.map(lambda x: jnp.broadcast_to(x, (*d.time.shape, *x.shape)), at_start(conversion))
-        d, differences = (
-            type(d)(conversion, **fresh._parts).replace(**{name: getattr(d, name) for name in INPUTS}),
-            frozenset(),
-        )
+        d = type(d)(conversion, **fresh._parts).replace(**{name: getattr(d, name) for name in INPUTS})
+        differences = frozenset()
     fields = {name: value for name, value in m._fields.items() if value is not conversion.field(name)}
     for name, value in fields.items():
         if np.shape(value) != (shape := np.shape(field_of(conversion.model, name))):

@@ -48,12 +48,10 @@ def integrate(coordinates: Coordinates, angles: Table, velocity: ByLink, travel:
 
 
 def _move_member(coordinates: Coordinates, angles: Table, velocity: ByLink, travel: ByLink, m: Array) -> None:
-    member, bodies, frames, of_link = (
-        coordinates.members[m],
-        coordinates.bodies.table,
-        coordinates.bodies.frames,
-        coordinates.of_link,
-    )
+    member = coordinates.members[m]
+    bodies = coordinates.bodies.table
+    frames = coordinates.bodies.frames
+    of_link = coordinates.of_link
     (in_a, in_b), zero = coordinates.joint_frames(member), jnp.zeros(3, coordinates.h.dtype)
     moved = Table.join(
         bodies.position, bodies.rotation, bodies.linear_velocity, bodies.angular_velocity, bodies.rounding
@@ -128,8 +126,6 @@ def _move_member(coordinates: Coordinates, angles: Table, velocity: ByLink, trav
         return bodies.position[member.body], when(member.parent < coordinates.bodies.count, with_parent, shift), sliding
 
     start, shift, sliding = when(member.free[:3].any(), slide, (b.position, on_b.arm - arm_a + rounding_b, zero))
-    position, linear = (
-        start + shift,
-        point_velocity(joined(velocity_b, spin_b), on_b.arm) + sliding - cross(spin, arm_a),
-    )
+    position = start + shift
+    linear = point_velocity(joined(velocity_b, spin_b), on_b.arm) + sliding - cross(spin, arm_a)
     moved[member.body] = position, rotation, linear, spin, shift - (position - start)

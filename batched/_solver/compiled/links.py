@@ -107,10 +107,8 @@ class Links:
         """
         masses, parents, fluid = self.masses, self.tree.links.parent, self.masses.fluid
         gathers = np.isin(np.arange(self.count), parents[parents != np.arange(self.count) - 1]) | bool(fluid)
-        slots, zeros = (
-            Table.constant(np.cumsum(gathers) * gathers),
-            (jnp.zeros((6, 6), self.h.dtype), jnp.zeros(6, self.h.dtype)),
-        )
+        slots = Table.constant(np.cumsum(gathers) * gathers)
+        zeros = (jnp.zeros((6, 6), self.h.dtype), jnp.zeros(6, self.h.dtype))
         gathered = Table.zeros(int(gathers.sum()) + 1, (Table.field(6, 6, symmetric=True), Table.field(6)))
 
         def add_drag(b: Array) -> None:

@@ -23,11 +23,9 @@ def for_all(items: Any, holds: Callable[[Array], Any]) -> Array:
 
 def is_as_built(layout: Layout, tree: Articulation, data: Table, rules: Rules) -> Array:
     """In all that only the user can change. `Coordinates.measure` checks what a step can."""
-    built, dynamic, graph = (
-        Table.constant(tree.as_built),
-        Table.constant(tree.owners.dynamic),
-        Table.constant(layout.graph),
-    )
+    built = Table.constant(tree.as_built)
+    dynamic = Table.constant(tree.owners.dynamic)
+    graph = Table.constant(layout.graph)
     ends, world = joint_ends(layout.graph, data.joint_state), layout.bodies
 
     def body_fits(b: Array) -> Array:

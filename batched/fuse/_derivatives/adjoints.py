@@ -175,10 +175,8 @@ class _Rules:
     def backward(self, block: Block, arguments: Sequence[Any], moving: Moving, of_results: Sequence[Any]) -> list[Any]:
         """The cotangents of the arguments. None is an argument that is not known here, or a cotangent of zero."""
         equations = grouped(block).equations
-        values, active = (
-            self._recalled(block, equations, arguments, moving),
-            _active(block, equations, moving, self.twins),
-        )
+        values = self._recalled(block, equations, arguments, moving)
+        active = _active(block, equations, moving, self.twins)
         cotangents: dict[Any, Any] = {}
 
         def accumulate(atoms: Sequence[Any], added: Sequence[Any]) -> None:

@@ -255,11 +255,9 @@ class Emitter:
             return if_true
         if_false, if_true = self._unguarded(if_false, which, False), self._unguarded(if_true, which, True)
         uniform = which.uniform and is_uniform(if_false) and is_uniform(if_true)
-        wide, yes, no = (
-            self.wide(type, uniform),
-            self.operand(if_true, type, uniform),
-            self.operand(if_false, type, uniform),
-        )
+        wide = self.wide(type, uniform)
+        yes = self.operand(if_true, type, uniform)
+        no = self.operand(if_false, type, uniform)
         value = self.pure(
             f"select {self.wide('i1', which.uniform)} {which.name}, {wide} {yes}, {wide} {no}", type, uniform
         )
