@@ -21,6 +21,10 @@ class Scene(SceneSpec):
     `friction_cone` and `impedance_ratio` are MuJoCo's `cone` and `impratio`, for shapes that have a `solref`. With
     `noslip`, their friction does not creep.
     Shapes that miss each other by less than `gradient_smoothing` add to derivatives, and never to the motion.
+
+    `bodies`, `shapes`, `joints`, `actuators`, `tendons`, `sites`, `pairs`, `sensors`, `cameras`, `lights`,
+    `controllers`, `characters` and `cars` hold its items' handles, by name and in the order in which they were added.
+    Visual shapes come last.
     """
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -1,6 +1,6 @@
 """The solver's tuned constants, each with its unit and its reason.
 
-`benchmarks/ablate.py` names the tests that fail when one is turned off, and lists those that have no such test.
+`benchmarks/ablate.py` names a test for each, which fails when it is turned off.
 """
 
 # Contacts and limits

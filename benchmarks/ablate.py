@@ -102,9 +102,11 @@ ABLATIONS = {
     "NEAR_WALL": (0, "batched/test_characters.py::test_far_from_the_origin"),
     "TOO_FAST": (1e3, "batched/solver/test_tuning.py::test_an_arm_that_turns_by_radians"),
     "LEAST_PIVOT": (0, "joints/test_conflicts.py::test_a_jam_against_two_limits"),
+    "MOST_LEVERAGE": (1e9, "batched/solver/test_tuning.py::test_a_limit_just_beyond_a_cranks_reach"),
+    "RESPONSE_ROUNDING": (0, "batched/solver/test_tuning.py::test_a_needle_falls_at_any_angle"),
+    "SLOWEST_DECAY": (1e9, "batched/solver/test_tuning.py::test_a_trace_of_damping_or_armature"),
+    "TOLERANCE": (1e9, "batched/solver/test_tuning.py::test_a_damped_robot_whose_velocity_terms"),
 }
-# No test is known to fail without one of these alone.
-UNPROVEN = ("TOLERANCE", "MOST_LEVERAGE", "RESPONSE_ROUNDING")
 
 
 def fails_without(name: str) -> bool:
@@ -119,10 +121,10 @@ def fails_without(name: str) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="CONSTANT", help="default: all that have a test")
+    parser.add_argument("names", nargs="*", metavar="CONSTANT", help="default: all")
     names, passed = parser.parse_args().names or ABLATIONS, []
     if unknown := set(names) - set(ABLATIONS):
-        parser.error(f"{unknown.pop()!r} has no test; choose from {', '.join(ABLATIONS)}")
+        parser.error(f"{unknown.pop()!r} is no tuned constant; choose from {', '.join(ABLATIONS)}")
     for name in names:
         passed += [] if fails_without(name) else [name]
         print(f"{name}: its test {'still passes' if name in passed else 'fails, as it should'}", flush=True)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jointwise import Scene, Worlds, model_path
-from jointwise.spatial import axes_of, cross, dot, matmul, outer
+from jointwise._mechanics import Masses, masses_of
 
 from ._props import spread
 from ._task import Task
@@ -45,28 +43,10 @@ def between(value: Array, bounds: tuple[float, float]) -> Array:
     return (bounds[0] < value) & (value < bounds[1])
 
 
-class AboutTheCenter:
-    """MuJoCo's quantities of the robot's bodies: in world axes, about their joint centre of mass, angular first."""
-
-    def __init__(self, worlds: Worlds) -> None:
-        self._bodies = bodies = worlds.bodies[int(worlds.bodies.names[0] == "world") :]
-        self.center = (bodies.mass[:, None] * bodies.com_position).sum(0) / bodies.mass.sum()
-        self._arms = bodies.com_position - self.center
-
-    def cinert(self) -> Array:
-        mass, arms, axes = self._bodies.mass[:, None], self._arms, axes_of(self._bodies.rotation)
-        own = jax.vmap(lambda axes, inertia: matmul(axes.T, matmul(inertia, axes)))(axes, self._bodies.inertia)
-        shifted = dot(arms, arms)[:, None, None] * np.eye(3, dtype=arms.dtype) - jax.vmap(outer)(arms, arms)
-        inertia = own + mass[..., None] * shifted
-        parts = [inertia[:, i, j, None] for i, j in ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))]
-        return jnp.concatenate([*parts, mass * arms, mass], -1)
-
-    def cvel(self) -> Array:
-        spin = self._bodies.angular_velocity
-        return jnp.concatenate(
-            [spin, self._bodies.linear_velocity + cross(spin, self.center - self._bodies.position)], -1
-        )
-
-    def cfrc_ext(self) -> Array:
-        force = self._bodies.contact_force
-        return jnp.concatenate([self._bodies.contact_torque + cross(self._arms, force), force], -1)
+def about_the_center(worlds: Worlds) -> dict[str, Array]:
+    """The robot's centre of mass, and MuJoCo's quantities of its bodies about that."""
+    own = slice(int(worlds.bodies.names[0] == "world"), None)
+    masses, bodies = Masses(*(x[own] for x in masses_of(worlds))), worlds.bodies[own]
+    center = masses.center_of_mass()
+    forces = masses.cfrc(center, bodies.contact_force, bodies.contact_torque)
+    return {"center": center, "cinert": masses.cinert(center), "cvel": masses.cvel(center), "cfrc_ext": forces}

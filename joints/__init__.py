@@ -18,7 +18,6 @@ from ._bounds import (
 )
 from ._breaking import can_break, judge_loads, record_load
 from ._coordinates import (
-    Mount,
     euler,
     frame_to_capture,
     from_euler,
@@ -32,7 +31,6 @@ from ._coordinates import (
 )
 from ._delays import INTERPOLATIONS, delay_controls
 from ._dofs import (
-    Limits,
     dof_fields,
     drive_of,
     limits,

@@ -16,7 +16,7 @@ from jointwise._views import own_geometry, state_of
 from jointwise._worlds import Worlds
 from jointwise.collision import Solid, on_resized
 from jointwise.fuse import on_each_device
-from jointwise.spatial import axes_of, dot, matmul, matvec, multiply, rotate, vecmat
+from jointwise.spatial import Pose, axes_of, dot, matmul, matvec, vecmat
 
 from .raster import Shot, axis_pixel, pitch_of, rasterize, worlds_at_once
 
@@ -67,12 +67,12 @@ def view_of(worlds: Worlds, number: int) -> View:
 
 def _placed(shot: Shot, view: View) -> tuple[Solid, Array]:
     """Each shape in world axes, with its centre relative to the eye, and whether it can be seen."""
-    shapes = jax.tree.map(lambda *parts: jnp.concatenate(parts, -2), *view.shapes)
+    shapes, eye = jax.tree.map(lambda *parts: jnp.concatenate(parts, -2), *view.shapes), view.eye[..., None, :]
     position, rotation = (view.bodies[name][..., shot.scenery.body, :] for name in ("position", "rotation"))
-    center = position - view.eye[..., None, :] + rotate(rotation, shapes["position"])
+    center, rotation = Pose(position - eye, rotation).carrying(shapes["position"], shapes["rotation"])
     size, is_there = shot.scenery.as_drawn(shot.collision, shapes["size"], view.geometry)
     seen = view.bodies["enabled"][..., shot.scenery.body] & (shot.collision | (shapes["color"][..., 3] > 0))
-    return Solid(center, axes_of(multiply(rotation, shapes["rotation"])), size), seen & is_there
+    return Solid(center, axes_of(rotation), size), seen & is_there
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))

@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jointwise._views import Batch, Bodies
-from jointwise.spatial import axes_of, cross, matmul, matvec, ratio
+from jointwise.spatial import axes_of, cross, dot, joined, matmul, matvec, outer, ratio
 
 
 class Masses(NamedTuple):
@@ -47,6 +48,19 @@ class Masses(NamedTuple):
     @property
     def angular_momentum(self) -> Array:
         return (self.spin_momenta + self.orbital_momenta).sum(-2)
+
+    def cinert(self, point: Array) -> Array:
+        """This and the next two are MuJoCo's, about a point."""
+        arms = self.center - point
+        shifted = dot(arms, arms)[..., None, None] * np.eye(3, dtype=arms.dtype) - outer(arms, arms)
+        inertia = (self.inertia + self.mass[..., None] * shifted)[..., [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
+        return jnp.concatenate([inertia, self.mass * arms, self.mass], -1)
+
+    def cvel(self, point: Array) -> Array:
+        return joined(self.spin, self.velocity + cross(self.spin, point - self.center))
+
+    def cfrc(self, point: Array, force: Array, torque: Array) -> Array:
+        return joined(torque + cross(self.center - point, force), force)
 
     def wrench(self, linear: Array, angular: Array) -> tuple[Array, Array]:
         """The force and the torque that give each body these accelerations, by Newton's and Euler's equations."""

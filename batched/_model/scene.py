@@ -1,6 +1,8 @@
 """A mutable description of one world."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,72 +33,58 @@ _CHOICES = {"friction_mix": MIXES, "restitution_mix": MIXES, "friction_cone": CO
 _MOST = {"substeps": 10_000, "iterations": 10_000, "max_contacts": 100_000}
 
 
+def _handles(group: str, kind: type[Items] = Items) -> Any:
+    return field(init=False, default_factory=partial(kind, group))
+
+
+@dataclass(eq=False, repr=False)
 class SceneSpec:
     """What is in a scene. The public `Scene` adds reading files, copying and building."""
 
-    dt: float
-    gravity: Any
-    substeps: int
-    iterations: int
-    max_contacts: int | None
-    friction_mix: str
-    restitution_mix: str
-    softness: float
-    fluid_density: float
-    fluid_viscosity: float
-    wind: Any
-    friction_cone: str
-    impedance_ratio: float
-    noslip: bool
-    solmix: str
-    gradient_smoothing: float
+    dt: float = 1 / 120
+    gravity: Any = (0, 0, -9.81)
+    substeps: int = 1
+    iterations: int = 4
+    max_contacts: int | None = None
+    friction_mix: str = "geometric"
+    restitution_mix: str = "max"
+    _: KW_ONLY
+    softness: float = 0
+    fluid_density: float = 0
+    fluid_viscosity: float = 0
+    wind: Any = (0, 0, 0)
+    friction_cone: str = "elliptic"
+    impedance_ratio: float = 1
+    noslip: bool = False
+    solmix: str = "average"
+    gradient_smoothing: float = 0
 
-    def __init__(
-        self,
-        dt: float = 1 / 120,
-        gravity: Any = (0, 0, -9.81),
-        substeps: int = 1,
-        iterations: int = 4,
-        max_contacts: int | None = None,
-        friction_mix: str = "geometric",
-        restitution_mix: str = "max",
-        *,
-        softness: float = 0,
-        fluid_density: float = 0,
-        fluid_viscosity: float = 0,
-        wind: Any = (0, 0, 0),
-        friction_cone: str = "elliptic",
-        impedance_ratio: float = 1,
-        noslip: bool = False,
-        solmix: str = "average",
-        gradient_smoothing: float = 0,
-    ) -> None:
-        self._is_soft_by_default = False  # It has a file's `solref`s, and nobody asked for them.
-        self.dt, self.gravity, self.substeps, self.iterations = dt, gravity, substeps, iterations
-        self.max_contacts, self.friction_mix, self.restitution_mix = max_contacts, friction_mix, restitution_mix
-        self.fluid_density, self.fluid_viscosity, self.wind = fluid_density, fluid_viscosity, wind
-        self.softness, self.friction_cone, self.impedance_ratio = softness, friction_cone, impedance_ratio
-        self.noslip, self.solmix, self.gradient_smoothing = noslip, solmix, gradient_smoothing
+    bodies: Items[Body] = _handles("bodies")
+    shapes: Items[Shape] = _handles("shapes", ShapeItems)
+    joints: Items[Joint] = _handles("joints")
+    actuators: Items[Actuator] = _handles("actuators")
+    tendons: Items[Tendon] = _handles("tendons")
+    sites: Items[Site] = _handles("sites")
+    pairs: Items[ContactPair] = _handles("pairs")
+    sensors: Items[Sensor] = _handles("sensors")
+    cameras: Items[MountedCamera] = _handles("cameras")
+    lights: Items[Light] = _handles("lights")
+    controllers: Items[Controller] = _handles("controllers")
+    characters: Items[Character] = _handles("characters")
+    cars: Items[Car] = _handles("cars")
+
+    _is_soft_by_default = False  # It has a file's `solref`s, and nobody asked for them.
+
+    def __post_init__(self) -> None:
         self._variables: dict[str, np.ndarray] = {}
-        self._bodies: Items[Body] = Items("bodies")
-        self._shapes: Items[Shape] = ShapeItems("shapes")
-        self._joints: Items[Joint] = Items("joints")
-        self._actuators: Items[Actuator] = Items("actuators")
-        self._tendons: Items[Tendon] = Items("tendons")
-        self._sites: Items[Site] = Items("sites")
         self._keyframes: dict[str, Keyframe] = {}
-        self._controllers: Items[Controller] = Items("controllers")
-        self._characters: Items[Character] = Items("characters")
-        self._cars: Items[Car] = Items("cars")
         self._excluded: set[tuple[str, str]] = set()
-        self._pairs: Items[ContactPair] = Items("pairs")
-        self._sensors: Items[Sensor] = Items("sensors")
-        self._cameras: Items[MountedCamera] = Items("cameras")
-        self._lights: Items[Light] = Items("lights")
         self._textures: dict[Texture, None] = {}
         self._coordinates: list[Coordinate] | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Items):
+            raise AttributeError(f"A scene's `{name}` cannot be replaced. Add to them, or change one with its `set`.")
         if name in _NUMBERS:
             value = _NUMBERS[name].checked("Scene", value).item()
         elif name in PROPERTIES["world"]:
@@ -122,56 +110,6 @@ class SceneSpec:
         self._is_soft_by_default = False
 
     @property
-    def bodies(self) -> Items[Body]:
-        """The handles of its bodies, by name and in the order in which they were added."""
-        return self._bodies
-
-    @property
-    def shapes(self) -> Items[Shape]:
-        """The handles of its shapes, by name and in the order in which they were added, with the visual ones last."""
-        return self._shapes
-
-    @property
-    def joints(self) -> Items[Joint]:
-        """The handles of its joints, by name and in the order in which they were added."""
-        return self._joints
-
-    @property
-    def actuators(self) -> Items[Actuator]:
-        """The handles of its actuators, by name and in the order in which they were added."""
-        return self._actuators
-
-    @property
-    def tendons(self) -> Items[Tendon]:
-        """The handles of its tendons, by name and in the order in which they were added."""
-        return self._tendons
-
-    @property
-    def sites(self) -> Items[Site]:
-        """The handles of its sites, by name and in the order in which they were added."""
-        return self._sites
-
-    @property
-    def pairs(self) -> Items[ContactPair]:
-        """The handles of its explicit contact pairs, by name and in the order in which they were added."""
-        return self._pairs
-
-    @property
-    def sensors(self) -> Items[Sensor]:
-        """The handles of its sensors, by name and in the order in which they were added."""
-        return self._sensors
-
-    @property
-    def cameras(self) -> Items[MountedCamera]:
-        """The handles of its cameras, by name and in the order in which they were added."""
-        return self._cameras
-
-    @property
-    def lights(self) -> Items[Light]:
-        """The handles of its lights, by name and in the order in which they were added."""
-        return self._lights
-
-    @property
     def textures(self) -> tuple[Texture, ...]:
         """Those from `add_texture`, and then the others that its shapes and cameras have. Worlds number them so."""
         users = (*(part for _, part in every_part(list(self.shapes))), *self.cameras)
@@ -182,21 +120,6 @@ class SceneSpec:
         """The names of an imported model's keyframes, for `worlds.set_keyframe`."""
         return tuple(self._keyframes)
 
-    @property
-    def controllers(self) -> Items[Controller]:
-        """The handles of its controllers, by name and in the order in which they were added."""
-        return self._controllers
-
-    @property
-    def characters(self) -> Items[Character]:
-        """The handles of its characters, by name and in the order in which they were added."""
-        return self._characters
-
-    @property
-    def cars(self) -> Items[Car]:
-        """The handles of its cars, by name and in the order in which they were added."""
-        return self._cars
-
     def add_body(
         self, name: str, *shapes: Shape, type: str = "dynamic", variants: Any = None, **properties: Any
     ) -> Body:
@@ -204,7 +127,7 @@ class SceneSpec:
 
         Each of its `variants` is a further shape, or a list of them. Every world has one, and starts with the first.
         """
-        self._bodies._require_unused(name)
+        self.bodies._require_unused(name)
         for shape in shapes:
             if not isinstance(shape, Shape):
                 raise TypeError(
@@ -214,16 +137,16 @@ class SceneSpec:
         body = Body(name, list(map(unslotted, shapes)), slots, len(variants or ())).set(type=type, **properties)
         named = [shape._name for shape in body.shapes if shape._name is not None]
         for shape_name in named:
-            self._shapes._require_unused(shape_name)
+            self.shapes._require_unused(shape_name)
             if named.count(shape_name) > 1:
                 alike = " Parts of its variants can share a name only if they are alike in kind." * bool(slots)
                 raise ValueError(
                     f"Body {name!r} has two shapes named {shape_name!r}. Choose another name for one.{alike}"
                 )
         for shape in body.shapes:
-            shape._name, shape._body = shape._name or unused_name(self._shapes, name, named), name
-            self._shapes._add(shape)
-        return self._bodies._add(body)
+            shape._name, shape._body = shape._name or unused_name(self.shapes, name, named), name
+            self.shapes._add(shape)
+        return self.bodies._add(body)
 
     def add_joint(
         self,
@@ -244,10 +167,9 @@ class SceneSpec:
         `frame_rotation`. `anchor` defaults to A's position. Only a `rewirable` joint, or one with no A, can change
         its bodies at run time.
         """
-        self._joints._require_unused(name)
         frame = {"anchor": anchor, "axis": axis, "secondary_axis": secondary_axis, "frame_rotation": frame_rotation}
         joint = Joint(name).set(type=type, body_a=body_a, body_b=body_b, rewirable=rewirable, **frame, **properties)
-        return self._joints._add(joint)
+        return self.joints._add(joint)
 
     def add_actuator(
         self,
@@ -266,11 +188,10 @@ class SceneSpec:
         In place of `joint`, give a `tendon`; a `site` and a `wrench`, perhaps with a `reference_site`; those two sites
         and a slider-crank's `rod_length`; or a `body` to make adhesive. A ball or 6dof `joint` needs a `wrench` too.
         """
-        self._actuators._require_unused(name)
         if joint is None and all(properties.get(key) is None for key in ("tendon", "site", "body")):
             raise TypeError(f"Actuator {name!r} needs a `joint` or a `tendon` to drive, or a `site` or a `body`.")
         gains = {"gear": gear, "kp": kp, "kd": kd, "control_range": control_range, "force_range": force_range}
-        return self._actuators._add(Actuator(name).set(joint=joint, kind=kind, **gains, **properties))
+        return self.actuators._add(Actuator(name).set(joint=joint, kind=kind, **gains, **properties))
 
     def add_tendon(self, name: str, joints: Mapping[Any, Any] | None = None, **properties: Any) -> Tendon:
         """Give some hinges and sliders one length: the sum of their positions, each times its coefficient.
@@ -284,15 +205,13 @@ class SceneSpec:
         With the path `[{"joint": ..., "coordinate": ...}]`, the length is a coordinate of a ball or a 6dof joint: "x",
         "y" or "z" along the world's axes, "turn_x", "turn_y" or "turn_z" of its rotation vector, or its whole "angle".
         """
-        self._tendons._require_unused(name)
-        return self._tendons._add(Tendon(name).set(joints=joints or {}, **properties))
+        return self.tendons._add(Tendon(name).set(joints=joints or {}, **properties))
 
     def add_site(
         self, name: str, body: str | Body, position: Any = None, rotation: Any = None, **properties: Any
     ) -> Site:
         """Mark a frame on a body, in that body's axes. It has a gyro and an accelerometer."""
-        self._sites._require_unused(name)
-        return self._sites._add(
+        return self.sites._add(
             Site(name).set(body=name_of(body, "bodies"), position=position, rotation=rotation, **properties)
         )
 
@@ -309,14 +228,12 @@ class SceneSpec:
 
         `fovy` is in radians. In place of `rotation`, give a point to `look_at`, or a body as its `target`.
         """
-        self._cameras._require_unused(name)
         pose = {"position": position, "rotation": rotation}
-        return self._cameras._add(MountedCamera(name).set(body=body, **pose, fovy=fovy, **properties))
+        return self.cameras._add(MountedCamera(name).set(body=body, **pose, fovy=fovy, **properties))
 
     def add_light(self, name: str, body: str | Body | None = None, **properties: Any) -> Light:
         """Mount a light on a body, or in the world. It shines straight down, or at the body that is its `target`."""
-        self._lights._require_unused(name)
-        return self._lights._add(Light(name).set(body=body, **properties))
+        return self.lights._add(Light(name).set(body=body, **properties))
 
     def add_texture(self, texture: Texture) -> int:
         """Let worlds choose this texture, whether or not a shape starts with it. Gives its number."""
@@ -327,17 +244,17 @@ class SceneSpec:
 
     def add_controller(self, body: str | Body, max_points: int = 16, functions: Sequence[Callable] = ()) -> Controller:
         """Let commands move a body while it is kinematic. `functions` are those that `Parametric` paths may use."""
-        return self._controllers._add(
+        return self.controllers._add(
             Controller(name_of(body, "bodies")).set(max_points=max_points, functions=functions)
         )
 
     def add_character(self, body: str | Body, **properties: Any) -> Character:
         """Make a dynamic body stay upright, walk, jump, climb stairs and ride platforms."""
-        return self._characters._add(Character(name_of(body, "bodies")).set(**properties))
+        return self.characters._add(Character(name_of(body, "bodies")).set(**properties))
 
     def add_car(self, body: str | Body, **properties: Any) -> Car:
         """Give a dynamic body four sprung wheels at the lower corners of its shapes. Forward is +X."""
-        return self._cars._add(Car(name_of(body, "bodies")).set(**properties))
+        return self.cars._add(Car(name_of(body, "bodies")).set(**properties))
 
     def add_variable(self, name: str, value: Any) -> None:
         """Give each world an array of your own, such as a goal or a score, with the type and start of `value`."""
@@ -357,12 +274,12 @@ class SceneSpec:
         """
         shapes = sorted(name_of(shape, "shapes") for shape in (shape_a, shape_b))
         pair = ContactPair(name or "/".join(shapes), shapes).set(**properties)
-        earlier = [old.name for old in self._pairs if old.shapes == pair.shapes]
+        earlier = [old.name for old in self.pairs if old.shapes == pair.shapes]
         if pair.name not in earlier:
-            self._pairs._require_unused(pair.name)
+            self.pairs._require_unused(pair.name)
         for old in earlier:
-            del self._pairs._items[old]
-        return self._pairs._add(pair)
+            del self.pairs._items[old]
+        return self.pairs._add(pair)
 
     def __repr__(self) -> str:
         counts = f"{len(self.bodies)} bodies, {len(self.joints)} joints, {len(self.actuators)} actuators"

@@ -188,10 +188,9 @@ class Cylinder(_Rod):
         return volume, volume * np.array([across, across, self.radius**2 / 2])
 
 
-class Box(Shape):
-    """A box about its origin, with its edges along its own axes."""
-
-    _kind = BOX
+class _Stretched(Shape):
+    _volume: ClassVar[float]  # At unit half extents,
+    _moment: ClassVar[float]  # and its mean square distance from a plane through its middle.
 
     def __init__(self, half_extents: Any, *, name: str | None = None, **properties: Any) -> None:
         super().__init__(name, properties, half_extents=half_extents)
@@ -202,26 +201,20 @@ class Box(Shape):
         return self.size
 
     def _volume_and_moments(self) -> tuple[float, np.ndarray]:
-        volume, squares = 8 * self.size.prod(), self.size**2
-        return volume, volume * (squares.sum() - squares) / 3
+        volume, squares = self._volume * self.size.prod(), self.size**2
+        return volume, volume * (squares.sum() - squares) * self._moment
 
 
-class Ellipsoid(Shape):
+class Box(_Stretched):
+    """A box about its origin, with its edges along its own axes."""
+
+    _kind, _volume, _moment = BOX, 8, 1 / 3
+
+
+class Ellipsoid(_Stretched):
     """A ball that is stretched along its own axes."""
 
-    _kind = ELLIPSOID
-
-    def __init__(self, half_extents: Any, *, name: str | None = None, **properties: Any) -> None:
-        super().__init__(name, properties, half_extents=half_extents)
-
-    @property
-    def half_extents(self) -> np.ndarray:
-        """Its three radii."""
-        return self.size
-
-    def _volume_and_moments(self) -> tuple[float, np.ndarray]:
-        volume, squares = 4 / 3 * pi * self.size.prod(), self.size**2
-        return volume, volume * (squares.sum() - squares) / 5
+    _kind, _volume, _moment = ELLIPSOID, 4 / 3 * pi, 1 / 5
 
 
 def mass_properties(shapes: Sequence[Shape]) -> dict[str, np.ndarray]:

@@ -3,7 +3,7 @@
 Defaults, checks, allocation, resets, saving, the kernel's tables, the views and docs/properties.md follow from here.
 """
 
-from .bodies import BODY_TYPES, DYNAMIC, KINEMATIC, NO_PART, SITE_SHAPES, STATIC, BodyArrays, ShapeArrays, TerrainArrays
+from .bodies import BODY_TYPES, DYNAMIC, KINEMATIC, NO_PART, SITE_SHAPES, STATIC, BodyArrays, TerrainArrays
 from .cameras import CAMERA_MODES
 from .drivers import MOVE, CarArrays, CharacterArrays, ControllerArrays
 from .field import PARAMETER, READING, STATE, WARM_START, Group

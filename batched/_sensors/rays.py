@@ -13,7 +13,7 @@ from jointwise._solver import kernel_of
 from jointwise._views import Batch, Bodies, Shapes, batch_of, mesh_of, own_geometry, topology_of
 from jointwise.collision import MESH, NEVER, PLANE, enter_drawn, entries
 from jointwise.fuse import Table, each, when
-from jointwise.spatial import axes_of, matvec, multiply, norm, rotate, vecmat
+from jointwise.spatial import Pose, axes_of, matvec, norm, vecmat
 
 
 def sensed_shapes(worlds: Batch) -> np.ndarray:
@@ -31,10 +31,11 @@ def cast_at(worlds: Batch, seen: np.ndarray, origin: Array, heading: Array, own:
     if not (seen := seen & ((topology.scenery.body != own[0]) | (own != own[0]).any())).any():
         return found
     shapes, bodies, holder = Shapes(worlds), Bodies(worlds), topology.scenery.body
-    rotation, geometry = bodies.rotation[..., holder, :], own_geometry(worlds)
+    body, geometry = Pose(bodies.position[..., holder, :], bodies.rotation[..., holder, :]), own_geometry(worlds)
     size, is_there = topology.scenery.as_drawn(False, shapes.size, geometry)
-    solids = {"center": bodies.position[..., holder, :] + rotate(rotation, shapes.position), "size": size}
-    solids |= {"axes": axes_of(multiply(rotation, shapes.rotation)), "enabled": bodies.enabled[..., holder] & is_there}
+    is_there = is_there & bodies.enabled[..., holder]
+    center, rotation = body.carrying(shapes.position, shapes.rotation)
+    solids = {"center": center, "size": size, "axes": axes_of(rotation), "enabled": is_there}
     kernel = kernel_of(_cast, topology.scenery, tuple(seen.tolist()))
     return kernel(
         solids, rays, found, geometry, batch_ndim=len(batch_of(worlds)), backend=topology.backend, mesh=mesh_of(worlds)

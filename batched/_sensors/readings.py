@@ -22,7 +22,7 @@ from jointwise._views import (
     topology_of,
 )
 from jointwise.collision import NEVER
-from jointwise.spatial import axes_of, conjugate, cross, dot, matvec, multiply, ratio, rotate
+from jointwise.spatial import Pose, axes_of, conjugate, cross, dot, matvec, multiply, ratio, rotate
 
 IDENTITY, ZERO = (1.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
 OBJECT_TYPES = ("body", "xbody", "geom", "site")
@@ -68,10 +68,10 @@ class Readings:
             return Moving(None, offset, turn, self.constant(ZERO), self.constant(ZERO))
         if kind == "site":
             number, own = layout.site_body[self.sites.index(name)], self.sites[name]
-            offset, turn = own.local_position + rotate(own.local_rotation, offset), multiply(own.local_rotation, turn)
+            offset, turn = Pose(own.local_position, own.local_rotation).carrying(offset, turn)
         elif kind == "geom":
             number, shape = self.topology.scenery.body[self.shapes.index(name)], self.shapes[name]
-            offset, turn = shape.position + rotate(shape.rotation, offset), multiply(shape.rotation, turn)
+            offset, turn = Pose(shape.position, shape.rotation).carrying(offset, turn)
         else:
             number = self.bodies.index(name)
             offset += self.bodies[name].center_of_mass if kind == "body" else 0

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -12,12 +11,12 @@ from jax import Array
 
 from jointwise._checks import whole_number
 from jointwise._model import Scenery, assets_of
-from jointwise._schema import move_hints
+from jointwise._solver import kernel_of
 from jointwise._views import batch_of, own_geometry, state_of, topology_of
 from jointwise._worlds import Worlds, require_concrete
 from jointwise.collision import GROUNDS, HEIGHTFIELD, NEVER, PLANE, Hit, Solid, first_hit
-from jointwise.fuse import Kernel, Table, each, routine
-from jointwise.spatial import axes_of, dot, matvec, multiply, rotate
+from jointwise.fuse import Table, each, routine
+from jointwise.spatial import Pose, axes_of, dot, matvec
 
 from .solids import shown as shown_at_first
 
@@ -81,8 +80,8 @@ def render(
 
 @jax.jit
 def _placed(position: Array, rotation: Array, shapes: dict[str, Any]) -> Solid:
-    center, axes = position + rotate(rotation, shapes["position"]), axes_of(multiply(rotation, shapes["rotation"]))
-    return Solid(*(x.astype(np.float32) for x in (center, axes, shapes["size"])))
+    center, rotation = Pose(position, rotation).carrying(shapes["position"], shapes["rotation"])
+    return Solid(*(x.astype(np.float32) for x in (center, axes_of(rotation), shapes["size"])))
 
 
 @jax.jit(static_argnums=(0, 1, 2))
@@ -101,13 +100,8 @@ def _draw(
     )
     geometry = jax.tree.map(lambda x: x[None].astype(np.float32), geometry) | {"shapes": parts}
     headings /= jnp.linalg.norm(headings, axis=-1, keepdims=True)
-    colors = _kernel(scenery)(*common, headings, geometry, backend=backend)[2]
+    colors = kernel_of(_draw_row, scenery)(*common, headings, geometry, backend=backend)[2]
     return (255 * jnp.clip(colors, 0, 1)).astype(np.uint8)
-
-
-@lru_cache(maxsize=32)
-def _kernel(scenery: Scenery) -> Kernel:
-    return Kernel(partial(_draw_row, scenery), hints=move_hints)
 
 
 def _draw_row(scenery: Scenery, shapes: Table, lens: Table, pixels: Table, geometry: Table) -> None:

@@ -1,6 +1,6 @@
 """The view of the last physics step's contacts."""
 
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,9 +10,9 @@ from jax import Array
 
 from jointwise._checks import expand
 from jointwise._schema import DYNAMIC
-from jointwise._solver import Layout
+from jointwise._solver import Layout, kernel_of
 from jointwise.collision import either_way, shapes_of
-from jointwise.fuse import Kernel, Table, each
+from jointwise.fuse import Table, each
 from jointwise.spatial import norm, rotate, wrench_at
 
 from .batch import Batch, batch_of, run_kernel, step_time
@@ -146,14 +146,9 @@ def _wrenches(worlds: Batch, sources: Array | None) -> Array:
     topology, mass = worlds._topology, worlds._data.bodies.mass
     sums = {"wrench": jnp.zeros((*mass.shape, 6), mass.dtype)} | ({} if sources is None else {"counts": sources})
     if topology.layout.max_contacts or len(topology.layout.cars):
-        kernel = _summing(topology.layout, sources is None)
+        kernel = kernel_of(_sum_wrenches, topology.layout, sources is None)
         sums = run_kernel(worlds, kernel, sums, settings=(topology.substeps / topology.dt,))[1]
     return sums["wrench"]
-
-
-@lru_cache(maxsize=32)
-def _summing(layout: Layout, from_all: bool) -> Kernel:
-    return Kernel(partial(_sum_wrenches, layout, from_all))
 
 
 def _sum_wrenches(layout: Layout, from_all: bool, data: Table, sums: Table, rate: Array) -> None:

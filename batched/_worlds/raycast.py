@@ -1,6 +1,5 @@
 """`raycast`: the first shape along each ray. `height_scan`: the ground around a body."""
 
-from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,10 +9,9 @@ from jax import Array
 
 from jointwise._checks import BYTE, NOT_NEGATIVE, THRESHOLD, Property, is_traced
 from jointwise._model import FRAME
-from jointwise._schema import move_hints
-from jointwise._solver import Layout, Targets
+from jointwise._solver import Layout, Targets, kernel_of
 from jointwise._views import NO_BODY, batch_of, run_kernel, selected, topology_of
-from jointwise.fuse import Kernel, Table, each
+from jointwise.fuse import Table, each
 from jointwise.spatial import axes_of, norm, ratio
 from jointwise.spatial import direction as unit_and_length
 
@@ -123,16 +121,11 @@ def _cast(worlds: Worlds, rays: dict[str, Array], excluded: Array) -> RayHits:
     masks = jnp.where(valid, rays["masks"], 0).astype(np.int32)
     found = {"distance": rays["max_distance"], "normal": jnp.zeros_like(origin), "shape": jnp.full_like(masks, NO_BODY)}
     if layout.shape_solid.any() and masks.size:
-        found = run_kernel(worlds, _kernel(layout), (origin, heading, masks), excluded, found)[-1]
+        found = run_kernel(worlds, kernel_of(_cast_in_one_world, layout), (origin, heading, masks), excluded, found)[-1]
     hit = found["shape"] != NO_BODY
     position = jnp.where(hit[..., None], origin + heading * jnp.where(hit, found["distance"], 0)[..., None], 0)
     body = jnp.asarray(np.append(layout.shape_body, NO_BODY), np.int32)[found["shape"]]
     return RayHits(hit, found["distance"], position, found["normal"], body, found["shape"])
-
-
-@lru_cache(maxsize=32)
-def _kernel(layout: Layout) -> Kernel:
-    return Kernel(partial(_cast_in_one_world, layout), hints=move_hints)
 
 
 def _cast_in_one_world(layout: Layout, data: Table, rays: Table, excluded: Table, found: Table) -> None:

@@ -22,6 +22,7 @@ from jointwise._solver import convex_pairs, find_near_misses, kernel_of
 from jointwise._views import batch_of, replaced, run_kernel, state_of, topology_of
 from jointwise.collision import PLANE, on_resized
 from jointwise.spatial import (
+    Pose,
     conjugate,
     cross,
     differential,
@@ -29,7 +30,6 @@ from jointwise.spatial import (
     dot,
     invert_symmetric,
     matvec,
-    multiply,
     norm,
     ratio,
     rotate,
@@ -89,7 +89,7 @@ class _Side(NamedTuple):
 def _side(worlds: Worlds, shapes: np.ndarray, point: Array) -> _Side:
     layout = topology_of(worlds).layout
     shape, body = worlds.shapes[shapes.tolist()], worlds.bodies[layout.shape_body[shapes].tolist()]
-    center, rotation = body.position + rotate(body.rotation, shape.position), multiply(body.rotation, shape.rotation)
+    center, rotation = Pose(body.position, body.rotation).carrying(shape.position, shape.rotation)
     local = lax.stop_gradient(rotate(conjugate(rotation), point - center))
     point = center + rotate(rotation, on_resized(layout.shape_kind[shapes], local, shape.size))
     velocity = body.linear_velocity + cross(body.angular_velocity, point - body.position)

@@ -18,12 +18,10 @@ from jointwise.spatial import (
     axes_of,
     conjugate,
     cross,
-    dot,
     first_tangent,
     joined,
     matvec,
     multiply,
-    outer,
     rotate,
 )
 
@@ -140,7 +138,7 @@ class Fields:
 
     @property
     def cvel(self) -> Array:
-        return joined(self._of_bodies(self._state.bodies.angular_velocity), self._velocities(self._centers()))
+        return self._masses().cvel(self._centers())
 
     @property
     def cdof(self) -> Array:
@@ -150,11 +148,7 @@ class Fields:
 
     @property
     def cinert(self) -> Array:
-        masses, arms = masses_of(self._worlds), self.xipos - self._centers()
-        mass, own = (self._of_bodies(x.reshape(*masses.mass.shape[:-1], -1)) for x in masses[:2])
-        shifted = dot(arms, arms)[..., None, None] * np.eye(3, dtype=arms.dtype) - outer(arms, arms)
-        inertia = own.reshape(shifted.shape) + mass[..., None] * shifted
-        return jnp.concatenate([inertia[..., [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]], mass * arms, mass], -1)
+        return self._masses().cinert(self._centers())
 
     @property
     def crb(self) -> Array:
@@ -259,9 +253,11 @@ class Fields:
         """The point about which each body's `c` quantities are taken."""
         return self.subtree_com[..., self._model.body_rootid, :]
 
-    def _velocities(self, points: Array) -> Array:
-        linear, spin = (self._of_bodies(self._state.bodies[name]) for name in ("linear_velocity", "angular_velocity"))
-        return linear + cross(spin, points - self.xpos)
+    def _masses(self) -> Masses:
+        """By the model's numbers."""
+        mass, inertia, *motion = masses_of(self._worlds)
+        tensors = self._of_bodies(inertia.reshape(*mass.shape[:-1], 9)).reshape(*self._batch, -1, 3, 3)
+        return Masses(self._of_bodies(mass), tensors, *map(self._of_bodies, motion))
 
     def _geoms(self) -> Pose:
         model, places, shapes = self._model, self._conversion.geoms, self._worlds.shapes
@@ -271,8 +267,7 @@ class Fields:
             .set(own[..., places.ours, :])
             for start, own in ((model.geom_pos, shapes.position), (model.geom_quat, shapes.rotation))
         )
-        turn = self.xquat[..., model.geom_bodyid, :]
-        return Pose(self.xpos[..., model.geom_bodyid, :] + rotate(turn, position), multiply(turn, rotation))
+        return Pose(*(x[..., model.geom_bodyid, :] for x in (self.xpos, self.xquat))).carrying(position, rotation)
 
 
 def sums(mask: Any, values: Array) -> Array:

@@ -91,7 +91,7 @@ class Forces(Fields):
     @property
     def cfrc_ext(self) -> Array:
         force, torque = jnp.split(self._of_bodies(_mechanics.external_wrench(self._worlds)), 2, -1)
-        return joined(torque + cross(self.xipos - self._centers(), force), force).at[..., 0, :].set(0)
+        return self._masses().cfrc(self._centers(), force, torque).at[..., 0, :].set(0)
 
     @property
     def cfrc_int(self) -> Array:

@@ -13,6 +13,10 @@ class Pose(NamedTuple):
     position: Array
     rotation: Array
 
+    def carrying(self, position: Array, rotation: Array) -> "Pose":
+        """Of a frame that is given in this one's axes."""
+        return Pose(self.position + rotate(self.rotation, position), multiply(self.rotation, rotation))
+
 
 class Frame(NamedTuple):
     """A body at the start of a step. Its centre is its centre of mass or, if it is immovable, its origin."""

@@ -43,34 +43,36 @@ def misses(worlds, velocity):
     return ((flown(worlds, velocity).bodies.position[:, 1::2, :2] - np.array([0.45, 0])) ** 2).sum(-1)
 
 
-def learn(worlds):
-    """Normalised steps with momentum, from shots that all miss. Gives each one's miss in the end."""
-    # A slow shot can stay on a box's corner, which is a true local minimum.
-    speeds = np.linspace(0.8, 1.8, worlds.num_worlds)
-    velocity = np.float32(np.outer(speeds, (1, 0.65)))[:, None].repeat(len(worlds.bodies) // 2, 1)
-    np.testing.assert_allclose(misses(worlds, velocity), 0.45**2, rtol=1e-6)
-    slope, step = jax.jit(jax.grad(lambda v: misses(worlds, v).sum())), 0
+def learn(smoothing, pairs, count):
+    """Normalised steps with momentum, from shots that all miss. Gives each one's miss in the end.
+
+    As docs/gradients.md advises, a shot that hits follows the exact derivative.
+    """
+    exact, smooth = (pushers(own, pairs, count) for own in (0, smoothing))
+    velocity = np.float32(np.outer(np.linspace(0.8, 1.8, count), (1, 0.65)))[:, None].repeat(len(pairs), 1)
+    np.testing.assert_allclose(misses(exact, velocity), 0.45**2, rtol=1e-6)
+    slope, step = jax.jit(jax.grad(lambda v, worlds: misses(worlds, v).sum())), 0
     for i in range(120):
-        gradient = np.float64(slope(velocity))
+        gradient = np.float64(slope(velocity, exact))
+        gradient = np.where(gradient.any(-1, keepdims=True), gradient, slope(velocity, smooth))
         step = 0.8 * step + 0.2 * gradient / np.maximum(np.linalg.norm(gradient, axis=-1, keepdims=True), 1e-30)
         velocity -= 0.06 * 0.97**i * step
-    return np.sqrt(misses(worlds, velocity))
+    return np.sqrt(misses(exact, velocity))
 
 
 def test_a_pusher_that_misses_learns_only_with_smoothing():
-    np.testing.assert_allclose(learn(pushers(0, [SHAPES[:1] * 2], 8)), 0.45, rtol=1e-6)
-    missed = learn(pushers(0.3, [SHAPES[:1] * 2], 8))
+    np.testing.assert_allclose(learn(0, [SHAPES[:1] * 2], 8), 0.45, rtol=1e-6)
+    missed = learn(0.3, [SHAPES[:1] * 2], 8)
     assert missed.min() < 0.005
     assert missed.max() < 0.15
 
 
 @pytest.mark.slow
 def test_the_same_holds_for_every_pair_of_convex_shapes():
-    """The hull is met on its tip and swerves, so hardly any shot takes it right to the goal."""
+    """A shot can stay on a box's corner, which is a true local minimum. Two hulls meet tip to tip, and swerve."""
     pairs = list(itertools.combinations_with_replacement(SHAPES, 2))
-    np.testing.assert_array_less(
-        learn(pushers(0.3, pairs, 32)).min(0), [0.055 if SHAPES[5] in pair else 0.01 for pair in pairs]
-    )
+    missed = learn(0.3, pairs, 32)
+    np.testing.assert_array_less(missed.min(0), [0.055 if pair == SHAPES[5:] * 2 else 0.01 for pair in pairs])
 
 
 def test_the_motion_is_the_same_to_the_bit_also_under_a_derivative():

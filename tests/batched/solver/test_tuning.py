@@ -165,7 +165,49 @@ def test_a_ball_that_is_knocked_to_the_end_of_its_rope_stops_there():
 def test_the_list_of_ablations_is_whole_and_its_tests_exist(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     script = runpy.run_path(str(ROOT / "benchmarks" / "ablate.py"))
-    assert sorted([*script["ABLATIONS"], *script["UNPROVEN"]]) == sorted(filter(str.isupper, vars(_tuning)))
+    assert sorted(script["ABLATIONS"]) == sorted(filter(str.isupper, vars(_tuning)))
     for _, test in script["ABLATIONS"].values():
         file, name = test.split("::")
         assert f"def {name}" in (ROOT / "tests" / file).read_text(encoding="utf-8")
+
+
+def test_a_limit_just_beyond_a_cranks_reach_yields_and_the_loop_stays_closed():
+    scene, tip = jw.Scene(gravity=(0, 0, 0)), 0.2 * np.array([np.cos(0.3), np.sin(0.3), 0])
+    end = np.array([tip[0] + np.sqrt(0.5**2 - tip[1] ** 2), 0, 0])
+    for name, place in (("crank", tip / 2), ("rod", (tip + end) / 2), ("piston", end)):
+        scene.add_body(name, position=place)
+    scene.add_joint("piston", "slider", "piston", axis=(1, 0, 0), enable_limits=True)
+    for name, ends, anchor in (("crank", [None], 0 * tip), ("rod", ["crank"], tip), ("rod", ["piston"], end)):
+        scene.add_joint(f"{name} on {ends[0]}", "hinge", name, *ends, anchor=anchor, axis=(0, 0, 1))
+    lower = 0.7 - end[0] + np.linspace(1e-3, 4e-3, 4)
+    worlds = scene.build(4).joints["piston"].set(limits=np.stack([lower, np.ones(4)], -1))
+    assert watch(run(worlds, 1), 1, lambda worlds: worlds.joints.gap)[1].max() < 2e-4
+
+
+def test_a_needle_falls_at_any_angle_and_gains_no_energy():
+    """Its inertia about its own axis is below the rounding of the others."""
+    scene, turns = jw.Scene(dt=1 / 240), np.random.default_rng(0).normal(size=(1024, 4))
+    scene.add_body("ground", jw.Plane(), type="static")
+    scene.add_body("needle", jw.Capsule(1e-4, 0.5), position=(0, 0, 0.6))
+    worlds = scene.build(1024).bodies["needle"].set(rotation=turns / np.linalg.norm(turns, axis=1, keepdims=True))
+    assert (watch(worlds, 2, testing.energy)[1] / testing.energy(worlds)).max() < 1.05
+
+
+def arm_energies(joint, fastest):
+    """Of an arm whose motors are off, as shares of what it starts with."""
+    link, random = '<geom type="capsule" size=".02" fromto="0 0 0 .3 0 0" contype="0"/>', np.random.default_rng(0)
+    text = f"""<option timestep=".01" gravity="0 0 0"/><default><joint {joint}/></default><worldbody>
+      <body><joint name="a"/>{link}<body pos=".3 0 0"><joint axis="0 1 0"/><joint/>{link}</body></body>
+      </worldbody><actuator><motor joint="a"/></actuator>"""
+    speeds = random.normal(size=(512, 3)) * np.geomspace(2, fastest, 512)[:, None]
+    worlds = imported(text, 512).set_state(random.uniform(-1.4, 1.4, (512, 3)), speeds)
+    return jw.rollout(worlds, 200, record=testing.energy)[1] / testing.energy(worlds)
+
+
+@pytest.mark.parametrize("joint", ['damping="1e-4"', 'armature="1e-4"'])
+def test_a_trace_of_damping_or_armature_does_not_let_a_robot_gain_energy(joint):
+    assert arm_energies(joint, 15).max() < 1.05
+
+
+def test_a_damped_robot_whose_velocity_terms_do_not_settle_is_not_flung():
+    assert arm_energies('damping="0.01"', 60).max() < 3
