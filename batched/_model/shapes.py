@@ -58,6 +58,7 @@ def sized(kind: Any, size: Any) -> tuple[Any, Any]:
 
 
 Slot = list["Shape | None"]  # For each of a body's variants, the part that one shape stands for.
+_LEAST_MOMENT = 1e-6  # Of the largest. Turned into world axes, a smaller one would be lost in float32.
 _PLACEMENT = ("size", "position", "rotation", "density")
 
 
@@ -230,4 +231,6 @@ def mass_properties(shapes: Sequence[Shape]) -> dict[str, np.ndarray]:
     for own, place, about_itself in parts:
         arm = place - center
         inertia += about_itself + own * (arm @ arm * np.eye(3) - np.outer(arm, arm))
+    least, _, most = np.linalg.eigvalsh(inertia)
+    inertia += max(_LEAST_MOMENT * most - least, 0) * np.eye(3)
     return {"mass": np.array(mass), "center_of_mass": center, "inertia": inertia}

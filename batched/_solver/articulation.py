@@ -38,7 +38,7 @@ class Branches(NamedTuple):
 class Trees(NamedTuple):
     support: np.ndarray
     passive: np.ndarray  # No actuator drives it.
-    undamped: np.ndarray  # It turns about a joint that has no damping, armature or servo to hide a gain of energy.
+    undamped: np.ndarray  # It turns about a joint that has no servo, and too little damping, to hide a gain of energy.
 
 
 class Members(NamedTuple):

@@ -185,12 +185,15 @@ def test_a_limit_just_beyond_a_cranks_reach_yields_and_the_loop_stays_closed():
 
 
 def test_a_needle_falls_at_any_angle_and_gains_no_energy():
-    """Its inertia about its own axis is below the rounding of the others."""
+    """Its true inertia about its own axis is below the rounding of the others. Even given that, it stays finite."""
     scene, turns = jw.Scene(dt=1 / 240), np.random.default_rng(0).normal(size=(1024, 4))
     scene.add_body("ground", jw.Plane(), type="static")
     scene.add_body("needle", jw.Capsule(1e-4, 0.5), position=(0, 0, 0.6))
     worlds = scene.build(1024).bodies["needle"].set(rotation=turns / np.linalg.norm(turns, axis=1, keepdims=True))
     assert (watch(worlds, 2, testing.energy)[1] / testing.energy(worlds)).max() < 1.05
+    mass = scene.bodies["needle"].mass
+    end = jw.step(worlds.bodies["needle"].set(inertia=mass * np.diag([1 / 12, 1 / 12, 5e-9])), 480)
+    assert abs(end.bodies["needle"].position[:, 2]).max() < 0.5
 
 
 def arm_energies(joint, fastest):
