@@ -303,7 +303,7 @@ class Links:
             floats = self.own.floats[branch.start]
             base, longest = jnp.where(floats, 6, 0), int(self.tree.branches.length.max())
             p = each(
-                longest, partial(visit_link, base, False), p, limit=branch.length - base, reverse=True, unroll="gpu"
+                longest, partial(visit_link, base, False), p, limit=branch.length - base, reverse=True, unroll=True
             )
             if self.tree.links.floats.any():
                 p = when(floats, lambda p: each(6, partial(visit_link, 0, True), p, reverse=True, unroll=True), p)

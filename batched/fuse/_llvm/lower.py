@@ -32,7 +32,7 @@ from .tape import Tape
 
 _LONG_ITEM = 100  # Lines of text.
 # Items, on a processor and on a GPU. With more, the one waits for its code, and the other takes too long to compile.
-_MOST_UNROLLED = 16, 128
+_MOST_UNROLLED = 32, 128
 
 
 class Module:
