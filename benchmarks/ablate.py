@@ -76,7 +76,7 @@ ABLATIONS = {
     "SPECULATIVE_JOINT_SPEED": (0, "batched/solver/test_tuning.py::test_a_light_joint_that_a_heavy_one_nudges"),
     "SPECULATIVE_TENDON_SPEED": (0, "batched/solver/test_tuning.py::test_a_ball_that_is_knocked_to_the_end"),
     "RELEASE": (1e9, "batched/solver/test_stability.py::test_a_far_heavier_one_hardly_bobs"),
-    "STACK_RELEASE": (1e9, "batched/solver/test_smoothing.py::test_the_median_impact_of_every_pair"),
+    "STACK_RELEASE": (1e9, "batched/solver/test_tuning.py::test_a_heavy_block_that_lands_on_light_cubes"),
     "CRUSH_DEPTH": (1e9, "batched/solver/test_tuning.py::test_a_ball_that_is_forced_into"),
     "CRUSH_SPEED": (1e9, "batched/solver/test_tuning.py::test_a_ball_that_is_forced_into"),
     "HEAVY_LOAD": (1e9, "batched/solver/test_stability.py::test_a_ragdoll_that_lies_on_its_own_arm"),

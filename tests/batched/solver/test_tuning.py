@@ -214,3 +214,13 @@ def test_a_trace_of_damping_or_armature_does_not_let_a_robot_gain_energy(joint):
 
 def test_a_damped_robot_whose_velocity_terms_do_not_settle_is_not_flung():
     assert arm_energies('damping="0.01"', 60).max() < 3
+
+
+def test_a_heavy_block_that_lands_on_light_cubes_stops_bobbing():
+    scene = jw.Scene()
+    scene.add_body("ground", jw.Plane(), type="static")
+    for i in range(5):
+        scene.add_body(f"{i}", jw.Box((0.1, 0.1, 0.1)), position=(0, 0, 0.1 + 0.2 * i + 0.05 * (i == 4)), mass=1)
+    worlds = scene.build(64).bodies["4"].set(mass=np.geomspace(200, 700, 64), linear_velocity=(0, 0, -1))
+    speeds = watch(run(worlds, 2.5), 0.5, lambda worlds: worlds.bodies["4"].linear_velocity)[1]
+    assert np.median(abs(speeds).max((0, 2))) < 0.015
