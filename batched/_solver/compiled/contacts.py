@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise._tuning import CRUSH_DEPTH, JAM_SPEED, MOST_NEWTON_DOFS, SETTLED_SHARE
+from jointwise._tuning import JAM_DEPTH, JAM_SPEED, MOST_NEWTON_DOFS, SETTLED_SHARE
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import VELOCITY_PASS
@@ -45,6 +45,7 @@ class Contacts:
         self._spins = Table.empty(capacity, spin_fields(layout))
         self.blocks = [(self._y, self._support), (self._spin_y, self._spin_support)][: 1 + tree.spin_friction]
         self.touched = Table.zeros((), index)  # The support of them all, where there are loose bodies.
+        self._self_overlap = Table.zeros((), Table.field())  # The sum of the depths of a tree's contacts with itself.
         # Bounces and loads between separate trees get more sweeps, as in the general step.
         self.joins_trees = len(tree.trees.support) > 1
         self.is_pyramidal = bool(layout.cone and layout.cone.is_pyramidal)
@@ -93,6 +94,8 @@ class Contacts:
             if len(links.tree.loose):
                 self.touched[()] |= a.support | b.support
             separate = self._separate[slot] = (a.tree != b.tree) & a.dynamic & b.dynamic
+            if self.can_jam and not self._any_may_jam:
+                self._self_overlap.add((), jnp.where(a.dynamic & b.dynamic & ~separate, -contact.gap, 0))
             response, scale, offset = whiten(self._y, support, _FORCES)
             impulse = without_some_shear(contact, buffer.impulse[slot], coordinates.bodies.frames, live & ~separate)
             row = make_row(contact, response, scale, impulse, separate, links.h)
@@ -138,7 +141,8 @@ class Contacts:
                 def judge() -> None:
                     row, counts, change = rows[slot], self._separate[slot], rows[slot].change_by(added)
                     if self.can_jam and self._links.tree.soft_contacts:
-                        counts |= is_extra | ((dot(change, change) > JAM_SPEED**2) & self._may_be_jammed(slot))
+                        may_jam = self._any_may_jam or self._self_overlap[()] > JAM_DEPTH
+                        counts |= is_extra | ((dot(change, change) > JAM_SPEED**2) & may_jam)
                     moved = row.is_unsettled(change, jnp.where(counts, SETTLED_SHARE, 0))
                     sinks = self._may_sink and before.sinks(normal_impulse, self._links.h)
                     unsettled.add((), acts & (((counts | row.bounces) & moved) | sinks))
@@ -221,12 +225,6 @@ class Contacts:
         """A warp's contacts between them move most of a lone tree, and a GPU is faster with no branches to skip."""
         own = self._support[slot]
         return own if self.joins_trees else jnp.where(on_gpu(), self._links.tree.whole_support, own)
-
-    def _may_be_jammed(self, slot: Array) -> Any:
-        if self._any_may_jam:
-            return True
-        contact, dynamic = self._buffer.contacts[slot], self._links.coordinates.owners.dynamic
-        return (contact.gap < -CRUSH_DEPTH) & dynamic[contact.body_a] & dynamic[contact.body_b]
 
     def _try_spin(self, slot: Array) -> SpinTrial:
         change, buffer = self._z.speeds(self._spin_y, slot, self._spin_support[slot]), self._buffer
