@@ -81,7 +81,7 @@ SUBSTEP_TURN = 1.0  # With more, the general step is split,
 SUBSTEP_SWING = 0.3  # and so it is if a joint's anchor swings by this much. Its speed is then off by 1.5%.
 MOST_SUBSTEPS = 64  # They bound the cost. A spin that needs more is capped, and flagged.
 STEADY = 0.01  # A spin that changes by less in a step gets the exact terms even in a chain, or under tension.
-DIVERGING = 0.3  # An iteration that changes a spin by this much will not converge.
+DIVERGING = 0.3  # Iterations or late sweeps that change a spin by this much will not converge.
 SPIN_ITERATIONS = 32  # Of the exact terms, which is enough at `TOO_FAST`,
 NEWTON_STEPS = 4  # and of the energy-momentum rule, at `MOST_TURN`.
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._tuning import MOST_EXTRA_FOR_LIMITS, MOST_NEWTON_SOLVES, NEWTON_AFTER
+from jointwise._tuning import DIVERGING, MOST_EXTRA_FOR_LIMITS, MOST_NEWTON_SOLVES, NEWTON_AFTER
 from jointwise.fuse import Table, each, repeat, routine, when
 from jointwise.joints import POSITION_PASS, VELOCITY_PASS, Actuators, ForceRanges, Paths, Rules, Tendons
 from jointwise.spatial import dot, row_of
@@ -27,6 +27,7 @@ from .links import Impulses, Links
 from .loads import Loads
 from .masses import Masses
 from .rows import Unknowns
+from .structure import for_all
 from .velocity_terms import fly, settle
 
 
@@ -79,6 +80,7 @@ class CompiledStep:
         self._sweeps_positions = bool(
             tree.rigid_limits or self._tendon_bounds or (self._contacts and not tree.soft_contacts)
         )
+        self._may_wedge = bool(self._contacts and not tree.soft_contacts and not tree.links.floats.all())
         self._has_position_pass = self._sweeps_positions or bool(tree.equalities.rigid.any())
         self._keeps_velocities = self._has_position_pass or bool(len(tree.loose))
 
@@ -124,7 +126,7 @@ class CompiledStep:
         stages = [
             *[Stage(0, then=with_contacts)] * speculates,
             Stage(iterations // 2, then=routine(self._update_velocity_terms)),
-            Stage(iterations - iterations // 2, then=partial(self._if_resolved, with_velocities), extra=4),
+            Stage(iterations - iterations // 2, then=partial(self._after_velocity_pass, with_velocities), extra=4),
             *[Stage(jnp.maximum(iterations // 2, 1) * self._sweeps_positions, extra=1, phase=POSITION_PASS)]
             * self._has_position_pass,
         ]
@@ -137,6 +139,18 @@ class CompiledStep:
 
     def _if_resolved(self, body: Callable[[], None]) -> None:
         when(self._resolved[()], body)
+
+    def _after_velocity_pass(self, body: Callable[[], None]) -> None:
+        """Further sweeps can diverge, where friction wedges a rigid contact against limits."""
+
+        def holds(k: Array) -> Array:
+            return self._h * jnp.abs(self._solved_velocity(k) - self._velocity[k]) < DIVERGING
+
+        if self._may_wedge:
+            self._resolved[()] &= for_all(
+                np.flatnonzero((self._tree.links.axis >= 3) & ~self._tree.links.floats), holds
+            )
+        self._if_resolved(body)
 
     def _run_stages(self, stages: list[Stage], most: Array) -> None:
         """They share one loop, so that there is only one copy of the sweep."""
@@ -208,6 +222,8 @@ class CompiledStep:
 
     def _update_velocity_terms(self) -> None:
         settled = settle(self._links, self._z, self._spare, self._add_to_z, partial(self._find_changes, VELOCITY_PASS))
+        if self._may_wedge:
+            self._keep_velocities()
         too_much = self._links.would_flutter() | self._links.turns_too_fast() | self._bounds.must_turn_rigid()
         self._resolved[()] = (
             settled & ~too_much & (self._energy.is_resolved() if self._energy and len(self._watched) else True)

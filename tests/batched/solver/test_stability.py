@@ -106,7 +106,7 @@ def test_no_world_diverges_under_abuse(dt, soft_contacts):
     worlds = worlds.actuators.set(gear=10 * worlds.actuators.gear)
     end, speed = jw.rollout(worlds, 10_000, bang, lambda w: jnp.abs(w.bodies.linear_velocity).max(), every=5)
     assert not end.diverged.any()
-    assert speed.max() < (200 if soft_contacts else 1e3)
+    assert speed.max() < 200
 
 
 def test_sweeps_converge_where_several_links_of_a_tree_each_have_several_contacts():
