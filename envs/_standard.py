@@ -43,10 +43,15 @@ def between(value: Array, bounds: tuple[float, float]) -> Array:
     return (bounds[0] < value) & (value < bounds[1])
 
 
-def about_the_center(worlds: Worlds) -> dict[str, Array]:
-    """The robot's centre of mass, and MuJoCo's quantities of its bodies about that."""
-    own = slice(int(worlds.bodies.names[0] == "world"), None)
-    masses, bodies = Masses(*(x[own] for x in masses_of(worlds))), worlds.bodies[own]
-    center = masses.center_of_mass()
-    forces = masses.cfrc(center, bodies.contact_force, bodies.contact_torque)
-    return {"center": center, "cinert": masses.cinert(center), "cvel": masses.cvel(center), "cfrc_ext": forces}
+def robot_masses(worlds: Worlds) -> Masses:
+    return Masses(*(x[_robot(worlds)] for x in masses_of(worlds)))
+
+
+def cfrc_ext(worlds: Worlds) -> Array:
+    """As in MuJoCo, about the robot's centre of mass."""
+    masses, bodies = robot_masses(worlds), worlds.bodies[_robot(worlds)]
+    return masses.cfrc(masses.center_of_mass(), bodies.contact_force, bodies.contact_torque)
+
+
+def _robot(worlds: Worlds) -> slice:
+    return slice(int(worlds.bodies.names[0] == "world"), None)

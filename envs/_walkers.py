@@ -13,7 +13,7 @@ from jointwise._mechanics import actuator_forces
 from jointwise.spatial import norm
 
 from ._props import squares
-from ._standard import Standard, about_the_center, between, jittered
+from ._standard import Standard, between, cfrc_ext, jittered, robot_masses
 
 _MOST_SPEED = 10  # That Hopper and Walker2d observe.
 
@@ -137,7 +137,7 @@ class Ant(_Upright):
         return [worlds.qvel] + [self._contact_forces(worlds)] * self.include_cfrc_ext_in_observation
 
     def _contact_forces(self, worlds: Worlds) -> Array:
-        return jnp.clip(about_the_center(worlds)["cfrc_ext"], *self.contact_force_range)
+        return jnp.clip(cfrc_ext(worlds), *self.contact_force_range)
 
     def _place(self, worlds: Worlds) -> Array:
         return worlds.bodies[self.main_body].position[:2]
@@ -155,20 +155,21 @@ class _Person(_Walker):
     include_cfrc_ext_in_observation: bool = True
 
     def _also_observed(self, worlds: Worlds) -> list[Array]:
-        about = about_the_center(worlds)
+        masses = robot_masses(worlds)
+        center = masses.center_of_mass()
         return [
             worlds.qvel,
-            *[about["cinert"]] * self.include_cinert_in_observation,
-            *[about["cvel"]] * self.include_cvel_in_observation,
+            *[masses.cinert(center)] * self.include_cinert_in_observation,
+            *[masses.cvel(center)] * self.include_cvel_in_observation,
             *[actuator_forces(worlds)[6:]] * self.include_qfrc_actuator_in_observation,
-            *[about["cfrc_ext"]] * self.include_cfrc_ext_in_observation,
+            *[cfrc_ext(worlds)] * self.include_cfrc_ext_in_observation,
         ]
 
     def _place(self, worlds: Worlds) -> Array:
-        return about_the_center(worlds)["center"][:2]
+        return robot_masses(worlds).center_of_mass()[:2]
 
     def _impact_cost(self, worlds: Worlds, weight: float, bounds: Any) -> Array:
-        return jnp.clip(weight * squares(about_the_center(worlds)["cfrc_ext"]), *bounds)
+        return jnp.clip(weight * squares(cfrc_ext(worlds)), *bounds)
 
 
 @dataclass(kw_only=True)

@@ -55,10 +55,10 @@ class Contacts:
         is_small = bool(is_convex and tree.ground <= MOST_NEWTON_DOFS)
         ends = (tree.owners.dynamic[layout.shape_body[shapes]] for shapes in tree.pairs.listed[:2])
         self._any_may_jam = is_small and not is_lone_robot
-        self._may_sink = not tree.soft_contacts and not tree.links.floats.all()
+        self.may_sink = not tree.soft_contacts and not tree.links.floats.all()
         self.can_jam = (
             self.joins_trees
-            or self._may_sink
+            or self.may_sink
             or self._any_may_jam
             or (tree.soft_contacts and np.logical_and(*ends).any())
         )
@@ -94,7 +94,7 @@ class Contacts:
             if len(links.tree.loose):
                 self.touched[()] |= a.support | b.support
             separate = self._separate[slot] = (a.tree != b.tree) & a.dynamic & b.dynamic
-            if self.can_jam and not self._any_may_jam:
+            if links.tree.soft_contacts and self.can_jam and not self._any_may_jam:
                 self._self_overlap.add((), jnp.where(a.dynamic & b.dynamic & ~separate, -contact.gap, 0))
             response, scale, offset = whiten(self._y, support, _FORCES)
             impulse = without_some_shear(contact, buffer.impulse[slot], coordinates.bodies.frames, live & ~separate)
@@ -144,7 +144,7 @@ class Contacts:
                         may_jam = self._any_may_jam or self._self_overlap[()] > JAM_DEPTH
                         counts |= is_extra | ((dot(change, change) > JAM_SPEED**2) & may_jam)
                     moved = row.is_unsettled(change, jnp.where(counts, SETTLED_SHARE, 0))
-                    sinks = self._may_sink and before.sinks(normal_impulse, self._links.h)
+                    sinks = self.may_sink and before.sinks(normal_impulse, self._links.h)
                     unsettled.add((), acts & (((counts | row.bounces) & moved) | sinks))
 
                 when((self.can_jam or not self._links.tree.soft_contacts) and judges, judge)

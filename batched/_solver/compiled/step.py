@@ -80,7 +80,7 @@ class CompiledStep:
         self._sweeps_positions = bool(
             tree.rigid_limits or self._tendon_bounds or (self._contacts and not tree.soft_contacts)
         )
-        self._may_wedge = bool(self._contacts and not tree.soft_contacts and not tree.links.floats.all())
+        self._may_wedge = bool(self._contacts and self._contacts.may_sink)  # Those get the further sweeps.
         self._has_position_pass = self._sweeps_positions or bool(tree.equalities.rigid.any())
         self._keeps_velocities = self._has_position_pass or bool(len(tree.loose))
 
