@@ -8,6 +8,7 @@ import numpy as np
 
 from .._llvm.arrays import boxed
 from .._llvm.emit import Element, Emitter, Value, llvm_type
+from .._llvm.high_water import HighWater, partly_used
 from .._llvm.host import Target, processor
 from .._llvm.lifetimes import lifetimes
 from .._llvm.lower import Lowering, Module
@@ -98,9 +99,12 @@ def kernel_text(program: Program, target: Target) -> str:
     prefetcher = Prefetcher(memory, len(program.inputs))
     module = Module(memory, prefetcher.advance)
     body = program.body
-    kept = lasting(body)
+    again, partly_cleared = Value("%again", "i1", True), partly_used(body)
+    kept = lasting(body) | partly_cleared
     memory.share({column: life for column, life in lifetimes(body).items() if column not in kept})
-    reuse = Reuse(program, body, memory, code, Value("%again", "i1", True))
+    reuse = Reuse(program, body, memory, code, again)
+    memory.high_water = HighWater(partly_cleared, memory.base, lanes)
+    code.only_if(bool(partly_cleared) and code.binary("xor", "i1", again, True), partial(memory.high_water.start, code))
     mover = _Mover(memory)
     on_demand = memory.on_demand = OnDemand(mover, words, program.inputs)
 

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._tracing.control import bind_loop, each, routine, when
+from .._tracing.control import bind_loop, routine, when
 from .._tracing.jax_internals import Block, ShapedArray, bind_again, trace, value_of
 from .._tracing.primitives import (
     CONTROL,
@@ -35,8 +35,9 @@ from .._tracing.primitives import (
 )
 from .._tracing.program import Program, trace_body
 from .._tracing.table import Table
+from .checkpoints import pop_rows, push_rows, restore, save
 from .clearing import Clearing
-from .recall import Recall
+from .recall import Recall, results_only
 from .rewriting import Twins, as_function, derived, is_real, or_zeros, same, scattered
 
 Moving = tuple[bool, ...]  # For each of a block's arguments, whether it has a derivative.
@@ -118,7 +119,7 @@ class _Rules:
             primitive, params = equation.primitive, equation.params
             inputs = [value_of(atom, values) for atom in equation.invars]
             if primitive is write_p and (undone := self._undone(params["columns"])):
-                push_p.bind(*read_p.bind(*inputs[len(params["columns"]) :], columns=undone))
+                push_rows(undone, *inputs[len(params["columns"]) :])
             if primitive is None:
                 outputs = params["body"].run(inputs, same, bind_again)
             elif primitive in CONTROL:
@@ -144,13 +145,11 @@ class _Rules:
             return when(header[0], branch, start)
         count, limit = header
         # A write is undone under its mask, so the way there needs the same masks as the way back.
-        if (loop := equation.params["loop"]._replace(masked=True, unroll=False)).checkpoint:
+        loop = equation.params["loop"]._replace(masked=True, unroll=_unrolling(equation))
+        if loop.checkpoint:
 
             def save_and_run(i: Any) -> None:
-                _each_row(
-                    self.recall.needed_again(body),
-                    lambda column, row: push_p.bind(*read_p.bind(*row, columns=(column,))),
-                )
+                save(self.recall.needed_again(body))
                 body.run([*captured, i], same, bind_again)
 
             last, trips = (np.int32(0), limit) if loop.reverse else (count - 1, count)
@@ -205,12 +204,12 @@ class _Rules:
     def _recalled(self, block: Block, equations: Sequence[Any], arguments: Sequence[Any], moving: Moving) -> dict:
         """Every value of a block. Those that prove unused are neither popped nor computed."""
         values = block.constants | dict(zip(block.arguments, arguments, strict=True))
-        lost, lost_reads = [v for v in block.arguments if values[v] is None], self.recall.lost_reads(block)
+        lost, lost_results = [v for v in block.arguments if values[v] is None], self.recall.lost(block)
         for equation in equations:
             if equation.primitive is None:
                 lost += compress(equation.outvars, _decisions(equation.params["body"]))
             else:
-                lost += [v for v in equation.outvars if equation.primitive in CONTROL or v in lost_reads]
+                lost += [v for v in equation.outvars if v in lost_results]
             if equation.primitive is each_p and equation.params["loop"].flagged:
                 lost.append(self._trips.setdefault(equation.params["body"], _Trips()))
         values.update(zip(lost, pop_p.bind(owner=(block, moving), items=tuple(lost)), strict=True))
@@ -220,6 +219,9 @@ class _Rules:
                 outputs = equation.params["body"].run(inputs, same, bind_again)
             elif equation.primitive in (read_p, in_turn_p):
                 outputs = equation.primitive.bind(*inputs, **equation.params)
+            elif equation.primitive is when_p and not lost_results.issuperset(equation.outvars):
+                again = {"body": results_only(equation.params["body"]), "masked": True}
+                outputs = when_p.bind(*inputs, **equation.params | again)
             else:
                 continue
             for variable, value in zip(equation.outvars, outputs, strict=True):
@@ -238,7 +240,7 @@ class _Rules:
     def _unwrite(self, operands: Sequence[Any], columns: tuple[Column, ...], add: bool) -> list[Any]:
         indices, twins = operands[len(columns) :], self.twins.of(columns)
         if undone := self._undone(columns):
-            _pop_rows(undone, indices)
+            pop_rows(undone, *indices)
         if not twins:
             return []
         rows = scattered(read_p.bind(*indices, columns=twins), self.twins.exist(columns))
@@ -274,7 +276,7 @@ class _Rules:
             self.note_pops(trace(lambda: jax.tree.leaves(reverse(header[0], state)), [])[0])
 
             def run_again(i: Any) -> None:
-                _each_row(self.recall.needed_again(body), lambda column, row: _pop_rows((column,), row), reverse=True)
+                restore(self.recall.needed_again(body))
                 self._taping(body, moving, "trip")(*captured, i)
                 self.check_tape()
 
@@ -285,7 +287,7 @@ class _Rules:
             state = bind_loop(header[0], header[1], trip, state, Loop(limited=loop.limited, reverse=not loop.reverse))
         else:
             limit = values[self._trips[body]] if loop.flagged else header[1]
-            back = Loop(limited=loop.limited or loop.flagged, reverse=not loop.reverse)
+            back = Loop(limited=loop.limited or loop.flagged, reverse=not loop.reverse, unroll=_unrolling(equation))
             state = bind_loop(header[0], limit, lambda i, state: turn([i, *[None] * len(specs)], state), state, back)
         return [*[None] * len(header), *state[0], *state[1]]
 
@@ -296,6 +298,11 @@ class _Rules:
 
     def _undone(self, columns: Sequence[Column]) -> tuple[Column, ...]:
         return tuple(column for column in columns if column in self.recall.undone)
+
+
+def _unrolling(equation: Any) -> bool | str:
+    """A GPU's assembler would take too long over copies of a derivative."""
+    return equation.params["loop"].unroll is True and "cpu"
 
 
 def _filled(cotangents: Sequence[Any], specs: Sequence[Any]) -> list[Any]:
@@ -343,19 +350,6 @@ def _pulled_back(body: Block, inputs: Sequence[Any], moving: Sequence[bool], cot
         return []
     pull_back = jax.vjp(as_function(body, inputs, moving, wanted), *compress(inputs, moving))[1]
     return scattered(pull_back(list(compress(cotangents, wanted))), moving)
-
-
-def _pop_rows(columns: tuple[Column, ...], indices: Sequence[Any]) -> None:
-    items = tuple(ShapedArray(column.shape[len(indices) :], column.dtype) for column in columns)
-    write_p.bind(*pop_p.bind(owner=None, items=items), *indices, columns=columns, add=False)
-
-
-def _each_row(columns: list[Column], visit: Callable[[Column, tuple[Any, ...]], Any], reverse: bool = False) -> None:
-    for column in columns[::-1] if reverse else columns:
-        if len(column.shape) > 2 * column.symmetric:
-            each(column.shape[0], lambda i, column=column: visit(column, (i,)), reverse=reverse)
-        else:
-            visit(column, ())
 
 
 def _pushed(block: Block, arguments: Sequence[Any]) -> int:

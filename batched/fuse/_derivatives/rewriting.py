@@ -52,7 +52,7 @@ class Twins(dict[Column, Column]):
         self._still = _still(program, moving)
 
     def __missing__(self, column: Column) -> Column:
-        twin = self[column] = replace(column, seldom_read=False, seldom_written=False, in_place=False)
+        twin = self[column] = replace(column, seldom_written=False, in_place=False)
         return twin
 
     def exist(self, columns: Sequence[Column]) -> list[bool]:

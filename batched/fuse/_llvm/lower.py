@@ -11,6 +11,7 @@ from .._tracing.primitives import (
     Column,
     Loop,
     allocate_p,
+    changed_rows_p,
     cleared,
     each_p,
     in_turn_p,
@@ -18,6 +19,7 @@ from .._tracing.primitives import (
     pop_p,
     push_p,
     read_p,
+    revert_p,
     routine_p,
     tape_p,
     touched,
@@ -98,6 +100,10 @@ class Lowering:
             return _unflatten(tape.pop(self.code, _types(specs)), specs)
         elif primitive is overflowed_p:
             return [boxed(tape.overflowed(self.code))]
+        elif primitive is changed_rows_p:
+            return [boxed(memory.on_demand.changed_rows(self.code, params["column"]))]
+        elif primitive is revert_p:
+            memory.on_demand.revert(self.code, params["column"], self.code.greatest(None, inputs[0][()]))
         elif primitive is in_turn_p:
             return inputs[:1]
         elif block := called_block(equation):
@@ -168,7 +174,7 @@ class Lowering:
         code, types = self.code, _types(carry)
         captured = operands[: len(operands) - len(carry)]
         start = _flatten(operands[len(captured) :])
-        unrolls = loop.unroll is True or (loop.unroll and code.scalar)
+        unrolls = loop.unroll in (True, "gpu" if code.scalar else "cpu")
         if unrolls and not isinstance(end, Value) and end <= _MOST_UNROLLED[code.scalar]:
             for i in range(end)[:: -1 if loop.reverse else 1]:
                 before = len(code.lines)

@@ -11,6 +11,7 @@ import numpy as np
 from .._tracing.primitives import Column, words
 from .arrays import boxed, elementwise
 from .emit import BYTES, REALS, Element, Emitter, Value, is_uniform, llvm_type
+from .high_water import HighWater
 from .lifetimes import Span, pack
 from .on_demand import OnDemand
 from .registers import Cell
@@ -35,11 +36,12 @@ class Memory(ABC):
 
     parameters = "ptr %scratch"
     prologue: tuple[str, ...] = ()
+    on_demand: OnDemand  # Its backend sets it.
 
     def __init__(self, lanes: int, widest_cell: int) -> None:
         self.lanes, self.widest_cell, self.size = lanes, widest_cell, 0
         self.globals: list[str] = []
-        self.on_demand: OnDemand | None = None
+        self.high_water = HighWater((), self.base, lanes)
         self._offsets: dict[Column, int] = {}
         self._names: dict[Column, str] = {}
 
@@ -136,16 +138,10 @@ class Memory(ABC):
 
     def _use(self, code: Emitter, columns: Iterable[Column], row: Element, depth: int, writes: bool) -> None:
         for column in columns:
-            if self.on_demand and (column.seldom_read or column.seldom_written):
-                end: Element = words(column)
-                if is_uniform(row):
-                    end = code.binary(
-                        "mul",
-                        "i32",
-                        code.binary("add", "i32", code.convert("i64", "i32", row), 1),
-                        words(column, depth),
-                    )
-                self.on_demand.use(code, column, end, writes)
+            if column.on_demand:
+                self.on_demand.use(code, column, _end_of(code, column, row, depth), writes)
+            elif writes and column in self.high_water:
+                self.high_water.note(code, column, _end_of(code, column, row, depth))
 
     def _address(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> str:
         size, base = self.word_bytes(column), self.base(code, column)
@@ -226,10 +222,22 @@ class LaneMemory(Memory):
         code.lines.append(f"{store} {kind} {operand}, ptr {address}")
 
     def clear(self, code: Emitter, column: Column) -> None:
-        size = words(column) * self.word_bytes(column)
+        count = self.high_water.take(code, column) if column in self.high_water else words(column)
+        size = code.operand(
+            code.binary("mul", "i64", code.convert("i32", "i64", count), self.word_bytes(column)), "i64", True
+        )
         code.lines.append(
             f"call void @llvm.memset.p0.i64(ptr align 64 {self.base(code, column)}, i8 0, i64 {size}, i1 0)"
         )
+
+
+def _end_of(code: Emitter, column: Column, row: Element, depth: int) -> Element:
+    """A word that is beyond the row in every lane."""
+    if not is_uniform(row):
+        return words(column)
+    return code.binary(
+        "mul", "i32", code.binary("add", "i32", code.convert("i64", "i32", row), 1), words(column, depth)
+    )
 
 
 def cell_of(column: Column, row: Element, depth: int, word: int) -> Cell:

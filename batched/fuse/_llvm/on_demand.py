@@ -29,13 +29,13 @@ class OnDemand:
 
     def move_in(self, code: Emitter, column: Column) -> None:
         """At the start of a call."""
-        if column.seldom_read or column.seldom_written:
+        if column.on_demand:
             self._mover.set_mark(code, column, 0)
         if not column.seldom_read and self._words(column):
             self._mover.move(code, column, 0, self._words(column), inward=True)
 
     def move_out(self, code: Emitter, column: Column) -> None:
-        end = self._mover.mark(code, column) if column.seldom_read or column.seldom_written else self._words(column)
+        end = self._mover.mark(code, column) if column.on_demand else self._words(column)
         _if(code, code.binary("gt", "i32", end, 0), lambda: self._mover.move(code, column, 0, end, inward=False))
 
     def use(self, code: Emitter, column: Column, end: Element, writes: bool) -> None:
@@ -58,6 +58,23 @@ class OnDemand:
             mover.set_mark(code, column, further)
 
         _if(code, code.binary("gt", "i32", end, mark), extend)
+
+    def changed_rows(self, code: Emitter, column: Column) -> Element:
+        return code.binary("div", "i32", self._mover.mark(code, column), self._row_words(column))
+
+    def revert(self, code: Emitter, column: Column, rows: Element) -> None:
+        """Make all but its first `rows` as they are in its array."""
+        kept = code.binary("mul", "i32", code.binary("min", "i32", rows, column.shape[0]), self._row_words(column))
+
+        def forget() -> None:
+            if not column.seldom_read:
+                self.move_in(code, column)
+            self._mover.set_mark(code, column, kept)
+
+        _if(code, code.binary("gt", "i32", self._mover.mark(code, column), kept), forget)
+
+    def _row_words(self, column: Column) -> int:
+        return max(self._words(column) // max(column.shape[0], 1), 1)
 
 
 def _if(code: Emitter, wanted: Element, body: Callable[[], None]) -> None:

@@ -57,6 +57,11 @@ def value_of(atom: Any, values: dict[Any, Any]) -> Any:
     return np.asarray(atom.val, cast(Any, atom.aval).dtype) if isinstance(atom, Literal) else values[atom]
 
 
+def known_value(atom: Any) -> Any:
+    """A literal's number, or None."""
+    return value_of(atom, {}).item() if isinstance(atom, Literal) else None
+
+
 def variables(atoms: Sequence[Any]) -> list[Any]:
     return [atom for atom in atoms if not isinstance(atom, Literal)]
 

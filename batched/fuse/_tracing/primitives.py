@@ -26,6 +26,10 @@ class Column:
     in_place: bool = False  # It is large and only read, so its rows are gathered from where they lie.
     shared_by: int = 1  # Consecutive worlds that have one copy of it between them, if it is `in_place`.
 
+    @property
+    def on_demand(self) -> bool:
+        return self.seldom_read or self.seldom_written
+
 
 # A constant that a GPU's lowering reads as True.
 ON_GPU = Column((), np.dtype(bool), constant=np.array(False))
@@ -82,6 +86,9 @@ tape_p = define_primitive("tape_start", _nothing)  # (capacity)
 push_p = define_primitive("tape_push", _nothing)  # (*values)
 pop_p = define_primitive("tape_pop", _popped)  # ()
 overflowed_p = define_primitive("tape_overflowed", lambda: [ShapedArray((), np.bool_)])  # ()
+# Of an input that is moved on demand: the leading rows that may differ from its array, and making the others equal it.
+changed_rows_p = define_primitive("table_changed_rows", lambda **_: [ShapedArray((), np.int32)])  # ()
+revert_p = define_primitive("table_revert", _nothing)  # (rows)
 CONTROL = (each_p, when_p, routine_p)
 _OURS = (allocate_p, read_p, write_p, in_turn_p, *CONTROL)
 
@@ -147,7 +154,7 @@ def without_dead_code(block: Block) -> Block:
 def _has_effect(equation: Any) -> bool:
     if equation.primitive in CONTROL:
         return any(map(_has_effect, equation.params["body"].equations))
-    return equation.primitive in (write_p, tape_p, push_p, pop_p) or (
+    return equation.primitive in (write_p, tape_p, push_p, pop_p, revert_p) or (
         equation.primitive is allocate_p and bool(equation.params["columns"])
     )
 
