@@ -15,10 +15,10 @@ from jax import Array, lax
 
 from . import _mechanics
 from ._checks import suggestion, whole_number
-from ._mechanics import displacement, dofs_of, loop_equations, moved, passive_force, point_jacobian
+from ._mechanics import dofs_of, loop_equations, moved, passive_force, point_jacobian
 from ._model import Site
-from ._views import replaced, sizes, topology_of
-from ._worlds import Worlds, require_worlds, step
+from ._views import entries, sizes, topology_of
+from ._worlds import Worlds, require_worlds, transition_matrices
 from .spatial import (
     conjugate,
     dot,
@@ -99,36 +99,7 @@ def linearize(worlds: Worlds) -> tuple[Array, Array]:
     """
     if not sizes(topology_of(require_worlds(worlds)))[1]:
         raise ValueError("This model has no joints, so it has no dynamics.")
-    return _linearize(worlds)
-
-
-@jax.jit
-def _linearize(worlds: Worlds) -> tuple[Array, Array]:
-    topology, qpos, qvel, actuators = topology_of(worlds), worlds.qpos, worlds.qvel, worlds.actuators
-    with_dynamics, nv = np.flatnonzero(topology.layout.transmissions.dynamics), qvel.shape[-1]
-    states, control = 2 * nv + len(with_dynamics), _inside(actuators.control, actuators.control_range)
-
-    def transition(change: Array) -> Array:
-        of_qpos, of_qvel, of_act, of_control = jnp.split(change, [nv, 2 * nv, states], -1)
-        written = {"control": control + of_control}
-        if len(with_dynamics):
-            written["activation"] = actuators.activation.at[..., with_dynamics].add(of_act)
-        start = worlds.set_state(moved(topology, qpos, of_qpos), qvel + of_qvel)
-        end = step(replaced(start, {"actuators": written}))
-        return jnp.concatenate([displacement(topology, lax.stop_gradient(end.qpos), end.qpos), end.qvel, end.act], -1)
-
-    zeros = jnp.zeros((*qvel.shape[:-1], states + control.shape[-1]), qvel.dtype)
-    derivative = jax.linearize(transition, zeros)[1]
-    columns = lax.map(lambda unit: derivative(zeros + unit), jnp.eye(zeros.shape[-1], dtype=zeros.dtype))
-    jacobians = jnp.moveaxis(columns, 0, -1)
-    return jacobians[..., :states], jacobians[..., states:]
-
-
-def _inside(control: Array, bounds: Array) -> Array:
-    """A control that is just at a bound, as a slack muscle's is, gets the derivative from within its range."""
-    lower, upper = jnp.unstack(bounds, axis=-1)
-    nudge = jnp.finfo(control.dtype).eps * jnp.maximum(jnp.abs(control), 1)
-    return control + jnp.where(control == lower, nudge, 0) - jnp.where(control == upper, nudge, 0)
+    return transition_matrices(worlds)
 
 
 def _located(worlds: Worlds, item: Any) -> tuple[str, int]:
@@ -197,7 +168,7 @@ def _solve(
         )
         step += vecmat(jnp.linalg.solve(damped, (error - seeks * matvec(rows, step))[..., None])[..., 0], free)
         step *= _LONGEST_STEP / jnp.maximum(jnp.abs(step).max(-1, keepdims=True), _LONGEST_STEP)
-        return moved(topology_of(worlds), qpos, jnp.clip(step, least, most)), None
+        return moved(entries(topology_of(worlds)), qpos, jnp.clip(step, least, most)), None
 
     qpos = lax.scan(improve, worlds.qpos, jnp.arange(iterations + _CLOSING * (loops is not None)) < iterations)[0]
     posed = worlds.set_state(qpos)

@@ -1,5 +1,6 @@
 """The degrees of freedom of an imported model's `qvel`: what each one moves, and how."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -7,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise._model import COORDINATE_SIZES, Topology
-from jointwise._views import Batch, batch_of, entries, sizes, state_of, topology_of
+from jointwise._model import COORDINATE_SIZES
+from jointwise._views import Batch, Entry, batch_of, entries, sizes, state_of, topology_of
 from jointwise.joints import euler
 from jointwise.spatial import (
     axes_of,
@@ -84,10 +85,10 @@ def dofs_of(worlds: Batch) -> Dofs:
     return Dofs(motion, origin, moves, moves[..., a, :] & earlier, joint, single, floats, starts)
 
 
-def moved(topology: Topology, qpos: Array, step: Array) -> Array:
+def moved(coordinates: Sequence[Entry], qpos: Array, step: Array) -> Array:
     """The coordinates after a velocity of `step` has acted for unit time."""
     parts = []
-    for entry in entries(topology):
+    for entry in coordinates:
         positions, velocities = COORDINATE_SIZES[entry.kind]
         own, change = qpos[..., entry.qpos : entry.qpos + positions], step[..., entry.qvel : entry.qvel + velocities]
         if positions == 1:
@@ -97,10 +98,10 @@ def moved(topology: Topology, qpos: Array, step: Array) -> Array:
     return jnp.concatenate(parts, -1)
 
 
-def displacement(topology: Topology, start: Array, end: Array) -> Array:
+def displacement(coordinates: Sequence[Entry], start: Array, end: Array) -> Array:
     """The step by which `moved` takes one `qpos` to another."""
     parts = []
-    for entry in entries(topology):
+    for entry in coordinates:
         old, new = (x[..., entry.qpos : entry.qpos + COORDINATE_SIZES[entry.kind][0]] for x in (start, end))
         if old.shape[-1] == 1:
             parts.append(new - old)

@@ -11,4 +11,4 @@ from .materials import by_pair, is_there
 from .near_misses import convex_pairs, find_near_misses
 from .rays import Targets
 from .script import SCRIPT_STEPS, Cue
-from .step import find_fast_path, step_kernel, step_settings
+from .step import find_fast_path, step_kernel, step_settings, take_steps

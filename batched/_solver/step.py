@@ -142,6 +142,13 @@ def _hints_for_two_steps(path: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _run(layout: Layout, data: Table, *others: Any) -> None:
+    drivers = [group for group in ("characters", "cars") if len(getattr(layout, group))]
+    flag_non_finite(data, ("bodies", "shapes", "joints", "joint_state", "actuators", "contacts", *drivers))
+    take_steps(layout, data, *others, leaves_loads=True)
+    flag_non_finite(data, ("bodies",), only=("position", "rotation", "linear_velocity", "angular_velocity"))
+
+
+def take_steps(layout: Layout, data: Table, *others: Any, leaves_loads: bool) -> None:
     """A scene with controllers also gets their script, for no more steps than that holds, and with no substeps."""
     *cues, steps, physics_steps, h, iterations, most = others
     h = data.world.timestep[()] if "timestep" in data.world else h
@@ -170,7 +177,7 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
             when(as_built, lambda _: routine(partial(coordinates.measure, masses.add))(), np.False_, masked=False)
             & as_built
         )
-        wants_loads = (number == physics_steps - 1) | watches_loads
+        wants_loads = (leaves_loads and number == physics_steps - 1) | watches_loads
 
         def compiled_step(_: Array) -> Array:
             return CompiledStep(layout, data, rules, coordinates, masses).run(iterations, most, wants_loads)
@@ -206,8 +213,6 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
             script.set_poses()
         accelerometers.record(h)
 
-    drivers = [group for group in ("characters", "cars") if len(getattr(layout, group))]
-    flag_non_finite(data, ("bodies", "shapes", "joints", "joint_state", "actuators", "contacts", *drivers))
     if rules:
         clear(data.joint_state.just_broke)
         follow_rules(rules, data.joint_state)
@@ -217,7 +222,6 @@ def _run(layout: Layout, data: Table, *others: Any) -> None:
         as_built, watches_loads = findings[()]
     if layout.bodies:
         each(physics_steps, step, checkpoint=True)
-    flag_non_finite(data, ("bodies",), only=("position", "rotation", "linear_velocity", "angular_velocity"))
     data.world.steps.add((), steps)
 
 

@@ -5,7 +5,17 @@ from .batch import Batch, batch_of, mesh_of, replaced, run_kernel, state_of, ste
 from .bodies import Bodies, Shapes
 from .cameras import Cameras, Lights
 from .contacts import Contacts, NearContacts
-from .coordinates import entries, posed, qpos_of, quaternion_starts, qvel_of, sizes
+from .coordinates import (
+    Entry,
+    entries,
+    posed,
+    qpos_of,
+    quaternion_starts,
+    qvel_of,
+    read_coordinates,
+    sizes,
+    write_coordinates,
+)
 from .drivers import Cars, Characters, Controllers
 from .geometry import own_geometry
 from .joint_readings import free_axes, joint_rates

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jointwise._schema import GENERAL, STATIC, UNRESOLVED, BodyArrays
+from jointwise._schema import GENERAL, STATIC, UNRESOLVED
 from jointwise._solver import Layout, kernel_of
 from jointwise.fuse import Table, clear, each, routine, when
 from jointwise.joints import BALL, euler, from_euler, joint_ends, mount, swing_and_twist, unwrap
@@ -21,7 +21,7 @@ from jointwise.spatial import (
     vecmat,
 )
 
-from .batch import Batch, batch_of, run_kernel
+from .batch import Batch, run_kernel
 
 _NEAR = 2e-3, 5e-3, 0.05, 0.05  # Of a position, a quaternion, a velocity and a spin: the last solution is a good start.
 
@@ -36,28 +36,6 @@ def measure_joints(worlds: Batch) -> dict[str, Array]:
     )
 
 
-def measure_axes(worlds: Batch, name: str, slots: tuple[int, ...]) -> Array:
-    """Some of what `measure_joints` gives under a name, by their places among all joints' six. It reads much less."""
-    values = jnp.zeros((*batch_of(worlds), len(slots)), worlds._data.joint_state.impulse.dtype)
-    return (
-        run_kernel(worlds, kernel_of(_measure_axes, worlds._topology.layout, name, slots), values)[1]
-        if slots
-        else values
-    )
-
-
-def place_bodies(worlds: Batch, given: dict[str, Array], order: tuple[int, ...]) -> tuple[BodyArrays, Array]:
-    """Move the A of each of these joints, in turn, to its coordinates.
-
-    `given` has each joint's "position" and "velocity" (6), a "rotation" and "spin" (in A's copy of the frame) that
-    follow its angles, and which axes are "locked". Returns the bodies' arrays, and whether they stay about as they
-    were. If so, the locked axes keep the velocities that the general step left them, which no coordinate shows.
-    """
-    stays = jnp.zeros(batch_of(worlds), bool)
-    data, _, stays = run_kernel(worlds, kernel_of(_place, worlds._topology.layout, order), given, stays)
-    return data.bodies, stays
-
-
 def _end(layout: Layout, data: Table, body: Array) -> tuple[Pose, Array, Array]:
     """A body's pose, velocity and spin, or the world's."""
     row, real = data.bodies[body], body < layout.bodies
@@ -68,28 +46,13 @@ def _end(layout: Layout, data: Table, body: Array) -> tuple[Pose, Array, Array]:
 
 def _measure(layout: Layout, data: Table, readings: Table) -> None:
     def measure(j: Array) -> None:
-        readings[j] = {name: joined(*parts) for name, parts in _reading(layout, data, j).items()}
+        readings[j] = {name: joined(*parts) for name, parts in joint_reading(layout, data, j).items()}
 
     each(len(data.joint_state), measure, parallel=True)
 
 
-def _measure_axes(layout: Layout, name: str, slots: tuple[int, ...], data: Table, values: Table) -> None:
-    joints, axes = np.divmod(slots, 6)
-    measured, places = Table.empty((len(data.joint_state), 6), Table.field()), Table.constant((joints, axes))
-
-    def measure(j: Array) -> None:
-        linear, angular = _reading(layout, data, j)[name]
-        measured[j] = joined(linear if axes.min() < 3 else jnp.zeros_like(angular), angular)
-
-    def pick(i: Array) -> None:
-        values[i] = measured[places[i]]
-
-    each(np.unique(joints), measure, parallel=True)
-    each(len(slots), pick, parallel=True)
-
-
-def _reading(layout: Layout, data: Table, j: Array) -> dict[str, tuple[Array, Array]]:
-    """Each has a linear and an angular part."""
+def joint_reading(layout: Layout, data: Table, j: Array) -> dict[str, tuple[Array, Array]]:
+    """Its "position" and its "velocity", each with a linear and an angular part."""
     joint_state, ends = data.joint_state, joint_ends(layout.graph, data.joint_state)
     (a, velocity_a, spin_a), (b, velocity_b, spin_b) = (_end(layout, data, body) for body in ends[j])
     turned_a = multiply(a.rotation, joint_state.rotation_a[j])
@@ -108,14 +71,20 @@ def _reading(layout: Layout, data: Table, j: Array) -> dict[str, tuple[Array, Ar
     }
 
 
-def _place(layout: Layout, order: tuple[int, ...], data: Table, given: Table, stays: Table) -> None:
+def place_bodies(layout: Layout, order: tuple[int, ...], data: Table, given: Table, locked: Table) -> Array:
+    """Move the A of each of these joints, in turn, to its coordinates.
+
+    `given` has each joint's "position" and "velocity" (6), and a "rotation" and "spin" (in A's copy of the frame) that
+    follow its angles. Returns whether the bodies stay about as they were. If so, the `locked` axes keep the velocities
+    that the general step left them, which no coordinate shows.
+    """
     graph, joint_state, bodies = Table.constant(layout.graph), data.joint_state, data.bodies
     motion = Table.join(bodies.position, bodies.rotation, bodies.linear_velocity, bodies.angular_velocity)
     before = Table.empty(layout.bodies, tuple(Table.field(size) for size in (3, 4, 3, 3)))
     kept, ends = Table.zeros(len(joint_state), Table.field(6)), joint_ends(layout.graph, joint_state)
 
     def keep(j: Array) -> None:
-        kept[j] = jnp.where(given[j]["locked"], joined(*_reading(layout, data, j)["velocity"]), 0)
+        kept[j] = jnp.where(locked[j], joined(*joint_reading(layout, data, j)["velocity"]), 0)
 
     def and_stays(b: Array, so_far: Array) -> Array:
         new, old = motion[b], list(before[b])
@@ -157,5 +126,6 @@ def _place(layout: Layout, order: tuple[int, ...], data: Table, given: Table, st
     each(layout.bodies, lambda b: before.__setitem__(b, motion[b]), parallel=True)
     when(is_on_chords, lambda: each(order, keep, parallel=True), rare=True)
     place_all()
-    stays[()] = each(layout.bodies, and_stays, np.True_)
-    when(is_on_chords & ~stays[()], afresh, rare=True)
+    stays = each(layout.bodies, and_stays, np.True_)
+    when(is_on_chords & ~stays, afresh, rare=True)
+    return stays

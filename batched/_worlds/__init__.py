@@ -1,6 +1,7 @@
 """`Worlds`, and what steps, shards and probes them."""
 
 from .events import Events
+from .linearization import transition_matrices
 from .raycast import height_scan, raycast
 from .sampling import moment_of, motion_of
 from .scanning import scan_changes

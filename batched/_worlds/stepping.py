@@ -74,14 +74,20 @@ def _launch(worlds: Worlds, steps: int, memo: Memo | None = None) -> tuple[World
 
 
 def _longest_launch(worlds: Worlds) -> int:
-    """In steps. A reverse derivative tapes a launch's states, and a display's GPU kills a kernel after some seconds."""
+    """In steps. A reverse derivative tapes a launch's states."""
     topology, axes = topology_of(worlds), len(batch_of(worlds))
     taped = jax.tree.leaves(state_of(worlds).with_role(STATE, WARM_START, READING))
-    most = _MOST_TAPED // sum(math.prod(array.shape[axes:]) for array in taped)
-    if platform_of(default_device()) == "cuda":
-        bodies = max(worlds.num_worlds or 1, _FULL_GPU) * max(topology.layout.bodies, 1)
-        most = min(most, _MOST_BODY_STEPS // bodies)
-    return max(most // topology.substeps, 1)
+    most = _MOST_TAPED // sum(math.prod(array.shape[axes:]) for array in taped) // topology.substeps
+    return max(min(most, steps_in_launch(worlds)), 1)
+
+
+def steps_in_launch(worlds: Worlds) -> int:
+    """Of each world, at most. A display's GPU kills a kernel after some seconds."""
+    if platform_of(default_device()) != "cuda":
+        return _MOST_STEPS
+    topology = topology_of(worlds)
+    bodies = max(worlds.num_worlds or 1, _FULL_GPU) * max(topology.layout.bodies, 1)
+    return max(_MOST_BODY_STEPS // bodies // topology.substeps, 1)
 
 
 @jax.jit(static_argnums=(1, 2))

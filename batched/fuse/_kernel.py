@@ -82,7 +82,10 @@ class Kernel:
         if (key := (structure, rows, kinds)) not in self._programs:
             hints = (self._hints(path) for path, _ in jax.tree.leaves_with_path(trees))
             columns = [Column(*row[:2], shared_by=row[2], **own) for row, own in zip(rows, hints, strict=True)]
-            if any(column.shared_by != 1 and not column.in_place for column in columns):
+            if any(
+                column.shared_by != 1 and not (column.shared_by and (column.in_place or column.may_share))
+                for column in columns
+            ):
                 batches = sorted({leaf.shape[:batch_ndim] for leaf in leaves})
                 raise ValueError(f"Every array must start with the same {batch_ndim} world axes; got {batches}.")
             self._programs[key] = trace_program(self._function, self._identity, structure, columns, kinds), columns

@@ -131,6 +131,8 @@ def _fused_tangents(runtime: Any, operands: Sequence[Any], call: Call) -> list[A
 
 def _fused_cotangents(runtime: Any, operands: Sequence[Any], call: Call) -> list[Any]:
     """A world gets NaN if even the longest tape was too short for it."""
+    if any(column.shared_by != 1 for column in call.results):  # Their worlds' cotangents must be summed.
+        return _plain_cotangents(operands, call)
     adjoint = _derivative(reversed_program, call.program, call.results)
     arrays, most = _with_twins(operands, call, adjoint.twins), max(adjoint.most_height(call.settings), 1)
 

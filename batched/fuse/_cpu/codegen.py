@@ -30,12 +30,13 @@ def _has_fast_masked_stores(target: Target) -> bool:
 
 
 class _Mover:
-    """Scratch keeps the number of each lane's world, and each column's mark and array."""
+    """Scratch keeps the number of each lane's row, and each column's mark and array."""
 
     def __init__(self, memory: LaneMemory) -> None:
         self._memory, self.least = memory, memory.lanes
         self._notes: dict[Column, Column] = defaultdict(lambda: Column((2,), np.dtype(np.int64)))
-        self.worlds = Column((1,), np.dtype(np.int64))  # Its one cell has a number for each lane.
+        # By how many worlds share a row. Its one cell has the number of each lane's row.
+        self.numbers: dict[int, Column] = defaultdict(lambda: Column((1,), np.dtype(np.int64)))
         self.functions: dict[str, Emitter] = {}
 
     def locate(self, code: Emitter, column: Column, array: str) -> None:
@@ -44,8 +45,7 @@ class _Mover:
     def rows(self, column: Column, code: Emitter) -> str:
         """The addresses of the lanes' own rows of its array."""
         wide, size = code.wide("i64"), words(column) * column.dtype.itemsize
-        worlds = code.emit(f"load {wide}, ptr {self._memory.base(code, self.worlds)}, align 8")
-        numbers = code.emit(f"udiv {wide} {worlds}, splat (i64 {column.shared_by})")
+        numbers = code.emit(f"load {wide}, ptr {self._memory.base(code, self.numbers[column.shared_by])}, align 8")
         array = code.emit(f"load ptr, ptr {self._place(code, column, 0)}")
         return code.emit(f"getelementptr [{size} x i8], ptr {array}, {wide} {numbers}")
 
@@ -63,7 +63,8 @@ class _Mover:
             code.operand(code.convert("i32", "i64", x), "i64", True)
             for x in (first, code.binary("sub", "i32", end, first))
         )
-        whole, worlds = code.emit(f"load ptr, ptr {self._place(code, column, 0)}"), memory.base(code, self.worlds)
+        whole = code.emit(f"load ptr, ptr {self._place(code, column, 0)}")
+        worlds = memory.base(code, self.numbers[column.shared_by])
         scratch = code.emit(
             f"getelementptr [{memory.word_bytes(column)} x i8], ptr {memory.base(code, column)}, i64 {start}"
         )
@@ -76,8 +77,8 @@ class _Mover:
         return at_offset(code, self._memory.base(code, self._notes[column]), offset)
 
 
-def _choose_worlds(code: Emitter, numbers: str, order: str | None) -> tuple[Value, Any]:
-    """Store the `numbers` of the lanes' worlds. Lanes beyond the last repeat it, and so need no special care."""
+def _choose_worlds(code: Emitter, order: str | None) -> tuple[list[Value], Any]:
+    """The lanes' worlds, and whether each follows the one before. Lanes beyond the last world repeat it."""
     first, last = Value("%first", "i64", True), code.binary("sub", "i64", Value("%worlds", "i64", True), 1)
     worlds = [code.binary("min", "i64", code.binary("add", "i64", first, lane), last) for lane in range(code.lanes)]
     if order:
@@ -85,11 +86,10 @@ def _choose_worlds(code: Emitter, numbers: str, order: str | None) -> tuple[Valu
         worlds = [code.convert("i32", "i64", Value(code.emit(f"load i32, ptr {at}"), "i32", True)) for at in places]
     in_a_run: Element = True
     for lane, world in enumerate(worlds):
-        code.lines.append(f"store i64 {world.name}, ptr {at_offset(code, numbers, 8 * lane)}")
         in_a_run = code.binary(
             "and", "i1", in_a_run, code.binary("eq", "i64", world, code.binary("add", "i64", worlds[0], lane))
         )
-    return worlds[0], in_a_run
+    return worlds, in_a_run
 
 
 def kernel_text(program: Program, target: Target) -> str:
@@ -123,14 +123,23 @@ def kernel_text(program: Program, target: Target) -> str:
 
     prefetcher.start(code)
     is_sorted = any(column.steers for column in program.inputs)
-    extra, numbers = len(program.inputs) + len(program.setting_types), memory.base(code, mover.worlds)
-    first, in_a_run = _choose_worlds(code, numbers, data(_ARGUMENTS, extra + 2) if is_sorted else None)
+    extra = len(program.inputs) + len(program.setting_types)
+    worlds, in_a_run = _choose_worlds(code, data(_ARGUMENTS, extra + 2) if is_sorted else None)
     width = code.emit(f"load i64, ptr {at_offset(code, data(_ARGUMENTS, extra, _DIMENSIONS), 8)}")
     unchanged = data(_ARGUMENTS, extra + 1)
     memo = GroupMemo(code, memory, len(program.inputs), unchanged, data(_ARGUMENTS, extra), width)
-    group = Group(numbers, first, in_a_run, unchanged, memo.flags)
+
+    def group_of(shared_by: int) -> Group:
+        numbers = memory.base(code, mover.numbers[shared_by])
+        rows = [code.instruction("udiv", "i64", "i64", world, shared_by) for world in worlds]
+        code.lines.extend(f"store i64 {row.name}, ptr {at_offset(code, numbers, 8 * i)}" for i, row in enumerate(rows))
+        span = code.binary("add", "i64", code.binary("sub", "i64", rows[-1], rows[0]), 1)
+        return Group(numbers, rows[0], code.select("i64", in_a_run, lanes, span), in_a_run, unchanged, memo.flags)
+
+    groups = {shared_by: group_of(shared_by) for shared_by in sorted({column.shared_by for column in program.inputs})}
 
     def take_in(position: int, column: Column) -> None:
+        group = groups[column.shared_by]
         mover.locate(code, column, array := data(_ARGUMENTS, position))
         if column.in_place:
             memory.in_place[column] = partial(mover.rows, column)
@@ -141,10 +150,12 @@ def kernel_text(program: Program, target: Target) -> str:
         size = words(column) * column.dtype.itemsize
         row = code.emit(f"getelementptr [{size} x i8], ptr {array}, i64 {group.first.name}")
         needed, is_spared = (True, True) if column.seldom_read or not size else reuse.must_load(column, array, group)
-        prefetcher.plan(code, position, row, code.select("i64", is_spared, lanes * size, 0))
+        prefetcher.plan(
+            code, position, row, code.select("i64", is_spared, code.binary("mul", "i64", group.count, size), 0)
+        )
         code.only_if(needed, partial(on_demand.move_in, code, column))
 
-    with memo.of(numbers):
+    with memo.of(groups[1].worlds):
         for position, column in enumerate(program.inputs):
             take_in(position, column)
     settings = []

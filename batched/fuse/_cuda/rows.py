@@ -33,13 +33,14 @@ def meet(code: Emitter) -> None:
 
 
 class _Rows:
-    """Threads beyond the last world repeat that one."""
+    """Threads beyond the last world repeat that one. Each row is `shared_by` so many worlds."""
 
-    def __init__(self, code: Emitter) -> None:
+    def __init__(self, code: Emitter, shared_by: int) -> None:
         self._code, self.thread = code, special_register(code, "tid.x")
         first = code.binary("and", "i32", code.varying("%world", "i32"), -WARP)
         last = code.varying(code.emit(f"load i32, {slot_field(code, 0, 2)}"), "i32")
-        self.worlds = [code.binary("min", "i32", code.binary("add", "i32", first, k), last) for k in range(WARP)]
+        worlds = [code.binary("min", "i32", code.binary("add", "i32", first, k), last) for k in range(WARP)]
+        self.worlds = [code.instruction("udiv", "i32", "i32", world, shared_by) for world in worlds]
 
     def words(self, slot: Element, count: Element, word: Element, size: int, worlds: Sequence[Element]) -> list[str]:
         """The addresses of one word of each row. A row has `count` words of `size` bytes."""
@@ -60,19 +61,18 @@ def find_strides(module: Module, memory: ThreadMemory, entry: Emitter) -> None:
     Most properties are the same in all worlds, and they then take next to no room in the caches.
     """
     code = Emitter(1)
-    runs: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+    runs: dict[tuple[int, int], list[tuple[int, int, int]]] = defaultdict(list)
     for column, slot in (pair for pair in memory.in_place.items() if not pair[0].in_place):
         size = min(column.dtype.itemsize, 4)
         count = words(column) * column.dtype.itemsize // size
-        runs[size] += [(slot, first, count) for first in range(0, count, WARP)]
+        runs[size, column.shared_by] += [(slot, first, count) for first in range(0, count, WARP)]
     meet(code)
     for column, slot in memory.in_place.items():
         stride = words(column) * column.dtype.itemsize if column.in_place else 0  # Comparing would read it all.
         code.lines.append(f"store i32 {stride}, {slot_field(code, slot, 1)}")
-    rows = _Rows(code)
-    for size, own in runs.items():
+    for (size, shared_by), own in runs.items():
         if own:
-            _compare(code, memory, rows, size, np.array(own, np.int32))
+            _compare(code, memory, _Rows(code, shared_by), size, np.array(own, np.int32))
     module.define("find_strides", [], code)
     entry.lines.append(f"call void @find_strides({memory.parameters})")
 
@@ -122,16 +122,16 @@ class Mover:
 
     def move(self, code: Emitter, column: Column, first: Element, end: Element, inward: bool) -> None:
         memory, size = self._memory, column.dtype.itemsize
-        if (name := f"{'load' if inward else 'store'}_{size}") not in self._functions:
+        if (name := f"{'load' if inward else 'store'}_{size}_{column.shared_by}") not in self._functions:
             self._functions.add(name)
-            self._define(name, size, inward)
+            self._define(name, size, column.shared_by, inward)
         given = ", ".join(f"i32 {code.operand(x, 'i32')}" for x in (memory.slots[column], words(column), first, end))
         code.lines.append(f"call void @{name}({memory.parameters}, i64 {memory.offset(column)}, {given})")
         code.accesses.end()
 
-    def _define(self, name: str, size: int, inward: bool) -> None:
+    def _define(self, name: str, size: int, shared_by: int, inward: bool) -> None:
         code, memory, names = Emitter(1), self._memory, ("%slot", "%count", "%first", "%end")
-        rows, (slot, count, first, end) = _Rows(code), (code.varying(name, "i32") for name in names)
+        rows, (slot, count, first, end) = _Rows(code, shared_by), (code.varying(name, "i32") for name in names)
         in_array, in_scratch = (f"<{WARP} x i{8 * n}>" for n in (size, memory.number_bytes))
         type, at_once = f"i{8 * size}", _MOVED_AT_ONCE // WARP
         cells = code.emit(f"getelementptr i8, {GLOBAL} %global, i64 %offset")

@@ -68,9 +68,9 @@ def _may_move(column: Column, still: set[Column]) -> bool:
 
 def _still(program: Program, moving: Collection[Column]) -> set[Column]:
     """The other inputs, and the tables that one equation of the program's top level derives from those alone."""
-    still = set(program.inputs) - {*program.outputs, *moving}
-    active: set[Any] = set()
     writers = Counter(column for equation in program.body.equations for column in written_by(equation))
+    still = set(program.inputs) - {*writers, *moving}
+    active: set[Any] = set()
     for equation in program.body.equations:
         own, params = written_by(equation), equation.params
         made = {column for column in own if writers[column] == 1 and column not in program.inputs}
@@ -88,4 +88,5 @@ def derived(program: Program, function: Callable, extra: Sequence[Column], setti
     body = trace_body(function, types, program.wide)
     read, written = touched(body)
     inputs = tuple(column for column in (*program.inputs, *extra) if column in read or column in written)
-    return Program(lambda: body, inputs, tuple(column for column in extra if column in written), types, program.wide)
+    outputs = tuple(column for column in extra if column in written and column.shared_by == 1)
+    return Program(lambda: body, inputs, outputs, types, program.wide)

@@ -17,6 +17,7 @@ from .._tracing.primitives import (
     in_turn_p,
     read_p,
     routine_p,
+    touched,
     when_p,
     write_p,
 )
@@ -31,14 +32,15 @@ class _Dual(NamedTuple):
 
 def with_tangents(program: Program, moving: Collection[Column]) -> tuple[Program, Twins]:
     """The new program turns the tangents of the inputs into those of the outputs, in the twins of their columns."""
-    rules = _Rules(Twins(program, moving))
+    rules = _Rules(Twins(program, moving), touched(program.body)[0])
     twins = rules.twins.of(program.inputs)
     return derived(program, lambda *settings: rules.run(program.body, list(map(_Dual, settings))), twins), rules.twins
 
 
 class _Rules:
-    def __init__(self, twins: Twins) -> None:
-        self.twins = twins
+    def __init__(self, twins: Twins, needed: Collection[Column]) -> None:
+        """It writes only the values that are `needed` later, beside all the tangents."""
+        self.twins, self._needed = twins, needed
         self._routines: dict[Block, Callable] = {}
 
     def run(self, block: Block, arguments: Sequence[_Dual]) -> list[_Dual]:
@@ -74,9 +76,11 @@ class _Rules:
         return list(map(_Dual, rows, scattered(rows[len(columns) :], self.twins.exist(columns))))
 
     def write(self, *operands: _Dual, columns: Sequence[Column], add: bool) -> list[_Dual]:
-        values, indices = [x.value for x in operands[: len(columns)]], [i.value for i in operands[len(columns) :]]
+        rows = {column: x.value for column, x in zip(columns, operands, strict=False) if column in self._needed}
         tangents = [0.0 if x.tangent is None else x.tangent for x in compress(operands, self.twins.exist(columns))]
-        return write_p.bind(*values, *tangents, *indices, columns=(*columns, *self.twins.of(columns)), add=add)
+        rows.update(zip(self.twins.of(columns), tangents, strict=True))
+        indices = [i.value for i in operands[len(columns) :]]
+        return write_p.bind(*rows.values(), *indices, columns=tuple(rows), add=add) if rows else []
 
     def each(self, count: _Dual, limit: _Dual, *operands: _Dual, body: Block, carry: Any, loop: Loop) -> list[_Dual]:
         captured, start = _split(operands, carry)

@@ -24,7 +24,8 @@ class Column:
     seldom_written: bool = False  # It is moved out only if it was written.
     steers: bool = False  # Worlds in which it differs run different code, so they are best kept in different groups.
     in_place: bool = False  # It is large and only read, so its rows are gathered from where they lie.
-    shared_by: int = 1  # Consecutive worlds that have one copy of it between them, if it is `in_place`.
+    may_share: bool = False  # Worlds may have one copy between them, as if it were `in_place`. It is then no output.
+    shared_by: int = 1  # Consecutive worlds that do.
 
     @property
     def on_demand(self) -> bool:

@@ -23,7 +23,7 @@ _WRITTEN = 2
 class Program:
     trace: Callable[[], Block]  # A program whose machine code is on disk may never need it.
     inputs: tuple[Column, ...]
-    outputs: tuple[Column, ...]  # The inputs that it writes.
+    outputs: tuple[Column, ...]  # The inputs that it writes, unless worlds share them.
     setting_types: tuple[np.dtype, ...]
     wide: bool  # Traced with 64-bit types.
     key: bytes | None = None  # The same in every process that would trace the same body.
@@ -63,7 +63,8 @@ def trace_program(
     )
     uses = dict(zip(columns, remembered(("uses", key), find_uses) if key else find_uses(), strict=True))
     inputs = tuple(column for column in columns if uses[column])
-    return Program(traced, inputs, tuple(column for column in inputs if uses[column] == _WRITTEN), types, wide, key)
+    outputs = tuple(column for column in inputs if uses[column] == _WRITTEN and column.shared_by == 1)
+    return Program(traced, inputs, outputs, types, wide, key)
 
 
 def trace_body(function: Callable, setting_types: Sequence[np.dtype], wide: bool) -> Block:
