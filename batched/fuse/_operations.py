@@ -161,7 +161,8 @@ def _over_worlds(function: Callable, *operands: Any, call: Call, **options: Any)
         return [jnp.zeros_like(operand) for operand in call.like_results(operands)]
     flat = [array.reshape(math.prod(array.shape[: len(batch)]), *array.shape[len(batch) :]) for array in operands]
     with jax.enable_x64(call.program.wide):
-        return [output.reshape(*batch, *output.shape[1:]) for output in function(flat, call, **options)]
+        outputs = function(flat, call, **options)
+    return [output.reshape(like.shape) for output, like in zip(outputs, call.like_results(operands), strict=True)]
 
 
 def _plain_jvp(plain: Callable, primals: Sequence[Any], tangents: Sequence[Any], call: Call) -> tuple[Any, list[Any]]:

@@ -1,11 +1,13 @@
-"""What a robot's value and gradient by its controls cost, as JSON.
+"""What a robot's value and gradient by its controls cost, and its linearized step, as JSON.
 
-Run `python -m speed.gradients cost [MODEL]|memory`.
+Run `python -m speed.gradients cost [MODEL]|memory|linearize`.
 """
 
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import jax
 import numpy as np
@@ -13,8 +15,8 @@ import numpy as np
 import jointwise as jw
 
 from harness.rounds import race
-from harness.workload import EVERY, GRADIENT_STEPS, peak_bytes, random_controls, scene_of
-from speed.robots import drive
+from harness.workload import CORES, EVERY, GRADIENT_STEPS, HAS_MUJOCO, model_file, peak_bytes, random_controls, scene_of
+from speed.robots import drive, driven, robots
 
 WORLDS, LONG_STEPS = 1024, 1000
 
@@ -50,5 +52,33 @@ def memory() -> dict:
     return {"array_bytes": arrays, "peak_bytes": peak_bytes()}
 
 
+def linearize() -> dict:
+    """In worlds a second, for Humanoids that random controls have brought to the floor. MuJoCo's is one-sided."""
+    worlds = driven(*robots("humanoid", WORLDS))[0]
+    runs = {"jointwise": (lambda: jw.dynamics.linearize(worlds), WORLDS)}
+    if HAS_MUJOCO:
+        states = np.asarray(worlds.qpos), np.asarray(worlds.qvel), np.asarray(worlds.actuators.control)
+        runs |= {f"MuJoCo ({solver})": (partial(by_mujoco, solver, *states), WORLDS) for solver in ("Newton", "PGS")}
+    return race(runs)
+
+
+def by_mujoco(solver: str, qpos: np.ndarray, qvel: np.ndarray, control: np.ndarray) -> None:
+    import mujoco
+
+    model = mujoco.MjModel.from_xml_path(str(model_file("humanoid")))
+    model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    model.opt.solver = getattr(mujoco.mjtSolver, "mjSOL_" + solver.upper())
+    a, b = (np.zeros((WORLDS, 2 * model.nv, columns)) for columns in (2 * model.nv, model.nu))
+
+    def every_nth(first: int) -> None:
+        data = mujoco.MjData(model)
+        for i in range(first, WORLDS, CORES):
+            data.qpos, data.qvel, data.ctrl = qpos[i], qvel[i], control[i]
+            mujoco.mjd_transitionFD(model, data, 1e-6, False, a[i], b[i], None, None)
+
+    with ThreadPoolExecutor(CORES) as threads:
+        list(threads.map(every_nth, range(CORES)))
+
+
 if __name__ == "__main__":
-    print(json.dumps({"cost": cost, "memory": memory}[sys.argv[1]](*sys.argv[2:])))
+    print(json.dumps({"cost": cost, "memory": memory, "linearize": linearize}[sys.argv[1]](*sys.argv[2:])))

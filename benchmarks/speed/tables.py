@@ -70,7 +70,7 @@ def arithmetic(_: argparse.Namespace) -> str:
 
 def gradients(arguments: argparse.Namespace) -> str:
     cost, memory, humanoid = (child("speed.gradients", *job) for job in (["cost"], ["memory"], ["cost", "humanoid"]))
-    ours = cost["rates"]["gradient"]
+    ours, linearized = cost["rates"]["gradient"], child("speed.gradients", "linearize")
     rows = {
         "Forward, steps/s": f"{cost['rates']['forward']:,.0f}",
         "Value and gradient, steps/s": f"{ours:,.0f}",
@@ -79,7 +79,10 @@ def gradients(arguments: argparse.Namespace) -> str:
         "Compiling, s": f"{cost['compile_seconds']:.0f}",
         "1,000 steps: XLA's arrays, MB": f"{memory['array_bytes'] / 1e6:,.0f}",
         "1,000 steps: peak memory, MB": f"{memory['peak_bytes'] / 1e6:,.0f}",
+        "`linearize` of Humanoid, worlds/s": f"{linearized['rates']['jointwise']:,.0f}",
     }
+    if linearized["ratios"]:
+        rows["**Times `mjd_transitionFD`**, with its faster solver"] = spread(linearized, 1)
     for engine, label in chosen_peers(arguments).items():
         theirs = peer(arguments, "speed.jax_peers", engine, "ant", "gradient")
         rows[f"{label}: steps/s; times that jointwise is faster"] = beside(ours, theirs)

@@ -180,6 +180,20 @@ def test_a_linearized_step_is_mujocos(make):
         assert np.linalg.norm(ours[1] - b) < 0.01 * np.linalg.norm(b)
 
 
+def test_a_linearized_step_has_the_smoothing_of_contacts_that_are_near():
+    """A ball over the floor falls freely, but its smoothed derivative feels the floor."""
+    ball = '<mujoco><worldbody><geom type="plane" size="1 1 1"/><body pos="0 0 .101"><freejoint/><geom size=".1"/>'
+    model = mujoco.MjModel.from_xml_string(ball + "</body></worldbody></mujoco>")
+    scene = jw.Scene.from_mujoco(model)
+    scene.gradient_smoothing = 0.01
+    worlds = scene.build(2)
+    slope = jax.jvp(lambda qpos: jw.step(worlds.set_state(qpos)).qvel, [worlds.qpos], [0 * worlds.qpos + np.eye(7)[2]])[
+        1
+    ]
+    assert (slope[:, 2] < -0.01).all()
+    np.testing.assert_allclose(jw.dynamics.linearize(worlds)[0][:, 6:, 2], slope, rtol=1e-4, atol=1e-6)
+
+
 def test_a_linearized_step_in_contact_matches_finite_differences():
     with jax.enable_x64():
         worlds = jw.step(jw.Scene.from_file(jw.model_path("hopper")).build().actuators.set(control=0.1), 150)

@@ -2,13 +2,15 @@
 
 from contextlib import nullcontext
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stand_in import through_cuda
 
-from jointwise.fuse import Kernel, each, when
+from jointwise.fuse import Kernel, Table, each, when
 
 WORLDS, ROWS = 77, 50
 HINTS = {"buffer": {"seldom_read": True}, "spare": {"seldom_written": True}, "count": {"steers": True}}
@@ -47,3 +49,69 @@ def test_arrays_that_move_on_demand_and_worlds_that_are_sorted_come_back_whole(p
 
     with platform():
         check()
+
+
+def grow(data, trips):
+    """Each trip reaches further into the buffer, through a long table of its own, and the third writes the spare."""
+
+    def trip(n):
+        count, squares = jnp.minimum(data.count[()] * (n + 1), ROWS), Table.empty(ROWS, Table.field())
+        each(ROWS, lambda i: squares.__setitem__(i, data.buffer[i] ** 2), limit=count)
+
+        def add(i):
+            mirrored = jnp.where(ROWS - i <= count, squares[i] * squares[ROWS - 1 - i], 0)  # That may be unwritten.
+            data.buffer.add(i, mirrored + squares[i] * data.spare[2])
+
+        each(ROWS, add, limit=count)
+        when((n == 2) & (count > 9), lambda: data.spare.__setitem__(2, data.spare[2] * data.buffer[0]))
+
+    each(trips, trip, checkpoint=True)
+
+
+@pytest.mark.parametrize("platform", [nullcontext, through_cuda])
+def test_a_gradient_through_checkpoints_of_arrays_that_move_on_demand_is_xlas_and_ignores_other_worlds(platform):
+    kernel, random = Kernel(grow, hints=lambda path: HINTS.get(path[-1].key, {})), np.random.default_rng(0)
+    reals = {"buffer": random.uniform(-0.3, 0.3, (WORLDS, ROWS)), "spare": random.uniform(-0.3, 0.3, (WORLDS, 3))}
+    reals, count = jax.tree.map(np.float32, reals), np.int32(np.arange(WORLDS) // 7)
+    count[0] = ROWS
+
+    def gradient(reals, backend):
+        def loss(reals):
+            (end,) = kernel(reals | {"count": count}, settings=[5], backend=backend)
+            return (end["buffer"] ** 2).sum() + (end["spare"] ** 2).sum()
+
+        return jax.grad(loss)(reals)
+
+    with platform():
+        found = gradient(reals, "fused")
+        beside_nan = gradient(reals | {"buffer": jnp.asarray(reals["buffer"]).at[0].set(np.nan)}, "fused")
+    for name, expected in gradient(reals, "xla").items():
+        np.testing.assert_allclose(found[name], expected, rtol=1e-4, atol=1e-6)
+        np.testing.assert_array_equal(beside_nan[name][1:], found[name][1:])
+
+
+def spend(own, shared):
+    shared.purse.add(3, -own[0] * shared.price[1])
+    own[1] = shared.purse[3] * shared.purse[40]
+
+
+@pytest.mark.parametrize("platform", [nullcontext, through_cuda])
+@pytest.mark.parametrize("sharers", [5, 48])
+def test_worlds_that_share_an_array_each_write_a_copy_of_their_own(platform, sharers):
+    kernel, random = Kernel(spend, hints=lambda path: {"may_share": path[0].idx == 1}), np.random.default_rng(0)
+    own, purse, price = (np.float32(random.normal(size=(9, *shape))) for shape in ((sharers, 2), (1, ROWS), (1, 2)))
+    price[2:] = price[0]
+
+    def ours(own, purse):
+        return kernel(own, {"purse": purse, "price": price}, batch_ndim=2)[0][..., 1]
+
+    def expected(own, purse):
+        return (purse[..., 3] - own[..., 0] * price[..., 1]) * purse[..., 40]
+
+    def with_derivatives(function):
+        value, slope = jax.jvp(function, (own, purse), (own, purse))
+        return value, slope, *jax.vjp(function, own, purse)[1](value)
+
+    with platform():
+        for found, right in zip(with_derivatives(ours), with_derivatives(expected), strict=True):
+            np.testing.assert_allclose(found, right, rtol=1e-4, atol=1e-5)
