@@ -14,6 +14,7 @@ from .._llvm.lifetimes import lifetimes
 from .._llvm.lower import Lowering, Module
 from .._llvm.memory import LaneMemory, at_offset
 from .._llvm.on_demand import OnDemand
+from .._llvm.parts import Text
 from .._tracing.primitives import Column, words
 from .._tracing.program import Program
 from . import transpose
@@ -92,7 +93,7 @@ def _choose_worlds(code: Emitter, order: str | None) -> tuple[list[Value], Any]:
     return worlds, in_a_run
 
 
-def kernel_text(program: Program, target: Target) -> str:
+def kernel_text(program: Program, target: Target) -> Text:
     """A module with `group(scratch, frame, first world, worlds, again)`, and `needs`: its lanes and scratch bytes."""
     lanes = target.vector_bytes // (8 if program.wide else 4)
     memory, code = LaneMemory(lanes, target.vector_bytes, _has_fast_masked_stores(target)), Emitter(lanes)
@@ -151,7 +152,7 @@ def kernel_text(program: Program, target: Target) -> str:
         row = code.emit(f"getelementptr [{size} x i8], ptr {array}, i64 {group.first.name}")
         needed, is_spared = (True, True) if column.seldom_read or not size else reuse.must_load(column, array, group)
         prefetcher.plan(
-            code, position, row, code.select("i64", is_spared, code.binary("mul", "i64", group.count, size), 0)
+            code, position, row, code.select("i64", is_spared, code.binary("mul", "i64", group.rows, size), 0)
         )
         code.only_if(needed, partial(on_demand.move_in, code, column))
 
@@ -166,18 +167,13 @@ def kernel_text(program: Program, target: Target) -> str:
     for position, column in enumerate(program.outputs):
         mover.locate(code, column, data(_RESULTS, position))
         on_demand.move_out(code, column)
-    module.define("group", ["ptr %frame", "i64 %first", "i64 %worlds", "i1 %again"], code)
     for name, function in mover.functions.items():
         module.define(name, transpose.PARAMETERS, function)
+    module.define("group", ["ptr %frame", "i64 %first", "i64 %worlds", "i1 %again"], code)
     stack = f"alignstack={target.vector_bytes}"  # Otherwise spilled vectors straddle cache lines.
     width = f'"min-legal-vector-width"="{8 * target.vector_bytes}"'
-    return "\n".join(
-        [
-            # Writable, so that the linker reserves a page of data, which also holds the addresses of libc's functions.
-            f"@needs = global [2 x i64] [i64 {lanes}, i64 {memory.size}]",
-            f"attributes #0 = {{ noinline nounwind {stack} {width} }}",
-            *module.memory.globals,
-            *module.functions,
-            FUNCTIONS,
-        ]
-    )
+    # Writable, so that the linker reserves a page of data, which also holds the addresses of libc's functions.
+    needs = f"@needs = global [2 x i64] [i64 {lanes}, i64 {memory.size}]"
+    *routines, entry = module.functions
+    attributes = f"attributes #0 = {{ noinline nounwind {stack} {width} }}"
+    return Text(attributes, memory.globals, routines, "\n".join([needs, entry, FUNCTIONS]))

@@ -96,7 +96,7 @@ new:
 class Group(NamedTuple):
     worlds: str  # The address of their numbers.
     first: Value
-    count: Value  # It is less than the lanes where they share rows.
+    rows: Value  # They are fewer than the lanes where they share rows.
     in_a_run: Value  # Each follows the one before.
     unchanged: str  # The address of a flag for each input: whether the memo holds for it.
     memo: str  # The address of a flag for each input: whether the memo says so of all the group's worlds.
@@ -174,7 +174,7 @@ class Reuse:
         applies = _flag(code, at_offset(code, group.unchanged, position))
         memo = code.emit(f"select i1 {applies.name}, ptr {at_offset(code, group.memo, position)}, ptr {unused}")
         repeats = code.binary("and", "i1", _flag(code, memo), applies)
-        lanes = f"ptr {group.worlds}, i64 {group.count.name}, i1 {group.in_a_run.name}"
+        lanes = f"ptr {group.worlds}, i64 {group.rows.name}, i1 {group.in_a_run.name}"
         given = f"ptr {held}, ptr {array}, i64 {size}, {lanes}, i1 {self._again.name}, ptr {memo}, i1 {repeats.name}"
         changed = self._changed[column] = Value(code.emit(f"call i1 @differs({given})"), "i1", True)
         return changed, repeats

@@ -13,7 +13,7 @@ import psutil
 from jax import lax
 
 from .. import _cache
-from .._llvm import ffi, host
+from .._llvm import ffi, host, parts
 from .._tracing.program import Program, once_for_each_program
 from . import codegen
 
@@ -53,7 +53,7 @@ define internal void @set_float_mode(i64 %mode) {
 
 
 def _load(machine_code: bytes) -> ffi.Loaded:
-    engine = host.link(machine_code)
+    engine = parts.link_parts(machine_code)
     lanes, scratch_bytes = (ctypes.c_int64 * 2).from_address(engine.get_global_value_address("needs"))
     return ffi.Loaded(engine.get_function_address("group"), engine.close, lanes, scratch_bytes)
 
@@ -72,7 +72,12 @@ def _compiled(program: Program) -> tuple[int, bytes]:
     target = host.host()
     text = cache(lambda: codegen.kernel_text(program, target))
     key = program.key or text(), target, host.processor()
-    return ffi.hashed(_cache.remembered(key, lambda: host.compile_text(text(), target)))
+    return ffi.hashed(_cache.remembered(key, lambda: parts.compile_parts(text(), target, _cores())))
+
+
+def _cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(allowed or 1, _most_threads())
 
 
 def _most_threads() -> int:

@@ -43,7 +43,7 @@ class Recall:
 
     def lost(self, block: Block) -> set[Any]:
         """The results of reads and of control that cannot be had again once all that follows the block is reversed."""
-        lost, changed = set(), self._written_after[block] - self.undone
+        lost, changed = set[Any](), self._written_after[block] - self.undone
         for equation in reversed(block.equations):
             changed = changed | written_by(equation)
             if equation.primitive is read_p:

@@ -1,7 +1,6 @@
 """Clear a reverse derivative's long tables only as far as they were written. Most of a contact buffer never is."""
 
 from collections.abc import Callable, Collection, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,16 +34,15 @@ class HighWater:
 
     def __init__(self, columns: Collection[Column], base: Callable[[Emitter, Column], str], lanes: int) -> None:
         self._columns, self._places = columns, dict[Column, int]()
-        self._marks = partial(base, column=Column((-(-len(columns) // lanes),), np.dtype(np.int32)))
+        self._base, self._marks = base, Column((-(-len(columns) // lanes),), np.dtype(np.int32))
 
     def __contains__(self, column: Column) -> bool:
         return column in self._columns
 
     def start(self, code: Emitter) -> None:
         """In scratch that no earlier group has used."""
-        code.lines.append(
-            f"call void @llvm.memset.p0.i64(ptr {self._marks(code)}, i8 -1, i64 {4 * len(self._columns)}, i1 0)"
-        )
+        marks, size = self._base(code, self._marks), 4 * len(self._columns)
+        code.lines.append(f"call void @llvm.memset.p0.i64(ptr {marks}, i8 -1, i64 {size}, i1 0)")
 
     def note(self, code: Emitter, column: Column, end: Element) -> None:
         """It is written somewhere below the word `end`."""
@@ -58,7 +56,7 @@ class HighWater:
 
     def _place(self, code: Emitter, column: Column) -> str:
         number = self._places.setdefault(column, len(self._places))
-        return code.emit(f"getelementptr i32, ptr {self._marks(code)}, i32 {number}")
+        return code.emit(f"getelementptr i32, ptr {self._base(code, self._marks)}, i32 {number}")
 
     def _get(self, code: Emitter, column: Column) -> Value:
         return Value(code.emit(f"load i32, ptr {self._place(code, column)}"), "i32", True)

@@ -1,7 +1,8 @@
-"""Compile LLVM text, and load it into this process."""
+"""Compile LLVM text, and load it into this process. As a script, it compiles its input for a `Target`."""
 
 import os
 import platform
+import sys
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -80,9 +81,16 @@ def translate(text: str, target_machine: Any, assembly: bool) -> Any:
         return target_machine.emit_assembly(module) if assembly else target_machine.emit_object(module)
 
 
-def link(machine_code: bytes) -> Any:
+def link(*objects: bytes) -> Any:
     # Code reaches its constants by 32-bit offsets. Only llvmlite's own memory manager keeps them in one block.
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine(host()), use_lmm=True)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+    for machine_code in objects:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
     engine.finalize_object()
     return engine
+
+
+if __name__ == "__main__":
+    host()
+    name, size, *rest = sys.argv[1:]
+    sys.stdout.buffer.write(compile_text(sys.stdin.read(), Target(name, int(size), *rest)))

@@ -126,5 +126,5 @@ def test_the_kernel_compiles_for_arm_neon(make, triple, cpu):
     (program,) = (one.params["call"].program for one in jax.make_jaxpr(jw.step)(worlds).eqns if "call" in one.params)
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    assembly = host.translate(cpu_codegen.kernel_text(program, target), host.machine(target), assembly=True)
+    assembly = host.translate(str(cpu_codegen.kernel_text(program, target)), host.machine(target), assembly=True)
     assert len(re.findall(r"fmla(\.4s\s|\s+v\d+\.4s)", assembly)) > 500

@@ -1,3 +1,4 @@
+import marshal
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from jointwise.fuse import Kernel, Table, each, instruction_set, when
+from jointwise.fuse._llvm import host, parts
 
 backends = pytest.mark.parametrize("backend", ["fused", "xla"])
 
@@ -119,38 +121,56 @@ def test_an_executable_outlives_its_kernels_place_in_memory():
 
 
 SCATTERED = """
-import ctypes, mmap, numpy as np
-from jointwise.fuse._llvm import host
-from jointwise.fuse import Kernel, Table, each
+import ctypes, mmap, sys, numpy as np
+from jointwise.fuse._cpu import runtime
+from jointwise.fuse._llvm import host, parts
+from jointwise.fuse import Kernel, Table, each, routine
 
+cores, hole = int(sys.argv[1]), int(sys.argv[2]) * mmap.PAGESIZE
+runtime._cores, parts._LEAST_LINES = lambda: cores, 1
+runtime.handler()
 libc, link = ctypes.CDLL(None), host.link
 libc.mmap.restype = ctypes.c_size_t
 
 def reserve(size):
     return libc.mmap(None, ctypes.c_size_t(size), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, ctypes.c_long())
 
-def link_among_far_holes(code):
+def link_among_far_holes(*objects):
+    assert len(objects) == cores
     start = reserve(64 << 30)
     for size in (1 << 26, 1 << 20, 1 << 16, mmap.PAGESIZE):
         while reserve(size) > start:
             pass
     for i in range(1, 16):
-        libc.munmap(ctypes.c_size_t(start + (i << 32)), ctypes.c_size_t(mmap.PAGESIZE))
-    return link(code)
+        libc.munmap(ctypes.c_size_t(start + (i << 32)), ctypes.c_size_t(hole))
+    return link(*objects[::-1])  # The linker would make a direct call only to an object that is already loaded.
 
 host.link, squares = link_among_far_holes, np.arange(5.0) ** 2
 
 def add_squares(table):
     cleared_by_libc = Table.zeros(1000, Table.field())
-    each(5, lambda i: table.add(i, Table.constant(squares)[i] + cleared_by_libc[i]))
+    each(5, routine(lambda i: table.add(i, Table.constant(squares)[i] + cleared_by_libc[i]), "add"))
 
 print(Kernel(add_squares)(np.zeros((3, 5), np.float32))[0].sum())
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It relies on how Linux places mappings.")
-def test_a_kernel_loads_when_free_memory_is_scattered_as_in_a_long_lived_process():
-    assert float(subprocess.check_output([sys.executable, "-c", SCATTERED])) == 90
+@pytest.mark.parametrize(("count", "pages"), [("1", "1"), ("4", "5")])
+def test_a_kernel_loads_when_free_memory_is_scattered_as_in_a_long_lived_process(count, pages):
+    """The holes are 4 GiB apart, and none has room for all the parts."""
+    environment = os.environ | {"JOINTWISE_CACHE": "off"}
+    assert float(subprocess.check_output([sys.executable, "-c", SCATTERED, count, pages], env=environment)) == 90
+
+
+def test_another_process_compiles_a_part_as_this_one_does_and_its_failure_costs_only_time(monkeypatch):
+    functions = [f"define i32 @f{i}() #0 {{\nret i32 {i}\n}}" for i in range(3)]
+    text, target = parts.Text("attributes #0 = { nounwind }", [], functions, ""), host.host()
+    monkeypatch.setattr(parts, "_LEAST_LINES", 1)
+    assert parts._compile_elsewhere(str(text), target) == host.compile_text(str(text), target)
+    usual = parts.compile_parts(text, target, 3)
+    monkeypatch.setattr(sys, "executable", None)
+    assert marshal.loads(parts.compile_parts(text, target, 3)) == marshal.loads(usual)
 
 
 def in_child(**environment):
