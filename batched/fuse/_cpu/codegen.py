@@ -116,9 +116,11 @@ def kernel_text(program: Program, target: Target) -> Text:
         return pointer
 
     def apply(equation: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
-        needed = reuse.must_run(equation, [x for array in inputs for x in array.flat], [x[()] for x in settings])
-        if needed is True:
-            return lowering.apply(equation, inputs)
+        arguments = [x for array in inputs for x in array.flat]
+        if (needed := reuse.must_run(equation, arguments, [x[()] for x in settings])) is True:
+            results = lowering.apply(equation, inputs)
+            reuse.note_read(equation, arguments, [x for array in results for x in array.flat])
+            return results
         code.only_if(needed, lambda: lowering.apply(equation, inputs))
         return []
 
@@ -144,16 +146,18 @@ def kernel_text(program: Program, target: Target) -> Text:
         mover.locate(code, column, array := data(_ARGUMENTS, position))
         if column.in_place:
             memory.in_place[column] = partial(mover.rows, column)
-            prefetcher.plan(code, position, array, 0)
             return
         memory.offset(column)
         memory.offset(Column((max(lanes - words(column), 0),), column.dtype))  # A mover writes a whole block.
         size = words(column) * column.dtype.itemsize
         row = code.emit(f"getelementptr [{size} x i8], ptr {array}, i64 {group.first.name}")
+        span = code.binary("mul", "i64", group.rows, size)
         needed, is_spared = (True, True) if column.seldom_read or not size else reuse.must_load(column, array, group)
-        prefetcher.plan(
-            code, position, row, code.select("i64", is_spared, code.binary("mul", "i64", group.rows, size), 0)
-        )
+        if column.seldom_read:  # What the last group used, the next will likely use too.
+            was_used = code.select("i1", again, False, code.binary("gt", "i32", mover.mark(code, column), 0))
+            prefetcher.plan(code, was_used, row, span, size)
+        else:
+            prefetcher.plan(code, code.binary("xor", "i1", is_spared, True), row, span)
         code.only_if(needed, partial(on_demand.move_in, code, column))
 
     with memo.of(groups[1].worlds):

@@ -19,7 +19,7 @@ import numpy as np
 from .._llvm.emit import Element, Emitter, Value
 from .._llvm.memory import Memory, at_offset
 from .._tracing.jax_internals import Block
-from .._tracing.primitives import Column, cleared, routine_p, touched, words, written_by
+from .._tracing.primitives import Column, cleared, read_p, routine_p, touched, words, written_by
 from .._tracing.program import Program
 
 # `held` points to a world whose row fills every lane of the column, or is null.
@@ -161,7 +161,7 @@ class Reuse:
 
     def __init__(self, program: Program, body: Block, memory: Memory, code: Emitter, again: Value) -> None:
         self._program, self._memory, self._code, self._again = program, memory, code, again
-        self._changed: dict[Column, Element] = {}
+        self._changed: dict[Column | Value, Element] = {}
         self._writers = Counter(column for equation in body.equations for column in written_by(equation))
 
     def must_load(self, column: Column, array: str, group: Group) -> tuple[Element, Element]:
@@ -186,14 +186,22 @@ class Reuse:
         read, written = touched(equation.params["body"])
         made = {*written, *cleared(equation.params["body"])}
         sources = [column for column in read if column.constant is None and column not in made]
-        if (
-            any(isinstance(x, Value) and x not in settings for x in arguments)
-            or any(self._writers[column] > 1 or column in self._program.inputs for column in written)
-            or any(column not in self._changed for column in sources)
-        ):
+        if any(self._writers[column] > 1 or column in self._program.inputs for column in written):
             return True
-        needed = self._code.binary("xor", "i1", self._again, True)
-        for column in sources:
-            needed = self._code.binary("or", "i1", needed, self._changed[column])
+        needed = self._any_changed([*sources, *(x for x in arguments if isinstance(x, Value) and x not in settings)])
+        if needed is True:
+            return True
         self._changed |= dict.fromkeys(written, needed)
         return needed
+
+    def note_read(self, equation: Any, arguments: list[Element], results: list[Element]) -> None:
+        """A routine may be given a number that the top level has read, such as a time step that can differ by world."""
+        if equation.primitive is read_p:
+            changed = self._any_changed([*equation.params["columns"], *(x for x in arguments if isinstance(x, Value))])
+            self._changed |= {x: changed for x in results if isinstance(x, Value)}
+
+    def _any_changed(self, sources: list[Column | Value]) -> Element:
+        changed = self._code.binary("xor", "i1", self._again, True)
+        for source in sources:
+            changed = self._code.binary("or", "i1", changed, self._changed.get(source, True))
+        return changed
