@@ -29,6 +29,7 @@ from .._tracing.primitives import (
 from . import arrays
 from .arrays import boxed
 from .emit import Element, Emitter, Value, is_uniform, llvm_type
+from .joined_reads import joined_reads
 from .memory import Memory, converted
 from .tape import Tape
 
@@ -64,14 +65,17 @@ class Lowering:
         self.module, self.code, self.mask = module, code, mask
         self._own: set[Column] = set()  # Made under this mask. No other lane reads them, so writes need no mask.
         self._elsewhere: dict[Value, Element] = {}  # What a value is known to equal in the lanes outside the mask.
+        self._joined: dict[int, list[Any]] = {}
+        self._read_ahead: dict[int, list[np.ndarray]] = {}
 
     def run(self, block: Block, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+        self._joined |= {} if self.code.scalar else joined_reads(block)
         return block.run(arguments, boxed, self.apply)
 
     def apply(self, equation: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
         primitive, params, memory, tape = equation.primitive, equation.params, self.module.memory, self.module.tape
         if primitive is read_p:
-            return memory.read(self.code, self.mask, params["columns"], [i[()] for i in inputs])
+            return self._read_ahead.pop(id(equation), None) or self._read(equation, [i[()] for i in inputs])
         if primitive is write_p:
             given = zip(params["columns"], inputs, equation.invars, strict=False)
             rows = {column: converted(self.code, x, atom.aval.dtype, column.dtype) for column, x, atom in given}
@@ -111,6 +115,14 @@ class Lowering:
         else:
             return arrays.apply(self.code, equation, inputs)
         return []
+
+    def _read(self, equation: Any, indices: list[Element]) -> list[np.ndarray]:
+        """Where all lanes want one row, each read waits for its place, so that it holds no register until then."""
+        later = self._joined.pop(id(equation), []) * (not all(map(is_uniform, indices)))
+        columns = list(dict.fromkeys(column for read in (equation, *later) for column in read.params["columns"]))
+        found = dict(zip(columns, self.module.memory.read(self.code, self.mask, columns, indices), strict=True))
+        self._read_ahead |= {id(read): [found[column] for column in read.params["columns"]] for read in later}
+        return [found[column] for column in equation.params["columns"]]
 
     def _narrowed(self, wanted: Element, masked: bool = True) -> tuple[str, "Lowering"]:
         """Whether any active lane wants something, and the lowering for those that do."""

@@ -256,6 +256,11 @@ def _gather(code: Emitter, column: Column, starts: str, rows: Element, depth: in
     return code.varying(code.emit(f"{gather}({arguments})"), type)
 
 
+def is_gathered(column: Column) -> bool:
+    """Whether its rows may be read with no loop."""
+    return column.in_place or _is_large_constant(column)
+
+
 def _is_large_constant(column: Column) -> bool:
     return column.constant is not None and column.constant.size > _LARGE and column.dtype != bool
 

@@ -57,6 +57,24 @@ def test_jit_vmap_and_scan(backend):
     np.testing.assert_allclose(found, expected(values), atol=1e-4)
 
 
+def test_reads_of_one_row_see_what_is_written_between_them():
+    def function(links, values, found):
+        def read(_):
+            row = links[0]
+            first = values[links[row]]
+            when(first > 0, lambda: values.add(links[row], 1))
+            second = values[links[row]]
+            links[row] = 0
+            found[()] = jnp.stack([first, second, values[links[row]]])
+
+        each(1, read)
+
+    links, values, worlds = np.random.default_rng(0).integers(1, 5, (40, 5), np.int32), numbers(40, 5), np.arange(40)
+    first = values[worlds, links[worlds, links[:, 0]]]
+    found = Kernel(function)(links, values, np.zeros((40, 3), np.float32))[2]
+    np.testing.assert_array_equal(found, np.stack([first, first + (first > 0), values[:, 0]], 1))
+
+
 def test_vmap_folds_into_one_call():
     text = jax.jit(jax.vmap(jax.vmap(totals))).lower(numbers(3, 5, 37)).as_text()
     assert text.count("custom_call @jointwise_") == 1

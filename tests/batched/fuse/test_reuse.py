@@ -10,9 +10,10 @@ from jointwise.fuse import Kernel, Memo, Table, each, routine
 
 def weigh(data, factor):
     weights = Table.empty(3, Table.field())
+    offset = data.offset[()]
 
     def derive():
-        each(3, lambda i: weights.__setitem__(i, factor * data.gain[i] + data.offset[()]))
+        each(3, lambda i: weights.__setitem__(i, factor * data.gain[i] + offset))
 
     def apply():
         each(3, lambda i: data.total.add((), weights[i] * data.value[i]))
