@@ -61,7 +61,7 @@ if __name__ == "__main__":
         print(folder.name, found.tolist())
         angles.semilogx(seconds, angle, "o-", label=folder.name)
         ratios.loglog(seconds, ratio, "o-")
-    angles.set(xlabel="horizon, s", ylabel="angle to the sampled gradient, degrees")
+    angles.set(xlabel="horizon, s", ylabel="degrees from the sampled gradient")
     ratios.set(xlabel="horizon, s", ylabel="variance, over the sampled one's")
     angles.legend()
     figure.savefig(Path(__file__).parents[2] / "docs/horizons.png", dpi=80)

@@ -22,7 +22,7 @@ def each(
     reverse: bool = False,
     parallel: bool = False,
     checkpoint: bool = False,
-    unroll: bool | Literal["gpu"] = False,
+    unroll: bool | Literal["cpu", "gpu"] = False,
     masked: bool = True,
 ) -> Any:
     """Call `body(item)` for each item in turn, or `carry = body(item, carry)` if there is a carry.
@@ -35,8 +35,8 @@ def each(
     trips, and runs each trip but the last again. All worlds must share that trip, so a `limit` needs `reverse`.
 
     With `unroll`, the fused backend copies the body for each item, unless there are many, and folds constant tables
-    into each copy. It is still traced only once. With "gpu" it does so only there, where the loads of several items
-    then wait side by side. `masked` is as in `when`.
+    into each copy. It is still traced only once. With "cpu" or "gpu" it does so only there. On a GPU the loads of
+    several items then wait side by side. `masked` is as in `when`.
     """
     if parallel and carry is not None:
         raise ValueError("A parallel loop cannot have a carry. Let its items `add` to a table instead.")
