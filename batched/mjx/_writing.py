@@ -44,9 +44,10 @@ def as_model_has_it(m: Model, d: Data) -> tuple[Data, Changes]:
     with jax.named_scope("parameters") if any(map(is_traced, fields.values())) else jax.core.eval_context():
         changes, frames, is_outgrown = _values(conversion, names, fields)
     changes, frames = jax.tree.map(lambda x: jnp.broadcast_to(x, (*d.time.shape, *x.shape)), (changes, frames))
-    writes = np.array([bool(use.reads & names) for use in uses_of(conversion)] + [bool(names & OF_TREES)])
+    writes = np.packbits([bool(names & OF_TREES)] + [bool(use.reads & names) for use in uses_of(conversion)])
     left = d._written & ~writes
-    worlds = replaced(_put_back(conversion, d.worlds, left, changes), changes, is_outgrown | left[..., -1])
+    has_old_frames = jnp.unpackbits(left, -1, count=1)[..., 0] > 0
+    worlds = replaced(_put_back(conversion, d.worlds, left, changes), changes, is_outgrown | has_old_frames)
     worlds = _with_frames(conversion, worlds, frames) if frames else worlds
     kept = {name: jnp.broadcast_to(getattr(m, name), old.shape).astype(old.dtype) for name, old in d._of_model.items()}
     as_built = state_of(worlds).with_role(PARAMETER)
@@ -85,18 +86,20 @@ def _values(conversion: Conversion, names: frozenset[str], fields: Mapping[str, 
 
 
 def _put_back(conversion: Conversion, worlds: Worlds, left: Array, changes: Changes) -> Worlds:
-    """`left` says of each rule whether an earlier model wrote by it."""
+    """`left` has a bit for the frames, and then one for each rule, that says whether an earlier model wrote by it."""
     writers: dict[tuple[str, str], list[int]] = {}
-    for i, use in enumerate(uses_of(conversion)):
+    for i, use in enumerate(uses_of(conversion), 1):
         for group, name, _ in written_by(conversion, use):
             if name not in changes.get(group, ()):
                 writers.setdefault((group, name), []).append(i)
     present = {key: state_of(worlds)[key[0]][key[1]] for key in writers}
 
     def restored(present: dict[tuple[str, str], Array]) -> dict[tuple[str, str], Array]:
+        bits = jnp.unpackbits(left, -1)
+
         def one(key: tuple[str, str], values: Array) -> Array:
             start = conversion.start[key[0]][key[1]]
-            return jnp.where(left[..., writers[key]].any(-1)[(..., *[None] * start.ndim)], start, values)
+            return jnp.where(bits[..., writers[key]].any(-1)[(..., *[None] * start.ndim)], start, values)
 
         return {key: one(key, values) for key, values in present.items()}
 
