@@ -77,13 +77,13 @@ def run(name: str, impl: str, count: int) -> tuple[np.ndarray, float]:
         return jax.lax.scan(lambda now, action: (wrapped.step(now, action), None), state, actions)[0]
 
     def timed() -> Any:
-        ends.append(compiled(start))
+        ends.append(compiled(start).data.qpos)  # Keeping the rest would make each run fault in new pages.
         return ends[-1]
 
     compiled = jax.jit(advance).lower(start).compile()
     rates = [rate(timed, ACTIONS * count)]
     rates += [rate(timed, ACTIONS * count) for _ in range(2 * (ACTIONS * count < 2 * rates[0]))]  # If it is quick.
-    return np.asarray(ends[0].data.qpos), max(rates)
+    return np.asarray(ends[0]), max(rates)
 
 
 def compare(name: str) -> dict:

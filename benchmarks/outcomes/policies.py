@@ -24,7 +24,8 @@ import jointwise as jw
 
 from outcomes.playground import lend_meshes
 
-EPISODES, SECONDS = 128, 20
+SECONDS = 20
+WALKS, TURNS = 128, 1024  # Episodes. The hand reaches few goals, so its score varies most.
 NEAR_GOAL = 0.4  # rad. The policy often stalls short of its task's 0.1 in either engine, which leaves too few to count.
 FASTEST = {"go1_joystick": (1.5, 0.8, 1.2), "g1_joystick": (1, 0.5, 1)}  # m/s and rad/s, as they were trained.
 ROBOTS = (*FASTEST, "leap_reorient")
@@ -74,9 +75,10 @@ def advance(worlds: jw.Worlds, steps: int, control: Any) -> tuple:
 
 def scores(robot: str, model: mujoco.MjModel, start: mujoco.MjData, controller: Any, in_jointwise: bool) -> list[float]:
     """The mean, and its standard error."""
-    episodes = [Episode(robot, model, start, controller, seed) for seed in range(EPISODES)]
+    count = WALKS if robot in FASTEST else TURNS
+    episodes = [Episode(robot, model, start, controller, seed) for seed in range(count)]
     steps = controller._n_substeps
-    worlds = jw.Scene.from_mujoco(model).build(EPISODES).set_state(start.qpos, start.qvel) if in_jointwise else None
+    worlds = jw.Scene.from_mujoco(model).build(count).set_state(start.qpos, start.qvel) if in_jointwise else None
     for _ in range(actions := round(SECONDS / (steps * model.opt.timestep))):
         for episode in episodes:
             episode.act(1 / actions)
@@ -88,7 +90,7 @@ def scores(robot: str, model: mujoco.MjModel, start: mujoco.MjData, controller: 
             for episode in episodes:
                 mujoco.mj_step(model, episode.data, steps)
     found = [episode.score for episode in episodes]
-    return [np.mean(found), np.std(found, ddof=1) / np.sqrt(EPISODES)]
+    return [np.mean(found), np.std(found, ddof=1) / np.sqrt(count)]
 
 
 if __name__ == "__main__":
