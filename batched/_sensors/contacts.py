@@ -45,7 +45,7 @@ def _contact(
     reduce: str = "none",
 ) -> Array:
     """Each normal points from the first to the second, and each force acts on the second."""
-    names, contacts = chosen_data(data, CONTACT_DATA), readings.contacts
+    names, contacts, num = chosen_data(data, CONTACT_DATA), readings.contacts, whole_number("num", num, 1, 10_000)
     if reduce not in REDUCTIONS:
         raise ValueError(f"`reduce` cannot be {reduce!r}. {suggestion(reduce, REDUCTIONS)}")
     first = _shapes_among(readings, geom1, body1, subtree1, members1)
@@ -62,15 +62,19 @@ def _contact(
         frames = _contact_frames(contacts.normal, sign)
         found = {name: matvec(frames, value) for name, value in in_world.items()}
         found |= {"normal": frames[..., 0, :], "tangent": frames[..., 1, :], "pos": contacts.position}
-        found |= {"dist": -contacts.depth[..., None], "found": count[..., None] + 0 * sign}
+        found["dist"] = -contacts.depth[..., None]
         keys = {"none": 0 * contacts.depth, "mindist": -contacts.depth, "maxforce": -norm(contacts.force)}[reduce]
-        order = jnp.argsort(jnp.where(matches, lax.stop_gradient(keys), np.inf), -1)[..., :num, None]
-        found = {name: jnp.take_along_axis(jnp.where(matches[..., None], found[name], 0), order, -2) for name in names}
+        order = _least(jnp.where(matches, lax.stop_gradient(keys), np.inf), num)[..., None]
+        found = {name: jnp.take_along_axis(jnp.where(matches[..., None], x, 0), order, -2) for name, x in found.items()}
+        found["found"] = jnp.where(np.arange(order.shape[-2]) < count, count, 0)[..., None]  # It needs no order.
     slots = jnp.concatenate([found[name].astype(readings.gravity.dtype) for name in names], -1)
-    slots = jnp.pad(
-        slots, [(0, 0)] * (slots.ndim - 2) + [(0, whole_number("num", num, 1, 10_000) - slots.shape[-2]), (0, 0)]
-    )
+    slots = jnp.pad(slots, [(0, 0)] * (slots.ndim - 2) + [(0, num - slots.shape[-2]), (0, 0)])
     return slots.reshape(*slots.shape[:-2], -1)
+
+
+def _least(keys: Array, count: int) -> Array:
+    """The places of the least keys, in order. A sort can cost more than a step, and `top_k` gathers sharded worlds."""
+    return keys.argmin(-1, keepdims=True) if count == 1 < keys.shape[-1] else jnp.argsort(keys, -1)[..., :count]
 
 
 def chosen_data(given: Any, known: Sequence[str]) -> list[str]:

@@ -99,6 +99,9 @@ RESTING = """<mujoco><compiler angle="radian"/><default><geom solimp="0.9999 0.9
   <geom name="floor" type="plane" size="0 0 1"/>
   <body name="ball" pos="0 0 0.1"><freejoint/><geom name="ball" size="0.1" mass="2"/>
     <site name="sole" size="0.03" pos="0 0 -0.1"/><site name="crown" size="0.03" pos="0 0 0.1"/></body>
+  <body name="stool" pos="0 2 0.05"><freejoint/><geom size="0.05" mass="1" pos="0.2 0 0" condim="1" priority="1"/>
+    <geom size="0.05" mass="3" pos="0 0.2 0" condim="1" priority="1"/>
+    <geom size="0.05" mass="2" condim="1" priority="1"/></body>
   <body pos="1 0 1"><joint name="j" axis="0 1 0" range="-1 0.1" damping="0.1"/><geom size="0.1" pos="0.3 0 0"/></body>
   <body pos="2 0 1"><joint name="k" type="slide" damping="1"/><geom size="0.1"/></body></worldbody>
   <tendon><fixed name="t" range="-0.1 1"><joint joint="k" coef="2"/></fixed></tendon><sensor>{}</sensor></mujoco>"""
@@ -108,6 +111,7 @@ OF_REST = [
     'touch site="sole" cutoff="5"',
     'contact geom1="ball" geom2="floor" num="2" data="found force torque dist pos normal tangent"',
     'contact geom1="floor" data="force normal" reduce="maxforce"',
+    *(f'contact body1="stool" num="{num}" data="found force pos" reduce="maxforce"' for num in (1, 2, 4)),
     'contact subtree1="ball" data="found force pos" reduce="netforce"',
     'contact site="crown"',
     *(f'jointlimit{part} joint="j"' for part in ("pos", "vel", "frc")),
