@@ -65,7 +65,8 @@ def _contact(
         found["dist"] = -contacts.depth[..., None]
         keys = {"none": 0 * contacts.depth, "mindist": -contacts.depth, "maxforce": -norm(contacts.force)}[reduce]
         order = _least(jnp.where(matches, lax.stop_gradient(keys), np.inf), num)[..., None]
-        found = {name: jnp.take_along_axis(jnp.where(matches[..., None], x, 0), order, -2) for name, x in found.items()}
+        asked = {name: jnp.where(matches[..., None], x, 0) for name, x in found.items() if name in names}
+        found = {name: jnp.take_along_axis(x, order, -2) for name, x in asked.items()}
         found["found"] = jnp.where(np.arange(order.shape[-2]) < count, count, 0)[..., None]  # It needs no order.
     slots = jnp.concatenate([found[name].astype(readings.gravity.dtype) for name in names], -1)
     slots = jnp.pad(slots, [(0, 0)] * (slots.ndim - 2) + [(0, num - slots.shape[-2]), (0, 0)])

@@ -150,9 +150,8 @@ def at_start(conversion: Conversion) -> Data:
         "_tried_qacc": (model.nv,),
     }
     parts = {name: np.zeros(shape, worlds.gravity.dtype) for name, shape in plain.items()}
-    parts["_written"] = np.packbits(
-        [False] * (1 + len(uses_of(conversion)))
-    )  # As bits, since each step reads them all.
+    # For the frames, and then for each rule. They are bits, since each step reads them all.
+    parts["_written"] = np.packbits([False] * (1 + len(uses_of(conversion))))
     parts |= {name: np.zeros((), bool) for name in ("_has_stepped", "_is_edited")}
     own = {name: getattr(model, name).astype(worlds.gravity.dtype) for name in _MODEL_FIELDS}
     data = Data(conversion, worlds=worlds, _before=moment_of(worlds), _of_model=own, **parts)
