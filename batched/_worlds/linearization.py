@@ -27,6 +27,8 @@ from jointwise.fuse import Table
 from .stepping import step, steps_in_launch
 from .worlds import Worlds
 
+_GROUP = 16  # Lanes, in the widest processor's vector.
+
 
 @jax.jit
 def transition_matrices(worlds: Worlds) -> tuple[Array, Array]:
@@ -96,7 +98,10 @@ def _side_by_side(worlds: Worlds, states: int, columns: int) -> Array:
         return jax.jvp(transition, [jnp.zeros(which.shape, dtype)], [jnp.ones(which.shape, dtype)])[1]
 
     launches = -(-columns // steps_in_launch(worlds))
-    numbers = np.arange(launches * -(-columns // launches), dtype=np.int32).reshape(launches, -1)
+    lanes = -(-columns // launches)
+    if (spare := -lanes % _GROUP) <= lanes // 8:  # So that no group of lanes has two worlds' branches to take.
+        lanes += spare
+    numbers = np.arange(launches * lanes, dtype=np.int32).reshape(launches, -1)
     found = jnp.moveaxis(lax.map(derivatives, numbers), 0, len(batch))
     return found.reshape(*batch, numbers.size, states)[..., :columns, :]
 

@@ -33,8 +33,8 @@ def _has_fast_masked_stores(target: Target) -> bool:
 class _Mover:
     """Scratch keeps the number of each lane's row, and each column's mark and array."""
 
-    def __init__(self, memory: LaneMemory) -> None:
-        self._memory, self.least = memory, memory.lanes
+    def __init__(self, memory: LaneMemory, is_sorted: bool) -> None:
+        self._memory, self.least, self._is_sorted = memory, memory.lanes, is_sorted
         self._notes: dict[Column, Column] = defaultdict(lambda: Column((2,), np.dtype(np.int64)))
         # By how many worlds share a row. Its one cell has the number of each lane's row.
         self.numbers: dict[int, Column] = defaultdict(lambda: Column((1,), np.dtype(np.int64)))
@@ -57,9 +57,7 @@ class _Mover:
         code.lines.append(f"store i32 {code.operand(mark, 'i32', True)}, ptr {self._place(code, column, 8)}")
 
     def move(self, code: Emitter, column: Column, first: Element, end: Element, inward: bool) -> None:
-        memory, size, short = self._memory, column.dtype.itemsize, words(column) < self.least
-        if (name := f"{'load' if inward else 'store'}_{8 * size}{'_short' * short}") not in self.functions:
-            self.functions[name] = transpose.mover(memory.lanes, llvm_type(column.dtype), inward, short)
+        memory, size, name = self._memory, column.dtype.itemsize, self._function(column, inward)
         start, count = (
             code.operand(code.convert("i32", "i64", x), "i64", True)
             for x in (first, code.binary("sub", "i32", end, first))
@@ -73,6 +71,17 @@ class _Mover:
         code.lines.append(
             f"call void @{name}(ptr {scratch}, ptr {array}, i64 {count}, i64 {words(column)}, ptr {worlds})"
         )
+
+    def _function(self, column: Column, inward: bool) -> str:
+        lanes, bits, short = self.least, 8 * column.dtype.itemsize, words(column) < self.least
+        if column.shared_by % lanes == 0 and not self._is_sorted and column.dtype != bool:
+            name, make = f"spread_{bits}", partial(transpose.spreader, lanes, f"i{bits}")
+        else:
+            name = f"{'load' if inward else 'store'}_{bits}{'_short' * short}"
+            make = partial(transpose.mover, lanes, llvm_type(column.dtype), inward, short)
+        if name not in self.functions:
+            self.functions[name] = make()
+        return name
 
     def _place(self, code: Emitter, column: Column, offset: int) -> str:
         return at_offset(code, self._memory.base(code, self._notes[column]), offset)
@@ -106,7 +115,8 @@ def kernel_text(program: Program, target: Target) -> Text:
     reuse = Reuse(program, body, memory, code, again)
     memory.high_water = HighWater(partly_cleared, memory.base, lanes)
     code.only_if(bool(partly_cleared) and code.binary("xor", "i1", again, True), partial(memory.high_water.start, code))
-    mover = _Mover(memory)
+    is_sorted = any(column.steers for column in program.inputs)
+    mover = _Mover(memory, is_sorted)
     on_demand = memory.on_demand = OnDemand(mover, words, program.inputs)
 
     def data(buffers: int, position: int, part: int = _DATA) -> str:
@@ -125,7 +135,6 @@ def kernel_text(program: Program, target: Target) -> Text:
         return []
 
     prefetcher.start(code)
-    is_sorted = any(column.steers for column in program.inputs)
     extra = len(program.inputs) + len(program.setting_types)
     worlds, in_a_run = _choose_worlds(code, data(_ARGUMENTS, extra + 2) if is_sorted else None)
     width = code.emit(f"load i64, ptr {at_offset(code, data(_ARGUMENTS, extra, _DIMENSIONS), 8)}")

@@ -1,6 +1,6 @@
 """LLVM functions that move a group of worlds between XLA's world-major arrays and lane-major scratch.
 
-Both take (scratch, array, words to move, words in a world, the lanes' worlds) and move square blocks through registers.
+They take (scratch, array, words to move, words in a world, the lanes' worlds) and move square blocks through registers.
 """
 
 from collections.abc import Sequence
@@ -63,6 +63,21 @@ def mover(lanes: int, type: str, inward: bool, short: bool) -> Emitter:
     if inward and not short:  # The processor's own prefetcher is lost among so many short, strided runs.
         code.count_up(0, words, CACHE_LINE // BYTES.get(stored, 1), prefetch, "i64")
     code.repeat([("i64", True)], [0], block)
+    return code
+
+
+def spreader(lanes: int, type: str) -> Emitter:
+    """The body of one that moves inward, where all lanes have the same row."""
+    code, row = Emitter(lanes), "%row"
+    start = code.emit(f"mul i64 {code.emit('load i64, ptr %lanes')}, %stride")
+    code.lines.append(f"{row} = getelementptr {type}, ptr %array, i64 {start}")
+
+    def spread(word: Value) -> None:
+        number = code.emit(f"load {type}, ptr {code.emit(f'getelementptr {type}, ptr {row}, i64 {word.name}')}")
+        cell = code.emit(f"getelementptr {code.wide(type)}, ptr %scratch, i64 {word.name}")
+        code.lines.append(f"store {code.wide(type)} {code.operand(Value(number, type, True), type)}, ptr {cell}")
+
+    code.count_up(0, Value("%words", "i64", True), 1, spread, "i64")
     return code
 
 

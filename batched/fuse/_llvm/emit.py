@@ -13,6 +13,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -53,11 +54,12 @@ BINARY = {*_ARITHMETIC, *_COMPARISONS, "div", "rem", "max", "min"}
 class Value:
     """A value in a register: a vector with a lane for each world or, if `uniform`, one scalar for them all."""
 
-    __slots__ = ("bits", "factors", "most", "name", "picks", "remake", "type", "uniform")
+    __slots__ = ("bits", "by_item", "factors", "most", "name", "picks", "remake", "type", "uniform")
 
     def __init__(self, name: str, type: str, uniform: bool, bits: str | None = None) -> None:
         self.name, self.type, self.uniform = name, type, uniform
         self.bits = bits  # A boolean vector's lanes as one integer, where that is what it was made from.
+        self.by_item: tuple[int, ...] | None = None  # What it is in each of the items that share this code.
         self.factors: tuple[Element, Element] | None = None  # Of a real product, for a sum to fuse with.
         self.most: int | None = None  # An integer that is known to lie between zero and this.
         self.picks: tuple[Value, Element, Element] | None = None  # The operands of the `select` that made it.
@@ -101,6 +103,8 @@ class Emitter:
         self.block = "entry"
         self.registers, self.accesses = Registers(self.scalar), Accesses(self.lines)
         self.count = 0  # Of the names so far.
+        # While items of a loop share the code, it makes one element of a type from theirs. See `kinds.py`.
+        self.merge: Callable[[str, Sequence[Element]], Element] | None = None
         self._computed: dict[str, Value] = {}
 
     def fresh(self) -> str:
@@ -131,6 +135,26 @@ class Emitter:
         yield
         while len(self._computed) > size:
             self._computed.popitem()
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Code that is thrown away."""
+        lines, block, computed = len(self.lines), self.block, dict(self._computed)
+        try:
+            yield
+        finally:
+            del self.lines[lines:]
+            self.block, self._computed = block, computed
+
+    def is_by_item(self, *xs: Element) -> bool:
+        """Whether they are all known for each item, and are not all known outright."""
+        tabled = [x.by_item is not None for x in xs if isinstance(x, Value)] if self.merge else []
+        return bool(tabled) and all(tabled)
+
+    def for_each_item(self, type: str, function: Callable[..., Element], *xs: Element) -> Element:
+        """Of elements that `is_by_item`."""
+        assert self.merge
+        return self.merge(type, list(map(function, *(getattr(x, "by_item", repeat(x)) for x in xs))))
 
     def wide(self, type: str, uniform: bool = False) -> str:
         return type if uniform or self.scalar else f"<{self.lanes} x {type}>"
@@ -170,6 +194,8 @@ class Emitter:
         return value
 
     def binary(self, op: str, type: str, a: Element, b: Element) -> Element:
+        if op not in ("div", "rem") and self.is_by_item(a, b):
+            return self.for_each_item("i1" if op in _COMPARISONS else type, partial(self.binary, op, type), a, b)
         known_a, known_b, real = not isinstance(a, Value), not isinstance(b, Value), type in REALS
         if op in _ARITHMETIC:
             real_code, integer_code, fold = _ARITHMETIC[op]
@@ -275,6 +301,8 @@ class Emitter:
     def convert(self, source: str, target: str, x: Element) -> Element:
         if source == target:
             return x
+        if self.is_by_item(x):
+            return self.for_each_item(target, partial(self.convert, source, target), x)
         if target == "i1":
             return self.binary("ne", source, x, 0)
         if not isinstance(x, Value) and (target in REALS or source not in REALS):

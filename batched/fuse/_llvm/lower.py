@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,11 +31,12 @@ from . import arrays
 from .arrays import boxed
 from .emit import Element, Emitter, Value, is_uniform, llvm_type
 from .joined_reads import joined_reads
+from .kinds import Kinds, UnlikeError
 from .memory import Memory, converted
 from .tape import Tape
 
 _LONG_ITEM = 100  # Lines of text.
-# Items, on a processor and on a GPU. With more, the one waits for its code, and the other takes too long to compile.
+# Copies, on a processor and on a GPU. With more, the one waits for its code, and the other takes too long to compile.
 _MOST_UNROLLED = 32, 128
 
 
@@ -186,13 +188,12 @@ class Lowering:
         code, types = self.code, _types(carry)
         captured = operands[: len(operands) - len(carry)]
         start = _flatten(operands[len(captured) :])
-        unrolls = loop.unroll in (True, "gpu" if code.scalar else "cpu")
-        if unrolls and not isinstance(end, Value) and end <= _MOST_UNROLLED[code.scalar]:
-            for i in range(end)[:: -1 if loop.reverse else 1]:
-                before = len(code.lines)
-                start = self._advance(self, body, [*captured, boxed(i)], carry, start)
-                self._after_item(before)
-            return _unflatten(start, carry)
+        if loop.unroll in (True, "gpu" if code.scalar else "cpu"):
+            if code.is_by_item(end):
+                raise UnlikeError(end.by_item)
+            items = None if isinstance(end, Value) else range(end)[:: -1 if loop.reverse else 1]
+            if items is not None and (unrolled := self._unrolled(items, body, captured, carry, start)) is not None:
+                return _unflatten(unrolled, carry)
         trips, agree = code.greatest(self.mask, end) if loop.reverse else end, [True] * len(start)
 
         def item(i: Element) -> Element:
@@ -222,6 +223,33 @@ class Lowering:
             results = code.branch(self._narrowed(wanted(0, start))[0], types, start, run)
         self._note(start, results, agree)
         return _unflatten(results, carry)
+
+    def _unrolled(
+        self, items: range, body: Block, captured: Sequence[Any], specs: Any, carry: Sequence[Element]
+    ) -> Sequence[Element] | None:
+        """None if that would take too many copies of the body."""
+        code, most = self.code, _MOST_UNROLLED[self.code.scalar]
+
+        def advance(lowering: Lowering, i: Element, carried: Sequence[Element]) -> list[Element]:
+            before = len(code.lines)
+            results = lowering._advance(lowering, body, [*captured, boxed(i)], specs, carried)
+            self._after_item(before)
+            return results
+
+        def trial(i: Element, carried: Sequence[Element]) -> list[Element]:
+            other = Lowering(self.module, code, self.mask)
+            other._own.update(self._own)
+            return advance(other, i, carried)
+
+        if not code.scalar and not code.merge:
+            kinds = Kinds(code, items, _types(specs), trial)
+            if len(kinds) <= most and (len(items) > most or kinds.pay()):
+                return kinds.emit(self.module.memory, partial(advance, self), carry)
+        if len(items) > most:
+            return None
+        for i in items:
+            carry = advance(self, i, carry)
+        return carry
 
     def _after_item(self, first_line: int) -> None:
         if len(self.code.lines) > first_line + _LONG_ITEM:

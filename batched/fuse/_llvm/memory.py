@@ -144,19 +144,23 @@ class Memory(ABC):
                 self.high_water.note(code, column, _end_of(code, column, row, depth))
 
     def _address(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> str:
-        size, base = self.word_bytes(column), self.base(code, column)
+        size, stride = self.word_bytes(column), words(column, depth) * self.word_bytes(column)
         if not isinstance(row, Value):
-            return at_offset(code, base, (row * words(column, depth) + word) * size)
-        start = code.pure(
-            f"getelementptr inbounds [{words(column, depth) * size} x i8], ptr {base}, i64 {row.name}", "ptr", True
-        )
-        return at_offset(code, start.name, word * size)
+            return at_offset(code, self.base(code, column), row * stride + word * size)
+        if code.is_by_item(row):
+            offset = code.for_each_item("i64", lambda own: self.offset(column) + own * stride, row)
+            place = f"i8, ptr %scratch, i64 {code.operand(offset, 'i64', True)}"
+        else:
+            place = f"[{stride} x i8], ptr {self.base(code, column)}, i64 {row.name}"
+        return at_offset(code, code.pure(f"getelementptr inbounds {place}", "ptr", True).name, word * size)
 
     def _load(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> Element:
         type = llvm_type(column.dtype)
         if column.constant is not None:
             if not isinstance(row, Value):
                 return column.constant.flat[row * words(column, depth) + word].item()
+            if code.is_by_item(row):
+                return code.for_each_item(type, lambda own: self._load(code, column, own, depth, word), row)
             if (column.constant == column.constant.flat[0]).all():
                 return column.constant.flat[0].item()
             value = code.pure(f"load {type}, ptr {self._address(code, column, row, depth, word)}", type, row.uniform)
@@ -276,6 +280,8 @@ def at_offset(code: Emitter, pointer: str, offset: int) -> str:
 
 def _row_number(code: Emitter, column: Column, indices: Sequence[Element]) -> Element:
     """The flat number of the row: an i64 if all lanes agree, else i32s. Clamping keeps every access in bounds."""
+    if code.is_by_item(*indices):
+        return code.for_each_item("i64", lambda *own: _row_number(code, column, own), *indices)
     row: Element = 0
     for i, size in zip(indices, column.shape, strict=False):
         if isinstance(i, Value) and i.most is not None and i.most < size:
