@@ -74,6 +74,10 @@ class Learner:
     def new_optimizer(self, learned: Learned) -> Any:
         raise NotImplementedError
 
+    def episode_length(self, progress: Any) -> Any:
+        """In training, once that part of the run is done."""
+        return self.episodes.task.episode_length
+
     def new_networks(self, key: Array) -> Learned:
         first, second = jax.random.split(key)
         own, other = (sum(map(math.prod, parts.values())) for parts in (self.policy_parts, self.value_parts))
@@ -84,12 +88,12 @@ class Learner:
     def begin(self, key: Array, learned: Learned) -> Training:
         """The first episodes are cut to different lengths, so that the worlds do not all end together for ever."""
         key, starting, cutting = jax.random.split(key, 3)
-        steps = jax.random.randint(cutting, (self.settings.worlds,), 0, self.episodes.task.episode_length)
+        steps = jax.random.randint(cutting, (self.settings.worlds,), 0, self.episode_length(0))
         return Training(Batch(self._start(starting, len(steps)), steps), learned, self.new_optimizer(learned), key)
 
-    def step(self, batch: Batch, unit_action: Array) -> tuple[Batch, Transition]:
+    def step(self, batch: Batch, unit_action: Array, progress: Array) -> tuple[Batch, Transition]:
         moment, outcome = self._advance(batch.moment, unit_action)
-        ended = outcome.terminated | (batch.steps + 1 >= self.episodes.task.episode_length)
+        ended = outcome.terminated | (batch.steps + 1 >= self.episode_length(progress))
         reward, following = outcome.reward * self.settings.reward_scaling, joined(self.value_parts, moment.observation)
         after = Batch(begun_again(self.episodes, moment, ended), jnp.where(ended, 0, batch.steps + 1))
         return after, Transition(reward, outcome.terminated, ended, following)

@@ -29,7 +29,7 @@ class PPO(Learner):
             seen = self.seen(batch)
             mean, deviation = distribution(learned.policy, learned.normalizer(seen[0]))
             noise = jax.random.normal(key, mean.shape)
-            batch, transition = self.step(batch, jnp.tanh(drawn := mean + deviation * noise))
+            batch, transition = self.step(batch, jnp.tanh(drawn := mean + deviation * noise), progress)
             return batch, (seen, drawn, noise, log_density(drawn, mean, deviation), transition)
 
         batch, (seen, *draws, transitions) = lax.scan(act, training.batch, jax.random.split(acting, settings.horizon))

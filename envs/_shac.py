@@ -20,12 +20,13 @@ from ._episodes import Episodes
 from ._learner import Batch, Learned, Learner, Settings, Training, descended, minibatches, value_of
 from ._networks import DEVICES, Layers, distribution
 from ._ppo import clipped_surrogate, entropy_of, log_density
+from ._task import Task
 
 _MINIBATCHES, _POLICY_EPOCHS = 4, 4
-_CRITIC_EPOCHS, _CRITIC_RATE = 8, 2  # The policy follows the critic's slope, which needs a closer fit than its value.
+_CRITIC_EPOCHS, _CRITIC_RATE = 8, 4  # The policy follows the critic's slope, which needs a closer fit than its value.
 _FADING_TIME = 0.125  # s. Over longer times, contact makes the simulation's gradient mostly noise.
 _TRUSTED = 0.5  # In deviations of the advantage: the most that a gradient can claim an action's noise to change.
-_WEIGHT = 3  # Of the simulation's gradient, beside the sampled one.
+_WEIGHT = 6  # Of the simulation's gradient, beside the sampled one.
 _ADAM = optax.scale_by_adam(0.9, 0.99)
 
 
@@ -40,13 +41,23 @@ class SHAC(Learner):
     def new_optimizer(self, learned: Learned) -> Any:
         return _ADAM.init(learned.policy), _ADAM.init(learned.value)
 
+    def episode_length(self, progress: Any) -> Any:
+        """It grows from the discount's horizon to the task's own. Otherwise robots that fell over early would fill the
+        small batch, and the policy would learn to crawl. A curriculum judges whole episodes, so it gets them.
+        """
+        task = self.episodes.task
+        if type(task).curriculum is not Task.curriculum:
+            return task.episode_length
+        first = 1 / max(1 - self.settings.discounting, 1 / task.episode_length)
+        return jnp.round(first * (task.episode_length / first) ** progress).astype(jnp.int32)
+
     def update(self, training: Training, progress: Array) -> tuple[Training, dict[str, Array]]:
         learned, settings, (key, own) = training.learned, self.settings, jax.random.split(training.key)
         acting, *shuffling = jax.random.split(jax.random.fold_in(own, lax.axis_index(DEVICES)), 3)
         noise = jax.random.normal(
             acting, (settings.horizon, len(training.batch.steps), len(self.episodes.action_range))
         )
-        slope, (batch, seen, mean, deviation, transitions, following) = self.explore(training, noise)
+        slope, (batch, seen, mean, deviation, transitions, following) = self.explore(training, noise, progress)
 
         inputs = learned.normalizer(seen[0]), learned.value_normalizer(seen[1])
         returns = self.returns(transitions, following)
@@ -70,7 +81,7 @@ class SHAC(Learner):
         losses["reward"] = transitions.reward.mean() / settings.reward_scaling
         return Training(batch, learned, (policy_state, value_state), key), losses
 
-    def explore(self, training: Training, noise: Array) -> tuple[Array, Any]:
+    def explore(self, training: Training, noise: Array, progress: Array) -> tuple[Array, Any]:
         """Act, and find the gradient of each action's TD(λ) return by that action, before its tanh."""
         learned, discount = training.learned, self.settings.discounting
         kept = math.exp(-self.episodes.dt / _FADING_TIME)
@@ -78,7 +89,7 @@ class SHAC(Learner):
         def act(batch: Batch, offsets: tuple[Array, Array]) -> tuple[Batch, Any]:
             seen = self.seen(batch := _faded(batch, discount * kept))
             mean, deviation = distribution(learned.policy, learned.normalizer(seen[0]))
-            batch, transition = self.step(batch, jnp.tanh(mean + deviation * offsets[0] + offsets[1]))
+            batch, transition = self.step(batch, jnp.tanh(mean + deviation * offsets[0] + offsets[1]), progress)
             return batch, (seen, mean, deviation, transition)
 
         def total(nudges: Array) -> tuple[Array, Any]:

@@ -46,7 +46,7 @@ DEFAULTS = {
     "yam": Settings(3_000_000, 256, discounting=0.96, reward_scaling=0.1, entropy_cost=0.01),
 }
 _FOR_SHAC: dict[str, dict[str, Any]] = {
-    "ant": {"discounting": 0.95, "learning_rate": 2e-3},
+    "ant": {"discounting": 0.99, "entropy_cost": 0.015},
     "go1": {"entropy_cost": 0.005},
     "hopper": {"entropy_cost": 0.02},
     "half_cheetah": {"entropy_cost": 0.06},

@@ -181,7 +181,7 @@ def first_order(arguments: argparse.Namespace) -> str:
         (name, algorithm, seed)
         for name in ("half_cheetah", "go1", "ant", "hopper")
         for algorithm in ("ppo", "shac")
-        for seed in range(arguments.seeds if algorithm == "shac" else 1)
+        for seed in range(arguments.seeds)
     ]
     runs: dict[tuple[str, str], list[dict]] = {}
     for job, run in zip(jobs, _trained(arguments, jobs), strict=True):
@@ -191,13 +191,13 @@ def first_order(arguments: argparse.Namespace) -> str:
 
     def row(name: str) -> list[str]:
         ppo, shac = ([seed["curve"][-1] for seed in runs[name, algorithm]] for algorithm in ("ppo", "shac"))
-        steps, seconds, score = (statistics.median(end[key] for end in ppo) for key in ("steps", "seconds", "return"))
-        time = statistics.median(end["seconds"] for end in shac) / seconds
-        best = max(point["return"] for seed in runs[name, "ppo"] for point in seed["curve"])
-        scores = "; ".join(f"{end['return'] / score:.0%}" for end in shac)
-        return [f"`{name}`", f"{shac[0]['steps'] / steps:.0%}", f"{time:.0%}", scores, f"{score:,.0f}; {best:,.0f}"]
+        shares = (
+            sum(end[key] for end in shac) / sum(end[key] for end in ppo) for key in ("steps", "seconds", "return")
+        )
+        returns = ("; ".join(f"{end['return']:,.0f}" for end in ends) for ends in (shac, ppo))
+        return [f"`{name}`", *(f"{share:.0%}" for share in shares), *returns]
 
-    header = ["SHAC as a share of PPO", "Steps", "Seconds", "Final return of each seed", "PPO's final return; its best"]
+    header = ["SHAC as a share of PPO", "Steps", "Seconds", "Final return", "SHAC's, by seed", "PPO's, by seed"]
     return table(header, [row(name) for name in dict.fromkeys(name for name, _ in runs)])
 
 

@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,8 @@ from jointwise import envs
 from jointwise._cli import train
 from jointwise._cli.main import main
 from jointwise.envs import _checkpoints
+from jointwise.envs._shac import SHAC
+from jointwise.envs._training import default_settings
 
 SAMPLE = Path(__file__).with_name("checkpoint_v1.npz")
 SLIDE = f"{tasks.__file__}:Slide"
@@ -75,6 +78,15 @@ def test_a_run_resumes_to_the_bit_learns_and_exports_its_policy(tmp_path, algori
     assert (logs.count(b"eval/return"), logs.count(b"eval/near"), logs.count(b"train/value_loss")) == (21, 21, 20)
     with pytest.raises(ValueError, match=f"holds a run of {algorithm}"):
         envs.train(tasks.Wander, tmp_path / "parts", algorithm={"ppo": "shac", "shac": "ppo"}[algorithm])
+
+
+@pytest.mark.parametrize(("name", "first"), [("hopper", 100), ("reacher", 20), ("go1", None)])
+def test_shacs_episodes_grow_from_the_discounts_horizon_unless_a_curriculum_judges_them(name, first):
+    task = {"hopper": envs.Hopper, "reacher": envs.Reacher, "go1": envs.Go1}[name]()
+    episodes = SimpleNamespace(task=task, observation=np.zeros(1))
+    learner, whole = SHAC(episodes, default_settings(name, "shac")), task.episode_length
+    lengths = [int(learner.episode_length(progress)) for progress in (0, 0.5, 1)]
+    assert lengths == [first or whole, round(((first or whole) * whole) ** 0.5), whole]
 
 
 @pytest.mark.parametrize("version", [1, 2])
