@@ -6,6 +6,7 @@ definition in plain JAX as well, which serves the `xla` backend, other platforms
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
 from typing import Any, NamedTuple
@@ -108,14 +109,13 @@ def _derivative(make: Callable, program: Program, sources: Sequence[Column]) -> 
     """It spends nothing on the inputs that are neither written nor among the `sources`."""
     known, moving = _derivatives(program), frozenset(sources) - set(program.outputs)
     if (make, moving) not in known:
-        known[make, moving] = make(program, moving)
+        known[make, moving] = make(replace(program), moving)  # A copy, or the entry would keep its own key alive.
     return known[make, moving]
 
 
 def _with_twins(operands: Sequence[Any], call: Call, twins: Any) -> dict[Column, Any]:
     inputs, given = call.split(operands)
-    moving = compress(inputs, twins.exist(list(inputs)))
-    return inputs | {twins[c]: given[c] if c in given else jnp.zeros_like(inputs[c]) for c in moving}
+    return inputs | {twin: given[c] if c in given else jnp.zeros_like(inputs[c]) for c, twin in twins.of_inputs.items()}
 
 
 def _updated(runtime: Any, program: Program, arrays: dict[Column, Any], *settings: Any, **tape: int) -> Any:

@@ -6,7 +6,7 @@ instead, since a second computation may round differently, and the way back must
 """
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._cache import remembered
 from .._tracing.control import bind_loop, routine, when
 from .._tracing.jax_internals import Block, ShapedArray, bind_again, trace, value_of
 from .._tracing.primitives import (
@@ -52,26 +53,33 @@ class Adjoint(NamedTuple):
     program: Program
     twins: Twins
     done: Column
-    taping: Block
+    taping: Callable[[], Block]
 
     def most_height(self, settings: Sequence[Any]) -> int:
         """Of the tape, if every loop runs to its end and every branch is taken."""
-        return _pushed(self.taping, settings)
+
+        def count() -> bytes:
+            return b"%d" % _pushed(self.taping(), settings)
+
+        return int(remembered(("height", self.program.key, settings), count) if self.program.key else count())
 
 
 def reversed_program(program: Program, moving: Collection[Column]) -> Adjoint:
-    body = program.body
-    rules, still = _Rules(body, Twins(program, moving)), (False,) * len(program.setting_types)
+    twins, done = Twins(program, moving), Column((), np.dtype(bool))
 
     def traced(function: Callable) -> Block:
         return trace_body(function, program.setting_types, program.wide)
 
-    # The way back comes first, because what it turns out to need is what the way there must keep.
-    back = traced(lambda *settings: rules.backward(body, settings, still, []))
-    rules.note_pops(back)
-    there = traced(lambda *settings: rules.forward(body, settings, still))
+    @cache
+    def both_ways() -> tuple[_Rules, Block, Block]:
+        """The way back comes first, because what it turns out to need is what the way there must keep."""
+        rules, still = _Rules(twins, done), (False,) * len(program.setting_types)
+        back = traced(lambda *settings: rules.backward(twins.body, settings, still, []))
+        rules.note_pops(back)
+        return rules, traced(lambda *settings: rules.forward(twins.body, settings, still)), back
 
     def run(*settings: Any) -> None:
+        rules, there, back = both_ways()
         rules.clearing.at_start()
         tape_p.bind(settings[-1])
         rules.done[()] = True
@@ -80,10 +88,11 @@ def reversed_program(program: Program, moving: Collection[Column]) -> Adjoint:
         routine_p.bind(*settings[:-1], body=back, name="back")
 
     def unless_done(*settings: Any) -> None:
-        when(~rules.done[()], partial(run, *settings))
+        when(~Table(done)[()], partial(run, *settings))
 
-    extra = (*rules.twins.of(program.inputs), rules.done._leaves[0])
-    return Adjoint(derived(program, unless_done, extra, [np.dtype(np.int32)]), rules.twins, extra[-1], there)
+    extra = (*twins.of_inputs.values(), done)
+    adjoint = derived(program, moving, "adjoint", unless_done, extra, [np.dtype(np.int32)])
+    return Adjoint(adjoint, twins, done, lambda: both_ways()[1])
 
 
 class _Trips:
@@ -93,10 +102,10 @@ class _Trips:
 
 
 class _Rules:
-    def __init__(self, body: Block, twins: Twins) -> None:
-        self.twins, self.recall = twins, Recall(body)
-        self.clearing = Clearing(body, twins)
-        self.done: Table[Any] = Table(Column((), np.dtype(bool)))
+    def __init__(self, twins: Twins, done: Column) -> None:
+        self.twins, self.recall = twins, Recall(twins.body)
+        self.clearing = Clearing(twins.body, twins)
+        self.done: Table[Any] = Table(done)
         self._taped: dict[Any, Sequence[Any]] = {}
         self._trips: dict[Block, _Trips] = {}
         self._routines: dict[Any, Callable] = {}

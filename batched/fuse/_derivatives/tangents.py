@@ -32,9 +32,12 @@ class _Dual(NamedTuple):
 
 def with_tangents(program: Program, moving: Collection[Column]) -> tuple[Program, Twins]:
     """The new program turns the tangents of the inputs into those of the outputs, in the twins of their columns."""
-    rules = _Rules(Twins(program, moving), touched(program.body)[0])
-    twins = rules.twins.of(program.inputs)
-    return derived(program, lambda *settings: rules.run(program.body, list(map(_Dual, settings))), twins), rules.twins
+    twins = Twins(program, moving)
+
+    def run(*settings: Any) -> None:
+        _Rules(twins, touched(twins.body)[0]).run(twins.body, list(map(_Dual, settings)))
+
+    return derived(program, moving, "tangents", run, [*twins.of_inputs.values()]), twins
 
 
 class _Rules:

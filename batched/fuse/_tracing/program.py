@@ -1,7 +1,7 @@
 """A kernel's function, traced for one set of shapes."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, wraps
 from typing import Any, TypeVar
@@ -54,16 +54,29 @@ def trace_program(
     def traced() -> Block:
         return trace_body(lambda *settings: function(*map(Table, structure.unflatten(columns)), *settings), types, wide)
 
+    key = identity and digest(
+        identity, str(structure), [(column.shape, column.dtype, column.shared_by) for column in columns], types
+    )
+    return program_of(traced, columns, columns, types, wide, key)
+
+
+def program_of(
+    traced: Callable[[], Block],
+    columns: Sequence[Column],
+    returned: Collection[Column],
+    types: tuple[np.dtype, ...],
+    wide: bool,
+    key: bytes | None,
+) -> Program:
+    """It takes the `columns` that it touches, and gives those of the `returned` that it writes."""
+
     def find_uses() -> bytes:
         read, written = touched(_recent(traced))
         return bytes(_WRITTEN if column in written else column in read for column in columns)
 
-    key = identity and digest(
-        identity, str(structure), [(column.shape, column.dtype, column.shared_by) for column in columns], types
-    )
     uses = dict(zip(columns, remembered(("uses", key), find_uses) if key else find_uses(), strict=True))
     inputs = tuple(column for column in columns if uses[column])
-    outputs = tuple(column for column in inputs if uses[column] == _WRITTEN and column.shared_by == 1)
+    outputs = tuple(c for c in inputs if uses[c] == _WRITTEN and c.shared_by == 1 and c in returned)
     return Program(traced, inputs, outputs, types, wide, key)
 
 

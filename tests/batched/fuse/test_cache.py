@@ -17,6 +17,18 @@ def scale(table):
 
 print(Kernel(scale, sys.argv[1].encode())(np.ones(40, np.float32))[0].sum())
 """
+DERIVING = """
+import sys, jax, numpy as np
+from jointwise.fuse import Kernel, each
+
+def power(x, factor, count):
+    print("traced")
+    each(count, lambda _: x.__setitem__((), x[()] * factor[()]))
+
+kernel, given = Kernel(power, b"power"), (np.float32([3]), np.float32([2]))
+total = lambda *both: kernel(*both, settings=[int(sys.argv[2])])[0].sum()
+print(*(derive(total, int(sys.argv[1]))(*given)[0] for derive in (jax.grad, jax.jacfwd)))
+"""
 
 
 @pytest.fixture
@@ -26,8 +38,8 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "kernels"
 
 
-def in_child(factor):
-    return subprocess.check_output([sys.executable, "-c", CHILD, str(factor)], text=True).split()
+def in_child(*numbers, script=CHILD):
+    return subprocess.check_output([sys.executable, "-c", script, *map(str, numbers)], text=True).split()
 
 
 def test_processes_that_start_together_leave_kernels_that_a_later_one_runs_without_tracing(folder):
@@ -38,6 +50,13 @@ def test_processes_that_start_together_leave_kernels_that_a_later_one_runs_witho
     for path in folder.iterdir():
         path.write_bytes(path.read_bytes()[:-1])
     assert in_child(3) == ["traced", "120.0"]
+
+
+def test_derivatives_are_kept_too_each_for_its_own_inputs_and_length_of_tape(folder):
+    assert in_child(0, 2, script=DERIVING) == ["traced", "4.0", "4.0"]
+    assert in_child(1, 2, script=DERIVING) == ["traced", "12.0", "12.0"]
+    assert in_child(1, 2, script=DERIVING) == ["12.0", "12.0"]
+    assert in_child(1, 10, script=DERIVING)[-2:] == ["15360.0", "15360.0"]
 
 
 def test_a_damaged_entry_is_made_again(folder):
