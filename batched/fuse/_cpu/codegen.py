@@ -40,6 +40,10 @@ class _Mover:
         self.numbers: dict[int, Column] = defaultdict(lambda: Column((1,), np.dtype(np.int64)))
         self.functions: dict[str, Emitter] = {}
 
+    def is_one_row(self, shared_by: int) -> bool:
+        """Whether all the lanes of any group have the same."""
+        return shared_by % self._memory.lanes == 0 and not self._is_sorted
+
     def locate(self, code: Emitter, column: Column, array: str) -> None:
         code.lines.append(f"store ptr {array}, ptr {self._place(code, column, 0)}")
 
@@ -74,7 +78,7 @@ class _Mover:
 
     def _function(self, column: Column, inward: bool) -> str:
         lanes, bits, short = self.least, 8 * column.dtype.itemsize, words(column) < self.least
-        if column.shared_by % lanes == 0 and not self._is_sorted and column.dtype != bool:
+        if self.is_one_row(column.shared_by) and column.dtype != bool:
             name, make = f"spread_{bits}", partial(transpose.spreader, lanes, f"i{bits}")
         else:
             name = f"{'load' if inward else 'store'}_{bits}{'_short' * short}"
@@ -144,9 +148,13 @@ def kernel_text(program: Program, target: Target) -> Text:
     def group_of(shared_by: int) -> Group:
         numbers = memory.base(code, mover.numbers[shared_by])
         rows = [code.instruction("udiv", "i64", "i64", world, shared_by) for world in worlds]
+        same = code.binary("eq", "i64", rows[0], Value(code.emit(f"load i64, ptr {numbers}"), "i64", True))
+        as_before = mover.is_one_row(shared_by) and code.select("i1", again, False, same)
         code.lines.extend(f"store i64 {row.name}, ptr {at_offset(code, numbers, 8 * i)}" for i, row in enumerate(rows))
         span = code.binary("add", "i64", code.binary("sub", "i64", rows[-1], rows[0]), 1)
-        return Group(numbers, rows[0], code.select("i64", in_a_run, lanes, span), in_a_run, unchanged, memo.flags)
+        return Group(
+            numbers, rows[0], code.select("i64", in_a_run, lanes, span), in_a_run, as_before, unchanged, memo.flags
+        )
 
     groups = {shared_by: group_of(shared_by) for shared_by in sorted({column.shared_by for column in program.inputs})}
 

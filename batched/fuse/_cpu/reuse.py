@@ -53,9 +53,12 @@ end:
 }
 
 define i1 @differs(
-  ptr %held.p, ptr %all, i64 %bytes, ptr %worlds, i64 %lanes, i1 %in_a_run, i1 %again, ptr %memo, i1 %repeats
+  ptr %held.p, ptr %all, i64 %bytes, ptr %worlds, i64 %lanes, i1 %in_a_run, i1 %again, ptr %memo, i1 %repeats,
+  i1 %as_before
 ) #0 {
 entry:
+  br i1 %as_before, label %same, label %start
+start:
   %held = load ptr, ptr %held.p
   %world = load i64, ptr %worlds
   %offset = mul i64 %world, %bytes
@@ -72,7 +75,7 @@ note:
   %own = select i1 %as_first, ptr %all, ptr %array
   br label %hold
 hold:
-  %row = phi ptr [ %all, %entry ], [ null, %look ], [ %own, %note ]
+  %row = phi ptr [ %all, %start ], [ null, %look ], [ %own, %note ]
   store ptr %row, ptr %held.p
   %is_alike = icmp ne ptr %row, null
   %was_alike = icmp ne ptr %held, null
@@ -98,6 +101,7 @@ class Group(NamedTuple):
     first: Value
     rows: Value  # They are fewer than the lanes where they share rows.
     in_a_run: Value  # Each follows the one before.
+    as_before: Element  # They all have the row that the thread's last group had.
     unchanged: str  # The address of a flag for each input: whether the memo holds for it.
     memo: str  # The address of a flag for each input: whether the memo says so of all the group's worlds.
 
@@ -176,6 +180,7 @@ class Reuse:
         repeats = code.binary("and", "i1", _flag(code, memo), applies)
         lanes = f"ptr {group.worlds}, i64 {group.rows.name}, i1 {group.in_a_run.name}"
         given = f"ptr {held}, ptr {array}, i64 {size}, {lanes}, i1 {self._again.name}, ptr {memo}, i1 {repeats.name}"
+        given += f", i1 {code.operand(group.as_before, 'i1', True)}"
         changed = self._changed[column] = Value(code.emit(f"call i1 @differs({given})"), "i1", True)
         return changed, repeats
 
