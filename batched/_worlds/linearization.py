@@ -97,9 +97,11 @@ def _side_by_side(worlds: Worlds, states: int, columns: int) -> Array:
 
         return jax.jvp(transition, [jnp.zeros(which.shape, dtype)], [jnp.ones(which.shape, dtype)])[1]
 
-    launches = -(-columns // steps_in_launch(worlds))
+    most = steps_in_launch(worlds)
+    launches = -(-columns // most)
     lanes = -(-columns // launches)
-    if (spare := -lanes % _GROUP) <= lanes // 8:  # So that no group of lanes has two worlds' branches to take.
+    # So that no group of lanes has two worlds' branches to take.
+    if (spare := -lanes % _GROUP) <= min(lanes // 8, most - lanes):
         lanes += spare
     numbers = np.arange(launches * lanes, dtype=np.int32).reshape(launches, -1)
     found = jnp.moveaxis(lax.map(derivatives, numbers), 0, len(batch))

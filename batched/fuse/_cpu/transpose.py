@@ -1,6 +1,6 @@
 """LLVM functions that move a group of worlds between XLA's world-major arrays and lane-major scratch.
 
-They take (scratch, array, words to move, words in a world, the lanes' worlds) and move square blocks through registers.
+They take (scratch, array, words to move, words in a world, the lanes' worlds).
 """
 
 from collections.abc import Sequence
@@ -12,9 +12,10 @@ PARAMETERS = ["ptr %array", "i64 %words", "i64 %stride", "ptr %lanes"]
 
 
 def mover(lanes: int, type: str, inward: bool, short: bool) -> Emitter:
-    """The body of such a function. For a `short` column, of under `lanes` words, it still touches that many of scratch.
+    """The body of one that moves square blocks through registers.
 
-    Any other needs no masks, which are slow on some processors: its last block overlaps the one before.
+    For a `short` column, of under `lanes` words, it still touches that many of scratch. Any other needs no masks, which
+    are slow on some processors: its last block overlaps the one before.
     """
     code = Emitter(lanes)
     # Numbers move as floats, whose masked loads are much faster than integers' on some processors.
@@ -68,9 +69,9 @@ def mover(lanes: int, type: str, inward: bool, short: bool) -> Emitter:
 
 def spreader(lanes: int, type: str) -> Emitter:
     """The body of one that moves inward, where all lanes have the same row."""
-    code, row = Emitter(lanes), "%row"
+    code = Emitter(lanes)
     start = code.emit(f"mul i64 {code.emit('load i64, ptr %lanes')}, %stride")
-    code.lines.append(f"{row} = getelementptr {type}, ptr %array, i64 {start}")
+    row = code.emit(f"getelementptr {type}, ptr %array, i64 {start}")
 
     def spread(word: Value) -> None:
         number = code.emit(f"load {type}, ptr {code.emit(f'getelementptr {type}, ptr {row}, i64 {word.name}')}")
