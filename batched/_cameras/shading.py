@@ -10,6 +10,8 @@ from jax import Array
 from jointwise._model import Beam
 from jointwise.spatial import direction, dot
 
+_FRACTION_BITS = 20
+
 
 def towards(beam: Beam, light: Any, point: Array) -> tuple[Array, Any]:
     """The way to a light, and how far it is."""
@@ -31,5 +33,17 @@ def _within(beam: Beam, cosine: Array) -> Any:
     """The share of a spotlight that goes this way."""
     if beam.directional or (beam.cutoff >= np.pi and not beam.exponent):
         return 1
-    power = int(beam.exponent) if beam.exponent.is_integer() and beam.exponent < 2**20 else beam.exponent
-    return jnp.where(cosine >= np.cos(beam.cutoff), jnp.maximum(cosine, 1e-12) ** power, 0)
+    return jnp.where(cosine >= np.cos(beam.cutoff), _raised(jnp.clip(cosine, 1e-12, 1), beam.exponent), 0)
+
+
+def _raised(base: Array, exponent: float) -> Any:
+    """By the exponent's binary digits, since a kernel has no logarithm: squares before the point, and roots after it."""
+    whole, fraction = divmod(round(exponent * 2**_FRACTION_BITS), 2**_FRACTION_BITS)
+    result: Any = 1
+    square = root = base
+    for digit in range(whole.bit_length()):
+        result, square = result * square if whole >> digit & 1 else result, square * square
+    for digit in reversed(range(_FRACTION_BITS)):
+        root = jnp.sqrt(root)
+        result = result * root if fraction >> digit & 1 else result
+    return result

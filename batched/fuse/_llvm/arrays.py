@@ -9,8 +9,7 @@ import numpy as np
 
 from .emit import BINARY, REALS, Element, Emitter, Value, llvm_type
 
-_FROM_LIBM = ("sin", "cos", "exp", "log", "tanh", "pow")
-_INTRINSICS = ("sqrt", "floor", "ceil", *_FROM_LIBM)
+_INTRINSICS = ("sqrt", "floor", "ceil")  # A GPU has no C library, and a kernel that runs on a CPU must run there too.
 _REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "and": "and", "or": "or"}
 
 
@@ -90,8 +89,6 @@ def _scalar_function(code: Emitter, op: str, params: Any, type: str, result: str
 
     if op in BINARY or op == "add_any":
         return partial(code.binary, op.removesuffix("_any"), type)
-    if op in _FROM_LIBM and code.scalar:
-        raise NotImplementedError(f"A fused CUDA kernel has no `{op}`. Sum its series, or use the xla backend.")
     if op in _INTRINSICS:
         return partial(code.intrinsic, op, type)
     match op:
@@ -177,5 +174,6 @@ def _contract(code: Emitter, op: str, params: Any, type: str, shape: tuple[int, 
         left = left.reshape(*left.shape, *[1] * (right.ndim - shared))
         return total("add", elementwise(partial(code.binary, "mul", type), left, spread), range(len(summed[0])))
     raise NotImplementedError(
-        f"The fused backend cannot lower `{op}`. Index with a Table, loop with `each`, and branch with `when`."
+        f"The fused backend cannot lower `{op}`. Index with a Table, loop with `each`, branch with `when`, and sum a "
+        "function's series."
     )

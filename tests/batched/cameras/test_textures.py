@@ -95,6 +95,16 @@ def test_each_variant_has_its_own_texture_and_coordinates():
     np.testing.assert_allclose(seen, [wanted, wanted.swapaxes(0, 1), np.tile((0, 1, 1), (2, 2, 1))], atol=1e-5)
 
 
+@pytest.mark.parametrize("exponent", [0.3, 7, 12.7])
+def test_a_spotlight_dims_as_a_power_of_the_cosine(exponent):
+    scene = board()
+    scene.add_light("lamp", position=(0, 0, 2), directional=False, cutoff=1, exponent=exponent, color=(1, 1, 1))
+    seen = jw.capture(scene.build(1).cameras.set(ambient=(0, 0, 0)), "eye", 8, 8).color[0, ..., 0]
+    across = np.linspace(-7 / 8, 7 / 8, 8)
+    cosine = 2 / np.sqrt(4 + across**2 + across[:, None] ** 2)
+    np.testing.assert_allclose(seen, cosine ** (1 + exponent), atol=1e-5)  # Lambert's law gives one more.
+
+
 def test_colour_has_derivatives_by_colours_and_lights_and_both_backends_agree():
     scene = board(texture=jw.Texture(QUARTERS * 0.8))
     scene.add_body("ball", jw.Sphere(0.3), position=(0, 0, 0.6))

@@ -239,13 +239,10 @@ def test_first_derivatives_are_fused_calls_with_no_loop():
         assert "stablehlo.while" not in text
 
 
-def test_functions_of_the_c_library():
-    def apply(row):
-        row[()] = jnp.stack([f(row[i]) for i, f in enumerate((jnp.sin, jnp.cos, jnp.exp, jnp.tanh))])
-
-    values = numbers(20, 4)
-    wanted = np.stack([f(x) for f, x in zip((np.sin, np.cos, np.exp, np.tanh), values.T, strict=True)], 1)
-    np.testing.assert_allclose(Kernel(apply)(jax.device_put(values, jax.devices("cpu")[0]))[0], wanted, rtol=1e-5)
+@pytest.mark.parametrize("function", [jnp.sin, jnp.exp, lambda x: x**2.5])
+def test_what_a_gpu_could_not_run_is_refused_on_every_device(function):
+    with pytest.raises(NotImplementedError, match="series"):
+        Kernel(lambda row: row.add((), function(row[()])))(numbers(20, 4))
 
 
 @pytest.mark.parametrize("rows", [5, 40, 100])
