@@ -12,10 +12,10 @@ from .._llvm.emit import NO_UNROLLING, Element, Emitter, Value, llvm_type
 from .._llvm.lifetimes import lifetimes
 from .._llvm.lower import Lowering, Module
 from .._llvm.on_demand import OnDemand
-from .._tracing.primitives import touched, words
+from .._tracing.primitives import Column, touched, words
 from .._tracing.program import Program
 from .memory import GLOBAL, SHARED, SLOT, WARP, ThreadMemory
-from .rows import Mover, find_strides, slot_field, special_register
+from .rows import Mover, copy_rows, find_strides, slot_field, special_register
 
 ENTRY = "worlds"
 SCRATCH_WORD = 4  # Bytes.
@@ -45,6 +45,9 @@ def kernel_text(program: Program) -> Text:
     settings = buffers[len(program.inputs) : count - len(program.outputs)]
     module = _for_one_world(program, memory, settings)
     size = max(memory.size, memory.widest_cell)
+    operands = dict(zip(program.inputs, buffers, strict=False))
+    results = dict(zip(program.outputs, buffers[count - len(program.outputs) :], strict=True))
+    entry = _over_worlds(module, operands, results, settings, size)
     parameters = ", ".join([*buffers, f"{GLOBAL} %rows", "i64 %worlds", "i64 %row_words"])
     lines = [
         # Denormal floats are flushed, as on the CPU.
@@ -54,7 +57,7 @@ def kernel_text(program: Program) -> Text:
         *memory.globals,
         *module.functions,
         f'define ptx_kernel void @{ENTRY}({parameters}) #0 "nvvm.maxntid"="{WARP}" "nvvm.minctasm"="1" {{',
-        *_over_worlds(memory, buffers[: len(program.inputs)], settings, size),
+        *entry,
         "ret void\n}",
     ]
     return Text("\n".join(lines), size)
@@ -77,16 +80,18 @@ def _for_one_world(program: Program, memory: ThreadMemory, settings: Sequence[st
     return module
 
 
-def _over_worlds(memory: ThreadMemory, arrays: Sequence[str], settings: Sequence[str], size: int) -> list[str]:
-    """A warp's tables take `size` bytes. The outputs are the very `arrays` of their inputs."""
-    code = Emitter(1)
+def _over_worlds(
+    module: Module, operands: dict[Column, str], results: dict[Column, str], settings: Sequence[str], size: int
+) -> list[str]:
+    """A warp's tables take `size` bytes."""
+    code, memory, arrays = Emitter(1), module.memory, (operands | results).values()
 
     def product_plus(a: Element, b: Element, c: Element, type: str = "i32") -> Element:
         return code.binary("add", type, code.binary("mul", type, a, b), c)
 
     lane, warp, warps = (special_register(code, name) for name in ("tid.x", "ctaid.x", "nctaid.x"))
     row_bytes = product_plus(code.varying("%row_words", "i64"), SCRATCH_WORD, 0, "i64")
-    within = code.convert("i32", "i64", product_plus(lane, memory.number_bytes, -size))
+    within = code.convert("i32", "i64", product_plus(lane, memory.widest_cell // WARP, -size))
     offset = product_plus(code.convert("i32", "i64", code.binary("add", "i32", warp, 1)), row_bytes, within, "i64")
     last = code.binary("sub", "i32", code.convert("i64", "i32", code.varying("%worlds", "i64")), 1)
     code.lines += [
@@ -105,6 +110,8 @@ def _over_worlds(memory: ThreadMemory, arrays: Sequence[str], settings: Sequence
         code.lines.append(
             f"%world = call i32 @llvm.smin.i32(i32 {code.binary('add', 'i32', carry[0], lane).name}, i32 {last.name})"
         )
+        for column, result in results.items():
+            copy_rows(module, code, column, operands[column], result)
         code.lines.append(f"call void @one_world({', '.join([memory.parameters, *settings])})")
         following = product_plus(warps, WARP, carry[0])
         return exists(following), [following]

@@ -104,6 +104,34 @@ def _compare(code: Emitter, memory: ThreadMemory, rows: _Rows, size: int, runs: 
     code.count_up(0, len(runs), at_once, several)
 
 
+def copy_rows(module: Module, caller: Emitter, column: Column, source: str, target: str) -> None:
+    """From an operand to its result, if they are two arrays. XLA parts them where it fuses a call with a slice."""
+    size = column.dtype.itemsize
+    if (name := f"copy_{size}") not in module.routines:
+        code, module.routines[name] = Emitter(1), name
+        rows, count = _Rows(code, 1), code.varying("%count", "i32")
+        first = code.convert("i32", "i64", rows.worlds[0])
+        start = code.binary("mul", "i64", first, code.convert("i32", "i64", count))
+        worlds = code.binary("add", "i32", code.binary("sub", "i32", rows.worlds[-1], rows.worlds[0]), 1)
+        last = code.binary("sub", "i32", code.binary("mul", "i32", worlds, count), 1)
+
+        def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
+            word = code.binary("add", "i64", start, code.convert("i32", "i64", code.binary("min", "i32", *carry, last)))
+            there, here = (
+                code.emit(f"getelementptr i{8 * size}, {GLOBAL} {array}, i64 {word.name}")
+                for array in ("%source", "%target")
+            )
+            code.lines.append(f"store i{8 * size} {code.emit(f'load i{8 * size}, {GLOBAL} {there}')}, {GLOBAL} {here}")
+            following = code.binary("add", "i32", carry[0], WARP)
+            return code.any_lane(code.binary("le", "i32", following, last)), [following]
+
+        code.repeat([("i32", False)], [rows.thread], turn)
+        module.define(name, [f"{GLOBAL} %source", f"{GLOBAL} %target", "i32 %count"], code)
+    call = f"call void @{name}({module.memory.parameters}, {source}, {target}, i32 {words(column)})"
+    apart = Value(caller.emit(f"icmp ne {source}, {target.split()[-1]}"), "i1", True)
+    caller.only_if(apart if words(column) else False, lambda: caller.lines.append(call))
+
+
 class Mover:
     """Scratch keeps the mark of each column that has one."""
 

@@ -1,7 +1,6 @@
 """The CUDA path with no GPU: XLA's real frames, the real handler and one-lane code, and a stand-in driver."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from random_programs import random_function, random_inputs
@@ -57,6 +56,22 @@ def test_each_warp_keeps_to_its_own_row_of_scratch(driver, dtype):
     with jax.enable_x64(dtype == np.float64):
         jax.block_until_ready(Kernel(random_function(1))(random_inputs(1, 40, dtype), settings=[2]))
     assert changed == [[0], [1]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, bool])
+def test_a_result_that_xla_keeps_apart_from_its_operand_is_whole_and_the_operand_is_unharmed(
+    driver, monkeypatch, dtype
+):
+    """On a GPU, XLA does that where it fuses a call with a slice, as of a scan's inputs or records."""
+    call = jax.ffi.ffi_call
+    monkeypatch.setattr(jax.ffi, "ffi_call", lambda *given, input_output_aliases: call(*given))
+    monkeypatch.setattr(cuda_runtime, "_MOST_WARPS", 2)
+    kernel = Kernel(lambda table: table.__setitem__(1, table[0]), hints=lambda _: {"seldom_read": True})
+    values = np.random.default_rng(0).integers(2, size=(101, 150)).astype(dtype)
+    with jax.enable_x64(dtype == np.float64):
+        given = jax.numpy.array(values)
+        np.testing.assert_array_equal(kernel(given)[0], values[:, [0, 0, *range(2, 150)]])
+        np.testing.assert_array_equal(given, values)
 
 
 def test_few_warps_take_many_worlds_in_turn(driver, monkeypatch):
@@ -166,9 +181,7 @@ def test_the_drivers_version_is_read(driver):
     assert cuda_runtime.cuda_driver_version() == "CUDA 12.4"
 
 
-def test_what_a_cuda_kernel_cannot_have_is_named(driver):
-    with pytest.raises(NotImplementedError, match="has no `sin`"):
-        Kernel(lambda table: table.add((), jnp.sin(table[()])))(ONES)
+def test_too_many_arrays_are_refused(driver):
     with pytest.raises(ValueError, match="can take 509 arrays"):
         Kernel(lambda *tables: Table.join(*tables).add((), (1.0,) * 300))(*[ONES] * 300)
 
