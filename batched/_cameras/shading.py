@@ -37,7 +37,7 @@ def _within(beam: Beam, cosine: Array) -> Any:
 
 
 def _raised(base: Array, exponent: float) -> Any:
-    """By the exponent's binary digits, since a kernel has no logarithm: squares before the point, and roots after it."""
+    """By the exponent's binary digits, since a kernel has no logarithm: squares before the point, roots after it."""
     whole, fraction = divmod(round(exponent * 2**_FRACTION_BITS), 2**_FRACTION_BITS)
     result: Any = 1
     square = root = base

@@ -22,7 +22,7 @@ from jointwise.fuse._llvm import host
 from jointwise.fuse._llvm.emit import VOTE
 
 _RUN = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_uint, ctypes.c_uint, ctypes.POINTER(ctypes.c_void_p))
-_REGISTERS = {"tid.x": "thread", "ctaid.x": "block", "nctaid.x": "blocks"}
+_REGISTERS = {"tid.x": "thread", "tid.y": "number", "ntid.y": "count", "ctaid.x": "block", "nctaid.x": "blocks"}
 _LAUNCH_FAILED = 719
 _STORES = [
     ("u8", "i32", "trunc", "i8"),
@@ -42,7 +42,7 @@ ret void
 class StandIn:
     """Scratch starts as rubbish, as it would on a GPU.
 
-    Warps run one after another, and `on_warp(warp, scratch)` is called after each.
+    Blocks run one after another, and `on_block(block, scratch)` is called after each.
     """
 
     def __init__(self):
@@ -52,8 +52,8 @@ class StandIn:
         headers = [f"-I{folder}" for folder in (jax.ffi.include_dir(), "/usr/local/cuda/include")]
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-Werror", *headers, "-o", self.path, *sources], check=True)
         self.library, self.modules = ctypes.CDLL(self.path), {}
-        self.on_warp = None
-        for name in ("vote", *_REGISTERS.values()):
+        self.on_block = None
+        for name in ("vote", "barrier", *_REGISTERS.values()):
             llvm.add_symbol("warp_" + name, ctypes.addressof(ctypes.c_int.in_dll(self.library, "warp_" + name)))
         self._run = _RUN(self._launch)
         self.point("run", self._run)
@@ -87,18 +87,17 @@ class StandIn:
     def _launch(self, image, blocks, warps, parameters):
         count = len(re.findall(rf"\.param .*{cuda_codegen.ENTRY}_param_", image.decode()))
         values = (ctypes.c_uint64 * count)(*(ctypes.c_uint64.from_address(parameters[i]).value for i in range(count)))
-        scratch = np.ctypeslib.as_array((ctypes.c_uint32 * (blocks * values[-1])).from_address(values[-3]))
+        scratch = np.ctypeslib.as_array((ctypes.c_uint32 * (blocks * warps * values[-1])).from_address(values[-3]))
         scratch[:] = 0xFFFFFFFF
         engine = _for_this_processor(self.modules[image.decode()], count)
         start = ctypes.c_void_p(engine.get_function_address("start"))
-        assert warps == 1
-        self["warp_blocks"] = blocks
-        for warp in range(blocks):
-            self["warp_block"] = warp
-            if not self.library.run_warp(start, values):
+        self["warp_blocks"], self["warp_count"] = blocks, warps
+        for block in range(blocks):
+            self["warp_block"] = block
+            if not self.library.run_block(start, values):
                 return _LAUNCH_FAILED
-            if self.on_warp:
-                self.on_warp(warp, scratch.reshape(blocks, -1))
+            if self.on_block:
+                self.on_block(block, scratch.reshape(blocks, warps, -1))
         return 0
 
 
@@ -109,6 +108,7 @@ def _for_this_processor(module, parameters):
         module = module.replace(f"call i32 @llvm.nvvm.read.ptx.sreg.{register}()", f"load i32, ptr @warp_{name}")
     module = re.sub(rf"@{VOTE}\(i32 -1,", "@warp_vote(", module)
     module = module.replace("call void @llvm.nvvm.bar.warp.sync(i32 -1)", "call i32 @warp_vote(i1 0)")
+    module = module.replace("call void @llvm.nvvm.barrier0()", "call void @warp_barrier()")
     module = re.sub(
         r'call void asm sideeffect ".*?\.(\w+) \[.*"\((.*, (\w+) \S+)\)', r"call void @store_\1_\3(\2)", module
     )
@@ -117,7 +117,7 @@ def _for_this_processor(module, parameters):
     lines = [
         module.replace("ptx_kernel ", ""),
         *(f"@warp_{name} = external global i32" for name in _REGISTERS.values()),
-        "declare i32 @warp_vote(i1)",
+        "declare i32 @warp_vote(i1)\ndeclare void @warp_barrier()",
         *(_STORE_IF.format(*kind) for kind in _STORES),
         "define void @start(ptr %values) {",
         *loads,
@@ -149,7 +149,7 @@ def through_cuda():
         try:
             yield driver
         finally:
-            driver.on_warp = None
+            driver.on_block = None
             jax.clear_caches()
             cuda_runtime.driver.cache_clear()
     assert driver["depth"] == 0, "A context was left pushed."

@@ -1,12 +1,12 @@
 """A program as PTX, with one thread for each world."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from .._llvm import host
+from .._llvm import ffi, host
 from .._llvm.arrays import boxed
 from .._llvm.emit import NO_UNROLLING, Element, Emitter, Value, llvm_type
 from .._llvm.lifetimes import lifetimes
@@ -18,6 +18,7 @@ from .memory import GLOBAL, SHARED, SLOT, WARP, ThreadMemory
 from .rows import Mover, copy_rows, find_strides, slot_field, special_register
 
 ENTRY = "worlds"
+BLOCK = 4  # The most warps in one. meetings.ll has this number too.
 SCRATCH_WORD = 4  # Bytes.
 _MOST_PARAMETERS = 4096 // 8
 # The driver compiles PTX for the GPU at hand, which may be any from this one on.
@@ -30,7 +31,7 @@ class Text(NamedTuple):
 
 
 def kernel_text(program: Program) -> Text:
-    """A block is one warp, and takes every nth run of worlds.
+    """Each warp takes every nth run of worlds.
 
     runtime.ll lists the parameters. A warp's tables lie at the end of its row of scratch, and any tape before.
     """
@@ -53,10 +54,11 @@ def kernel_text(program: Program) -> Text:
         # Denormal floats are flushed, as on the CPU.
         'attributes #0 = { noinline nounwind convergent "denormal-fp-math-f32"="preserve-sign" }',
         NO_UNROLLING,
-        f"@slots = internal addrspace(3) global [{len(program.inputs)} x {SLOT}] undef, align 16",
+        f"@slots = internal addrspace(3) global [{BLOCK * len(program.inputs)} x {SLOT}] undef, align 16",
+        ffi.source(__package__, "meetings.ll"),
         *memory.globals,
         *module.functions,
-        f'define ptx_kernel void @{ENTRY}({parameters}) #0 "nvvm.maxntid"="{WARP}" "nvvm.minctasm"="1" {{',
+        f'define ptx_kernel void @{ENTRY}({parameters}) #0 "nvvm.maxntid"="{WARP},{BLOCK}" "nvvm.minctasm"="1" {{',
         *entry,
         "ret void\n}",
     ]
@@ -89,14 +91,18 @@ def _over_worlds(
     def product_plus(a: Element, b: Element, c: Element, type: str = "i32") -> Element:
         return code.binary("add", type, code.binary("mul", type, a, b), c)
 
-    lane, warp, warps = (special_register(code, name) for name in ("tid.x", "ctaid.x", "nctaid.x"))
+    lane, own, in_block, block, blocks = (
+        special_register(code, name) for name in ("tid.x", "tid.y", "ntid.y", "ctaid.x", "nctaid.x")
+    )
+    warp, warps = product_plus(block, in_block, own), code.binary("mul", "i32", blocks, in_block)
     row_bytes = product_plus(code.varying("%row_words", "i64"), SCRATCH_WORD, 0, "i64")
     within = code.convert("i32", "i64", product_plus(lane, memory.widest_cell // WARP, -size))
     offset = product_plus(code.convert("i32", "i64", code.binary("add", "i32", warp, 1)), row_bytes, within, "i64")
     last = code.binary("sub", "i32", code.convert("i64", "i32", code.varying("%worlds", "i64")), 1)
     code.lines += [
         f"%global = getelementptr i8, {GLOBAL} %rows, i64 {offset.name}",
-        f"%slots = getelementptr [{len(arrays)} x {SLOT}], {SHARED} @slots, i32 0",
+        f"%slots = getelementptr [{len(arrays)} x {SLOT}], {SHARED} @slots, i32 {own.name}",
+        "call void @start_block()",
     ]
     code.lines.append(f"store i32 {last.name}, {slot_field(code, 0, 2)}")
     for slot, array in enumerate(arrays):
@@ -105,19 +111,23 @@ def _over_worlds(
     def exists(first: Element) -> str:
         return code.any_lane(code.binary("le", "i32", first, last))
 
-    def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
-        """Threads beyond the last world must vote too. They repeat that one."""
-        code.lines.append(
-            f"%world = call i32 @llvm.smin.i32(i32 {code.binary('add', 'i32', carry[0], lane).name}, i32 {last.name})"
-        )
-        for column, result in results.items():
-            copy_rows(module, code, column, operands[column], result)
-        code.lines.append(f"call void @one_world({', '.join([memory.parameters, *settings])})")
-        following = product_plus(warps, WARP, carry[0])
-        return exists(following), [following]
+    def in_turns(body: Callable[[str], None]) -> None:
+        def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
+            """Threads beyond the last world must vote too. They repeat that one."""
+            world = code.intrinsic("smin", "i32", code.binary("add", "i32", carry[0], lane), last)
+            body(memory.parameters.replace("%world", world.name))
+            following = product_plus(warps, WARP, carry[0])
+            return exists(following), [following]
 
-    first = product_plus(warp, WARP, 0)
-    code.only_if(code.varying(exists(first), "i1"), lambda: code.repeat([("i32", False)], [first], turn))
+        first = product_plus(warp, WARP, 0)
+        code.only_if(code.varying(exists(first), "i1"), lambda: code.repeat([("i32", False)], [first], turn))
+
+    def copy_all(given: str) -> None:
+        for column, result in results.items():
+            copy_rows(module, code, given, column, operands[column], result)
+
+    in_turns(copy_all)  # In a loop of its own, so that no register keeps these addresses.
+    in_turns(lambda given: code.lines.append(f"call void @one_world({', '.join([given, *settings])})"))
     return code.lines
 
 

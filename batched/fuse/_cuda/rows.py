@@ -104,7 +104,7 @@ def _compare(code: Emitter, memory: ThreadMemory, rows: _Rows, size: int, runs: 
     code.count_up(0, len(runs), at_once, several)
 
 
-def copy_rows(module: Module, caller: Emitter, column: Column, source: str, target: str) -> None:
+def copy_rows(module: Module, caller: Emitter, given: str, column: Column, source: str, target: str) -> None:
     """From an operand to its result, if they are two arrays. XLA parts them where it fuses a call with a slice."""
     size = column.dtype.itemsize
     if (name := f"copy_{size}") not in module.routines:
@@ -127,7 +127,7 @@ def copy_rows(module: Module, caller: Emitter, column: Column, source: str, targ
 
         code.repeat([("i32", False)], [rows.thread], turn)
         module.define(name, [f"{GLOBAL} %source", f"{GLOBAL} %target", "i32 %count"], code)
-    call = f"call void @{name}({module.memory.parameters}, {source}, {target}, i32 {words(column)})"
+    call = f"call void @{name}({given}, {source}, {target}, i32 {words(column)})"
     apart = Value(caller.emit(f"icmp ne {source}, {target.split()[-1]}"), "i1", True)
     caller.only_if(apart if words(column) else False, lambda: caller.lines.append(call))
 

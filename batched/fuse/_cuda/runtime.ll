@@ -30,7 +30,7 @@ end:
 }
 
 ; The kernel takes every argument's and result's address, then the worlds and a warp's words of scratch. The scratch is
-; the last result, with a row for each warp. The driver copies what the parameters point to before it returns.
+; the last result, with a row for each warp of each block. The driver copies what the parameters point to before it returns.
 define internal i1 @launch(ptr %frame, ptr %slot, ptr %stream, ptr %message) {
 entry:
   %fields = load %Frame, ptr %frame
@@ -52,18 +52,19 @@ list:
 run:
   %first = call ptr @buffer(ptr %frame, i64 0)
   %worlds.p = call ptr @dimensions(ptr %first)
-  %warps.p = call ptr @dimensions(ptr %buffer)
-  %words.p = getelementptr i64, ptr %warps.p, i64 1
+  %blocks.p = call ptr @dimensions(ptr %buffer)
+  %warps.p = getelementptr i64, ptr %blocks.p, i64 1
+  %words.p = getelementptr i64, ptr %blocks.p, i64 2
   %worlds.pp = getelementptr ptr, ptr %parameter.p, i64 1
   %words.pp = getelementptr ptr, ptr %parameter.p, i64 2
   store ptr %worlds.p, ptr %worlds.pp
   store ptr %words.p, ptr %words.pp
-  %warps = load i64, ptr %warps.p
-  %blocks = trunc i64 %warps to i32
+  %blocks = load i32, ptr %blocks.p
+  %warps = load i32, ptr %warps.p
   %function.p = getelementptr %Slot, ptr %slot, i64 0, i32 2
   %function = load ptr, ptr %function.p
   %launch = load ptr, ptr @cuLaunchKernel
-  %result = call i32 %launch(ptr %function, i32 %blocks, i32 1, i32 1, i32 32, i32 1, i32 1, i32 0,
+  %result = call i32 %launch(ptr %function, i32 %blocks, i32 1, i32 1, i32 32, i32 %warps, i32 1, i32 0,
                              ptr %stream, ptr %parameters, ptr null)
   %launched = call i1 @succeeded(ptr @launch_name, i32 %result, ptr %message)
   ret i1 %launched

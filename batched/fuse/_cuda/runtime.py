@@ -144,11 +144,17 @@ def tapes(most: int) -> list[int]:
     return sorted({min(most, cells) for cells in _TAPES})
 
 
+def _multiprocessors() -> int:
+    """Warps share a block only once they would share one of these anyway. An H100 stands in for a GPU that is absent."""
+    return getattr(jax.local_devices()[0], "core_count", 132)
+
+
 def run(program: Program, arrays: Sequence[jax.Array], settings: Sequence[Any], tape: int = 0) -> Sequence[jax.Array]:
     """`tape` is the numbers that each world may push. Where scratch would be too large, warps take several turns."""
     handler()
     hash, code, table_bytes = _compiled(program)
     row_bytes = table_bytes + tape * WARP * (8 if program.wide else 4)
     warps = min(-(-len(arrays[0]) // WARP), _MOST_WARPS, max(_MOST_SCRATCH_BYTES // row_bytes, 1))
-    scratch = jax.ShapeDtypeStruct((warps, row_bytes // codegen.SCRATCH_WORD), np.uint32)
+    in_block = min(-(-warps // _multiprocessors()), codegen.BLOCK)
+    scratch = jax.ShapeDtypeStruct((-(-warps // in_block), in_block, row_bytes // codegen.SCRATCH_WORD), np.uint32)
     return ffi.call(NAME, program, arrays, settings, scratch, code=code, hash=np.int64(hash))

@@ -32,6 +32,7 @@ from .arrays import boxed
 from .emit import Element, Emitter, Value, is_uniform, llvm_type
 from .joined_reads import joined_reads
 from .kinds import Kinds, UnlikeError
+from .meetings import Meetings
 from .memory import Memory, converted
 from .tape import Tape
 
@@ -48,7 +49,7 @@ class Module:
         self.lanes, self.memory, self.tape = memory.lanes, memory, Tape(memory)
         self.functions: list[str] = []
         self.routines: dict[Any, str] = {}
-        self.taping = False
+        self.meetings, self.taping = Meetings(memory.lanes == 1), False
 
     def define(self, name: str, parameters: Sequence[str], code: Emitter, result: str = "void") -> None:
         """`result` is the type and the value that it returns."""
@@ -177,7 +178,8 @@ class Lowering:
                 agree[:] = self._agree(carry, results)
             return results
 
-        with self.code.registers.region(_changed(body), repeats=False):
+        meetings = self.module.meetings.branch(self.code, not wanted.uniform)
+        with meetings, self.code.registers.region(_changed(body), repeats=False):
             results = self.code.branch(test, _types(specs), carry, run)
         self._note(carry, results, agree)
         return _unflatten(results, specs)
@@ -208,7 +210,8 @@ class Lowering:
             i.most = count - 1 if isinstance(count, int) else None
             taking_part = code.binary("lt", "i32", item(i), end) if loop.reverse else wanted(i, carried)
             inner = self._narrowed(taking_part, loop.masked)[1]
-            results = self._advance(inner, body, [*captured, boxed(item(i))], carry, carried)
+            with self.module.meetings.stretch(code):
+                results = self._advance(inner, body, [*captured, boxed(item(i))], carry, carried)
             if inner is self:
                 agree[:] = self._agree(carried, results)
             if loop.parallel or loop.unroll:
@@ -219,7 +222,8 @@ class Lowering:
         def run() -> list[Element]:
             return code.repeat([("i32", True), *[(t, False) for t in types]], [0, *start], turn)[1:]
 
-        with code.registers.region(_changed(body), repeats=True):
+        meetings = self.module.meetings.branch(code, loop.flagged or not is_uniform(end))
+        with meetings, code.registers.region(_changed(body), repeats=True):
             results = code.branch(self._narrowed(wanted(0, start))[0], types, start, run)
         self._note(start, results, agree)
         return _unflatten(results, carry)
@@ -267,7 +271,9 @@ class Lowering:
             inner, parameters = Emitter(module.lanes), [Value(f"%a{i}", *kind) for i, kind in enumerate(kinds)]
             lowering, packed = Lowering(module, inner, inner.from_bits("%mask") if masks else None), "poison"
             lowering._own.update(own)
-            for i, x in enumerate(_flatten(lowering.run(body, _unflatten(parameters, specs)))):
+            with module.meetings.routine(inner, symbol):
+                results = _flatten(lowering.run(body, _unflatten(parameters, specs)))
+            for i, x in enumerate(results):
                 packed = inner.emit(
                     f"insertvalue {struct} {packed}, {code.wide(types[i])} {inner.operand(x, types[i])}, {i}"
                 )
@@ -277,6 +283,7 @@ class Lowering:
         masks = [f"{type} {code.to_bits(self.mask)}" for type in masks]
         code.registers.forget(_changed(body))
         code.accesses.end()
+        module.meetings.note_call(module.routines[key])
         given = [f"{code.wide(*kind)} {code.operand(x, *kind)}" for x, kind in zip(values, kinds, strict=True)]
         call = f"call {struct} @{module.routines[key]}({', '.join([module.memory.parameters, *masks, *given])})"
         if not types:

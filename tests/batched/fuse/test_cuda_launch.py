@@ -8,6 +8,7 @@ from stand_in import through_cuda
 
 from jointwise.fuse import Kernel, Table, each, when
 from jointwise.fuse._cuda import runtime as cuda_runtime
+from jointwise.fuse._llvm import meetings
 
 ONES = np.ones((70, 3), np.float32)
 
@@ -49,10 +50,10 @@ def test_each_warp_keeps_to_its_own_row_of_scratch(driver, dtype):
     changed, before = [], []
 
     def note(_, scratch):
-        changed.append(np.flatnonzero((scratch != (before.pop() if before else 0xFFFFFFFF)).any(1)).tolist())
+        changed.append(np.flatnonzero((scratch != (before.pop() if before else 0xFFFFFFFF)).any((1, 2))).tolist())
         before.append(scratch.copy())
 
-    driver.on_warp = note
+    driver.on_block = note
     with jax.enable_x64(dtype == np.float64):
         jax.block_until_ready(Kernel(random_function(1))(random_inputs(1, 40, dtype), settings=[2]))
     assert changed == [[0], [1]]
@@ -74,10 +75,23 @@ def test_a_result_that_xla_keeps_apart_from_its_operand_is_whole_and_the_operand
         np.testing.assert_array_equal(given, values)
 
 
+@pytest.mark.parametrize("seed", range(306, 310))
+def test_warps_that_meet_in_a_block_give_the_same_bits_as_alone(driver, monkeypatch, seed):
+    monkeypatch.setattr(meetings, "_LONG", 10)
+    inputs, shapes, results = random_inputs(seed, 200, np.float32), set(), []
+    inputs = jax.tree.map(lambda x: x[:25].repeat(8, 0), inputs)  # So that warps take different ways.
+    driver.on_block = lambda _, scratch: shapes.add(scratch.shape[:2])
+    for multiprocessors in (7, 3, 1):
+        monkeypatch.setattr(cuda_runtime, "_multiprocessors", lambda n=multiprocessors: n)
+        results.append(jax.device_get(Kernel(random_function(seed))(inputs, settings=[2])))
+        jax.tree.map(np.testing.assert_array_equal, results[0], results[-1])
+    assert shapes == {(7, 1), (3, 3), (2, 4)}
+
+
 def test_few_warps_take_many_worlds_in_turn(driver, monkeypatch):
     monkeypatch.setattr(cuda_runtime, "_MOST_SCRATCH_BYTES", 1000)
     values, warps = np.arange(600, dtype=np.float32).reshape(200, 3), []
-    driver.on_warp = lambda warp, _: warps.append(warp)
+    driver.on_block = lambda warp, _: warps.append(warp)
     np.testing.assert_array_equal(adder(1)(values), values + 1)
     assert len(warps) == 2
 
