@@ -77,7 +77,9 @@ class ContactBuffer:
         The pair is the key, and not the touching features, so a box keeps its support when its manifold is renumbered.
         """
         impulses = Table.join(self.impulse, self.angular_impulse)
-        earlier = Table.join(previous.impulse, previous.angular_impulse)
+        earlier = Table.join(
+            previous.loaded, previous.pair, previous.arm, Table.join(previous.impulse, previous.angular_impulse)
+        )
 
         def start(slot: Array) -> None:
             contact = self.contacts[slot]
@@ -87,7 +89,7 @@ class ContactBuffer:
         each_candidate = self._each_slot if self.capacity <= _MOST_UNHASHED else self._hashed()
 
         def hand_on(old: Array) -> None:
-            pair, arm = previous.pair[old], previous.arm[old]
+            loaded, pair, arm, impulse = earlier[old]  # At once, since a GPU would wait for each in turn.
 
             def compare(
                 slot: Array, other_pair: Array, other_arm: Array, best: tuple[Array, Array]
@@ -96,10 +98,13 @@ class ContactBuffer:
                 wins = (other_pair == pair) & (distance < best[1])
                 return jnp.where(wins, slot, best[0]), jnp.where(wins, distance, best[1])
 
-            best = each_candidate(pair, compare, (jnp.int32(-1), jnp.full((), 1e30, arm.dtype)))[0]
-            when(best >= 0, lambda: impulses.add(best, earlier[old]))
+            def add_to_nearest() -> None:
+                best = each_candidate(pair, compare, (jnp.int32(-1), jnp.full((), 1e30, arm.dtype)))[0]
+                when(best >= 0, lambda: impulses.add(best, impulse))
 
-        each(self.capacity, lambda old: when(previous.loaded[old], lambda: hand_on(old)), limit=count, parallel=True)
+            when(loaded, add_to_nearest)
+
+        each(self.capacity, hand_on, limit=count, parallel=True)
 
     def _each_slot(self, pair: Array, body: Callable, carry: Any) -> Any:
         count, contacts = self.count[()], self.contacts

@@ -24,15 +24,11 @@ from jointwise.fuse._llvm.emit import VOTE
 _RUN = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_uint, ctypes.c_uint, ctypes.POINTER(ctypes.c_void_p))
 _REGISTERS = {"tid.x": "thread", "tid.y": "number", "ntid.y": "count", "ctaid.x": "block", "nctaid.x": "blocks"}
 _LAUNCH_FAILED = 719
-_STORES = [
-    ("u8", "i32", "trunc", "i8"),
-    *((f"b{n}", t, "bitcast", t) for n, t in ((32, "i32"), (32, "float"), (64, "i64"), (64, "double"))),
-]
+_STORES = ("b32", "i32"), ("b32", "float"), ("b64", "i64"), ("b64", "double")
 _STORE_IF = """define void @store_{0}_{1}(i1 %wanted, ptr addrspace(1) %place, {1} %held) {{
 br i1 %wanted, label %store, label %end
 store:
-%value = {2} {1} %held to {3}
-store {3} %value, ptr addrspace(1) %place
+store {1} %held, ptr addrspace(1) %place
 br label %end
 end:
 ret void

@@ -11,13 +11,8 @@ WARP = 32
 GLOBAL, SHARED = "ptr addrspace(1)", "ptr addrspace(3)"
 SLOT = f"{{{GLOBAL}, i32, i32}}"  # An input's array, and the bytes from one world's row to the next.
 _CLEARED_AT_ONCE = 16
-_PTX_TYPES = {  # How a number is held for a store, the store's type, and the kind of its register.
-    "i1": ("i32", "u8", "r"),
-    "i32": ("i32", "b32", "r"),
-    "i64": ("i64", "b64", "l"),
-    "float": ("float", "b32", "f"),
-    "double": ("double", "b64", "d"),
-}
+# A store's type, and the kind of its register.
+_PTX_TYPES = {"i32": ("b32", "r"), "i64": ("b64", "l"), "float": ("b32", "f"), "double": ("b64", "d")}
 
 
 class ThreadMemory(Memory):
@@ -43,14 +38,16 @@ class ThreadMemory(Memory):
         return code.varying(code.emit(f"load {type}, ptr {address}"), type)
 
     def store(self, code: Emitter, type: str, value: Element, address: str, mask: Value | None = None) -> None:
+        if type == "i1":  # A cache cannot serve a sector of which only some bytes were written.
+            type, value = "i32", code.convert(type, "i32", value)
         if mask is None:
             code.lines.append(f"store {type} {code.operand(value, type)}, ptr {address}")
             return
         # LLVM would write this as a branch, on which the warp would part.
-        (held, suffix, register), place = _PTX_TYPES[type], code.emit(f"addrspacecast ptr {address} to {GLOBAL}")
-        number = code.operand(code.convert(type, "i32", value) if type == "i1" else value, held)
+        (suffix, register), place = _PTX_TYPES[type], code.emit(f"addrspacecast ptr {address} to {GLOBAL}")
+        number = code.operand(value, type)
         text = f'"@$0 st.global.{suffix} [$1], $2;", "b,l,{register},~{{memory}}"'
-        code.lines.append(f"call void asm sideeffect {text}(i1 {mask.name}, {GLOBAL} {place}, {held} {number})")
+        code.lines.append(f"call void asm sideeffect {text}(i1 {mask.name}, {GLOBAL} {place}, {type} {number})")
 
     def clear(self, code: Emitter, column: Column) -> None:
         def zero(first: Element, count: int) -> None:
