@@ -82,7 +82,7 @@ def euler(a: Array, b: Array) -> Turning:
 @jax.jit(static_argnums=1)
 def turned(rotation: Array, axis: int, angle: Array) -> Array:
     """About one of its own axes."""
-    return multiply(rotation, from_rotation_vector(unwrap(angle, 0.0) * np.eye(3, dtype=angle.dtype)[axis]))
+    return multiply(rotation, from_rotation_vector(unwrap(angle, 0.0) * np.eye(3, dtype=angle.dtype)[axis], math.pi))
 
 
 @jax.jit

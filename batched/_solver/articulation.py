@@ -118,6 +118,14 @@ class Articulation(NamedTuple):
         return (members.turning == HINGE) & (members.free.sum(1) == 1) & ~np.isin(members.body, members.parent)
 
     @property
+    def members_by_depth(self) -> np.ndarray:
+        """Parents still come first, but a member seldom has to wait for the one just before it."""
+        depths: dict[int, int] = {}
+        for body, parent in zip(self.members.body, self.members.parent, strict=True):
+            depths[body] = depths.get(parent, 0) + 1
+        return np.argsort(list(depths.values()), kind="stable")
+
+    @property
     def swinging_trees(self) -> np.ndarray:
         """For each tree, whether it is passive and has a mass matrix that changes, unlike one link or a loose body."""
         is_loose = np.isin(np.arange(len(self.trees.support)), self.owners.tree[self.members.body[self.loose]])

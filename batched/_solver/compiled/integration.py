@@ -44,7 +44,7 @@ def integrate(coordinates: Coordinates, angles: Table, velocity: ByLink, travel:
 
     immovable = np.flatnonzero(~coordinates.tree.owners.dynamic[:-1])
     each(immovable, lambda b: when(bodies.is_moving(b), partial(move_kinematic, b)), parallel=True)
-    each(len(coordinates.members), partial(_move_member, coordinates, angles, velocity, travel), unroll=True)
+    each(coordinates.tree.members_by_depth, partial(_move_member, coordinates, angles, velocity, travel), unroll=True)
 
 
 def _move_member(coordinates: Coordinates, angles: Table, velocity: ByLink, travel: ByLink, m: Array) -> None:
