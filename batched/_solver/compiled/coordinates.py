@@ -70,6 +70,7 @@ class Coordinates:
         # Of a joint that slides: A's offset in B's frame, and B's `rounding`. Of a ball: A's rotation there.
         self.offset, self.parent_rounding = Table.empty(count, vector), Table.empty(count, vector)
         self.relative = Table.empty(count, Table.field(4))
+        self._twist = Table.empty(tree.ground + 1, Table.field(2))  # Of a hinge's link: that rotation's w and x.
 
     def measure(self, note: Callable[[Members, Frame, Array], None] = lambda *_: None) -> Array:
         """Returns whether the world is one for the compiled step.
@@ -94,6 +95,7 @@ class Coordinates:
 
         fits = for_all(len(holds), lambda j: self._data.joint_state.attached[j] == holds[j])
         fits = each(len(self.members), measure_member, fits, unroll=True)
+        each(np.flatnonzero(tree.members.turning == HINGE), self._measure_hinge, parallel=True, unroll=True)
         if len(tree.loops):
             fits &= for_all(len(tree.loops), self._measure_loop)
         is_calm = for_all(np.flatnonzero(tree.swinging_trees), lambda t: self.turn_square[t] < CALM**2)
@@ -150,8 +152,9 @@ class Coordinates:
             return jnp.where(free, 0, offset), carried + vecmat(jnp.where(free, velocities, 0), axes)
 
         def as_hinge(_: Any) -> tuple[Array, Array]:
-            axis, (angle, phase) = axes_of(on_b.rotation)[0], self._angles(twist_angle(relative), member.joint, 0)
-            record(3, axis, angle, dot(axis, spin), phase)
+            axis = axes_of(on_b.rotation)[0]
+            hinge = Table.join(self.of_link.axis, self.of_link.velocity, self.point, self._twist)
+            hinge[member.links[3]] = axis, dot(axis, spin), point, relative[:2]
             return 4 * dot(relative[2:], relative[2:]), axis * dot(axis, spin)
 
         def by_euler(_: Any) -> tuple[Array, Array]:
@@ -177,6 +180,11 @@ class Coordinates:
         self.center[member.body] = point - arm
         note(member, frame, a.twist - frame.twist)
         return _is_closed(gap, found[0], a, 1), a.twist[3:]
+
+    def _measure_hinge(self, m: Array) -> None:
+        """An arc tangent is a long chain of waits. In a loop of their own, several are under way at once."""
+        k, angles = self.members.links[m][3], Table.join(self.of_link.position, self.of_link.phase)
+        angles[k] = self._angles(twist_angle(self._twist[k]), self.members.joint[m], 0)
 
     def _weigh_rotor(self, m: Array, turn_square: Array) -> Array:
         """Nothing depends on a balanced rotor's angle. Its spin counts only by how fast it makes its parent nutate."""
