@@ -1,6 +1,6 @@
 """Physics steps a second from mid-run states, as JSON. `run.py gpu` calls this.
 
-Run `python -m gpu.race ENGINE ROBOT WORLDS`.
+Run `python -m gpu.race ENGINE ROBOT WORLDS...`.
 ENGINE is `warp` or `jointwise`.
 """
 
@@ -18,15 +18,17 @@ RUNS = 4
 BUFFERS = {"ant": (16, 96), "humanoid": (24, 64), "g1": (48, 192)}  # MuJoCo Warp's contacts and rows for a world.
 
 
-def best_rate(run: Callable[[], object], worlds: int) -> float:
+def timed(run: Callable[[], object], worlds: int) -> dict:
+    """The best rate, and the mean height at the end, by which to see that the engines did the same job."""
     times = []
     for _ in range(1 + RUNS):
         began = time.perf_counter()
         qpos = run()
         times.append(time.perf_counter() - began)
-    if not np.isfinite(qpos.numpy() if hasattr(qpos, "numpy") else qpos).all():
+    qpos = qpos.numpy() if hasattr(qpos, "numpy") else np.asarray(qpos[-1])
+    if not np.isfinite(qpos).all():
         raise SystemExit("A world is not finite.")
-    return worlds * STEPS / min(times[1:])
+    return {"rate": worlds * STEPS / min(times[1:]), "height": float(qpos[:, 2].mean())}
 
 
 def jointwise(name: str, count: int) -> dict:
@@ -45,10 +47,10 @@ def jointwise(name: str, count: int) -> dict:
         return values * np.random.default_rng(0).uniform(0.8, 1.2, values.shape)
 
     randomised = worlds.bodies.set(mass=varied(worlds.bodies.mass)).shapes.set(friction=varied(worlds.shapes.friction))
-    rate, other = (
-        best_rate(lambda own=own: jax.block_until_ready(roll(own, controls)), count) for own in (worlds, randomised)
+    usual, other = (
+        timed(lambda own=own: jax.block_until_ready(roll(own, controls)), count) for own in (worlds, randomised)
     )
-    return {"rate": rate, "randomised": other}
+    return usual | {"randomised": other["rate"]}
 
 
 def warp(name: str, count: int) -> dict:
@@ -57,6 +59,7 @@ def warp(name: str, count: int) -> dict:
 
     model, (contacts, rows) = robot(name).model, BUFFERS[name]
     on_device, data = mujoco_warp.put_model(model), mujoco_warp.make_data(model, count, nconmax=contacts, njmax=rows)
+    on_device.opt.warn_overflow = False  # It would print a line for each world that uses all its iterations.
     (qpos, qvel, controls), read = map(warp.array, robot(name).job(count)), warp.empty_like(data.qpos)
 
     def group() -> None:
@@ -78,8 +81,9 @@ def warp(name: str, count: int) -> dict:
         warp.synchronize()
         return read
 
-    return {"rate": best_rate(run, count)}
+    return timed(run, count)
 
 
 if __name__ == "__main__":
-    print(json.dumps({"jointwise": jointwise, "warp": warp}[sys.argv[1]](sys.argv[2], int(sys.argv[3]))))
+    engine = {"jointwise": jointwise, "warp": warp}[sys.argv[1]]
+    print(json.dumps({count: engine(sys.argv[2], int(count)) for count in sys.argv[3:]}))
