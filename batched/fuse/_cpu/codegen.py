@@ -15,6 +15,7 @@ from .._llvm.lower import Lowering, Module
 from .._llvm.memory import LaneMemory, at_offset
 from .._llvm.on_demand import OnDemand
 from .._llvm.parts import Text
+from .._llvm.permutes import PERMUTES
 from .._tracing.primitives import Column, words
 from .._tracing.program import Program
 from . import transpose
@@ -109,7 +110,8 @@ def _choose_worlds(code: Emitter, order: str | None) -> tuple[list[Value], Any]:
 def kernel_text(program: Program, target: Target) -> Text:
     """A module with `group(scratch, frame, first world, worlds, again)`, and `needs`: its lanes and scratch bytes."""
     lanes = target.vector_bytes // (8 if program.wide else 4)
-    memory, code = LaneMemory(lanes, target.vector_bytes, _has_fast_masked_stores(target)), Emitter(lanes)
+    permute = None if program.wide else PERMUTES.get(target.name)
+    memory, code = LaneMemory(lanes, target.vector_bytes, _has_fast_masked_stores(target), permute), Emitter(lanes)
     prefetcher = Prefetcher(memory, len(program.inputs))
     module = Module(memory, prefetcher.advance)
     body = program.body

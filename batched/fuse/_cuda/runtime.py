@@ -145,7 +145,7 @@ def tapes(most: int) -> list[int]:
 
 
 def _multiprocessors() -> int:
-    """Warps share a block only once they would share one of these anyway. An H100 stands in for a GPU that is absent."""
+    """Warps share a block only once they would share one of these anyway. With no GPU here, it is an H100's."""
     return getattr(jax.local_devices()[0], "core_count", 132)
 
 

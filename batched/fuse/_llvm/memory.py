@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._tracing.primitives import Column, words
+from . import permutes
 from .arrays import boxed, elementwise
 from .emit import BYTES, REALS, Element, Emitter, Value, is_uniform, llvm_type
 from .high_water import HighWater
@@ -37,6 +38,7 @@ class Memory(ABC):
     parameters = "ptr %scratch"
     prologue: tuple[str, ...] = ()
     on_demand: OnDemand  # Its backend sets it.
+    permute: str | None = None  # One of `PERMUTES`.
 
     def __init__(self, lanes: int, widest_cell: int) -> None:
         self.lanes, self.widest_cell, self.size = lanes, widest_cell, 0
@@ -90,16 +92,22 @@ class Memory(ABC):
 
     def read(self, code: Emitter, mask: Value | None, columns: Sequence[Column], indices: Sequence[Any]) -> list[Any]:
         places = [_places(column.shape[len(indices) :], column.symmetric) for column in columns]
-        cells = [(column, word) for column in columns for word in range(words(column, len(indices)))]
+        cells = wanted = [(column, word) for column in columns for word in range(words(column, len(indices)))]
 
         def load(row: Element) -> list[Element]:
             return [self._load(code, column, row, len(indices), word) for column, word in cells]
 
         row = _row_number(code, columns[0], indices)
         self._use(code, columns, row, len(indices), writes=False)
-        if is_uniform(row) or code.scalar:
+        found = {
+            (column, word): permutes.looked_up(code, self.permute, column, row, len(indices), word)
+            for column, word in wanted
+            if self.permute and not is_uniform(row) and permutes.fits(code, column, len(indices))
+        }
+        cells = [cell for cell in wanted if cell not in found]
+        if is_uniform(row) or code.scalar or not cells:
             values = load(row)
-        elif len(cells) <= _MOST_GATHERED and all(_is_large_constant(column) for column in columns):
+        elif len(cells) <= _MOST_GATHERED and all(_is_large_constant(column) for column, _ in cells):
             values = [_gather(code, c, f"ptr {self.base(code, c)}", row, len(indices), word) for c, word in cells]
         else:
             types = [llvm_type(column.dtype) for column, _ in cells]
@@ -108,7 +116,8 @@ class Memory(ABC):
                 return [code.select(t, lanes, old, new) for t, old, new in zip(types, so_far, load(one), strict=True)]
 
             values = _each_distinct(code, mask, row, math.prod(columns[0].shape[: len(indices)]), types, merge)
-        flat = np.array(values, object)
+        found |= zip(cells, values, strict=True)
+        flat = np.array([found[cell] for cell in wanted], object)
         starts = np.cumsum([0] + [words(column, len(indices)) for column in columns])
         return [boxed(flat[start + where]) for start, where in zip(starts, places, strict=False)]
 
@@ -190,9 +199,9 @@ class Memory(ABC):
 class LaneMemory(Memory):
     """For a processor: each number is a vector, and booleans are one bit a lane."""
 
-    def __init__(self, lanes: int, vector_bytes: int, masked_stores: bool) -> None:
+    def __init__(self, lanes: int, vector_bytes: int, masked_stores: bool, permute: str | None) -> None:
         super().__init__(lanes, vector_bytes)
-        self._masked_stores = masked_stores
+        self._masked_stores, self.permute = masked_stores, permute
         self.in_place: dict[Column, Callable[[Emitter], str]] = {}  # Each gives the addresses of the lanes' own rows.
 
     def read(self, code: Emitter, mask: Value | None, columns: Sequence[Column], indices: Sequence[Any]) -> list[Any]:

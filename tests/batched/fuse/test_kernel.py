@@ -245,6 +245,22 @@ def test_what_a_gpu_could_not_run_is_refused_on_every_device(function):
         Kernel(lambda row: row.add((), function(row[()])))(numbers(20, 4))
 
 
+@pytest.mark.parametrize("rows", [3, 8, 17, 100, 300, 1000])
+def test_each_world_reads_its_own_row_of_a_constant(rows):
+    random = np.random.default_rng(rows)
+    reals, flags = np.c_[numbers(rows), np.full(rows, -2, np.float32)], random.random(rows) < 0.5
+    constants = reals, flags, random.integers(-(2**31), 2**31, rows, np.int32)
+
+    def look_up(found, row):
+        found[()] = Table.constant(constants)[row[()]]
+
+    row = random.integers(rows + 2, size=500, dtype=np.int32)
+    expected = tuple(own[np.minimum(row, rows - 1)] for own in constants)
+    jax.tree.map(
+        np.testing.assert_array_equal, Kernel(look_up)(jax.tree.map(np.zeros_like, expected), row)[0], expected
+    )
+
+
 @pytest.mark.parametrize("rows", [5, 40, 100])
 def test_each_world_reads_and_adds_at_its_own_row_whichever_neighbours_share_it_or_sit_out(rows):
     def double(table, row, wanted):
