@@ -14,9 +14,10 @@ import numpy as np
 from ._devices import NO_DEVICE
 from ._model import Capsule, Plane, Sphere
 from ._scene import Scene
-from ._worlds import Worlds, step, step_once, with_compiled_step
+from ._worlds import Worlds, rollout, step, step_once, with_compiled_step
 
 _WORLDS, _STEPS = 70, 40  # The last warp is only partly full.
+_CROWD = 16_384  # Worlds that fill a GPU, so that its warps share blocks.
 _TOLERANCES = {"position": 1e-4, "rotation": 1e-3, "linear_velocity": 1e-2, "angular_velocity": 1e-1}
 _GRADIENT_TOLERANCE = 1e-2
 
@@ -57,6 +58,23 @@ def steps_disagree(reference: Callable[[Worlds], Worlds], name: str) -> str:
     return ""
 
 
+def rollout_disagrees() -> str:
+    """XLA treats a kernel in a loop differently, and a GPU runs a large batch differently."""
+    few, every = varied(with_compiled_step(leg().build(_WORLDS, "fused"))), _STEPS // 4
+    picks, controls = np.arange(_CROWD) % _WORLDS, np.linspace(-8, 8, 4 * _WORLDS).reshape(4, _WORLDS, 1)
+
+    def drive(worlds: Worlds, control: Any) -> Worlds:
+        return worlds.actuators.set(control=control)
+
+    crowd = jax.tree.map(lambda array: jax.device_put(np.asarray(array)[picks]), few)
+    _, records = rollout(crowd, _STEPS, drive, lambda own: own.bodies.position, every=every, inputs=controls[:, picks])
+    for control, record in zip(controls, np.asarray(records), strict=True):
+        few = step(drive(few, control), every)
+        if not (np.abs(record - np.asarray(few.bodies.position)[picks]) <= _TOLERANCES["position"]).all():
+            return "a rollout of many worlds differs from single calls on a few"
+    return ""
+
+
 def slide_gradient() -> np.ndarray:
     """Of how far balls slide, by their friction. The scene is tiny, since a gradient is slow to compile."""
     scene = Scene(dt=0.005)
@@ -77,7 +95,7 @@ def on_cpu(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def gpu_problem() -> str:
-    if problem := steps_disagree(lambda worlds: on_cpu(step, worlds), "the CPU"):
+    if problem := steps_disagree(lambda worlds: on_cpu(step, worlds), "the CPU") or rollout_disagrees():
         return problem
     error = np.abs(slide_gradient() / on_cpu(slide_gradient) - 1).max()
     return "" if error <= _GRADIENT_TOLERANCE else f"a gradient differs from the CPU's by {error:.2g} of itself"

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
 
 from .. import _cache
 from .._llvm import ffi
@@ -157,4 +158,6 @@ def run(program: Program, arrays: Sequence[jax.Array], settings: Sequence[Any], 
     warps = min(-(-len(arrays[0]) // WARP), _MOST_WARPS, max(_MOST_SCRATCH_BYTES // row_bytes, 1))
     in_block = min(-(-warps // _multiprocessors()), codegen.BLOCK)
     scratch = jax.ShapeDtypeStruct((-(-warps // in_block), in_block, row_bytes // codegen.SCRATCH_WORD), np.uint32)
-    return ffi.call(NAME, program, arrays, settings, scratch, code=code, hash=np.int64(hash))
+    # XLA would fuse the call with a slice that feeds it or that it fills, and every result would then be a copy.
+    arrays = [lax.optimization_barrier(array) for array in arrays]
+    return lax.optimization_barrier(ffi.call(NAME, program, arrays, settings, scratch, code=code, hash=np.int64(hash)))

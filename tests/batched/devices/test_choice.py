@@ -17,6 +17,7 @@ from jointwise._cli.main import main
 from jointwise._devices import choice, verdicts
 from jointwise.fuse import fusing_problem
 from jointwise.fuse._cpu import runtime as cpu_runtime
+from jointwise.fuse._cuda import runtime as cuda_runtime
 
 
 def device(platform="gpu", version="PJRT C API\ncuda 12090", kind="NVIDIA H100"):
@@ -158,7 +159,17 @@ def test_a_gpu_is_checked_against_the_cpu_with_gradients(monkeypatch, gravity, f
     assert (said in problem, bool(problem)) == (True, bool(said))
 
 
-def test_the_self_check_passes_in_cuda_code():
+def test_a_gpu_whose_loops_record_nothing_fails_its_check(monkeypatch):
+    def zeros(*given, **named):
+        return jax.tree.map(np.zeros_like, jw.rollout(*given, **named))
+
+    monkeypatch.setattr(self_check, "rollout", zeros)
+    assert "a rollout" in self_check.gpu_problem()
+
+
+def test_the_self_check_passes_in_cuda_code(monkeypatch):
+    monkeypatch.setattr(self_check, "_CROWD", 128)
+    monkeypatch.setattr(cuda_runtime, "_multiprocessors", lambda: 2)
     expected = self_check.slide_gradient()
     with through_cuda():
         assert self_check.gpu_problem() == ""
