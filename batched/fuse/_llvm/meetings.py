@@ -5,14 +5,13 @@ it. They meet at the start of each long routine, and of each trip of a long loop
 branches, so each counts how many it is in, and the deepest go first. No result depends on any of this.
 """
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from .emit import Emitter
 
-_LONG = int(os.environ.get("LONG", 1500))  # Values that a stretch makes, with those of the routines that it calls.
+_LONG = 1500  # Values that a stretch makes, with those of the routines that it calls.
 MEET, DESCEND = "meet", "descend"  # The backend defines these. Both first add their argument to the warp's depth.
 
 
