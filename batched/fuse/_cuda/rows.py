@@ -116,7 +116,9 @@ def copy_rows(module: Module, caller: Emitter, given: str, column: Column, sourc
         last = code.binary("sub", "i32", code.binary("mul", "i32", worlds, count), 1)
 
         def turn(carry: Sequence[Value]) -> tuple[str, list[Element]]:
-            word = code.binary("add", "i64", start, code.convert("i32", "i64", code.binary("min", "i32", *carry, last)))
+            word = code.binary(
+                "add", "i64", start, code.convert("i32", "i64", code.binary("min", "i32", carry[0], last))
+            )
             there, here = (
                 code.emit(f"getelementptr i{8 * size}, {GLOBAL} {array}, i64 {word.name}")
                 for array in ("%source", "%target")

@@ -1,7 +1,5 @@
 """Read a small constant at a row of each lane's own, by permuting vectors of its entries. That needs no loop."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from .._tracing.primitives import Column, words
@@ -30,7 +28,7 @@ def looked_up(code: Emitter, permute: str, column: Column, row: Value, depth: in
     if (bits == bits[0]).all():
         return entries[0].item()
 
-    def permuted(part: Sequence[int]) -> Value:
+    def permuted(part: np.ndarray) -> Value:
         vector = ", ".join(f"i32 {x}" for x in np.resize(part, code.lanes))
         return code.pure(f"call {wide} @{permute}({wide} <{vector}>, {wide} {row.name})", "i32", False)
 
