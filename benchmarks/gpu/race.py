@@ -25,10 +25,10 @@ def timed(run: Callable[[], object], worlds: int) -> dict:
         began = time.perf_counter()
         qpos = run()
         times.append(time.perf_counter() - began)
-    qpos = qpos.numpy() if hasattr(qpos, "numpy") else np.asarray(qpos[-1])
+    qpos = qpos.numpy()[None] if hasattr(qpos, "numpy") else np.asarray(qpos)
     if not np.isfinite(qpos).all():
         raise SystemExit("A world is not finite.")
-    return {"rate": worlds * STEPS / min(times[1:]), "height": float(qpos[:, 2].mean())}
+    return {"rate": worlds * STEPS / min(times[1:]), "height": float(qpos[-1, :, 2].mean())}
 
 
 def jointwise(name: str, count: int) -> dict:

@@ -48,7 +48,7 @@ def kernel_text(program: Program) -> Text:
     size = max(memory.size, memory.widest_cell)
     operands = dict(zip(program.inputs, buffers, strict=False))
     results = dict(zip(program.outputs, buffers[count - len(program.outputs) :], strict=True))
-    entry = _over_worlds(module, operands, results, settings, size)
+    entry = _over_worlds(module, memory, operands, results, settings, size)
     parameters = ", ".join([*buffers, f"{GLOBAL} %rows", "i64 %worlds", "i64 %row_words"])
     lines = [
         # Denormal floats are flushed, as on the CPU.
@@ -83,10 +83,15 @@ def _for_one_world(program: Program, memory: ThreadMemory, settings: Sequence[st
 
 
 def _over_worlds(
-    module: Module, operands: dict[Column, str], results: dict[Column, str], settings: Sequence[str], size: int
+    module: Module,
+    memory: ThreadMemory,
+    operands: dict[Column, str],
+    results: dict[Column, str],
+    settings: Sequence[str],
+    size: int,
 ) -> list[str]:
     """A warp's tables take `size` bytes."""
-    code, memory, arrays = Emitter(1), module.memory, (operands | results).values()
+    code, arrays = Emitter(1), (operands | results).values()
 
     def product_plus(a: Element, b: Element, c: Element, type: str = "i32") -> Element:
         return code.binary("add", type, code.binary("mul", type, a, b), c)
@@ -96,7 +101,7 @@ def _over_worlds(
     )
     warp, warps = product_plus(block, in_block, own), code.binary("mul", "i32", blocks, in_block)
     row_bytes = product_plus(code.varying("%row_words", "i64"), SCRATCH_WORD, 0, "i64")
-    within = code.convert("i32", "i64", product_plus(lane, memory.widest_cell // WARP, -size))
+    within = code.convert("i32", "i64", product_plus(lane, memory.number_bytes, -size))
     offset = product_plus(code.convert("i32", "i64", code.binary("add", "i32", warp, 1)), row_bytes, within, "i64")
     last = code.binary("sub", "i32", code.convert("i64", "i32", code.varying("%worlds", "i64")), 1)
     code.lines += [

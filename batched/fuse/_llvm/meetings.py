@@ -16,8 +16,8 @@ MEET, DESCEND = "meet", "descend"  # The backend defines these. Both first add t
 
 
 class Extent(NamedTuple):
-    values: int = 0
-    meetings: int = 0
+    values: int
+    meetings: int
 
 
 class Meetings:
