@@ -62,7 +62,7 @@ class Contacts:
             or self._any_may_jam
             or (tree.soft_contacts and np.logical_and(*ends).any())
         )
-        self.has_newton = is_small and self.can_jam
+        self.has_newton = is_small and not is_lone_robot
 
     def prepare(self) -> None:
         """Make the rows, and apply their warm starts."""
