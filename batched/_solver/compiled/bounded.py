@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jointwise._tuning import LIMIT_SLOP, REDUNDANT
-from jointwise.fuse import Table, each, on_gpu, when
+from jointwise.fuse import Table, each, when
 from jointwise.joints import (
     VELOCITY_PASS,
     Rules,
@@ -23,7 +23,7 @@ from jointwise.joints import (
     soft_limits,
     yielding_share,
 )
-from jointwise.spatial import ratio
+from jointwise.spatial import ratio, row_of
 
 from ..articulation import BALL
 from ..layout import Layout
@@ -33,6 +33,7 @@ from .rows import Rows, Unknowns
 from .structure import for_all
 
 _BITS = 31
+_LONGEST_RUN = 4  # Rows. The impulses of more would not stay in a processor's registers as they go inward.
 
 
 class _Row(NamedTuple):
@@ -43,17 +44,29 @@ class _Row(NamedTuple):
     speeds: Array
 
 
-def _response(rows: Rows, r: Array, support: Array, equalities: Equalities | None) -> tuple[Array, Any]:
-    """Take the equalities into a row. Also returns the speed that they give it."""
-    response = rows.dot(r, rows, r, support)[0, 0]
+def _response(rows: Rows, r: Array, support: Array, equalities: Equalities | None) -> tuple[Array, Array]:
+    """Take the equalities into a row. Returns the matrix of its directions, and the speeds that they give each."""
+    response = rows.dot(r, rows, r, support)
     if equalities is None:
-        return response, 0.0
-    offset, left = equalities.project(rows, r, support)[0, 0], rows.dot(r, rows, r, support)[0, 0]
-    return jnp.where(left > REDUNDANT * response, left, 0), offset
+        return response, jnp.zeros(rows.size, response.dtype)
+    offsets, left = equalities.project(rows, r, support)[VELOCITY_PASS], rows.dot(r, rows, r, support)
+    return jnp.where(np.eye(rows.size, dtype=bool) & ~(left > REDUNDANT * response), 0, left), offsets
+
+
+def _runs_of(branches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row and the length of each run. Its rows are on one branch, and in one set."""
+    places = np.arange(len(branches))
+    parts = np.split(places, np.flatnonzero((np.diff(branches, prepend=-1) != 0) | (places % _BITS == 0)))[1:]
+    runs = [run for part in parts for run in np.array_split(part, -(-len(part) // _LONGEST_RUN))]
+    return np.array([run[0] for run in runs], int), np.array(list(map(len, runs)), int)
 
 
 class JointBounds:
-    """Any hinge's or slider's coordinate may have them. One that no world presses on costs a test in each sweep."""
+    """Any hinge's or slider's coordinate may have them. One that no world presses on costs a test in each sweep.
+
+    Neighbouring rows read the same numbers, so a *run* of them is the directions of one y. A sweep reads z once for a
+    run, and its rows then feel each other through their matrix of responses, with no wait for memory.
+    """
 
     def __init__(
         self, layout: Layout, data: Table, rules: Rules, links: Links, equalities: Equalities | None, z: Unknowns
@@ -63,22 +76,23 @@ class JointBounds:
         self._has_solrefs = "limit_solref" in data.joints
         chosen = np.flatnonzero(~own.floats & ((own.axis < 3) | (tree.as_built.turning[own.joint] != BALL)))
         joints, axes, self._count = own.joint[chosen], own.axis[chosen], len(chosen)
-        self._own = Table.constant((chosen, joints, axes, tree.link_support[chosen]))
+        self._own = Table.constant((chosen, joints, axes))
         self._members = Table.constant(layout.graph.member[joints, axes])
-        self._y = Rows(tree, self._count, last_links=None if equalities else chosen)
         self._impulse = Table.empty(self._count, real)
         share = real if self._has_solrefs else None
         self._rows = Table.empty(self._count, _Row(real, real, real, share, Table.field(2, 2)))
         # The rows that are wanted, and those that are driven, as bits. So a test waits for no load.
         self._sets = Table.zeros(-(-self._count // _BITS), (Table.field(dtype=int),) * 2)
         self._bits = Table.constant(1 << np.arange(_BITS))
-        # Runs of rows on one branch and in one set. They read the same numbers, so they are made together.
-        places = np.arange(self._count)
-        firsts = np.flatnonzero((np.diff(own.branch[chosen], prepend=-1) != 0) | (places % _BITS == 0))
-        lengths = np.diff(firsts, append=self._count)
-        self._longest = int(lengths.max(initial=0))
-        self._runs = Table.constant((firsts, lengths, firsts // _BITS, (1 << lengths) - 1 << firsts % _BITS))
-        self._bit_of = Table.constant(1 << places % _BITS)
+        self._bit_of = Table.constant(1 << np.arange(self._count) % _BITS)
+        firsts, lengths = _runs_of(own.branch[chosen])
+        size, bits = int(lengths.max(initial=1)), (1 << lengths) - 1 << firsts % _BITS
+        self._runs = Table.constant((firsts, lengths, firsts // _BITS, bits, tree.link_support[chosen[firsts]]))
+        links_of = np.full((len(firsts), size), -1)
+        links_of[np.arange(size) < lengths[:, None]] = chosen
+        self._links_of = Table.constant(links_of)
+        self._y = Rows(tree, len(firsts), size, None if equalities else links_of)
+        self._responses = Table.empty(len(firsts), Table.field(size, size, symmetric=True))
         self.overrun = Table.zeros((), flag)  # Some rigid limit is giving way.
 
     def prepare(self) -> None:
@@ -90,12 +104,12 @@ class JointBounds:
         is_soft = self._has_solrefs and not links.tree.rigid_limits
 
         def gaps_of(r: Array) -> Array:
-            k, j, axis, _ = self._own[r]
+            k, j, axis = self._own[r]
             rule, position = self._rules.dofs[j, axis], links.dofs.position[k]
             return jnp.stack([position - rule.lower, rule.upper - position])
 
         def note(had: Array, r: Array, bit: Array, sets: tuple[Array, Array]) -> tuple[Array, Array]:
-            (k, j, axis, _), gaps = self._own[r], gaps_of(r)
+            (k, j, axis), gaps = self._own[r], gaps_of(r)
             rule, last = self._rules.dofs[j, axis], data.joint_state.impulse[j, axis]
             if links.tree.rigid_limits:
                 wanted = rule.driven | (last != 0) | may_reach(gaps, links.dofs.velocity[k] + links.dofs.change[k], h)
@@ -105,8 +119,9 @@ class JointBounds:
                 self._impulse[r] = jnp.where(wanted, last, 0)
             return sets[0] | jnp.where(wanted, bit, 0), sets[1] | jnp.where(rule.driven, bit, 0)
 
-        def build(r: Array, is_new: Array) -> None:
-            (k, _, axis, support), gaps = self._own[r], gaps_of(r)
+        def build(r: Array, is_new: Array, response: Array, offset: Array) -> Array:
+            """Returns the warm start that it has yet to apply."""
+            (k, _, axis), gaps = self._own[r], gaps_of(r)
             dof, joint = links.dofs[k], data.joints[self._members[r]] if self._has_solrefs else None
             if is_soft:
                 found = soft_limits(joint, gaps, dof.velocity, h)
@@ -116,12 +131,9 @@ class JointBounds:
                     joint, gaps, dof.velocity, noise, data.world.softness[()] if "softness" in data.world else None, h
                 )
                 self.overrun.add((), found.overrun & is_new)
-            impulse = jnp.where(is_new, self._impulse[r], 0)
-            links.whiten(self._y, r, support, lambda link: (0.0, (link == k).astype(h.dtype)))
-            response, offset = _response(self._y, r, support, self._equalities)
             share = yielding_share(response, found.compliance)
             self._rows[r] = _Row(dof.velocity + offset, response, ratio(1, response), share, found.speeds)
-            self._z.push(self._y, r, support, impulse)
+            return jnp.where(is_new, self._impulse[r], 0)
 
         def note_set(i: Array) -> None:
             had = self._sets[i][0]
@@ -129,41 +141,60 @@ class JointBounds:
             new[i] = wanted ^ had
 
         def build_run(n: Array) -> None:
-            first, length, i, bits = self._runs[n]
+            first, length, i, _, support = self._runs[n]
+            links.whiten(self._y, n, support, lambda link: (0.0, (link == self._links_of[n]).astype(h.dtype)))
+            responses, offsets = _response(self._y, n, support, self._equalities)
+            self._responses[n] = responses
+            found = jnp.stack([jnp.stack([responses[m, m], offsets[m]]) for m in range(len(offsets))])
 
-            def build_row(n: Array) -> None:
-                build(first + n, new[i] & self._bit_of[first + n] != 0)
+            def build_row(m: Array, impulses: Array) -> Array:
+                impulse = build(first + m, new[i] & self._bit_of[first + m] != 0, *row_of(found, m))
+                return jnp.where(np.arange(len(impulses)) == m, impulse, impulses)
 
-            when(new[i] & bits != 0, lambda: each(self._longest, build_row, limit=length, unroll=True), masked=False)
+            impulses = each(len(offsets), build_row, jnp.zeros_like(offsets), limit=length, unroll=True)
+            self._z.push(self._y, n, support, impulses)
+
+        def build_if_new(n: Array) -> None:
+            _, _, i, bits, _ = self._runs[n]
+            when(new[i] & bits != 0, partial(build_run, n), masked=False)
 
         new = Table.empty(len(self._sets), Table.field(dtype=int))
         each(len(self._sets), note_set, unroll=True)
-        each(len(self._runs), build_run, unroll=True)
+        each(len(self._runs), build_if_new, unroll=True)
 
     def sweep(self, phase: Any, live: Array) -> Array:
         """Returns whether any limit is giving way, and moved by more than its slop."""
         h = self._links.h
 
-        def solve(r: Array, wanted: Array, is_driven: Array, moved: Array) -> Array:
-            (k, j, axis, support), row, old = self._own[r], self._rows[r], self._impulse[r]
-            unforced = (row.velocity - row.response * old) + self._z.speeds(self._y, r, support)[0]
+        def solve(r: Array, change: Array, wanted: Array, is_driven: Array) -> Array:
+            """Returns the impulse that it added."""
+            (k, j, axis), row, old = self._own[r], self._rows[r], self._impulse[r]
+            unforced = (row.velocity - row.response * old) + change
             drive = partial(drive_of, self._rules, j, axis, self._links.dofs.velocity[k], h)
             speeds = jnp.where(phase == VELOCITY_PASS, row.speeds[0], row.speeds[1])
             velocity = bounded_velocity(unforced, row.response, drive, is_driven, speeds, row.share)
             new = self._impulse[r] = jnp.where(wanted, (velocity - unforced) * row.mass, old)
-            self._z.push(self._y, r, support, new - old)
-            return jnp.maximum(moved, jnp.abs(new - old) * row.response) if self._links.tree.rigid_limits else moved
+            return new - old
 
         def sweep_run(n: Array, moved: Array) -> Array:
-            first, length, i, bits = self._runs[n]
+            first, length, i, bits, support = self._runs[n]
             wanted, is_driven = self._sets[i]
 
-            def visit(n: Array, moved: Array) -> Array:
-                bit = self._bit_of[first + n]
-                own = live & (wanted & bit != 0)
-                return when(own | on_gpu(), partial(solve, first + n, own, is_driven & bit != 0), moved, masked=False)
+            def visit(m: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+                (changes, impulses, moved), r, bit = state, first + m, self._bit_of[first + m]
+                added = solve(r, row_of(changes[:, None], m)[0], live & (wanted & bit != 0), is_driven & bit != 0)
+                if self._links.tree.rigid_limits:
+                    moved = jnp.maximum(moved, jnp.abs(added) * self._rows.response[r])
+                changes += row_of(self._responses[n], m) * added
+                return changes, jnp.where(np.arange(len(impulses)) == m, added, impulses), moved
 
-            visit_all = partial(each, self._longest, visit, limit=length, unroll=True)
+            def visit_all(moved: Array) -> Array:
+                changes = self._z.speeds(self._y, n, support)
+                start = changes, jnp.zeros_like(changes), moved
+                _, impulses, moved = each(len(changes), visit, start, limit=length, unroll=True)
+                self._z.push(self._y, n, support, impulses)
+                return moved
+
             return when(live & (wanted & bits != 0), visit_all, moved, masked=False)
 
         return self.overrun[()] & (each(len(self._runs), sweep_run, jnp.zeros_like(h), unroll=True) * h > LIMIT_SLOP)
@@ -194,7 +225,7 @@ class JointBounds:
 
     def store(self) -> None:
         def store_row(r: Array) -> None:
-            _, j, axis, _ = self._own[r]
+            _, j, axis = self._own[r]
             self._data.joint_state.impulse[j, axis] = self._impulse[r]
 
         each(self._count, store_row, parallel=True, unroll=True)
@@ -214,7 +245,8 @@ class TendonBounds:
         def prepare_row(r: Array, t: Array, support: Array) -> None:
             self._tendons.pull(impulses, t, 1.0)
             impulses.whiten(self._y, r, support)
-            self._rows[r] = _response(self._y, r, support, self._equalities)
+            response, offset = _response(self._y, r, support, self._equalities)
+            self._rows[r] = response[0, 0], offset[0]
             self._z.push(self._y, r, support, self._tendons.bound_impulse[t])
 
         self._each(prepare_row, True)

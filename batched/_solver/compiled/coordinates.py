@@ -4,6 +4,7 @@ Worlds keep only their bodies' motion. So the two steps can take turns, and a wr
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -93,7 +94,7 @@ class Coordinates:
             self.turn_square[t] = jnp.maximum(self.turn_square[t], square)
             return fits & is_closed
 
-        fits = for_all(len(holds), lambda j: self._data.joint_state.attached[j] == holds[j])
+        fits = for_all(len(holds), lambda j: self._data.joint_state.attached[j] == holds[j], unroll=True)
         fits = each(len(self.members), measure_member, fits, unroll=True)
         each(np.flatnonzero(tree.members.turning == HINGE), self._measure_hinge, parallel=True, unroll=True)
         if len(tree.loops):
@@ -190,19 +191,23 @@ class Coordinates:
         """Nothing depends on a balanced rotor's angle. Its spin counts only by how fast it makes its parent nutate."""
         member, bodies = self.members[m], self._data.bodies
 
-        def weigh(whole: Array) -> Array:
-            frame, body, parent = self.joint_frames(member)[0], bodies[member.body], bodies.inertia[member.parent]
-            axis, total = axes_of(frame.rotation)[0], trace(body.inertia)
-            along, arm = dot(axis, matvec(body.inertia, axis)), cross(axis, body.center_of_mass - frame.position)
+        def weigh(axis: Array, whole: Array) -> Array:
+            inertia, parent = bodies.inertia[member.body], bodies.inertia[member.parent]
+            along, total = dot(axis, matvec(inertia, axis)), trace(inertia)
             across = (total - along) / 2
-            uneven = body.inertia - across * np.eye(3, dtype=axis.dtype) - (along - across) * outer(axis, axis)
-            is_centered = body.mass * dot(arm, arm) < BALANCED**2 * total
-            is_balanced = is_centered & (jnp.abs(uneven).max() < BALANCED * total)
-            self.has_rotor.add(self.owners.tree[member.body], is_centered)
+            uneven = inertia - across * np.eye(3, dtype=axis.dtype) - (along - across) * outer(axis, axis)
+            is_balanced = jnp.abs(uneven).max() < BALANCED * total
+            self.has_rotor[self.owners.tree[member.body]] = True
             share = jnp.minimum(ratio(along, across + ratio(1, trace(invert_symmetric(parent)))), 1)
             return jnp.where(is_balanced, jnp.where(self.owners.dynamic[member.parent], share, 0), whole)
 
-        share = when(turn_square > FAST**2, weigh, jnp.ones_like(turn_square))
+        def if_centered(whole: Array) -> Array:
+            frame, body = self.joint_frames(member)[0], bodies[member.body]
+            axis = axes_of(frame.rotation)[0]
+            arm = cross(axis, body.center_of_mass - frame.position)
+            return when(body.mass * dot(arm, arm) < BALANCED**2 * trace(body.inertia), partial(weigh, axis), whole)
+
+        share = when(turn_square > FAST**2, if_centered, jnp.ones_like(turn_square))
         share = self.turn_share[member.links[3]] = lax.stop_gradient(share)
         return share
 

@@ -99,7 +99,7 @@ def _move_member(coordinates: Coordinates, angles: Table, velocity: ByLink, trav
     for kind, turn in ((HINGE, as_hinge), (EULER, by_euler), (BALL, as_ball)):
         found = when(member.turning == kind, turn, found)
     rotation, spin, old = multiply(found[0], conjugate(in_a.rotation)), spin_b + found[1], bodies.rotation[member.body]
-    rotation = jnp.where(dot(rotation, old) < 0, -rotation, rotation)
+    has_flipped = dot(rotation, old) < 0  # Nothing else depends on the sign, so nothing waits for it.
     # No sum near 1 is formed. It would round one way more often than the other, and a spinning body's energy with it.
     w, x, y, z = jnp.unstack(rotation)
     rotation += rotation * ((1 - w * w - x * x - y * y - z * z) / 2)
@@ -128,4 +128,4 @@ def _move_member(coordinates: Coordinates, angles: Table, velocity: ByLink, trav
     start, shift, sliding = when(member.free[:3].any(), slide, (b.position, on_b.arm - arm_a + rounding_b, zero))
     position = start + shift
     linear = point_velocity(joined(velocity_b, spin_b), on_b.arm) + sliding - cross(spin, arm_a)
-    moved[member.body] = position, rotation, linear, spin, shift - (position - start)
+    moved[member.body] = position, jnp.where(has_flipped, -rotation, rotation), linear, spin, shift - (position - start)

@@ -25,12 +25,13 @@ class Rows:
     """
 
     def __init__(self, tree: Articulation, count: int, size: int = 1, last_links: np.ndarray | None = None) -> None:
-        """Each row may be known to be zero after one of its `last_links`."""
+        """Each direction of each row may be known to be zero after one of the `last_links`."""
         lengths, self.size, places = tree.branches.length, size, np.arange(tree.branches.length.max())
         self.table = Table.empty((count, len(lengths), len(places)), Table.field(size))
         self._used, self._reached = Table.constant(places < lengths[:, None]), None
         if last_links is not None:
-            self._reached = Table.constant(tree.branches.start[:, None] + places <= last_links[:, None, None])
+            links = tree.branches.start[:, None] + places
+            self._reached = Table.constant(links[..., None] <= last_links[:, None, None])
         self._bits = Table.constant(1 << np.arange(len(lengths)))
 
     def each_branch(self, support: Any, body: Callable, carry: Any = None, reverse: bool = False) -> Any:
@@ -40,8 +41,8 @@ class Rows:
         return each(len(self._bits), visit, carry, reverse=reverse, unroll=True)
 
     def part(self, r: Any, s: Array) -> Array:
-        used = self._used[s] if self._reached is None else self._used[s] & self._reached[r, s]
-        return jnp.where(used[:, None], self.table[r, s], 0)
+        used = self._used[s][:, None]
+        return jnp.where(used if self._reached is None else used & self._reached[r, s], self.table[r, s], 0)
 
     def dot(self, r: Any, other: "Rows", q: Any, support: Any) -> Array:
         """(other.size, size)"""

@@ -1,7 +1,7 @@
 """Whether a world still has the structure that its scene's step was compiled for."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,9 +15,9 @@ from ..articulation import BALL, EULER, Articulation, tendon_needs
 from ..layout import Layout
 
 
-def for_all(items: Any, holds: Callable[[Array], Any]) -> Array:
+def for_all(items: Any, holds: Callable[[Array], Any], unroll: Literal[True, "gpu"] = "gpu") -> Array:
     fails = Table.zeros((), Table.field(dtype=bool))
-    each(items, lambda i: fails.add((), jnp.logical_not(holds(i))), parallel=True, unroll="gpu")
+    each(items, lambda i: fails.add((), jnp.logical_not(holds(i))), parallel=True, unroll=unroll)
     return ~fails[()]
 
 

@@ -328,6 +328,10 @@ def _each_distinct(
 def _in_lowest_lane(code: Emitter, row: Value, lanes: str) -> tuple[Value, str]:
     """Its row, and its bit. `extractelement` would go through the stack, and wait there for every earlier store."""
     lowest = code.emit(f"and {code.bits_type} {lanes}, {code.emit(f'sub {code.bits_type} 0, {lanes}')}")
+    if code.lanes == 16:
+        wide = code.wide("i32")
+        packed = code.emit(f"call {wide} @llvm.x86.avx512.mask.compress.v16i32({wide} {row.name}, {wide} {row.name}, {code.wide('i1')} {code.from_bits(lanes).name})")
+        return Value(code.emit(f"extractelement {wide} {packed}, i32 0"), "i32", True), lowest
     return _union(code, code.from_bits(lowest), row, "i32"), lowest
 
 
@@ -340,6 +344,9 @@ def _first_of_each(code: Emitter, mask: Value | None, row: Value) -> Value:
     """As bits, the active lanes whose row no earlier one has. With these known ahead, no trip waits for the last."""
     own, wide, bits = row if mask is None else code.select("i32", mask, -1, row), code.wide("i32"), code.bits_type
     active = code.binary("ge", "i32", own, 0)
+    if code.lanes == 16:
+        earlier = code.varying(code.emit(f"call {wide} @llvm.x86.avx512.conflict.d.512({wide} {own.name})"), "i32")
+        return Value(code.to_bits(code.both(mask, code.binary("eq", "i32", earlier, 0))), bits, True)
     usual, lowest = _in_lowest_lane(code, row, code.to_bits(active))
     differ = code.any_lane(code.both(mask, code.binary("ne", "i32", row, usual)))
     several, after, before = code.fresh(), code.fresh(), code.block
