@@ -189,7 +189,7 @@ def _share_kept(contact: Contact, release: Array) -> Array:
 def within_circle(impulse: Array, most: Array) -> Array:
     square = dot(impulse, impulse)
     slips = square > jnp.maximum(most * most, _LEAST_SQUARE)
-    return impulse * jnp.where(slips, most * lax.rsqrt(jnp.where(slips, square, 1)), most > 0)
+    return impulse * jnp.where(slips, most * lax.rsqrt(jnp.maximum(square, _LEAST_SQUARE)), most > 0)
 
 
 @jax.jit

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jointwise.fuse import Table, each, repeat, routine, when
@@ -83,16 +82,16 @@ class Advancement:
 
         allowed = 2 * jnp.maximum(a.sunk, b.sunk) + _FIT * a.radius - jnp.minimum(first_gap, 0)
         adopted &= each(self._most, deepest, zero, limit=jnp.where(adopted, self._counts[1], 0)) > -allowed
-        which, shift = adopted.astype(np.int32), travel * jnp.where(adopted, time, 0)
+        shift = travel * jnp.where(adopted, time, 0)
 
         def report_point(k: Array) -> None:
-            position, normal, gap = self._points[which, k]
+            position, normal, gap = when(adopted, lambda _: self._points[1, k], self._points[0, k])
             closed = -dot(normal, shift)
             # Beyond where they pass each other, a plane does not separate them as they stand.
             separates = ~adopted | (closed >= 0) | (gap + closed - margin > jnp.minimum(first_gap, 0) - depth)
             when(separates, lambda: report(Point(position, normal, gap + closed, shift)))
 
-        each(self._most, report_point, limit=self._counts[which])
+        each(self._most, report_point, limit=jnp.where(adopted, self._counts[1], self._counts[0]))
 
     def _probe(self, which: Array, travel: Array, time: Array, margin: Array, depth: Array, find: Find) -> _Blocking:
         least_approach = jnp.maximum(_GRAZING * norm(travel), _LEAST_TRAVEL)

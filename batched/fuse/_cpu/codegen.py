@@ -113,7 +113,7 @@ def kernel_text(program: Program, target: Target) -> Text:
     permute = None if program.wide else PERMUTES.get(target.name)
     memory, code = LaneMemory(lanes, target.vector_bytes, _has_fast_masked_stores(target), permute), Emitter(lanes)
     prefetcher = Prefetcher(memory, len(program.inputs))
-    module = Module(memory, prefetcher.advance)
+    module = Module(program, memory, prefetcher.advance)
     body = program.body
     again, partly_cleared = Value("%again", "i1", True), partly_used(body)
     kept = lasting(body) | partly_cleared

@@ -67,7 +67,7 @@ def kernel_text(program: Program) -> Text:
 
 def _for_one_world(program: Program, memory: ThreadMemory, settings: Sequence[str]) -> Module:
     """The arrays that it writes are copied to scratch, where the accesses of a warp's threads coalesce."""
-    module, code, body = Module(memory), Emitter(1), program.body
+    module, code, body = Module(program, memory), Emitter(1), program.body
     moved = [column for column in program.inputs if column not in memory.in_place]
     memory.on_demand = on_demand = OnDemand(Mover(module, memory), words, moved)
     memory.share(lifetimes(body))

@@ -27,6 +27,7 @@ from .._tracing.primitives import (
     when_p,
     write_p,
 )
+from .._tracing.program import Program
 from . import arrays
 from .arrays import boxed
 from .emit import Element, Emitter, Value, is_uniform, llvm_type
@@ -44,8 +45,9 @@ _MOST_UNROLLED = 32, 128
 class Module:
     """What the functions of one kernel share. `meanwhile` emits background work, after each long item of a loop."""
 
-    def __init__(self, memory: Memory, meanwhile: Callable[[Emitter], None] = lambda _: None) -> None:
+    def __init__(self, program: Program, memory: Memory, meanwhile: Callable[[Emitter], None] = lambda _: None) -> None:
         self.meanwhile = meanwhile
+        self.needed = {*program.inputs, *touched(program.body)[0]}  # A write to any other column is left out.
         self.lanes, self.memory, self.tape = memory.lanes, memory, Tape(memory)
         self.functions: list[str] = []
         self.routines: dict[Any, str] = {}
@@ -80,11 +82,7 @@ class Lowering:
         if primitive is read_p:
             return self._read_ahead.pop(id(equation), None) or self._read(equation, [i[()] for i in inputs])
         if primitive is write_p:
-            given = zip(params["columns"], inputs, equation.invars, strict=False)
-            rows = {column: converted(self.code, x, atom.aval.dtype, column.dtype) for column, x, atom in given}
-            indices = [i[()] for i in inputs[len(rows) :]]
-            unmasked = self._own.issuperset(rows) and all(map(is_uniform, indices))
-            memory.write(self.code, None if unmasked else self.mask, rows, indices, params["add"])
+            self._write(equation, inputs, **params)
         elif primitive is allocate_p:
             # The way back may need what the other lanes left there on an earlier trip.
             self._own.update(() if self.module.taping else params["columns"])
@@ -126,6 +124,14 @@ class Lowering:
         found = dict(zip(columns, self.module.memory.read(self.code, self.mask, columns, indices), strict=True))
         self._read_ahead |= {id(read): [found[column] for column in read.params["columns"]] for read in later}
         return [found[column] for column in equation.params["columns"]]
+
+    def _write(self, equation: Any, inputs: list[np.ndarray], columns: Sequence[Column], add: bool) -> None:
+        given = (one for one in zip(columns, inputs, equation.invars, strict=False) if one[0] in self.module.needed)
+        rows = {column: converted(self.code, x, atom.aval.dtype, column.dtype) for column, x, atom in given}
+        indices = [i[()] for i in inputs[len(columns) :]]
+        unmasked = self._own.issuperset(rows) and all(map(is_uniform, indices))
+        if rows:
+            self.module.memory.write(self.code, None if unmasked else self.mask, rows, indices, add)
 
     def _narrowed(self, wanted: Element, masked: bool = True) -> tuple[str, "Lowering"]:
         """Whether any active lane wants something, and the lowering for those that do."""
