@@ -30,8 +30,6 @@ NO_UNROLLING = '!0 = distinct !{!0, !1}\n!1 = !{!"llvm.loop.unroll.disable"}'
 
 VOTE = "llvm.nvvm.vote.ballot.sync"
 
-_MASK_REGISTER_LANES = 16
-
 _ARITHMETIC: dict[str, tuple[str, str, Callable]] = {
     "add": ("fadd nsz", "add", operator.add),
     "sub": ("fsub nsz", "sub", operator.sub),
@@ -99,6 +97,7 @@ def _wrapped(x: Any, type: str) -> Any:
 class Emitter:
     def __init__(self, lanes: int) -> None:
         self.lanes, self.bits_type, self.scalar = lanes, f"i{lanes}", lanes == 1
+        self.has_avx512 = lanes == 16  # No other instruction set has so many.
         self.lines: list[str] = ["entry:"]
         self.block = "entry"
         self.registers, self.accesses = Registers(self.scalar), Accesses(self.lines)
@@ -334,7 +333,7 @@ class Emitter:
     def from_bits(self, bits: str) -> Value:
         if self.scalar:
             return self.varying(bits, "i1")
-        if self.lanes < _MASK_REGISTER_LANES:  # Without mask registers, LLVM would insert the lanes one by one.
+        if not self.has_avx512:  # Without mask registers, LLVM would insert the lanes one by one.
             whole = self.pure(f"zext {self.bits_type} {bits} to i32", "i32", True)
             own = Value("<" + ", ".join(f"i32 {1 << lane}" for lane in range(self.lanes)) + ">", "i32", False)
             value = self.binary("eq", "i32", self.binary("and", "i32", whole, own), own)
@@ -352,7 +351,7 @@ class Emitter:
         self, mask: Value, types: Sequence[str], body: Callable[[Value | None], Sequence[Element]]
     ) -> list[Element]:
         """`body(mask)`, for moves and blends. Where masks cost instructions, a full one branches to `body(None)`."""
-        if self.scalar or self.lanes >= _MASK_REGISTER_LANES:
+        if self.scalar or self.has_avx512:
             return list(body(mask))
         sources: list[list[str]] = []
         bits, labels, after = self.to_bits(mask), (self.fresh(), self.fresh()), self.fresh()
