@@ -63,11 +63,9 @@ class ContactBuffer:
             if self._adheres:
                 impulse = stored.impulse[slot] = impulse - contact.normal * contact.adhesion
                 stored.adhesion[slot] = contact.adhesion
-            stored.pair[slot], stored.arm[slot] = contact.pair, contact.arm_a
-            stored.angular_impulse[slot] = self.angular_impulse[slot]
-            stored.loaded[slot] = dot(impulse, impulse) > 0
-            stored.normal[slot], stored.gap[slot] = contact.normal, contact.gap
+            places[slot] = contact.pair, contact.arm_a, contact.normal, contact.gap, dot(impulse, impulse) > 0, self.angular_impulse[slot]
 
+        places = Table.join(stored.pair, stored.arm, stored.normal, stored.gap, stored.loaded, stored.angular_impulse)
         self.each(store_contact)
         count[()] = self.count[()]
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -146,11 +146,11 @@ class Memory(ABC):
 
             each_distinct(code, mask, row, math.prod(next(iter(rows)).shape[: len(indices)]), [], store_some)
 
-    def _use(self, code: Emitter, columns: Iterable[Column], row: Element, depth: int, writes: bool) -> None:
+    def _use(self, code: Emitter, columns: Collection[Column], row: Element, depth: int, writes: bool) -> None:
+        ends = {column: _end_of(code, column, row, depth) for column in columns if column.on_demand}
+        self.on_demand.use(code, ends, writes)
         for column in columns:
-            if column.on_demand:
-                self.on_demand.use(code, column, _end_of(code, column, row, depth), writes)
-            elif writes and column in self.high_water:
+            if writes and not column.on_demand and column in self.high_water:
                 self.high_water.note(code, column, _end_of(code, column, row, depth))
 
     def _address(self, code: Emitter, column: Column, row: Element, depth: int, word: int) -> str:

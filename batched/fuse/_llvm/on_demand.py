@@ -3,7 +3,8 @@
 Each such column has a *mark*: the words that must go back out. Of one that is seldom read, just those have come in.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from functools import partial, reduce
 from typing import Protocol
 
 from .._tracing.primitives import Column
@@ -38,26 +39,29 @@ class OnDemand:
         end = self._mover.mark(code, column) if column.on_demand else self._words(column)
         _if(code, code.binary("gt", "i32", end, 0), lambda: self._mover.move(code, column, 0, end, inward=False))
 
-    def use(self, code: Emitter, column: Column, end: Element, writes: bool) -> None:
-        """Before the column is read or written, somewhere below the word `end`."""
-        if column not in self._columns:
-            return
-        mover, words = self._mover, self._words(column)
-        if column.seldom_written and writes:
-            mover.set_mark(code, column, words)
-        if not column.seldom_read:
-            return
-        mark = mover.mark(code, column)
+    def use(self, code: Emitter, ends: Mapping[Column, Element], writes: bool) -> None:
+        """Before these columns are read or written, each somewhere below the word at its end."""
+        mover, columns = self._mover, [column for column in ends if column in self._columns]
+        for column in columns:
+            if column.seldom_written and writes:
+                mover.set_mark(code, column, self._words(column))
+        marks = {column: mover.mark(code, column) for column in columns if column.seldom_read}
+        beyond = {column: code.binary("gt", "i32", ends[column], mark) for column, mark in marks.items()}
 
-        def extend() -> None:
-            further = code.binary(
-                "max", "i32", end, code.binary("add", "i32", code.binary("mul", "i32", mark, 2), mover.least)
-            )
+        def extend(column: Column) -> None:
+            mark, words = marks[column], self._words(column)
+            doubled = code.binary("add", "i32", code.binary("mul", "i32", mark, 2), mover.least)
+            further = code.binary("max", "i32", ends[column], doubled)
             further = code.select("i32", code.binary("gt", "i32", further, words - mover.least), further, words)
             mover.move(code, column, mark, further, inward=True)
             mover.set_mark(code, column, further)
 
-        _if(code, code.binary("gt", "i32", end, mark), extend)
+        def extend_all() -> None:
+            for column, wanted in beyond.items():
+                _if(code, len(beyond) == 1 or wanted, partial(extend, column))
+
+        # One test for them all, since a GPU would wait for each mark in turn.
+        _if(code, reduce(partial(code.binary, "or", "i1"), beyond.values(), False), extend_all)
 
     def changed_rows(self, code: Emitter, column: Column) -> Element:
         return code.binary("div", "i32", self._mover.mark(code, column), self._row_words(column))
