@@ -80,7 +80,11 @@ def bounded_velocity(
     def against_limit(_: Array) -> Array:
         return _driven(unforced + (within - unforced) * share, response * (1 - share), drive())
 
-    return when(is_driven & (within != velocity), against_limit, velocity + (within - velocity) * share)
+    return when(
+        is_driven is not False and is_driven & (within != velocity),
+        against_limit,
+        velocity + (within - velocity) * share,
+    )
 
 
 @jax.jit

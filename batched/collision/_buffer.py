@@ -63,7 +63,14 @@ class ContactBuffer:
             if self._adheres:
                 impulse = stored.impulse[slot] = impulse - contact.normal * contact.adhesion
                 stored.adhesion[slot] = contact.adhesion
-            places[slot] = contact.pair, contact.arm_a, contact.normal, contact.gap, dot(impulse, impulse) > 0, self.angular_impulse[slot]
+            places[slot] = (
+                contact.pair,
+                contact.arm_a,
+                contact.normal,
+                contact.gap,
+                dot(impulse, impulse) > 0,
+                self.angular_impulse[slot],
+            )
 
         places = Table.join(stored.pair, stored.arm, stored.normal, stored.gap, stored.loaded, stored.angular_impulse)
         self.each(store_contact)

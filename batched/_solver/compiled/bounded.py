@@ -164,40 +164,41 @@ class JointBounds:
 
     def sweep(self, phase: Any, live: Array) -> Array:
         """Returns whether any limit is giving way, and moved by more than its slop."""
-        h = self._links.h
-
-        def solve(r: Array, change: Array, wanted: Array, is_driven: Array) -> Array:
-            """Returns the impulse that it added."""
-            (k, j, axis), row, old = self._own[r], self._rows[r], self._impulse[r]
-            unforced = (row.velocity - row.response * old) + change
-            drive = partial(drive_of, self._rules, j, axis, self._links.dofs.velocity[k], h)
-            speeds = jnp.where(phase == VELOCITY_PASS, row.speeds[0], row.speeds[1])
-            velocity = bounded_velocity(unforced, row.response, drive, is_driven, speeds, row.share)
-            new = self._impulse[r] = jnp.where(wanted, (velocity - unforced) * row.mass, old)
-            return new - old
 
         def sweep_run(n: Array, moved: Array) -> Array:
-            first, length, i, bits, support = self._runs[n]
-            wanted, is_driven = self._sets[i]
+            _, _, i, bits, _ = self._runs[n]
+            wanted, driven = (own & bits != 0 for own in self._sets[i])
+            for has_drives, chosen in ((False, live & wanted & ~driven), (True, live & driven)):
+                moved = when(chosen, partial(self._solve_run, n, phase, has_drives, chosen), moved, masked=False)
+            return moved
 
-            def visit(m: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-                (changes, impulses, moved), r, bit = state, first + m, self._bit_of[first + m]
-                added = solve(r, row_of(changes[:, None], m)[0], live & (wanted & bit != 0), is_driven & bit != 0)
-                if self._links.tree.rigid_limits:
-                    moved = jnp.maximum(moved, jnp.abs(added) * self._rows.response[r])
-                changes += row_of(self._responses[n], m) * added
-                return changes, jnp.where(np.arange(len(impulses)) == m, added, impulses), moved
-
-            def visit_all(moved: Array) -> Array:
-                changes = self._z.speeds(self._y, n, support)
-                start = changes, jnp.zeros_like(changes), moved
-                _, impulses, moved = each(len(changes), visit, start, limit=length, unroll=True)
-                self._z.push(self._y, n, support, impulses)
-                return moved
-
-            return when(live & (wanted & bits != 0), visit_all, moved, masked=False)
-
+        h = self._links.h
         return self.overrun[()] & (each(len(self._runs), sweep_run, jnp.zeros_like(h), unroll=True) * h > LIMIT_SLOP)
+
+    def _solve_run(self, n: Array, phase: Any, has_drives: bool, live: Array, moved: Array) -> Array:
+        """`moved` is the most that a rigid limit has changed its speed."""
+        (first, length, i, _, support), links = self._runs[n], self._links
+
+        def solve(m: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            (changes, impulses, moved), r = state, first + m
+            (k, j, axis), row, old = self._own[r], self._rows[r], self._impulse[r]
+            unforced = (row.velocity - row.response * old) + row_of(changes[:, None], m)[0]
+            drive = partial(drive_of, self._rules, j, axis, links.dofs.velocity[k], links.h)
+            speeds = jnp.where(phase == VELOCITY_PASS, row.speeds[0], row.speeds[1])
+            velocity = bounded_velocity(unforced, row.response, drive, has_drives, speeds, row.share)
+            wanted = live & (self._sets[i][0] & self._bit_of[r] != 0)
+            new = self._impulse[r] = jnp.where(wanted, (velocity - unforced) * row.mass, old)
+            return (
+                changes + row_of(self._responses[n], m) * (new - old),
+                jnp.where(np.arange(len(impulses)) == m, new - old, impulses),
+                jnp.maximum(moved, jnp.abs(new - old) * row.response) if links.tree.rigid_limits else moved,
+            )
+
+        changes = self._z.speeds(self._y, n, support)
+        start = changes, jnp.zeros_like(changes), moved
+        _, impulses, moved = each(len(changes), solve, start, limit=length, unroll=True)
+        self._z.push(self._y, n, support, impulses)
+        return moved
 
     def _each_in_set(self, i: Array, body: Callable, carry: Any = None) -> Any:
         """Call `body(row, bit)`, with the carry if there is one."""
