@@ -1,12 +1,12 @@
 """Let the items of an unrolled loop share a copy of its body, wherever their constants lead the same way.
 
-A processor waits for code that is not in its caches, and a copy for each of a robot's links soon outgrows them. So the
+A processor or a GPU waits for code that is not in its caches, and a copy for each of a robot's links soon outgrows them. So the
 body is lowered for several items at once. An integer in which they differ, such as a row's number, comes from a table.
 If they differ in anything else, they are of different *kinds*, and each kind has its own copy.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 
 import numpy as np
@@ -33,12 +33,27 @@ class _Numbers:
     def __init__(self, code: Emitter, trips: int, start: str) -> None:
         self._code, self._trips, self._start = code, trips, start
         self.rows: dict[tuple[int, ...], int] = {}
+        self._place: int | None = None
+        self._ahead: dict[int, str] = {}
 
-    def load(self, by_trip: dict[int, int]) -> Value:
+    def load_ahead(self) -> None:
+        """Put all later loads here. A GPU then waits for them once, and can batch the loads that they lead to."""
+        self._place, self._ahead = len(self._code.lines), {}
+        self._code.lines.append("")
+
+    def load(self, by_trip: dict[int, int], type: str = "i32") -> Value:
+        code = self._code
         row = self.rows.setdefault(tuple(by_trip.get(trip, 0) for trip in range(self._trips)), len(self.rows))
-        return self._code.pure(
-            f"load i32, ptr {at_offset(self._code, self._start, 4 * row * self._trips)}", "i32", True
-        )
+        if self._place is None:
+            value = code.pure(f"load i32, ptr {at_offset(code, self._start, 4 * row * self._trips)}", "i32", True)
+            return value if type == "i32" else code.pure(f"sext i32 {value.name} to i64", type, True)
+        if row not in self._ahead:
+            name = self._ahead[row] = "%ahead." + code.fresh()
+            code.lines[self._place] += (
+                f"{name} = getelementptr inbounds i8, ptr {self._start}, i64 {4 * row * self._trips}\n"
+                f"{name}.i32 = load i32, ptr {name}\n{name}.i64 = sext i32 {name}.i32 to i64\n"
+            )
+        return Value(f"{self._ahead[row]}.{type}", type, True)
 
     def merged(self, trips: Trips, type: str, values: Sequence[Element]) -> Element:
         """What is each of the `values` in its own trip."""
@@ -46,9 +61,7 @@ class _Numbers:
             return values[0]
         if type not in ("i32", "i64") or max(map(abs, values)) >= 2**31:
             raise UnlikeError(values)
-        value = self.load(dict(zip(trips, values, strict=True)))
-        if type == "i64":
-            value = self._code.pure(f"sext i32 {value.name} to i64", type, True)
+        value = self.load(dict(zip(trips, values, strict=True)), type)
         value.by_item, value.most = tuple(values), max(values) if min(values) >= 0 else None
         return value
 
@@ -56,8 +69,10 @@ class _Numbers:
 class Kinds:
     """Of a loop over `items`, whose carry has these `types`. What `trial` emits is thrown away."""
 
-    def __init__(self, code: Emitter, items: range, types: Sequence[str], trial: Advance) -> None:
-        self._code, self._items, self._types = code, items, types
+    def __init__(
+        self, code: Emitter, items: range, types: Sequence[str], written: Collection[Column], trial: Advance
+    ) -> None:
+        self._code, self._items, self._types, self._written = code, items, types, written
         self._lines = self._sorted(tuple(range(len(items))), trial)
         self._shared = [trip for trips in self._lines if len(trips) > 1 for trip in trips]
 
@@ -111,8 +126,14 @@ class Kinds:
         return {kind: lines for part in parts.values() for kind, lines in self._sorted(tuple(part), trial).items()}
 
     def _as_one(self, numbers: _Numbers, trips: Trips, advance: Advance, carry: Sequence[Element]) -> list[Element]:
-        self._code.merge = partial(numbers.merged, trips)
+        code = self._code
+        code.merge = partial(numbers.merged, trips)
+        if code.scalar:
+            numbers.load_ahead()
+        code.accesses.end()
         try:
-            return advance(numbers.merged(trips, "i32", [self._items[trip] for trip in trips]), carry)
+            with code.registers.region(self._written, repeats=True):
+                return advance(numbers.merged(trips, "i32", [self._items[trip] for trip in trips]), carry)
         finally:
-            self._code.merge = None
+            code.accesses.end()
+            code.merge = None

@@ -251,8 +251,8 @@ class Lowering:
             other._own.update(self._own)
             return advance(other, i, carried)
 
-        if not code.scalar and not code.merge:
-            kinds = Kinds(code, items, _types(specs), trial)
+        if not code.merge:
+            kinds = Kinds(code, items, _types(specs), _changed(body), trial)
             if len(kinds) <= most and (len(items) > most or kinds.pay()):
                 return kinds.emit(self.module.memory, partial(advance, self), carry)
         if len(items) > most:

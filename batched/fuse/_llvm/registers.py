@@ -45,6 +45,8 @@ class Registers:
         before = dict(self._held)
         if repeats:
             self.forget(written)
-        yield
-        self._held = before
-        self.forget(written)
+        try:
+            yield
+        finally:
+            self._held = before
+            self.forget(written)
