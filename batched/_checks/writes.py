@@ -102,6 +102,7 @@ class Write:
         return self.where & ~expand(self.refused, len(self.shape))
 
 
+@jax.jit
 def _normalised(quaternion: Any) -> Array:
     """One that is already unit to rounding keeps its bits."""
     square = (quaternion * quaternion).sum(-1, keepdims=True)

@@ -202,15 +202,13 @@ class Selection(Generic[W]):
             return self._index[..., None] == items
         return np.isin(items, items if self._index is None else self._index)
 
-    def _spread(self, selected: Any) -> Any:
-        """An array of the selected items, as one that broadcasts against all items."""
-        if self._index is None:
-            return selected
-        if self._per_world or self._index.ndim == 0:
-            return jnp.expand_dims(selected, len(batch_of(self._worlds)))
+    def _places(self) -> np.ndarray | None:
+        """For each of all the items, its place in a selection of several."""
+        if self._index is None or self._per_world or self._index.ndim == 0:
+            return None
         places = np.zeros(len(self._all_names), int)
         places[self._index] = np.arange(len(self._index))
-        return jnp.take(selected, places, len(batch_of(self._worlds)))
+        return places
 
     def _reached(self, write: Write) -> Array:
         """For each of all the items, whether the write applies to it."""
@@ -222,8 +220,25 @@ class Selection(Generic[W]):
         """`array`, of all items, with `value` in the selected ones where the write applies."""
         if np.size(applies) == 0:
             return array
-        mask = expand(self._spread(applies) & self._chosen(), array.ndim)
-        return jnp.where(mask, self._spread(jnp.asarray(value, array.dtype)), array)
+        value, axis = jnp.asarray(value, array.dtype), len(batch_of(self._worlds))
+        places = self._places()
+        is_one = self._index is not None and places is None
+        return _merged(array, value, applies, self._chosen(), places, axis, is_one)
+
+
+@jax.jit(static_argnames=("axis", "is_one"), inline=True)
+def _merged(
+    array: Array, value: Array, applies: Array, chosen: Array, places: Array | None, axis: int, is_one: bool
+) -> Array:
+    """Outside `jit`, XLA then compiles once, and not for each operation."""
+
+    def spread(selected: Array) -> Array:
+        """As an array that broadcasts against all items."""
+        if places is not None:
+            return jnp.take(selected, places, axis)
+        return jnp.expand_dims(selected, axis) if is_one else selected
+
+    return jnp.where(expand(spread(applies) & chosen, array.ndim), spread(value), array)
 
 
 def selected(view: Selection) -> Any:
