@@ -37,6 +37,7 @@ SUNKEN_DEPTH = 5e-5  # and this is for one that is twice its slop deep,
 HEAVY_LOAD = 1e-2  # under a load that would drive it in by this many m in a step. Feet that only land do not pay.
 JAM_SPEED = 0.03  # m/s. A soft contact within one tree whose speed the last sweep changed by more is in a jam.
 JAM_DEPTH = 0.1  # m that a lone robot must overlap itself, in all. With less its limbs only knock, at no harm.
+JAM_CONTACTS = 8  # That it must have with itself for Newton's method, which would hold up all the worlds of a GPU.
 NEWTON_AFTER = 12  # Sweeps, after which soft contacts get Newton's method. Until then, sweeps are the cheaper.
 MOST_NEWTON_SOLVES = 3  # In a step, each after as many sweeps again, in which the other rows catch up.
 MOST_NEWTON_DOFS = 64  # Its cost grows with their cube.

@@ -26,6 +26,7 @@ ABLATIONS = {
     "MOST_EXTRA": (1, "batched/solver/test_contacts.py::test_a_box_that_lands_flat_bounces_straight"),
     "MOST_EXTRA_IN_STACKS": (1, "batched/solver/test_contacts.py::test_heavy_block_on_light_cubes"),
     "JAM_DEPTH": (1e9, "batched/solver/test_newton.py::test_a_robot_that_starts_deep_inside_itself"),
+    "JAM_CONTACTS": (999, "batched/solver/test_newton.py::test_so_does_a_stiff_one"),
     "NEWTON_AFTER": (999, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
     "MOST_NEWTON_SOLVES": (0, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),
     "MOST_NEWTON_DOFS": (0, "batched/solver/test_newton.py::test_a_jam_of_light_and_heavy_balls"),

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jointwise._tuning import JAM_DEPTH, JAM_SPEED, MOST_NEWTON_DOFS, SETTLED_SHARE
+from jointwise._tuning import JAM_CONTACTS, JAM_DEPTH, JAM_SPEED, MOST_NEWTON_DOFS, SETTLED_SHARE
 from jointwise.collision import ContactBuffer
 from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import VELOCITY_PASS
@@ -45,7 +45,8 @@ class Contacts:
         self._spins = Table.empty(capacity, spin_fields(layout))
         self.blocks = [(self._y, self._support), (self._spin_y, self._spin_support)][: 1 + tree.spin_friction]
         self.touched = Table.zeros((), index)  # The support of them all, where there are loose bodies.
-        self._self_overlap = Table.zeros((), Table.field())  # The sum of the depths of a tree's contacts with itself.
+        # Of a tree's contacts with itself: the sum of their depths, and their number.
+        self._self_overlap, self._self_contacts = Table.zeros((), Table.field()), Table.zeros((), index)
         # Bounces and loads between separate trees get more sweeps, as in the general step.
         self.joins_trees = len(tree.trees.support) > 1
         self.is_pyramidal = bool(layout.cone and layout.cone.is_pyramidal)
@@ -62,7 +63,7 @@ class Contacts:
             or self._any_may_jam
             or (tree.soft_contacts and np.logical_and(*ends).any())
         )
-        self.has_newton = is_small and not is_lone_robot
+        self.has_newton = is_small and self.can_jam
 
     def prepare(self) -> None:
         """Make the rows, and apply their warm starts."""
@@ -95,7 +96,9 @@ class Contacts:
                 self.touched[()] |= a.support | b.support
             separate = self._separate[slot] = (a.tree != b.tree) & a.dynamic & b.dynamic
             if links.tree.soft_contacts and self.can_jam and not self._any_may_jam:
-                self._self_overlap.add((), jnp.where(a.dynamic & b.dynamic & ~separate, -contact.gap, 0))
+                with_itself = a.dynamic & b.dynamic & ~separate
+                self._self_overlap.add((), jnp.where(with_itself, -contact.gap, 0))
+                self._self_contacts.add((), with_itself.astype(np.int32))
             response, scale, offset = whiten(self._y, support, _FORCES)
             impulse = without_some_shear(contact, buffer.impulse[slot], coordinates.bodies.frames, live & ~separate)
             row = make_row(contact, response, scale, impulse, separate, links.h)
@@ -154,6 +157,10 @@ class Contacts:
                 self._solve_spin(slot, found, live & resists & (phase == VELOCITY_PASS))
 
         self.each(solve, live)
+
+    def needs_newton(self) -> Any:
+        """If they have not settled. Further sweeps serve as well for a lone robot that has few with itself."""
+        return self._any_may_jam or self._self_contacts[()] >= JAM_CONTACTS
 
     def solve_by_newton(self, wanted: Array) -> None:
         Newton(self._links.tree, self, self._buffer.capacity, self._z).solve(wanted)

@@ -192,14 +192,15 @@ class CompiledStep:
         """Another sweep follows."""
         last = NEWTON_AFTER * MOST_NEWTON_SOLVES
         is_due = contacts.has_newton and (done % NEWTON_AFTER == 0) & (done <= last)
+        solves = contacts.has_newton and is_due & unsettled & contacts.needs_newton()
 
         def solve() -> None:
-            routine(contacts.solve_by_newton)(unsettled)
-            self._extrapolation.forget()
+            routine(contacts.solve_by_newton)(solves)
+            when(solves, self._extrapolation.forget)
 
         extrapolate = routine(partial(self._extrapolation.run, contacts.revise), "extrapolate")
-        when(is_due, lambda: when(unsettled, solve, rare=True, masked=False), rare=True)
-        when(unsettled & jnp.logical_not(is_due), extrapolate, rare=True)
+        when(is_due, lambda: when(solves, solve, rare=True, masked=False), rare=True)
+        when(unsettled & jnp.logical_not(solves), extrapolate, rare=True)
 
     def _prepare_equalities(self) -> None:
         assert self._equalities and self._units

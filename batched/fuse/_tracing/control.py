@@ -35,8 +35,8 @@ def each(
     trips, and runs each trip but the last again. All worlds must share that trip, so a `limit` needs `reverse`.
 
     With `unroll`, the fused backend copies the body for each item, unless there are many, and folds constant tables
-    into each copy. It is still traced only once. With "cpu" or "gpu" it does so only there. On a CPU alike items may
-    share a copy, and on a GPU the loads of several then wait side by side. `masked` is as in `when`.
+    into each copy. It is still traced only once. With "cpu" or "gpu" it does so only there. Alike items may share a
+    copy. If they do not, a GPU waits for the loads of several at once. `masked` is as in `when`.
     """
     if parallel and carry is not None:
         raise ValueError("A parallel loop cannot have a carry. Let its items `add` to a table instead.")

@@ -10,6 +10,8 @@ import pytest
 import jointwise as jw
 
 MASSES = (0.001, 5, 0.01, 2, 0.002, 10)
+LINK = 'type="capsule" size=".03" fromto="0 0 0 .1 0 0"'
+STIFF_LINKS = f'<joint armature="1e-6"/><geom {LINK} solimp=".99 .99 .001"/>'
 
 
 def jam(condim, cone="elliptic"):
@@ -81,15 +83,36 @@ def test_a_plug_in_a_tight_socket_stays_there_from_the_first_step():
         np.testing.assert_allclose(worlds.qvel[:3], data.qvel[:3], atol=1e-3)
 
 
+def folded_chain(densities, defaults, bend, lean):
+    """A robot whose links are folded at random, and its states."""
+    link = '<body pos=".1 0 0"><joint name="{0}" axis="0 0 1"/><joint axis="0 1 0"/><geom density="{1}"/>'
+    count, links = len(densities), "".join(itertools.starmap(link.format, enumerate(densities)))
+    model = mujoco.MjModel.from_xml_string(f"""<mujoco><option tolerance="1e-14"/><default>{defaults}</default>
+        <worldbody>{links}{"</body>" * count}</worldbody><actuator><motor joint="0"/></actuator></mujoco>""")
+    qpos = np.random.default_rng(0).uniform((bend, -lean), (2.5, lean), (64, count, 2)).reshape(64, -1)
+    return model, (qpos, 0 * qpos)
+
+
 def test_a_robot_that_starts_deep_inside_itself_moves_as_in_mujoco():
-    """It is a chain that is folded at random. With only the usual sweeps, the median is off by a tenth."""
-    link = '<body pos=".1 0 0"><joint name="{0}" axis="0 0 1"/><joint axis="0 1 0"/><geom/>'
-    model = mujoco.MjModel.from_xml_string(f"""<mujoco><default><joint armature="1e-4"/>
-        <geom type="capsule" size=".03" fromto="0 0 0 .1 0 0" condim="1"/></default>
-        <worldbody>{"".join(map(link.format, range(8)))}{"</body>" * 8}</worldbody>
-        <actuator><motor joint="0"/></actuator></mujoco>""")
-    qpos = np.random.default_rng(0).uniform((1, -0.5), (2.5, 0.5), (64, 8, 2)).reshape(64, -1)
-    assert np.median(errors_beside_mujoco(model, 64, (qpos, 0 * qpos))) < 0.01
+    """With only the usual sweeps, the median is off by a tenth."""
+    defaults = f'<joint armature="1e-4"/><geom {LINK} condim="1"/>'
+    model, state = folded_chain([1000] * 8, defaults, bend=1, lean=0.5)
+    assert np.median(errors_beside_mujoco(model, 64, state)) < 0.01
+
+
+@pytest.mark.parametrize("links", [5, 8])
+def test_so_does_a_stiff_one_with_light_and_heavy_links(links):
+    """Five links have six contacts, which sweeps settle. With eight, sweeps alone are off by a tenth."""
+    model, state = folded_chain(([3000, 30] * 4)[:links], STIFF_LINKS, bend=1.8, lean=0.2)
+    assert np.median(errors_beside_mujoco(model, 64, state)) < 0.01
+
+
+def test_a_robot_that_gets_no_newton_has_the_same_bits_beside_those_that_do():
+    model, (qpos, qvel) = folded_chain([3000, 30] * 4, STIFF_LINKS, bend=1.8, lean=0.2)
+    partly_folded, chosen = qpos * (np.arange(16) < 10), np.arange(64)[:, None] % 3 == 0
+    worlds = jw.Scene.from_mujoco(model).build(64)
+    alike, mixed = (jw.step(worlds.set_state(q, qvel)) for q in (partly_folded, np.where(chosen, partly_folded, qpos)))
+    np.testing.assert_array_equal(mixed.qvel[::3], alike.qvel[::3])
 
 
 def test_a_world_in_a_jam_has_the_same_bits_beside_any_other():
