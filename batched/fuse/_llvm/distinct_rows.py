@@ -52,8 +52,8 @@ def _first_of_each(code: Emitter, mask: Value | None, row: Value) -> Value:
     """As bits, the active lanes whose row no earlier one has. With these known ahead, no trip waits for the last."""
     own, wide, bits = row if mask is None else code.select("i32", mask, -1, row), code.wide("i32"), code.bits_type
     if code.has_avx512:
-        earlier = code.varying(code.emit(f"call {wide} @{_CONFLICT}({wide} {own.name})"), "i32")
-        return Value(code.to_bits(code.both(mask, code.binary("eq", "i32", earlier, 0))), bits, True)
+        repeats = code.varying(code.emit(f"call {wide} @{_CONFLICT}({wide} {own.name})"), "i32")
+        return Value(code.to_bits(code.both(mask, code.binary("eq", "i32", repeats, 0))), bits, True)
     active = code.binary("ge", "i32", own, 0)
     usual, lowest = _in_lowest_lane(code, row, code.to_bits(active)), _lowest_bit(code, code.to_bits(active))
     differ = code.any_lane(code.both(mask, code.binary("ne", "i32", row, usual)))

@@ -1,6 +1,6 @@
 """Let the items of an unrolled loop share a copy of its body, wherever their constants lead the same way.
 
-A processor or a GPU waits for code that is not in its caches, and a copy for each of a robot's links soon outgrows them. So the
+CPUs and GPUs wait for code that is not in their caches, which a copy for each of a robot's links soon outgrows. So the
 body is lowered for several items at once. An integer in which they differ, such as a row's number, comes from a table.
 If they differ in anything else, they are of different *kinds*, and each kind has its own copy.
 """
