@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jointwise._tuning import LIMIT_SLOP, REDUNDANT
-from jointwise.fuse import Table, each, when
+from jointwise.fuse import Table, each, on_gpu, when
 from jointwise.joints import (
     VELOCITY_PASS,
     Rules,
@@ -168,7 +168,8 @@ class JointBounds:
         def sweep_run(n: Array, moved: Array) -> Array:
             _, _, i, bits, _ = self._runs[n]
             wanted, driven = (own & bits != 0 for own in self._sets[i])
-            for has_drives, chosen in ((False, live & wanted & ~driven), (True, live & driven)):
+            is_plain = on_gpu() & ~driven  # A GPU would wait for memory after each row's branch.
+            for has_drives, chosen in ((False, live & wanted & is_plain), (True, live & wanted & ~is_plain)):
                 moved = when(chosen, partial(self._solve_run, n, phase, has_drives, chosen), moved, masked=False)
             return moved
 
@@ -178,6 +179,7 @@ class JointBounds:
     def _solve_run(self, n: Array, phase: Any, has_drives: bool, live: Array, moved: Array) -> Array:
         """`moved` is the most that a rigid limit has changed its speed."""
         (first, length, i, _, support), links = self._runs[n], self._links
+        sets = self._sets[i]
 
         def solve(m: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
             (changes, impulses, moved), r = state, first + m
@@ -185,9 +187,10 @@ class JointBounds:
             unforced = (row.velocity - row.response * old) + row_of(changes[:, None], m)[0]
             drive = partial(drive_of, self._rules, j, axis, links.dofs.velocity[k], links.h)
             speeds = jnp.where(phase == VELOCITY_PASS, row.speeds[0], row.speeds[1])
-            velocity = bounded_velocity(unforced, row.response, drive, has_drives, speeds, row.share)
-            wanted = live & (self._sets[i][0] & self._bit_of[r] != 0)
-            new = self._impulse[r] = jnp.where(wanted, (velocity - unforced) * row.mass, old)
+            wanted, driven = (own & self._bit_of[r] != 0 for own in sets)
+            is_driven = has_drives and driven | on_gpu()
+            velocity = bounded_velocity(unforced, row.response, drive, is_driven, speeds, row.share)
+            new = self._impulse[r] = jnp.where(live & wanted, (velocity - unforced) * row.mass, old)
             return (
                 changes + row_of(self._responses[n], m) * (new - old),
                 jnp.where(np.arange(len(impulses)) == m, new - old, impulses),
