@@ -113,8 +113,8 @@ def kernel_text(program: Program, target: Target) -> Text:
     permute = None if program.wide else PERMUTES.get(target.name)
     memory, code = LaneMemory(lanes, target.vector_bytes, _has_fast_masked_stores(target), permute), Emitter(lanes)
     prefetcher = Prefetcher(memory, len(program.inputs))
-    module = Module(program, memory, prefetcher.advance)
     body = program.body
+    module = Module(body, program.inputs, memory, prefetcher.advance)
     again, partly_cleared = Value("%again", "i1", True), partly_used(body)
     kept = lasting(body) | partly_cleared
     memory.share({column: life for column, life in lifetimes(body).items() if column not in kept})

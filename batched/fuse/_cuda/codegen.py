@@ -67,7 +67,8 @@ def kernel_text(program: Program) -> Text:
 
 def _for_one_world(program: Program, memory: ThreadMemory, settings: Sequence[str]) -> Module:
     """The arrays that it writes are copied to scratch, where the accesses of a warp's threads coalesce."""
-    module, code, body = Module(program, memory), Emitter(1), program.body
+    code, body = Emitter(1), program.body
+    module = Module(body, program.inputs, memory)
     moved = [column for column in program.inputs if column not in memory.in_place]
     memory.on_demand = on_demand = OnDemand(Mover(module, memory), words, moved)
     memory.share(lifetimes(body))

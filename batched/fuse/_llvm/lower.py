@@ -27,7 +27,6 @@ from .._tracing.primitives import (
     when_p,
     write_p,
 )
-from .._tracing.program import Program
 from . import arrays
 from .arrays import boxed
 from .emit import Element, Emitter, Value, is_uniform, llvm_type
@@ -45,9 +44,15 @@ _MOST_UNROLLED = 32, 128
 class Module:
     """What the functions of one kernel share. `meanwhile` emits background work, after each long item of a loop."""
 
-    def __init__(self, program: Program, memory: Memory, meanwhile: Callable[[Emitter], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        body: Block,
+        inputs: Sequence[Column],
+        memory: Memory,
+        meanwhile: Callable[[Emitter], None] = lambda _: None,
+    ) -> None:
         self.meanwhile = meanwhile
-        self.needed = {*program.inputs, *touched(program.body)[0]}  # A write to any other column is left out.
+        self.needed = {*inputs, *touched(body)[0]}  # A write to any other column is left out.
         self.lanes, self.memory, self.tape = memory.lanes, memory, Tape(memory)
         self.functions: list[str] = []
         self.routines: dict[Any, str] = {}
